@@ -1,0 +1,689 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agenttenants.toolberth.dev
+spec:
+  group: toolberth.dev
+  names:
+    categories:
+    - toolberth
+    kind: AgentTenant
+    plural: agenttenants
+    singular: agenttenant
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.url
+      name: URL
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An AgentTenant is one MCP endpoint, served at <public URL>/t/<name>/mcp.
+        properties:
+          spec:
+            description: Who may publish tools here, and who may call them.
+            properties:
+              authentication:
+                description: How callers prove who they are.
+                properties:
+                  advertisedScopes:
+                    description: 'The scopes that clients are told to ask for. Default: the scopes of the tenant and of its tools.'
+                    items:
+                      maxLength: 256
+                      pattern: ^[!#-\[\]-~]+$
+                      type: string
+                    maxItems: 64
+                    type: array
+                  anonymous:
+                    description: Lets in anyone who can reach the gateway, with no subject and no scopes. Backends get no assertion.
+                    type: boolean
+                  issuers:
+                    description: The identity providers whose tokens this tenant accepts.
+                    items:
+                      properties:
+                        audiences:
+                          description: 'A token''s `aud` claim must hold one of these. Default: this tenant''s endpoint URL.'
+                          items:
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          maxItems: 16
+                          type: array
+                        jwks:
+                          description: The signing keys as a JSON Web Key Set, in place of discovery.
+                          maxLength: 65536
+                          type: string
+                        jwksUrl:
+                          description: Where to fetch the signing keys, in place of discovery.
+                          maxLength: 2048
+                          pattern: ^https?://[!-~]+$
+                          type: string
+                        scopeClaims:
+                          description: 'The claims that hold scopes, as a space-separated string or an array. Default: scope and scp.'
+                          items:
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          maxItems: 8
+                          type: array
+                        sharedSecret:
+                          description: 'An HS256 secret of 32 bytes or more, in place of discovery. The Secret lives in the operator''s namespace and carries the label toolberth.dev/credential: "true".'
+                          properties:
+                            key:
+                              description: The key within the Secret's data.
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        subjectClaim:
+                          description: 'The claim that names the caller, plainly or by JSON Pointer. Default: sub.'
+                          maxLength: 256
+                          pattern: ^.+$
+                          type: string
+                        subjectPrefix:
+                          description: Put before each subject. No two issuers of a tenant may have the same prefix, so one at most goes without.
+                          maxLength: 256
+                          pattern: ^.+$
+                          type: string
+                        url:
+                          description: Must equal the `iss` claim of tokens. By default, keys come from this URL's OpenID discovery document.
+                          maxLength: 2048
+                          pattern: ^https?://[!-~]+$
+                          type: string
+                      required:
+                      - url
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set at most one of jwksUrl, jwks and sharedSecret
+                        rule: '[has(self.jwksUrl), has(self.jwks), has(self.sharedSecret)].filter(set, set).size() <= 1'
+                    maxItems: 16
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: 'set either issuers or anonymous: true'
+                  rule: (has(self.anonymous) && self.anonymous) != (has(self.issuers) && size(self.issuers) > 0)
+              instructions:
+                description: Told to the model when a client connects.
+                maxLength: 8192
+                type: string
+              namespaces:
+                description: 'The namespaces that may publish tools here: those named, and those that the selector matches.'
+                properties:
+                  names:
+                    description: Namespaces by name.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 1024
+                    type: array
+                  selector:
+                    description: Namespaces by label. An empty selector matches every namespace.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values for In and NotIn.
+                              items:
+                                maxLength: 63
+                                type: string
+                              maxItems: 64
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          type: string
+                        description: Labels that must all have these values.
+                        maxProperties: 64
+                        type: object
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set names, selector or both
+                  rule: (has(self.names) && size(self.names) > 0) || has(self.selector)
+              owners:
+                description: Reserves tool names for a namespace. The longest matching prefix decides. A name without an owner belongs to the namespace that claimed it first.
+                items:
+                  properties:
+                    namespace:
+                      description: The only namespace that may publish them.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    prefix:
+                      description: The start of the tool names. Case is ignored, and a dot equals an underscore.
+                      maxLength: 64
+                      pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
+                      type: string
+                  required:
+                  - namespace
+                  - prefix
+                  type: object
+                maxItems: 256
+                type: array
+              rateLimits:
+                description: Limits on calls to all tools of this tenant together, beside each tool's own.
+                items:
+                  description: 'A token bucket: it holds `burst` calls and regains `requests` of them evenly over each `period`.'
+                  properties:
+                    burst:
+                      description: 'Calls allowed at once after a quiet spell. Default: `requests`.'
+                      maximum: 1000000000.0
+                      minimum: 1.0
+                      type: integer
+                    per:
+                      description: 'Who shares a bucket. Caller (default): each caller has one. Tenant: all callers of a tenant share one. Tool: on a tool, all of its tenants share one; on a tenant, each of its tools has one.'
+                      enum:
+                      - Caller
+                      - Tenant
+                      - Tool
+                      type: string
+                    period:
+                      description: For example 1s, 1m or 24h.
+                      maxLength: 32
+                      pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                      type: string
+                    requests:
+                      description: Calls allowed in each period.
+                      maximum: 1000000000.0
+                      minimum: 1.0
+                      type: integer
+                  required:
+                  - period
+                  - requests
+                  type: object
+                maxItems: 8
+                type: array
+              risk:
+                description: What happens to tools that change things. Read tools always run.
+                properties:
+                  destructive:
+                    description: 'For Destructive tools: Refuse (default) or Allow.'
+                    enum:
+                    - Refuse
+                    - Allow
+                    type: string
+                  write:
+                    description: 'For Write tools: Refuse (default) or Allow.'
+                    enum:
+                    - Refuse
+                    - Allow
+                    type: string
+                type: object
+              scopes:
+                description: Every caller needs all of these, to list or to call.
+                items:
+                  maxLength: 256
+                  pattern: ^[!#-\[\]-~]+$
+                  type: string
+                maxItems: 32
+                type: array
+            required:
+            - authentication
+            - namespaces
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator made of the tenant.
+            properties:
+              assertionIssuer:
+                description: The `iss` of the assertions that backends receive. It serves OpenID discovery.
+                type: string
+              conditions:
+                description: Accepted, ResolvedRefs, Programmed and their summary, Ready.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              url:
+                description: The endpoint to give MCP clients.
+                type: string
+              warnings:
+                description: Things that work, but deserve a look.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: AgentTenant
+        type: object
+        x-kubernetes-validations:
+        - message: a tenant's name has at most 63 lower-case letters, digits and hyphens
+          rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agenttools.toolberth.dev
+spec:
+  group: toolberth.dev
+  names:
+    categories:
+    - toolberth
+    kind: AgentTool
+    plural: agenttools
+    singular: agenttool
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.publishedName
+      name: Tool
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.risk
+      name: Risk
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.tenants
+      name: Tenants
+      priority: 1
+      type: string
+    - jsonPath: .spec.backend.service.name
+      name: Service
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An AgentTool publishes one operation of a Service in its namespace as an MCP tool.
+        properties:
+          spec:
+            description: What the tool does, who may use it, and the request that it makes.
+            properties:
+              backend:
+                description: The Service to call, and how.
+                properties:
+                  auth:
+                    description: How the service learns who is calling.
+                    properties:
+                      mode:
+                        description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. None: no credential.'
+                        enum:
+                        - Assertion
+                        - None
+                        type: string
+                    type: object
+                  host:
+                    description: 'The Host header. It does not change where the request goes. Default: SERVICE.NAMESPACE.svc and the port.'
+                    maxLength: 260
+                    pattern: ^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$
+                    type: string
+                  http:
+                    description: The HTTP request that a call makes.
+                    properties:
+                      method:
+                        description: GET, POST, PUT, PATCH or DELETE.
+                        enum:
+                        - GET
+                        - POST
+                        - PUT
+                        - PATCH
+                        - DELETE
+                        type: string
+                      parameters:
+                        description: Sends arguments somewhere else, under another name or in another style. An argument may be listed twice.
+                        items:
+                          properties:
+                            argument:
+                              description: A property of inputSchema.
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                            explode:
+                              description: 'Whether each item of an array repeats the name. Default: true, but false for SpaceDelimited and PipeDelimited.'
+                              type: boolean
+                            in:
+                              description: Path, Query, Body (a field of the JSON body) or WholeBody (the JSON body itself).
+                              enum:
+                              - Path
+                              - Query
+                              - Body
+                              - WholeBody
+                              type: string
+                            name:
+                              description: 'The name that the service knows. Default: the argument''s.'
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                            style:
+                              description: 'Form, SpaceDelimited, PipeDelimited or DeepObject, as in OpenAPI. Default: DeepObject for objects, else Form.'
+                              enum:
+                              - Form
+                              - SpaceDelimited
+                              - PipeDelimited
+                              - DeepObject
+                              type: string
+                          required:
+                          - argument
+                          - in
+                          type: object
+                          x-kubernetes-validations:
+                          - message: style and explode apply only to Query parameters
+                            rule: self.__in__ == 'Query' || !(has(self.style) || has(self.explode))
+                        maxItems: 256
+                        type: array
+                      path:
+                        description: The path, in which each {name} is filled by the argument of that name. The other arguments go to the query for GET and DELETE, and otherwise into a JSON body.
+                        maxLength: 2048
+                        pattern: ^/
+                        type: string
+                    required:
+                    - method
+                    - path
+                    type: object
+                  service:
+                    description: A Service in this tool's namespace.
+                    properties:
+                      name:
+                        description: The Service's name.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      port:
+                        description: One of the Service's ports, by number or name.
+                        maxLength: 63
+                        maximum: 65535.0
+                        minimum: 1.0
+                        x-kubernetes-int-or-string: true
+                    required:
+                    - name
+                    - port
+                    type: object
+                  timeout:
+                    description: How long the whole answer may take. Default 30s; at most 10m.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                    type: string
+                required:
+                - http
+                - service
+                type: object
+              description:
+                description: Tells the model what the tool does and when to use it.
+                maxLength: 8192
+                minLength: 1
+                type: string
+              enabled:
+                description: 'Set to false to withdraw this version and keep its name. Default: true.'
+                type: boolean
+              idempotent:
+                description: 'Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE.'
+                type: boolean
+              inputSchema:
+                description: 'A JSON Schema of `type: object` for the arguments; default: no arguments. Arguments that it does not declare are refused, unless it sets additionalProperties. At most 64 KiB and 32 levels; $ref may only point within it.'
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+              name:
+                description: 'The tool''s name. Dots are published as underscores, since clients reject them. Default: metadata.name, with hyphens as underscores.'
+                maxLength: 64
+                pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
+                type: string
+              rateLimits:
+                description: Limits on calls. All versions of a tool name share their buckets.
+                items:
+                  description: 'A token bucket: it holds `burst` calls and regains `requests` of them evenly over each `period`.'
+                  properties:
+                    burst:
+                      description: 'Calls allowed at once after a quiet spell. Default: `requests`.'
+                      maximum: 1000000000.0
+                      minimum: 1.0
+                      type: integer
+                    per:
+                      description: 'Who shares a bucket. Caller (default): each caller has one. Tenant: all callers of a tenant share one. Tool: on a tool, all of its tenants share one; on a tenant, each of its tools has one.'
+                      enum:
+                      - Caller
+                      - Tenant
+                      - Tool
+                      type: string
+                    period:
+                      description: For example 1s, 1m or 24h.
+                      maxLength: 32
+                      pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                      type: string
+                    requests:
+                      description: Calls allowed in each period.
+                      maximum: 1000000000.0
+                      minimum: 1.0
+                      type: integer
+                  required:
+                  - period
+                  - requests
+                  type: object
+                maxItems: 8
+                type: array
+              response:
+                description: How the service's answer is treated.
+                properties:
+                  maxSize:
+                    description: 'The largest answer to pass on, after decompression: for example 256Ki. Default 1Mi; at most 16Mi.'
+                    maxLength: 12
+                    pattern: ^[1-9][0-9]{0,8}(Ki|Mi|k|M)?$
+                    type: string
+                type: object
+              risk:
+                description: 'Read, Write or Destructive. Default: GET is Read, DELETE is Destructive, and the rest are Write.'
+                enum:
+                - Read
+                - Write
+                - Destructive
+                type: string
+              scopes:
+                description: The caller needs all of these, beside the tenant's, to see or call the tool.
+                items:
+                  maxLength: 256
+                  pattern: ^[!#-\[\]-~]+$
+                  type: string
+                maxItems: 32
+                type: array
+              tenants:
+                description: The AgentTenants to publish in. Each must admit this namespace.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+              title:
+                description: A name for people, which clients may show.
+                maxLength: 256
+                pattern: ^.+$
+                type: string
+              version:
+                description: MAJOR.MINOR.PATCH; default 1.0.0. Majors 0 and 1 are published as NAME, and major N as NAME_vN. Within a published name, the newest version serves.
+                maxLength: 32
+                pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})$
+                type: string
+            required:
+            - backend
+            - description
+            - tenants
+            type: object
+            x-kubernetes-validations:
+            - message: a DELETE is never Read; set risk to Write or Destructive
+              rule: '!(has(self.risk) && self.risk == ''Read'' && self.backend.http.method == ''DELETE'')'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator made of the tool.
+            properties:
+              conditions:
+                description: Accepted, ResolvedRefs, Programmed and their summary, Ready.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              publishedName:
+                description: The name that clients see.
+                type: string
+              risk:
+                description: The risk, with its default applied.
+                enum:
+                - Read
+                - Write
+                - Destructive
+                type: string
+              tenants:
+                description: The verdict of each tenant that the tool names.
+                items:
+                  properties:
+                    hasServed:
+                      description: Whether this version has served here. If it then turns faulty, no older version takes its place.
+                      type: boolean
+                    message:
+                      description: The reason in words.
+                      type: string
+                    name:
+                      description: The tenant.
+                      type: string
+                    owner:
+                      description: The namespace that holds the tool's name in this tenant.
+                      type: string
+                    reason:
+                      description: Serving, Superseded, Disabled, or why the tool is not published there.
+                      type: string
+                  type: object
+                type: array
+              version:
+                description: The version, with its default applied.
+                type: string
+              warnings:
+                description: Things that work, but deserve a look.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: AgentTool
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,78 @@
+{{/* What every name starts with. It leaves room for the longest suffix within 63 characters. */}}
+{{- define "toolberth.name" -}}
+{{- ternary .Release.Name (printf "%s-toolberth" .Release.Name) (contains "toolberth" .Release.Name) | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "toolberth.gatewayUrl" -}}
+http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ .Values.gateway.service.port }}
+{{- end }}
+
+{{/* The rest take a list: the root context, and "gateway" or "operator". */}}
+{{- define "toolberth.selector" -}}
+app.kubernetes.io/name: toolberth
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "toolberth.labels" -}}
+{{ include "toolberth.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "toolberth.metadata" -}}
+name: {{ include "toolberth.name" (first .) }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "toolberth.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "toolberth.podMetadata" -}}
+{{- $own := get (first .).Values (last .) -}}
+labels:
+  {{- merge (include "toolberth.labels" . | fromYaml) $own.podLabels | toYaml | nindent 2 }}
+{{- with $own.podAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "toolberth.pod" -}}
+{{- $root := first . -}}
+serviceAccountName: {{ include "toolberth.name" $root }}-{{ last . }}
+enableServiceLinks: false
+securityContext:
+  {{- toYaml $root.Values.podSecurityContext | nindent 2 }}
+{{- with $root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $field, $value := pick (get $root.Values (last .)) "nodeSelector" "tolerations" "affinity" }}
+{{- with $value }}
+{{ $field }}:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "toolberth.container" -}}
+{{- $root := first . -}}
+name: {{ last . }}
+image: "{{ $root.Values.image.repository }}:{{ $root.Values.image.tag | default $root.Chart.AppVersion }}"
+imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+securityContext:
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 2
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  timeoutSeconds: 5
+resources:
+  {{- toYaml (get $root.Values (last .)).resources | nindent 2 }}
+{{- end }}

@@ -1,0 +1,55 @@
+{{- $this := list . "operator" }}
+{{- $name := include "toolberth.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "toolberth.metadata" $this | nindent 2 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "toolberth.metadata" $this | nindent 2 }}
+spec:
+  selector:
+    {{- include "toolberth.selector" $this | nindent 4 }}
+  ports:
+    - {name: tls-table, port: 8443, targetPort: table, appProtocol: tls}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "toolberth.metadata" $this | nindent 2 }}
+spec:
+  replicas: 1
+  # Two operators would both write statuses. Gateways keep serving while there is none.
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "toolberth.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      {{- include "toolberth.podMetadata" $this | nindent 6 }}
+    spec:
+      {{- include "toolberth.pod" $this | nindent 6 }}
+      containers:
+        - {{- include "toolberth.container" $this | nindent 10 }}
+          args:
+            - operator
+            - --log-level={{ .Values.logLevel }}
+            - --namespace={{ .Release.Namespace }}
+            - {{ .Values.issuerUrl | default (include "toolberth.gatewayUrl" .) | printf "--issuer-url=%s" | quote }}
+            - {{ .Values.publicUrl | default (include "toolberth.gatewayUrl" .) | printf "--public-url=%s" | quote }}
+            - --keys-secret={{ $name }}-keys
+            - --ca-config-map={{ $name }}-ca
+            - --gateway-service-account={{ $name }}-gateway
+            {{- range $key, $value := include "toolberth.selector" (list . "gateway") | fromYaml }}
+            - --gateway-labels={{ $key }}={{ $value }}
+            {{- end }}
+            {{- range $setting, $isAllowed := .Values.backends }}
+            {{- if $isAllowed }}
+            - --{{ kebabcase $setting }}
+            {{- end }}
+            {{- end }}
+          ports:
+            - {name: table, containerPort: 8443}
+            - {name: metrics, containerPort: 9090}

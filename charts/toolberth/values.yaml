@@ -1,0 +1,70 @@
+# The address that MCP clients use, such as https://mcp.example.com. It sets the OAuth resource and the default
+# audience of tokens. Default: the gateway's Service.
+publicUrl: ""
+# The address at which backends reach the gateway. It starts the `iss` of assertions. Default: the gateway's Service.
+issuerUrl: ""
+
+image:
+  repository: toolberth
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# error, warn, info, debug or trace.
+logLevel: info
+
+crds:
+  enabled: true
+  # Keeps the definitions, and so every tenant and tool, when the release is uninstalled.
+  keep: true
+
+rbac:
+  # Lets the built-in view role read AgentTools, and edit and admin write them.
+  aggregate: true
+
+# Each of these lets a tool's author reach whatever the gateway can reach.
+backends:
+  allowExternalName: false
+  allowSelectorless: false
+  allowGateway: false
+
+# Rate limits are kept in the gateway's memory, so there is one replica.
+gateway:
+  service:
+    type: ClusterIP
+    port: 8080
+    annotations: {}
+  # Web origins whose pages may call, beside that of publicUrl.
+  allowedOrigins: []
+  maxBodyBytes: 1048576
+  maxConnections: 16384
+  headerTimeout: 10s
+  # How long running calls may take to finish when a pod stops. Keep it above your longest tool timeout.
+  shutdownGraceSeconds: 35
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+operator:
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# For both pods. Where the platform assigns user ids, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}

@@ -1,0 +1,144 @@
+//! The quickstart without a cluster, and the two parts of it that a cluster needs: its service and its tokens.
+
+use std::io::Read;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use jsonwebtoken::{EncodingKey, Header, get_current_timestamp};
+use prometheus::Registry;
+use serde_json::json;
+use toolberth_gateway::Gateway;
+use toolberth_operator::compile::{Compiler, StandIn};
+use toolberth_operator::files::Manifests;
+use toolberth_operator::resource::{Content, Identity, Key, Kind, Resource, SecretData};
+use toolberth_table::{Secret, Update};
+
+use crate::options::{self, Backends, Serving};
+use crate::process;
+
+// These agree with the manifest.
+const MANIFEST: &str = include_str!("../../examples/quickstart.yaml");
+const TENANT: &str = "acme";
+const ISSUER: &str = "https://quickstart.invalid";
+const AUDIENCE: &str = "toolberth-acme";
+const SCOPES: &str = "workorder:read workorder:write";
+const TOKEN_LIFETIME: Duration = Duration::from_hours(8);
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    part: Option<Part>,
+    /// Where to serve MCP
+    #[arg(long, value_name = "ADDRESS", default_value_t = crate::serve::DEFAULT_LISTEN)]
+    listen: SocketAddr,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+#[derive(clap::Subcommand)]
+enum Part {
+    /// Run only the example work-order service
+    Service {
+        /// Where to serve it
+        #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
+        listen: SocketAddr,
+        /// The tenant whose assertions to trust, as in its status.assertionIssuer
+        #[arg(long, value_name = "URL")]
+        issuer: String,
+        /// The service's own name, as SERVICE.NAMESPACE
+        #[arg(long)]
+        audience: String,
+    },
+    /// Print a token for the quickstart's tenant, signed with the secret on stdin
+    Token {
+        /// Who it names; the example service knows dispatcher and technician
+        subject: String,
+        /// Its scopes, separated by spaces
+        #[arg(long, default_value = SCOPES)]
+        scope: String,
+    },
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    match args.part {
+        None => run_all(args.listen, &args.serving).await,
+        Some(Part::Service { listen, issuer, audience }) => {
+            let stop = process::stop_signal()?;
+            let service = toolberth_workorders::router(&issuer, &audience);
+            Ok(axum::serve(process::listen("work orders", listen)?, service).with_graceful_shutdown(stop).await?)
+        }
+        Some(Part::Token { subject, scope }) => {
+            let mut secret = Vec::new();
+            std::io::stdin().read_to_end(&mut secret).context("cannot read the secret from stdin")?;
+            ensure!(!secret.is_empty(), "stdin held no secret");
+            process::print(&format!("{}\n", token(&Secret::new(secret), &subject, &scope)?))
+        }
+    }
+}
+
+fn token(secret: &Secret, subject: &str, scope: &str) -> anyhow::Result<String> {
+    let expires = get_current_timestamp() + TOKEN_LIFETIME.as_secs();
+    let claims = json!({"iss": ISSUER, "aud": AUDIENCE, "sub": subject, "scope": scope, "exp": expires});
+    Ok(jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(secret.expose())?)?)
+}
+
+async fn run_all(listen: SocketAddr, serving: &Serving) -> anyhow::Result<()> {
+    let stop = process::stop_signal()?;
+    let listener = process::listen("MCP", listen).context("choose another address with --listen")?;
+    let service_listener = process::listen("work orders", (Ipv4Addr::LOCALHOST, 0).into())?;
+    let url = options::local_url(listener.local_addr()?)?;
+    let stand_in =
+        StandIn { namespace: None, name: "workorders".into(), address: service_listener.local_addr()?.to_string() };
+    let installation = options::local_installation(&url, &url, vec![stand_in], Backends::default());
+    let (settings, secret) = (installation.settings.clone(), Secret::generate());
+
+    let mut manifests = Manifests::default();
+    manifests.add(Path::new("quickstart.yaml"), MANIFEST.as_bytes())?;
+    manifests.resources.push(Resource {
+        key: Key::new(Kind::Secret, &installation.namespace, "quickstart-login"),
+        identity: Identity::default(),
+        content: Content::Secret(SecretData {
+            is_credential: true,
+            values: [("secret".into(), secret.clone())].into(),
+        }),
+    });
+    let mut compiler = Compiler::new(installation);
+    manifests.resources.into_iter().for_each(|resource| compiler.set(resource));
+
+    let service = toolberth_workorders::router(&settings.assertion_issuer(TENANT), "workorders.support");
+    tokio::spawn(axum::serve(service_listener, service).into_future());
+    let (dispatcher, technician) = (token(&secret, "dispatcher", SCOPES)?, token(&secret, "technician", SCOPES)?);
+    let welcome = welcome(&settings.endpoint_url(TENANT), &dispatcher, &technician);
+    let gateway = Gateway::new(serving.config(), &Registry::new(), std::io::stdout());
+    gateway.apply(Update::Snapshot(settings, compiler.compile().changes));
+    process::print(&welcome)?;
+    gateway.serve(listener, stop, serving.shutdown_grace).await;
+    Ok(())
+}
+
+fn welcome(endpoint: &str, dispatcher: &str, technician: &str) -> String {
+    let client = json!({"mcpServers": {"workorders": {"type": "http", "url": endpoint, "headers": {"Authorization": format!("Bearer {dispatcher}")}}}});
+    format!(
+        r#"
+A work-order service is published at {endpoint}
+These tokens last until this process stops, or eight hours:
+
+export DISPATCHER={dispatcher}
+export TECHNICIAN={technician}
+
+Call a tool as the dispatcher. As $TECHNICIAN, the service itself refuses the same call.
+
+curl {endpoint} -H "Authorization: Bearer $DISPATCHER" -H 'Content-Type: application/json' \
+  -d '{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"workorder_get","arguments":{{"id":"WO-2002"}}}}}}'
+
+Or give your MCP client these settings:
+
+{client:#}
+
+Each call adds an audit line below. Stop with Ctrl-C.
+"#
+    )
+}

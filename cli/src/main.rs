@@ -1,0 +1,65 @@
+//! The `toolberth` binary. Each module wires up one command.
+
+mod check;
+mod demo;
+mod gateway;
+mod operator;
+mod options;
+mod process;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Publishes services in a Kubernetes cluster as governed MCP tools.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How much to log on stderr: error, warn, info, debug or trace
+    #[arg(long, global = true, env = "TOOLBERTH_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    log_level: LevelFilter,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the example service behind a gateway, and print a token to call it with
+    Demo(demo::Args),
+    /// Serve resources from files, with no cluster, reloading them when they change
+    Serve(serve::Args),
+    /// Print the status that each resource in the files would get
+    Check(check::Args),
+    /// Print the custom resource definitions
+    Crds,
+    /// Run the operator in a cluster
+    Operator(operator::Args),
+    /// Run a gateway in a cluster
+    Gateway(gateway::Args),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Cli { command, log_level } = Cli::parse();
+    process::prepare(log_level, matches!(command, Command::Operator(_) | Command::Gateway(_)));
+    let result = match command {
+        Command::Demo(args) => demo::run(args).await,
+        Command::Serve(args) => serve::run(args).await,
+        Command::Check(args) => check::run(&args),
+        Command::Crds => process::print(&toolberth_crds::definitions_yaml()),
+        Command::Operator(args) => operator::run(args).await,
+        Command::Gateway(args) => gateway::run(args).await,
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

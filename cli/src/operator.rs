@@ -1,0 +1,77 @@
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use prometheus::Registry;
+use toolberth_gateway::{Origin, admin};
+use toolberth_operator::cluster;
+use toolberth_operator::compile::AllowedBackends;
+
+use crate::options::Backends;
+use crate::process;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The installation's namespace, which holds its keys and the tenants' Secrets
+    #[arg(long, value_name = "NAME")]
+    namespace: String,
+    /// The address that clients use [default: the issuer URL]
+    #[arg(long, value_name = "URL")]
+    public_url: Option<Origin>,
+    /// The address at which backends reach the gateway, for assertion keys
+    #[arg(long, value_name = "URL")]
+    issuer_url: Origin,
+    /// The only service account that may follow the table
+    #[arg(long, value_name = "NAME")]
+    gateway_service_account: String,
+    /// The labels of gateway pods
+    #[arg(long, value_name = "KEY=VALUE", required = true, value_delimiter = ',', value_parser = label)]
+    gateway_labels: Vec<(String, String)>,
+    /// The Secret in which to keep the installation's keys
+    #[arg(long, value_name = "NAME")]
+    keys_secret: String,
+    /// The `ConfigMap` in which to publish the table stream's certificate
+    #[arg(long, value_name = "NAME")]
+    ca_config_map: String,
+    /// Where to serve the table stream
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+    /// Where to serve metrics and probes
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9090")]
+    admin_listen: SocketAddr,
+    #[command(flatten)]
+    backends: Backends,
+    /// Let tools call the gateway itself
+    #[arg(long)]
+    allow_gateway: bool,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let stop = process::stop_signal()?;
+    let config = cluster::Config {
+        namespace: args.namespace,
+        public_url: args.public_url.as_ref().unwrap_or(&args.issuer_url).to_string(),
+        issuer_url: args.issuer_url.to_string(),
+        keys_secret: args.keys_secret,
+        ca_config_map: args.ca_config_map,
+        gateway_service_account: args.gateway_service_account,
+        gateway_labels: args.gateway_labels.into_iter().collect(),
+        allowed_backends: AllowedBackends { gateway: args.allow_gateway, ..args.backends.into() },
+    };
+    let (registry, ready) = (Registry::new(), Arc::new(AtomicBool::new(false)));
+    let listener = process::listen("the table stream", args.listen)?;
+    let probe = ready.clone();
+    tokio::spawn(admin::serve(
+        process::listen("metrics and probes", args.admin_listen)?,
+        registry.clone(),
+        move || probe.load(Ordering::Relaxed),
+    ));
+    tokio::select! {
+        result = cluster::run(config, listener, &registry, &ready) => Ok(result?),
+        () = stop => Ok(()),
+    }
+}

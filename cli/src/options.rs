@@ -1,0 +1,103 @@
+//! Options that several commands share.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use toolberth_gateway::Origin;
+use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
+use toolberth_operator::resource::Labels;
+use toolberth_table::{Secret, Settings};
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// Manifest files, or folders of them
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
+    pub paths: Vec<PathBuf>,
+    /// An address that stands in for a Service
+    #[arg(long = "service", value_name = "[NAMESPACE/]NAME=HOST:PORT")]
+    pub stand_ins: Vec<StandIn>,
+    #[command(flatten)]
+    pub backends: Backends,
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Backends {
+    /// Let tools call Services of type `ExternalName`, which can point anywhere
+    #[arg(long)]
+    allow_external_name: bool,
+    /// Let tools call Services that have no selector, which can point anywhere
+    #[arg(long)]
+    allow_selectorless: bool,
+}
+
+impl From<Backends> for AllowedBackends {
+    fn from(backends: Backends) -> Self {
+        Self { external_name: backends.allow_external_name, selectorless: backends.allow_selectorless, gateway: false }
+    }
+}
+
+/// The installation that files are compiled for. Its signing key lasts as long as the process.
+pub fn local_installation(
+    public_url: &Origin,
+    issuer_url: &Origin,
+    stand_ins: Vec<StandIn>,
+    backends: Backends,
+) -> Installation {
+    Installation {
+        settings: Settings {
+            public_url: public_url.to_string(),
+            issuer_url: issuer_url.to_string(),
+            signing_seed: Secret::generate(),
+        },
+        namespace: "default".into(),
+        gateway_labels: Labels::new(),
+        allowed_backends: backends.into(),
+        stand_ins,
+    }
+}
+
+/// How a client on this machine reaches a listener.
+pub fn local_url(mut address: SocketAddr) -> anyhow::Result<Origin> {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{address}").parse().map_err(anyhow::Error::msg)
+}
+
+#[derive(clap::Args)]
+pub struct Serving {
+    /// A web origin whose pages may call, beside that of the public URL
+    #[arg(long = "allowed-origin", value_name = "ORIGIN")]
+    allowed_origins: Vec<Origin>,
+    /// The largest request body
+    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, value_parser = RangedU64ValueParser::<usize>::new().range(1024..=64 << 20))]
+    max_body_bytes: usize,
+    /// The most client connections that may be open at once
+    #[arg(long, value_name = "COUNT", default_value_t = 16_384, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 20))]
+    max_connections: usize,
+    /// How long a request's headers may take to arrive; its body has three times as long
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = header_timeout)]
+    header_timeout: Duration,
+    /// How long running calls may take to finish when stopping
+    #[arg(long, value_name = "DURATION", default_value = "35s", value_parser = humantime::parse_duration)]
+    pub shutdown_grace: Duration,
+}
+
+fn header_timeout(text: &str) -> Result<Duration, &'static str> {
+    let duration =
+        humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero() && duration.as_secs() <= 60);
+    duration.ok_or("expected a duration above zero and up to a minute, such as 10s")
+}
+
+impl Serving {
+    pub fn config(&self) -> toolberth_gateway::Config {
+        toolberth_gateway::Config {
+            allowed_origins: self.allowed_origins.clone(),
+            max_body_bytes: self.max_body_bytes,
+            max_connections: self.max_connections,
+            header_timeout: self.header_timeout,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What every command needs from its process: logs, sockets, signals and stdout.
+
+use std::io::{self, IsTerminal, Write};
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+const BACKLOG: u32 = 4096;
+
+pub fn prepare(level: LevelFilter, log_as_json: bool) {
+    // Libraries may log what passes through them, tokens and Secrets included, so only their errors are let out.
+    let targets = Targets::new().with_target("toolberth", level).with_default(level.min(LevelFilter::ERROR));
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = if log_as_json {
+        lines.json().flatten_event(true).boxed()
+    } else {
+        lines.with_ansi(io::stderr().is_terminal()).boxed()
+    };
+    tracing_subscriber::registry().with(lines).with(targets).init();
+
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    // Shells and container runtimes often start at 1,024, far below the gateway's own limit on connections.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+pub fn listen(purpose: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    let listener = bind().with_context(|| format!("cannot listen on {address} for {purpose}"))?;
+    tracing::info!(purpose, address = %listener.local_addr()?, "listening");
+    Ok(listener)
+}
+
+/// Resolves on SIGTERM or Ctrl-C. The handlers are in place from this call on.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write to stdout"),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,62 @@
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::time::Duration;
+
+use prometheus::Registry;
+use toolberth_gateway::{Gateway, Origin, admin};
+use toolberth_operator::local::FileSource;
+use toolberth_table::Update;
+
+use crate::options::{self, Files, Serving};
+use crate::process;
+
+pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8080));
+const POLL_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// Where to serve MCP
+    #[arg(long, value_name = "ADDRESS", default_value_t = DEFAULT_LISTEN)]
+    listen: SocketAddr,
+    /// Where to serve metrics and probes [default: nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    admin_listen: Option<SocketAddr>,
+    /// The address that clients use [default: the listen address]
+    #[arg(long, value_name = "URL")]
+    public_url: Option<Origin>,
+    /// The address at which backends fetch assertion keys [default: the listen address]
+    #[arg(long, value_name = "URL")]
+    issuer_url: Option<Origin>,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+pub async fn run(Args { files, listen, admin_listen, public_url, issuer_url, serving }: Args) -> anyhow::Result<()> {
+    let stop = process::stop_signal()?;
+    let listener = process::listen("MCP", listen)?;
+    let own_url = options::local_url(listener.local_addr()?)?;
+    let [public_url, issuer_url] = [public_url, issuer_url].map(|url| url.unwrap_or_else(|| own_url.clone()));
+    let installation = options::local_installation(&public_url, &issuer_url, files.stand_ins, files.backends);
+    let settings = installation.settings.clone();
+    let (mut source, contents) = FileSource::open(files.paths, installation)?;
+
+    let registry = Registry::new();
+    let gateway = Gateway::new(serving.config(), &registry, std::io::stdout());
+    gateway.apply(Update::Snapshot(settings, contents));
+    if let Some(address) = admin_listen {
+        tokio::spawn(admin::serve(process::listen("metrics and probes", address)?, registry, || true));
+    }
+    let reloading = gateway.clone();
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(POLL_EVERY);
+            if let Some(changes) = source.poll() {
+                reloading.apply(Update::Delta(changes));
+                tracing::info!("reloaded the files");
+            }
+        }
+    });
+    gateway.serve(listener, stop, serving.shutdown_grace).await;
+    Ok(())
+}

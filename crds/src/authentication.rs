@@ -1,0 +1,49 @@
+use kube::KubeSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ClaimName, HttpUrl, Scope, SecretKey, ShortText};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(validation = Rule::new("(has(self.anonymous) && self.anonymous) != (has(self.issuers) && size(self.issuers) > 0)")
+    .message("set either issuers or anonymous: true"))]
+pub struct Authentication {
+    /// The identity providers whose tokens this tenant accepts.
+    #[serde(default)]
+    #[schemars(length(max = 16))]
+    pub issuers: Vec<Issuer>,
+    /// Lets in anyone who can reach the gateway, with no subject and no scopes. Backends get no assertion.
+    #[serde(default)]
+    pub anonymous: bool,
+    /// The scopes that clients are told to ask for. Default: the scopes of the tenant and of its tools.
+    #[schemars(length(max = 64))]
+    pub advertised_scopes: Option<Vec<Scope>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(validation = Rule::new("[has(self.jwksUrl), has(self.jwks), has(self.sharedSecret)].filter(set, set).size() <= 1")
+    .message("set at most one of jwksUrl, jwks and sharedSecret"))]
+pub struct Issuer {
+    /// Must equal the `iss` claim of tokens. By default, keys come from this URL's OpenID discovery document.
+    pub url: HttpUrl,
+    /// A token's `aud` claim must hold one of these. Default: this tenant's endpoint URL.
+    #[serde(default)]
+    #[schemars(length(max = 16))]
+    pub audiences: Vec<ShortText>,
+    /// The claim that names the caller, plainly or by JSON Pointer. Default: sub.
+    pub subject_claim: Option<ClaimName>,
+    /// Put before each subject. No two issuers of a tenant may have the same prefix, so one at most goes without.
+    pub subject_prefix: Option<ShortText>,
+    /// The claims that hold scopes, as a space-separated string or an array. Default: scope and scp.
+    #[schemars(length(max = 8))]
+    pub scope_claims: Option<Vec<ClaimName>>,
+    /// Where to fetch the signing keys, in place of discovery.
+    pub jwks_url: Option<HttpUrl>,
+    /// The signing keys as a JSON Web Key Set, in place of discovery.
+    #[schemars(length(max = 65536))]
+    pub jwks: Option<String>,
+    /// An HS256 secret of 32 bytes or more, in place of discovery. The Secret lives in the operator's namespace and
+    /// carries the label toolberth.dev/credential: "true".
+    pub shared_secret: Option<SecretKey>,
+}

@@ -1,0 +1,132 @@
+use std::borrow::Cow;
+use std::fmt;
+
+use kube::KubeSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::{DnsLabel, Duration, ShortText};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Backend {
+    /// A Service in this tool's namespace.
+    pub service: ServiceReference,
+    /// How long the whole answer may take. Default 30s; at most 10m.
+    pub timeout: Option<Duration>,
+    /// The HTTP request that a call makes.
+    pub http: HttpOperation,
+    /// The Host header. It does not change where the request goes. Default: SERVICE.NAMESPACE.svc and the port.
+    #[schemars(length(max = 260), regex(pattern = "^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$"))]
+    pub host: Option<String>,
+    /// How the service learns who is calling.
+    pub auth: Option<BackendAuth>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceReference {
+    /// The Service's name.
+    pub name: DnsLabel,
+    /// One of the Service's ports, by number or name.
+    pub port: Port,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a port number up to 65535, or a port name")]
+pub enum Port {
+    Number(u16),
+    Name(String),
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(formatter),
+            Self::Name(name) => name.fmt(formatter),
+        }
+    }
+}
+
+impl JsonSchema for Port {
+    fn schema_name() -> Cow<'static, str> {
+        "Port".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "maximum": 65535, "maxLength": 63})
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HttpOperation {
+    /// GET, POST, PUT, PATCH or DELETE.
+    pub method: Method,
+    /// The path, in which each {name} is filled by the argument of that name. The other arguments go to the query for
+    /// GET and DELETE, and otherwise into a JSON body.
+    #[schemars(length(max = 2048), regex(pattern = "^/"))]
+    pub path: String,
+    /// Sends arguments somewhere else, under another name or in another style. An argument may be listed twice.
+    #[serde(default)]
+    #[schemars(length(max = 256))]
+    pub parameters: Vec<Parameter>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Method {
+    Get,
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(deny_unknown_fields)]
+#[x_kube(validation = Rule::new("self.__in__ == 'Query' || !(has(self.style) || has(self.explode))")
+    .message("style and explode apply only to Query parameters"))]
+pub struct Parameter {
+    /// A property of inputSchema.
+    pub argument: ShortText,
+    /// Path, Query, Body (a field of the JSON body) or WholeBody (the JSON body itself).
+    #[serde(rename = "in")]
+    pub location: Location,
+    /// The name that the service knows. Default: the argument's.
+    pub name: Option<ShortText>,
+    /// Form, SpaceDelimited, PipeDelimited or DeepObject, as in OpenAPI. Default: DeepObject for objects, else Form.
+    pub style: Option<Style>,
+    /// Whether each item of an array repeats the name. Default: true, but false for SpaceDelimited and PipeDelimited.
+    pub explode: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Location {
+    Path,
+    Query,
+    Body,
+    WholeBody,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Style {
+    Form,
+    SpaceDelimited,
+    PipeDelimited,
+    DeepObject,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackendAuth {
+    /// Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. None: no credential.
+    pub mode: Option<AuthMode>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum AuthMode {
+    #[default]
+    Assertion,
+    None,
+}

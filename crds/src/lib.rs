@@ -1,0 +1,35 @@
+//! The resources that users apply, and the definitions generated from them.
+//!
+//! ```text
+//! AgentTenant ── admits ──► Namespace ◄── lives in ── AgentTool ── calls ──► Service
+//!      ▲                                                  │
+//!      └──────────────────── names ───────────────────────┘
+//! ```
+//!
+//! Doc comments on these types are the text of `kubectl explain`, so they are written for users.
+#![allow(clippy::doc_markdown, reason = "kubectl explain shows backticks as they are")]
+#![allow(clippy::duplicated_attributes, reason = "printer columns repeat their type")]
+
+mod authentication;
+mod backend;
+mod definitions;
+mod rate_limit;
+mod scalars;
+mod status;
+mod tenant;
+mod tool;
+
+pub use authentication::*;
+pub use backend::*;
+pub use definitions::definitions_yaml;
+pub use rate_limit::*;
+pub use scalars::*;
+pub use status::*;
+pub use tenant::*;
+pub use tool::*;
+
+pub const GROUP: &str = "toolberth.dev";
+pub const API_VERSION: &str = "toolberth.dev/v1alpha1";
+
+/// A Secret is read only if its owner has set this label to "true".
+pub const CREDENTIAL_LABEL: &str = "toolberth.dev/credential";

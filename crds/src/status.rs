@@ -1,0 +1,111 @@
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Risk;
+
+pub const ACCEPTED: &str = "Accepted";
+pub const RESOLVED_REFS: &str = "ResolvedRefs";
+pub const PROGRAMMED: &str = "Programmed";
+pub const READY: &str = "Ready";
+
+/// What the operator made of the tenant.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AgentTenantStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    /// Accepted, ResolvedRefs, Programmed and their summary, Ready.
+    pub conditions: Vec<Condition>,
+    /// The endpoint to give MCP clients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The `iss` of the assertions that backends receive. It serves OpenID discovery.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assertion_issuer: Option<String>,
+    /// Things that work, but deserve a look.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// What the operator made of the tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AgentToolStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    /// Accepted, ResolvedRefs, Programmed and their summary, Ready.
+    pub conditions: Vec<Condition>,
+    /// The name that clients see.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub published_name: Option<String>,
+    /// The version, with its default applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The risk, with its default applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk: Option<Risk>,
+    /// The verdict of each tenant that the tool names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tenants: Vec<TenantVerdict>,
+    /// Things that work, but deserve a look.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TenantVerdict {
+    /// The tenant.
+    pub name: String,
+    /// Serving, Superseded, Disabled, or why the tool is not published there.
+    pub reason: String,
+    /// The reason in words.
+    pub message: String,
+    /// The namespace that holds the tool's name in this tenant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// Whether this version has served here. If it then turns faulty, no older version takes its place.
+    pub has_served: bool,
+}
+
+/// Every reason that a condition or a verdict can give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Accepted,
+    ResolvedRefs,
+    Programmed,
+    Serving,
+    Superseded,
+    Disabled,
+
+    Pending,
+    NotPublished,
+
+    InvalidSpec,
+    InvalidSchema,
+    InvalidRequest,
+    InvalidKeys,
+    TenantNotFound,
+    TenantNotReady,
+    NamespaceNotFound,
+    NamespaceNotAdmitted,
+    NameConflict,
+    VersionConflict,
+    RiskRefused,
+    ScopesUnavailable,
+
+    ServiceNotFound,
+    PortNotFound,
+    ServiceNotAllowed,
+    SecretNotFound,
+    InvalidSecret,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}

@@ -1,0 +1,88 @@
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{AgentToolStatus, Backend, DnsLabel, RateLimit, Scope, ShortText, Size, ToolName, Version};
+
+/// What the tool does, who may use it, and the request that it makes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "toolberth.dev",
+    version = "v1alpha1",
+    kind = "AgentTool",
+    namespaced,
+    status = "AgentToolStatus",
+    category = "toolberth",
+    doc = "An AgentTool publishes one operation of a Service in its namespace as an MCP tool.",
+    printcolumn(name = "Tool", type_ = "string", json_path = ".status.publishedName"),
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
+    printcolumn(name = "Risk", type_ = "string", json_path = ".status.risk"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Tenants", type_ = "string", json_path = ".spec.tenants", priority = 1),
+    printcolumn(name = "Service", type_ = "string", json_path = ".spec.backend.service.name", priority = 1),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+        priority = 1
+    )
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(validation = Rule::new("!(has(self.risk) && self.risk == 'Read' && self.backend.http.method == 'DELETE')")
+    .message("a DELETE is never Read; set risk to Write or Destructive"))]
+pub struct AgentToolSpec {
+    /// The AgentTenants to publish in. Each must admit this namespace.
+    #[schemars(length(min = 1, max = 64))]
+    pub tenants: Vec<DnsLabel>,
+    /// The tool's name. Dots are published as underscores, since clients reject them. Default: metadata.name, with
+    /// hyphens as underscores.
+    pub name: Option<ToolName>,
+    /// MAJOR.MINOR.PATCH; default 1.0.0. Majors 0 and 1 are published as NAME, and major N as NAME_vN. Within a
+    /// published name, the newest version serves.
+    pub version: Option<Version>,
+    /// A name for people, which clients may show.
+    pub title: Option<ShortText>,
+    /// Tells the model what the tool does and when to use it.
+    #[schemars(length(min = 1, max = 8192))]
+    pub description: String,
+    /// Read, Write or Destructive. Default: GET is Read, DELETE is Destructive, and the rest are Write.
+    pub risk: Option<Risk>,
+    /// Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE.
+    pub idempotent: Option<bool>,
+    /// Set to false to withdraw this version and keep its name. Default: true.
+    pub enabled: Option<bool>,
+    /// The caller needs all of these, beside the tenant's, to see or call the tool.
+    #[serde(default)]
+    #[schemars(length(max = 32))]
+    pub scopes: Vec<Scope>,
+    /// A JSON Schema of `type: object` for the arguments; default: no arguments. Arguments that it does not declare are
+    /// refused, unless it sets additionalProperties. At most 64 KiB and 32 levels; $ref may only point within it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::scalars::free_form_object")]
+    pub input_schema: Option<Value>,
+    /// Limits on calls. All versions of a tool name share their buckets.
+    #[serde(default)]
+    #[schemars(length(max = 8))]
+    pub rate_limits: Vec<RateLimit>,
+    /// How the service's answer is treated.
+    pub response: Option<Response>,
+    /// The Service to call, and how.
+    pub backend: Backend,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Risk {
+    Read,
+    Write,
+    Destructive,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Response {
+    /// The largest answer to pass on, after decompression: for example 256Ki. Default 1Mi; at most 16Mi.
+    pub max_size: Option<Size>,
+}

@@ -1,0 +1,142 @@
+//! The short-lived JWT that tells a backend who is calling.
+
+use std::sync::Arc;
+
+use aws_lc_rs::hmac;
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
+use http::HeaderValue;
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse, ThumbprintHash};
+use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
+use quick_cache::sync::Cache;
+use serde_json::{Value, json};
+use toolberth_table::{Secret, Settings};
+
+use crate::auth::{Caller, Identity, unique_id};
+
+const LIFETIME_SECONDS: u64 = 120;
+/// Half the lifetime, so that a backend whose clock runs ahead still accepts a reused one.
+const REUSE_SECONDS: u64 = 60;
+/// Dated back, since some libraries refuse an `iat` that is even a moment ahead of their clock.
+const BACKDATE_SECONDS: u64 = 5;
+const CACHED_ASSERTIONS: usize = 20_000;
+
+/// Signs for one tenant, with a key that no other tenant has.
+pub struct Signer {
+    id: u64,
+    settings: Settings,
+    tenant: String,
+    issuer: String,
+    key: EncodingKey,
+    public_key: Jwk,
+}
+
+impl Signer {
+    pub fn new(tenant: &str, settings: &Settings) -> Self {
+        let key = derive_key(&settings.signing_seed, tenant);
+        let mut public_key = Jwk::from_encoding_key(&key, Algorithm::ES256).expect("a P-256 key");
+        public_key.common.key_id = public_key.thumbprint(ThumbprintHash::SHA256).ok();
+        public_key.common.public_key_use = Some(PublicKeyUse::Signature);
+        let issuer = settings.assertion_issuer(tenant);
+        Self { id: unique_id(), settings: settings.clone(), tenant: tenant.to_owned(), issuer, key, public_key }
+    }
+
+    pub fn follows(&self, settings: &Settings) -> bool {
+        self.settings == *settings
+    }
+
+    pub fn discovery_document(&self) -> Value {
+        json!({
+            "issuer": self.issuer,
+            "jwks_uri": format!("{}/.well-known/jwks.json", self.issuer),
+            "id_token_signing_alg_values_supported": ["ES256"],
+            "response_types_supported": ["id_token"],
+            "subject_types_supported": ["public"],
+        })
+    }
+
+    pub fn key_set(&self) -> Value {
+        json!({"keys": [self.public_key]})
+    }
+
+    fn sign(&self, caller: &Caller, identity: &Identity, audience: &str, now: u64) -> Option<HeaderValue> {
+        let mut claims = json!({
+            "iss": self.issuer,
+            "aud": audience,
+            "sub": identity.subject,
+            "tenant": self.tenant,
+            "scope": caller.scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
+            "iat": now.saturating_sub(BACKDATE_SECONDS),
+            "exp": identity.valid_until.min(now + LIFETIME_SECONDS),
+        });
+        if let Some(client) = &identity.client {
+            claims["act"] = json!({"sub": client});
+        }
+        let header = Header { kid: self.public_key.common.key_id.clone(), ..Header::new(Algorithm::ES256) };
+        let token = jsonwebtoken::encode(&header, &claims, &self.key).ok()?;
+        let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+        value.set_sensitive(true);
+        Some(value)
+    }
+}
+
+/// Derived, so that every replica has the same key and a new tenant needs no new secret.
+fn derive_key(seed: &Secret, tenant: &str) -> EncodingKey {
+    /// An RFC 5915 `ECPrivateKey` on P-256, around its 32-byte scalar.
+    const BEFORE: &[u8] = &[0x30, 0x31, 0x02, 0x01, 0x01, 0x04, 0x20];
+    const AFTER: &[u8] = &[0xa0, 0x0a, 0x06, 0x08, 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07];
+
+    let seed = hmac::Key::new(hmac::HMAC_SHA256, seed.expose());
+    // About one scalar in four billion is not below the curve's order.
+    let pkcs8 = (0..=u8::MAX).find_map(|attempt| {
+        let scalar = hmac::sign(&seed, format!("assertion key/{tenant}/{attempt}").as_bytes());
+        let der = [BEFORE, scalar.as_ref(), AFTER].concat();
+        EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_FIXED_SIGNING, &der).ok()?.to_pkcs8v1().ok()
+    });
+    EncodingKey::from_ec_der(pkcs8.expect("a valid scalar").as_ref())
+}
+
+/// Signing costs more than the rest of a call, so an assertion is reused for a while.
+pub struct Assertions(Cache<(u64, u64, Arc<str>), (HeaderValue, u64)>);
+
+impl Assertions {
+    pub fn new() -> Self {
+        Self(Cache::new(CACHED_ASSERTIONS))
+    }
+
+    /// The `Authorization` header for this caller and backend.
+    pub fn authorization(
+        &self,
+        signer: &Signer,
+        caller: &Caller,
+        identity: &Identity,
+        audience: &Arc<str>,
+    ) -> Option<HeaderValue> {
+        let (key, now) = ((signer.id, identity.token_id, audience.clone()), get_current_timestamp());
+        if let Some((header, signed_at)) = self.0.get(&key)
+            && (signed_at..signed_at + REUSE_SECONDS).contains(&now)
+        {
+            return Some(header);
+        }
+        let header = signer.sign(caller, identity, audience, now)?;
+        self.0.insert(key, (header.clone(), now));
+        Some(header)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn public_key(tenant: &str) -> Value {
+        let settings =
+            Settings { public_url: String::new(), issuer_url: String::new(), signing_seed: Secret::new([7; 32]) };
+        Signer::new(tenant, &settings).key_set()["keys"][0].take()
+    }
+
+    /// A release that derived other keys from a stored seed would fail calls while it rolls out.
+    #[test]
+    fn a_seed_always_yields_the_same_key_and_each_tenant_its_own() {
+        assert_eq!(public_key("acme")["x"], "PLACEHOLDER");
+        assert_ne!(public_key("acme")["x"], public_key("other")["x"]);
+    }
+}

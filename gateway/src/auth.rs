@@ -1,0 +1,133 @@
+//! Who is calling. Only a verified token says so.
+
+mod caller;
+mod challenge;
+mod issuer;
+mod remote_keys;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use aws_lc_rs::digest;
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use jsonwebtoken::get_current_timestamp;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use serde::Deserialize;
+use toolberth_table::Authentication;
+
+pub use caller::{Caller, Identity};
+pub use challenge::Challenges;
+
+use crate::outbound::Outbound;
+use issuer::Verifier;
+
+/// Counted in bytes of token, which is what a caller's size follows. About 20,000 ordinary ones.
+const CACHED_TOKEN_BYTES: u64 = 16 << 20;
+const TYPICAL_TOKEN_BYTES: u64 = 800;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AuthError {
+    Missing,
+    Malformed,
+    /// With words that are safe in a header, and quote nothing from the token.
+    Invalid(&'static str),
+    KeysUnavailable,
+}
+
+pub struct Authenticator {
+    /// Keeps its cached callers apart from those of other tenants, and of its own earlier settings.
+    id: u64,
+    verifiers: Vec<Verifier>,
+    anonymous: Option<Arc<Caller>>,
+}
+
+pub struct CallerCache(Cache<(u64, [u8; 32]), Verified, TokenSize>);
+
+#[derive(Clone)]
+struct Verified {
+    caller: Arc<Caller>,
+    verifier: usize,
+    keys_edition: u64,
+    token_bytes: u64,
+}
+
+#[derive(Clone)]
+struct TokenSize;
+
+impl<K> Weighter<K, Verified> for TokenSize {
+    fn weight(&self, _: &K, verified: &Verified) -> u64 {
+        verified.token_bytes.max(TYPICAL_TOKEN_BYTES)
+    }
+}
+
+impl CallerCache {
+    pub fn new() -> Self {
+        let expected = usize::try_from(CACHED_TOKEN_BYTES / TYPICAL_TOKEN_BYTES).unwrap_or_default();
+        Self(Cache::with_weighter(expected, CACHED_TOKEN_BYTES, TokenSize))
+    }
+}
+
+/// A number that nothing else in this process has.
+pub fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Authenticator {
+    pub fn new(authentication: &Authentication, outbound: &Outbound) -> Self {
+        let (verifiers, anonymous) = match authentication {
+            Authentication::Anonymous => (Vec::new(), Some(Arc::new(Caller::anonymous()))),
+            Authentication::Issuers(all) => {
+                (all.iter().map(|issuer| Verifier::new(issuer, all, outbound)).collect(), None)
+            }
+        };
+        Self { id: unique_id(), verifiers, anonymous }
+    }
+
+    pub async fn authenticate(&self, cache: &CallerCache, headers: &HeaderMap) -> Result<Arc<Caller>, AuthError> {
+        if let Some(anonymous) = &self.anonymous {
+            return Ok(anonymous.clone());
+        }
+        let token = bearer_token(headers)?;
+        let mut key = (self.id, [0; 32]);
+        key.1.copy_from_slice(digest::digest(&digest::SHA256, token.as_bytes()).as_ref());
+        if let Some(known) = cache.0.get(&key)
+            && known.caller.identity.as_ref().is_some_and(|identity| get_current_timestamp() < identity.valid_until)
+            && self.verifiers[known.verifier].keys_edition() == known.keys_edition
+        {
+            return Ok(known.caller);
+        }
+        // Boxed, so that the usual path does not carry this one's state.
+        let verified = Box::pin(self.verify(token)).await?;
+        cache.0.insert(key, verified.clone());
+        Ok(verified.caller)
+    }
+
+    async fn verify(&self, token: &str) -> Result<Verified, AuthError> {
+        #[derive(Deserialize)]
+        struct Unverified {
+            iss: String,
+        }
+        let Unverified { iss } = jsonwebtoken::dangerous::insecure_decode_claims(token)
+            .map_err(|_| AuthError::Invalid("The token is not a JWT with an iss claim"))?;
+        let verifier = (self.verifiers.iter().position(|verifier| verifier.url() == iss))
+            .ok_or(AuthError::Invalid("This tenant does not trust the token's issuer"))?;
+        let (caller, keys_edition) = self.verifiers[verifier].verify(token).await?;
+        Ok(Verified { caller: Arc::new(caller), verifier, keys_edition, token_bytes: token.len() as u64 })
+    }
+}
+
+pub fn bearer_token(headers: &HeaderMap) -> Result<&str, AuthError> {
+    let mut values = headers.get_all(AUTHORIZATION).iter();
+    let (Some(value), None) = (values.next(), values.next()) else {
+        return Err(if headers.contains_key(AUTHORIZATION) { AuthError::Malformed } else { AuthError::Missing });
+    };
+    let value = value.to_str().map_err(|_| AuthError::Malformed)?;
+    let (scheme, token) = value.split_once(' ').unwrap_or((value, ""));
+    match token.trim_start() {
+        token if token.is_empty() || !scheme.eq_ignore_ascii_case("bearer") => Err(AuthError::Missing),
+        token => Ok(token),
+    }
+}

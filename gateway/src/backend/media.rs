@@ -1,0 +1,131 @@
+//! Reads an answer's body as its media type says.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use encoding_rs::{Encoding, UTF_8};
+use http::HeaderValue;
+use mime::Mime;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use toolberth_table::json::MAX_SAFE_INTEGER;
+
+use crate::numbers;
+use crate::tool_result::Content;
+
+/// Deeper JSON is passed on as text alone: clients' parsers have limits too, and would lose the whole result.
+const MAX_STRUCTURED_DEPTH: usize = 64;
+const TEXTUAL_SUBTYPES: &[&str] =
+    &["xml", "yaml", "x-yaml", "toml", "x-ndjson", "jsonl", "javascript", "graphql", "sql", "x-www-form-urlencoded"];
+
+pub enum Media {
+    Json(String),
+    Text(String),
+    Binary { media_type: String, bytes: Vec<u8> },
+}
+
+impl Media {
+    /// An answer with no media type is text.
+    pub fn decode(content_type: Option<&HeaderValue>, body: Vec<u8>) -> Self {
+        let media_type: Mime = match content_type.and_then(|value| value.to_str().ok()) {
+            Some("application/json") => mime::APPLICATION_JSON,
+            declared => declared.and_then(|declared| declared.parse().ok()).unwrap_or(mime::TEXT_PLAIN),
+        };
+        let format = media_type.suffix().unwrap_or(media_type.subtype());
+        if format != mime::JSON && media_type.type_() != mime::TEXT && !TEXTUAL_SUBTYPES.contains(&format.as_str()) {
+            return Self::Binary { media_type: media_type.essence_str().to_owned(), bytes: body };
+        }
+        let encoding =
+            media_type.get_param(mime::CHARSET).and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
+        let text = encoding.unwrap_or(UTF_8).decode(&body).0.into_owned();
+        if format == mime::JSON { Self::Json(text) } else { Self::Text(text) }
+    }
+
+    pub fn into_content(self) -> Content {
+        match self {
+            Self::Json(text) => match Inspection::of(&text) {
+                Ok(false) => Content::Json { text, structured: None },
+                Ok(true) => {
+                    Content::Json { structured: Some(Cow::into_owned(numbers::quote_unsafe_integers(&text))), text }
+                }
+                Err(_) => Content::Text(text),
+            },
+            Self::Text(text) => Content::Text(text),
+            Self::Binary { media_type, bytes } => Content::Binary { media_type, bytes },
+        }
+    }
+}
+
+/// Parses JSON in full without keeping any of it. Yields whether it has a number that JavaScript may round.
+#[derive(Clone, Copy)]
+struct Inspection {
+    depth: usize,
+}
+
+impl Inspection {
+    fn of(json: &str) -> serde_json::Result<bool> {
+        let mut deserializer = serde_json::Deserializer::from_str(json);
+        let has_large_number = Self { depth: 0 }.deserialize(&mut deserializer)?;
+        deserializer.end().map(|()| has_large_number)
+    }
+
+    fn inside<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth == MAX_STRUCTURED_DEPTH { Err(E::custom("too deep")) } else { Ok(Self { depth: self.depth + 1 }) }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Inspection {
+    type Value = bool;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Inspection {
+    type Value = bool;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<bool, E> {
+        Ok(false)
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<bool, E> {
+        Ok(false)
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<bool, E> {
+        Ok(false)
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<bool, E> {
+        Ok(value > MAX_SAFE_INTEGER)
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<bool, E> {
+        Ok(value.unsigned_abs() > MAX_SAFE_INTEGER)
+    }
+
+    /// An integer beyond 64 bits arrives here.
+    fn visit_f64<E>(self, value: f64) -> Result<bool, E> {
+        Ok(value.abs() > 1e18)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<bool, A::Error> {
+        let (inside, mut found) = (self.inside()?, false);
+        while let Some(item) = items.next_element_seed(inside)? {
+            found |= item;
+        }
+        Ok(found)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<bool, A::Error> {
+        let (inside, mut found) = (self.inside()?, false);
+        while let Some((_, field)) = fields.next_entry_seed(inside, inside)? {
+            found |= field;
+        }
+        Ok(found)
+    }
+}

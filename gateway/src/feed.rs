@@ -1,0 +1,92 @@
+//! Follows the operator's table stream. While the operator is away, the last table keeps serving.
+
+use std::convert::Infallible;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::RootCertStore;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsConnector;
+use toolberth_table::Secret;
+use toolberth_table::stream::{Ack, Hello, Push, SERVER_NAME, Stream, StreamError};
+
+use crate::{Gateway, outbound};
+
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+const CONNECT_TIME: Duration = Duration::from_secs(3);
+
+/// Both files are read for each attempt: the kubelet rotates the token, and the certificate appears after the
+/// operator's first start.
+pub struct Source {
+    pub operator: String,
+    pub ca_file: PathBuf,
+    pub token_file: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum FeedError {
+    #[error("cannot read {0}: {1}")]
+    File(PathBuf, io::Error),
+    #[error("{0} holds no certificate")]
+    Certificate(PathBuf),
+    #[error("cannot connect: {0}")]
+    Connect(#[from] io::Error),
+    #[error("the operator refused: {0}")]
+    Refused(String),
+    #[error(transparent)]
+    Stream(#[from] StreamError),
+}
+
+pub async fn follow(gateway: Arc<Gateway>, source: Source) {
+    let mut last_problem = String::new();
+    loop {
+        let Err(error) = stream(&gateway, &source).await;
+        let was_connected = gateway.metrics.operator_connected.get() == 1;
+        gateway.metrics.operator_connected.set(0);
+        if was_connected || error.to_string() != last_problem {
+            last_problem = error.to_string();
+            tracing::warn!(operator = source.operator, %error, has_table = gateway.has_table(), "no table stream; retrying");
+        }
+        sleep(RETRY_DELAY).await;
+    }
+}
+
+async fn stream(gateway: &Arc<Gateway>, source: &Source) -> Result<Infallible, FeedError> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&read(&source.ca_file).await?).flatten());
+    if roots.is_empty() {
+        return Err(FeedError::Certificate(source.ca_file.clone()));
+    }
+    let token = Secret::new(read(&source.token_file).await?.trim_ascii());
+    let connect = async {
+        let socket = TcpStream::connect(&source.operator).await?;
+        socket.set_nodelay(true)?;
+        let name = ServerName::try_from(SERVER_NAME).map_err(io::Error::other)?;
+        TlsConnector::from(Arc::new(outbound::tls_config(roots))).connect(name, socket).await
+    };
+    let mut stream = Stream::new(timeout(CONNECT_TIME, connect).await.map_err(io::Error::from)??);
+    stream.trust();
+    stream.send(&Hello { token }).await?;
+    loop {
+        let (revision, update) = match stream.receive().await? {
+            Push::Table { revision, update } => (revision, update),
+            Push::Refused(reason) => return Err(FeedError::Refused(reason)),
+        };
+        let applying = gateway.clone();
+        tokio::task::spawn_blocking(move || applying.apply(update)).await.map_err(io::Error::other)?;
+        if gateway.metrics.operator_connected.get() == 0 {
+            tracing::info!(revision, "following the operator's table");
+            gateway.metrics.operator_connected.set(1);
+        }
+        stream.send(&Ack { revision }).await?;
+    }
+}
+
+async fn read(file: &Path) -> Result<Vec<u8>, FeedError> {
+    tokio::fs::read(file).await.map_err(|error| FeedError::File(file.to_owned(), error))
+}

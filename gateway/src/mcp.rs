@@ -1,0 +1,139 @@
+//! MCP over Streamable HTTP, in the stateless 2026 revision and the three of 2025, with no state per client.
+
+mod error;
+mod headers;
+mod message;
+mod methods;
+mod notifications;
+mod reply;
+mod revision;
+
+use std::sync::Arc;
+
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use serde_json::Value;
+
+pub use error::RpcError;
+pub use headers::check_mirrored;
+
+use crate::Gateway;
+use crate::audit::Outcome;
+use crate::auth::{AuthError, Caller};
+use crate::catalog::ServedTenant;
+use message::{Envelope, Message};
+use reply::Reply;
+use revision::Revision;
+
+/// One HTTP request to a tenant's endpoint.
+pub struct Exchange<'a> {
+    gateway: &'a Arc<Gateway>,
+    tenant: &'a Arc<ServedTenant>,
+    headers: &'a HeaderMap,
+    /// A refused token is answered once the message is read, so that a refused call is audited by name.
+    caller: Result<Arc<Caller>, AuthError>,
+}
+
+impl<'a> Exchange<'a> {
+    pub async fn new(gateway: &'a Arc<Gateway>, tenant: &'a Arc<ServedTenant>, headers: &'a HeaderMap) -> Self {
+        Self { gateway, tenant, headers, caller: tenant.authenticator.authenticate(&gateway.callers, headers).await }
+    }
+
+    pub async fn post(&self, body: Result<Bytes, RpcError>) -> Response {
+        match body.and_then(|body| Envelope::parse(&body)) {
+            Ok(Envelope::One(message)) => self.answer(message).await.into_response(),
+            Ok(Envelope::Batch(messages)) => Box::pin(self.answer_batch(messages)).await.into_response(),
+            Err(error) => self.caller().err().unwrap_or(error).into_response(),
+        }
+    }
+
+    /// Opens the stream of notifications that the 2025 revisions ask for with GET.
+    pub fn get(&self) -> Result<Response, RpcError> {
+        let caller = self.member()?;
+        if revision::of_headers(self.headers)? == Revision::Modern {
+            return Err(RpcError::http(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "This revision has no GET; use subscriptions/listen.",
+            ));
+        }
+        Ok(notifications::open(self, caller, None))
+    }
+
+    fn caller(&self) -> Result<&Arc<Caller>, RpcError> {
+        self.caller.as_ref().map_err(|error| self.tenant.challenges.unauthenticated(*error))
+    }
+
+    /// The caller, if it has what the tenant demands of everyone.
+    fn member(&self) -> Result<&Arc<Caller>, RpcError> {
+        let caller = self.caller()?;
+        if self.tenant.permits(caller, None) {
+            Ok(caller)
+        } else {
+            Err(self.tenant.challenges.insufficient_scope(self.tenant.needed_scopes(None)))
+        }
+    }
+
+    async fn answer(&self, mut message: Message) -> Reply {
+        let id = message.id.take();
+        let reply = match (&id, message.method.as_str()) {
+            (Some(id), "tools/call") => self.call(id, message).await,
+            (Some(id), _) => self.member().and_then(|caller| methods::answer(self, caller, id, &message)),
+            (None, "tools/call") => {
+                let error = self.caller().err().unwrap_or_else(|| RpcError::invalid_request("tools/call needs an id."));
+                Err(self.refuse_call(&message, error).await)
+            }
+            (None, _) => self.member().map(|_| Reply::Accepted),
+        };
+        reply.unwrap_or_else(|error| Reply::Error(id, error))
+    }
+
+    async fn call(&self, id: &Value, mut message: Message) -> Result<Reply, RpcError> {
+        let checked = self.caller().and_then(|caller| {
+            let revision = revision::negotiate(self.headers, &message)?;
+            Ok((caller, revision, message.take_arguments()?))
+        });
+        let (caller, revision, arguments) = match checked {
+            Ok(checked) => checked,
+            Err(error) => return Err(self.refuse_call(&message, error).await),
+        };
+        let name = message.name().unwrap_or_default();
+        let record = self.gateway.audit.begin(self.tenant, Some(caller), name).await;
+        let mirroring_headers = (revision == Revision::Modern).then_some(self.headers);
+        let call = crate::call::Call {
+            tenant: self.tenant,
+            caller,
+            name,
+            arguments,
+            is_rounded: message.is_rounded,
+            mirroring_headers,
+        };
+        Ok(reply::tool_result(id, revision, name, &crate::call::call(self.gateway, call, record).await?))
+    }
+
+    async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
+        let record =
+            self.gateway.audit.begin(self.tenant, self.caller.as_ref().ok(), message.name().unwrap_or_default()).await;
+        record.finish(if self.caller.is_ok() { Outcome::InvalidRequest } else { Outcome::Unauthenticated });
+        error
+    }
+
+    /// Only 2025-03-26 has batches. Each element is checked and limited as if it had come alone.
+    async fn answer_batch(&self, messages: Vec<Result<Message, RpcError>>) -> Reply {
+        let refusal = self.member().and_then(|_| revision::check_batch(self.headers, messages.iter().flatten())).err();
+        if let Some(mut error) = refusal {
+            for message in messages.iter().flatten().filter(|message| message.method == "tools/call") {
+                error = self.refuse_call(message, error).await;
+            }
+            return Reply::Error(None, error);
+        }
+        let mut replies = Vec::new();
+        for message in messages {
+            replies.push(match message {
+                Ok(message) => self.answer(message).await,
+                Err(error) => Reply::Error(None, error),
+            });
+        }
+        Reply::batch(replies)
+    }
+}

@@ -1,0 +1,88 @@
+use std::borrow::Cow;
+
+use axum::response::{IntoResponse, Response};
+use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use serde_json::{Value, json};
+
+/// A JSON-RPC error, and the HTTP status that it travels in.
+#[derive(Debug)]
+pub struct RpcError {
+    status: StatusCode,
+    code: i32,
+    message: Cow<'static, str>,
+    data: Option<Box<Value>>,
+    challenge: Option<HeaderValue>,
+}
+
+type Text = Cow<'static, str>;
+
+impl RpcError {
+    fn new(status: StatusCode, code: i32, message: impl Into<Text>) -> Self {
+        Self { status, code, message: message.into(), data: None, challenge: None }
+    }
+
+    /// A refusal that JSON-RPC has no code for. It gets the HTTP status as its code, outside the reserved range.
+    pub fn http(status: StatusCode, message: impl Into<Text>) -> Self {
+        Self::new(status, status.as_u16().into(), message)
+    }
+
+    pub fn parse(message: impl Into<Text>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, -32700, message)
+    }
+
+    pub fn invalid_request(message: impl Into<Text>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, -32600, message)
+    }
+
+    pub fn unknown_method(method: &str) -> Self {
+        Self::new(StatusCode::OK, -32601, format!("Method not found: {method:.128}. This server offers tools only."))
+    }
+
+    pub fn invalid_params(message: impl Into<Text>) -> Self {
+        Self::new(StatusCode::OK, -32602, message)
+    }
+
+    pub fn header_mismatch(message: impl Into<Text>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, -32020, message)
+    }
+
+    pub fn unsupported_version(requested: &str, supported: &[&str]) -> Self {
+        let requested = format!("{requested:.64}");
+        let message = format!("Unsupported protocol version {requested}; use one of {}.", supported.join(", "));
+        let data = Some(Box::new(json!({"supported": supported, "requested": requested})));
+        Self { data, ..Self::new(StatusCode::BAD_REQUEST, -32022, message) }
+    }
+
+    pub fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    pub fn with_challenge(self, challenge: Option<HeaderValue>) -> Self {
+        Self { challenge, ..self }
+    }
+
+    pub fn to_json(&self, id: Option<&Value>) -> Value {
+        let mut error = json!({"code": self.code, "message": self.message});
+        if let Some(data) = &self.data {
+            error["data"] = Value::clone(data);
+        }
+        json!({"jsonrpc": "2.0", "id": id, "error": error})
+    }
+
+    pub fn respond_to(self, id: Option<&Value>) -> Response {
+        let mut response = (self.status, axum::Json(self.to_json(id))).into_response();
+        response.headers_mut().extend(match self.status {
+            StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, HeaderValue::from_static("GET, POST"))),
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, 5.into())),
+            _ => self.challenge.map(|challenge| (WWW_AUTHENTICATE, challenge)),
+        });
+        response
+    }
+}
+
+impl IntoResponse for RpcError {
+    fn into_response(self) -> Response {
+        self.respond_to(None)
+    }
+}

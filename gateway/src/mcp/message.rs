@@ -1,0 +1,78 @@
+//! The JSON-RPC envelope. A body is parsed here once, and nothing reads it again.
+
+use serde_json::{Map, Value};
+use toolberth_table::json::Bounded;
+
+use super::RpcError;
+use crate::numbers;
+
+const MAX_NESTING: usize = 32;
+const MAX_BATCH: usize = 16;
+
+pub enum Envelope {
+    One(Message),
+    Batch(Vec<Result<Message, RpcError>>),
+}
+
+pub struct Message {
+    /// `None` for a message that wants no answer.
+    pub id: Option<Value>,
+    pub method: String,
+    /// An object, or null.
+    pub params: Value,
+    pub is_rounded: bool,
+}
+
+impl Envelope {
+    pub fn parse(body: &[u8]) -> Result<Self, RpcError> {
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let document = (Bounded::refusing_past(MAX_NESTING).parse(body))
+            .map_err(|error| RpcError::parse(format!("The body is not acceptable JSON: {error}.")))?;
+        let is_rounded = numbers::exceeds_64_bits(body);
+        match document {
+            Value::Array(items) if (1..=MAX_BATCH).contains(&items.len()) => {
+                Ok(Self::Batch(items.into_iter().map(|item| Message::new(item, is_rounded)).collect()))
+            }
+            Value::Array(_) => Err(RpcError::invalid_request(format!("A batch holds from 1 to {MAX_BATCH} messages."))),
+            one => Message::new(one, is_rounded).map(Self::One),
+        }
+    }
+}
+
+impl Message {
+    fn new(document: Value, is_rounded: bool) -> Result<Self, RpcError> {
+        let mut fields = match document {
+            Value::Object(fields) if fields.get("jsonrpc").is_some_and(|version| version == "2.0") => fields,
+            _ => return Err(RpcError::invalid_request(r#"A message is an object with "jsonrpc": "2.0"."#)),
+        };
+        let method = match fields.remove("method") {
+            Some(Value::String(method)) => method,
+            // A response. Nothing was asked, so it is taken like a notification.
+            None if fields.contains_key("result") || fields.contains_key("error") => {
+                return Ok(Self { id: None, method: String::new(), params: Value::Null, is_rounded });
+            }
+            _ => return Err(RpcError::invalid_request("A message needs a method.")),
+        };
+        let id = fields.remove("id");
+        if id.as_ref().is_some_and(|id| !(id.is_string() || id.is_i64() || id.is_u64())) {
+            return Err(RpcError::invalid_request("An id is a string or an integer."));
+        }
+        match fields.remove("params").unwrap_or_default() {
+            params @ (Value::Object(_) | Value::Null) => Ok(Self { id, method, params, is_rounded }),
+            _ => Err(RpcError::invalid_request("params must be an object.")),
+        }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.params["name"].as_str()
+    }
+
+    pub fn take_arguments(&mut self) -> Result<Value, RpcError> {
+        self.name().ok_or_else(|| RpcError::invalid_params("params.name must name a tool."))?;
+        match self.params.get_mut("arguments").map(Value::take).unwrap_or_default() {
+            Value::Null => Ok(Map::new().into()),
+            arguments @ Value::Object(_) => Ok(arguments),
+            _ => Err(RpcError::invalid_params("params.arguments must be an object.")),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Every method but `tools/call`. All are answered from the table.
+
+use std::sync::Arc;
+
+use axum::response::IntoResponse;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use http::StatusCode;
+use serde_json::{Value, json};
+use toolberth_table::Secret;
+
+use super::message::Message;
+use super::notifications::{self, Subscription};
+use super::reply::{Reply, ResultWriter, server_info};
+use super::revision::{self, LEGACY, Revision, SUPPORTED};
+use super::{Exchange, RpcError};
+use crate::auth::Caller;
+
+/// A list may differ by caller and change at any moment, and costs little to ask for again.
+const CACHING: &str = r#""ttlMs":0,"cacheScope":"private""#;
+
+pub fn answer(exchange: &Exchange, caller: &Arc<Caller>, id: &Value, message: &Message) -> Result<Reply, RpcError> {
+    let revision = revision::negotiate(exchange.headers, message)?;
+    match (message.method.as_str(), revision == Revision::Modern) {
+        ("tools/list", _) => list(exchange, caller, ResultWriter::new(id, revision, 4096), &message.params),
+        ("server/discover", true) => {
+            let mut result = introduction(exchange, ResultWriter::new(id, revision, 512));
+            result.field("supportedVersions", &SUPPORTED).raw_field(CACHING);
+            Ok(result.finish())
+        }
+        ("subscriptions/listen", true) => {
+            let wants_changes = message.params["notifications"]["toolsListChanged"] == true;
+            Ok(Reply::Other(notifications::open(
+                exchange,
+                caller,
+                Some(Subscription { id: id.clone(), wants_changes }),
+            )))
+        }
+        ("initialize", false) => Ok(initialize(exchange, ResultWriter::new(id, revision, 512), &message.params)),
+        ("ping", false) => Ok(ResultWriter::new(id, revision, 64).finish()),
+        (method, true) => Err(RpcError::unknown_method(method).with_status(StatusCode::NOT_FOUND)),
+        // To a 2025 client, 404 would mean that its session has expired.
+        (method, false) => Err(RpcError::unknown_method(method)),
+    }
+}
+
+fn introduction(exchange: &Exchange, mut result: ResultWriter) -> ResultWriter {
+    result.field("capabilities", &json!({"tools": {"listChanged": true}}));
+    if let Some(instructions) = &exchange.tenant.spec.instructions {
+        result.field("instructions", instructions);
+    }
+    result
+}
+
+fn initialize(exchange: &Exchange, result: ResultWriter, params: &Value) -> Reply {
+    let version = params["protocolVersion"].as_str().filter(|version| LEGACY.contains(version)).unwrap_or(LEGACY[0]);
+    let mut result = introduction(exchange, result);
+    result.field("protocolVersion", &version).field("serverInfo", &server_info());
+    // The id is never read back and grants nothing. The Python client listens for changes only if it is given one.
+    let session = BASE64_URL_SAFE_NO_PAD.encode(Secret::generate().expose());
+    Reply::Other(([("mcp-session-id", session)], result.finish()).into_response())
+}
+
+/// Always one page, since several clients read only the first.
+fn list(exchange: &Exchange, caller: &Caller, mut result: ResultWriter, params: &Value) -> Result<Reply, RpcError> {
+    if !params["cursor"].is_null() {
+        return Err(RpcError::invalid_params("The list has one page, so no cursor is valid."));
+    }
+    result.raw_array("tools", exchange.tenant.listed_for(caller).map(|tool| &*tool.list_entry));
+    if result.revision == Revision::Modern {
+        result.raw_field(CACHING);
+    }
+    Ok(result.finish())
+}

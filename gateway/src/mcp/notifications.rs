@@ -1,0 +1,124 @@
+//! Tells a listening client when the list that it would see has changed. Any replica can, from its own table.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::sse::{Event, Sse};
+use axum::response::{IntoResponse, Response};
+use futures::stream::{self, StreamExt};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::Exchange;
+use crate::Gateway;
+use crate::auth::Caller;
+use crate::catalog::ServedTenant;
+use crate::metrics::Counted;
+
+/// Well within the idle timeouts of common proxies.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// A `subscriptions/listen` request. The 2025 revisions listen without one.
+pub struct Subscription {
+    pub id: Value,
+    pub wants_changes: bool,
+}
+
+struct Listener {
+    gateway: Arc<Gateway>,
+    tenant: Arc<str>,
+    credentials: HeaderMap,
+    subscription: Option<Subscription>,
+    changes: watch::Receiver<()>,
+    list_digest: u64,
+    _counted: Counted,
+}
+
+pub fn open(exchange: &Exchange, caller: &Caller, subscription: Option<Subscription>) -> Response {
+    // Copied, so that the stream does not keep the connection's read buffer alive.
+    let token = exchange.headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
+    let mut listener = Listener {
+        gateway: exchange.gateway.clone(),
+        tenant: exchange.tenant.name.clone(),
+        credentials: token.map(|token| (AUTHORIZATION, token)).into_iter().collect(),
+        subscription,
+        changes: exchange.tenant.changed.subscribe(),
+        list_digest: list_digest(exchange.tenant, caller),
+        _counted: Counted::new(&exchange.gateway.metrics.notification_streams),
+    };
+    // The table may have changed since this request took its tenant from it.
+    listener.changes.mark_changed();
+
+    let opening = match &listener.subscription {
+        Some(subscription) => {
+            let honoured = if subscription.wants_changes { json!({"toolsListChanged": true}) } else { json!({}) };
+            subscription.notification("notifications/subscriptions/acknowledged", json!({"notifications": honoured}))
+        }
+        None => Event::default().comment("listening"),
+    };
+    let following = stream::unfold(Some(listener), |listener| async {
+        let mut listener = listener?;
+        match listener.next().await {
+            Some(event) => Some((event, Some(listener))),
+            None => Some((listener.subscription?.completion(), None)),
+        }
+    });
+    let events = stream::iter([opening]).chain(following).map(Ok::<_, Infallible>);
+    ([("x-accel-buffering", "no")], Sse::new(events)).into_response()
+}
+
+fn list_digest(tenant: &ServedTenant, caller: &Caller) -> u64 {
+    tenant.listed_for(caller).fold(0, |digest, tool| digest ^ tool.list_digest)
+}
+
+impl Listener {
+    /// `None` when the gateway stops, the tenant goes, or the token is no longer good.
+    async fn next(&mut self) -> Option<Event> {
+        let keep_alive_at = tokio::time::Instant::now() + KEEP_ALIVE;
+        loop {
+            let is_change = tokio::select! {
+                changed = self.changes.changed() => changed.map(|()| true).ok()?,
+                () = tokio::time::sleep_until(keep_alive_at) => false,
+                () = self.gateway.closing.cancelled() => return None,
+            };
+            let tenant = self.gateway.catalog.tenant(&self.tenant)?;
+            let caller = tenant.authenticator.authenticate(&self.gateway.callers, &self.credentials).await.ok()?;
+            if !is_change {
+                return tenant.permits(&caller, None).then(|| Event::default().comment("keep-alive"));
+            }
+            let digest = list_digest(&tenant, &caller);
+            if std::mem::replace(&mut self.list_digest, digest) != digest {
+                const METHOD: &str = "notifications/tools/list_changed";
+                match &self.subscription {
+                    None => return Some(event(&json!({"jsonrpc": "2.0", "method": METHOD}))),
+                    Some(subscription) if subscription.wants_changes => {
+                        return Some(subscription.notification(METHOD, json!({})));
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+}
+
+impl Subscription {
+    fn meta(&self) -> Value {
+        json!({"io.modelcontextprotocol/subscriptionId": self.id})
+    }
+
+    fn notification(&self, method: &str, mut params: Value) -> Event {
+        params["_meta"] = self.meta();
+        event(&json!({"jsonrpc": "2.0", "method": method, "params": params}))
+    }
+
+    fn completion(&self) -> Event {
+        event(&json!({"jsonrpc": "2.0", "id": self.id, "result": {"resultType": "complete", "_meta": self.meta()}}))
+    }
+}
+
+fn event(message: &Value) -> Event {
+    Event::default().event("message").data(message.to_string())
+}

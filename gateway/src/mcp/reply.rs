@@ -1,0 +1,156 @@
+//! Writes results. JSON that is already rendered, such as list entries and backends' answers, is copied as it is.
+
+use std::sync::LazyLock;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::RpcError;
+use super::revision::Revision;
+use crate::tool_result::{Content, ToolResult};
+
+static SERVER_META: LazyLock<String> =
+    LazyLock::new(|| format!(r#""io.modelcontextprotocol/serverInfo":{}"#, server_info()));
+
+pub fn server_info() -> Value {
+    json!({"name": "toolberth", "version": env!("CARGO_PKG_VERSION")})
+}
+
+pub enum Reply {
+    Json(Vec<u8>),
+    Error(Option<Value>, RpcError),
+    Accepted,
+    /// A stream, or an answer with headers of its own. No method that may be batched gives one.
+    Other(Response),
+}
+
+impl Reply {
+    pub fn batch(replies: Vec<Self>) -> Self {
+        let elements: Vec<Vec<u8>> = (replies.into_iter())
+            .filter_map(|reply| match reply {
+                Self::Json(json) => Some(json),
+                Self::Error(id, error) => Some(error.to_json(id.as_ref()).to_string().into()),
+                Self::Accepted | Self::Other(_) => None,
+            })
+            .collect();
+        if elements.is_empty() { Self::Accepted } else { Self::Json([b"[", &*elements.join(&b','), b"]"].concat()) }
+    }
+}
+
+impl IntoResponse for Reply {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Json(json) => {
+                let mut response = Response::new(Body::from(json));
+                response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+                response
+            }
+            Self::Error(id, error) => error.respond_to(id.as_ref()),
+            Self::Accepted => StatusCode::ACCEPTED.into_response(),
+            Self::Other(response) => response,
+        }
+    }
+}
+
+pub struct ResultWriter {
+    pub revision: Revision,
+    json: Vec<u8>,
+}
+
+impl ResultWriter {
+    pub fn new(id: &Value, revision: Revision, capacity: usize) -> Self {
+        let mut writer = Self { revision, json: Vec::with_capacity(capacity) };
+        writer.raw(r#"{"jsonrpc":"2.0","id":"#).value(id).raw(r#","result":{"#);
+        writer
+    }
+
+    fn raw(&mut self, json: &str) -> &mut Self {
+        self.json.extend_from_slice(json.as_bytes());
+        self
+    }
+
+    fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
+        serde_json::to_writer(&mut self.json, value).expect("plain data, written to memory");
+        self
+    }
+
+    /// Starts the next member of the open object or array.
+    pub fn raw_field(&mut self, json: &str) -> &mut Self {
+        if !matches!(self.json.last(), Some(b'{' | b'[')) {
+            self.json.push(b',');
+        }
+        self.raw(json)
+    }
+
+    pub fn field(&mut self, name: &str, value: &impl Serialize) -> &mut Self {
+        self.raw_field("").value(name).raw(":").value(value)
+    }
+
+    pub fn raw_array<'a>(&mut self, name: &str, items: impl Iterator<Item = &'a str>) {
+        self.raw_field("").value(name).raw(":[");
+        for item in items {
+            self.raw_field(item);
+        }
+        self.raw("]");
+    }
+
+    pub fn finish(self) -> Reply {
+        self.finish_with(None)
+    }
+
+    fn finish_with(mut self, meta: Option<(&str, Value)>) -> Reply {
+        let is_modern = self.revision == Revision::Modern;
+        if is_modern {
+            self.raw_field(r#""resultType":"complete""#);
+        }
+        if is_modern || meta.is_some() {
+            self.raw_field(r#""_meta":{"#).raw(if is_modern { &SERVER_META } else { "" });
+            if let Some((name, value)) = meta {
+                self.field(name, &value);
+            }
+            self.raw("}");
+        }
+        self.raw("}}");
+        Reply::Json(self.json)
+    }
+}
+
+pub fn tool_result(id: &Value, revision: Revision, tool: &str, result: &ToolResult) -> Reply {
+    let size = match &result.content {
+        Content::Text(text) | Content::Json { text, .. } => text.len(),
+        Content::Binary { bytes, .. } => bytes.len(),
+    };
+    let mut writer = ResultWriter::new(id, revision, size * 5 / 2 + 256);
+    writer.raw_field(r#""content":["#);
+    match &result.content {
+        Content::Text(text) | Content::Json { text, .. } => {
+            writer.raw(r#"{"type":"text","text":"#).value(text).raw("}]")
+        }
+        Content::Binary { media_type, bytes } => writer.value(&binary(tool, media_type, bytes)).raw("]"),
+    };
+    if let Content::Json { text, structured } = &result.content
+        && revision != Revision::First
+    {
+        let json = structured.as_ref().unwrap_or(text).trim();
+        let (before, after) =
+            if revision == Revision::Modern || json.starts_with('{') { ("", "") } else { (r#"{"result":"#, "}") };
+        writer.raw_field(r#""structuredContent":"#).raw(before).raw(json).raw(after);
+    }
+    writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
+    writer.finish_with(result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into())))
+}
+
+fn binary(tool: &str, media_type: &str, bytes: &[u8]) -> Value {
+    let data = BASE64_STANDARD.encode(bytes);
+    match media_type.split_once('/') {
+        Some((kind @ ("image" | "audio"), _)) => json!({"type": kind, "mimeType": media_type, "data": data}),
+        _ => {
+            json!({"type": "resource", "resource": {"uri": format!("toolberth://answer/{tool}"), "mimeType": media_type, "blob": data}})
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The gateway's URLs.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
+use axum::response::Response;
+use axum::routing::{any, get};
+use axum::{Json, Router};
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, ORIGIN, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Body as _;
+use serde_json::Value;
+use tower_http::cors::{AllowHeaders, CorsLayer};
+
+use super::Origin;
+use crate::Gateway;
+use crate::catalog::ServedTenant;
+use crate::mcp::{Exchange, RpcError};
+
+type Shared = State<Arc<Gateway>>;
+type Document = Result<Json<Value>, RpcError>;
+
+pub fn router(gateway: Arc<Gateway>) -> Router {
+    // Both spellings are served, since clients drop their token on a redirect.
+    let mut router = Router::new()
+        .route("/t/{tenant}/mcp", any(endpoint))
+        .route("/t/{tenant}/mcp/", any(endpoint))
+        .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp", get(resource_metadata))
+        .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp/", get(resource_metadata))
+        .route("/t/{tenant}/.well-known/openid-configuration", get(discovery))
+        .route("/t/{tenant}/.well-known/jwks.json", get(keys))
+        .fallback(async || RpcError::http(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /t/TENANT/mcp."));
+    let origins: Vec<HeaderValue> =
+        gateway.config.allowed_origins.iter().filter_map(|origin| origin.to_string().try_into().ok()).collect();
+    if !origins.is_empty() {
+        let cors = CorsLayer::new()
+            .allow_origin(origins)
+            .allow_methods([Method::GET, Method::POST, Method::DELETE])
+            .allow_headers(AllowHeaders::mirror_request())
+            .expose_headers([WWW_AUTHENTICATE, HeaderName::from_static("mcp-session-id")]);
+        router = router.layer(cors);
+    }
+    router.with_state(gateway)
+}
+
+async fn endpoint(State(gateway): Shared, Path(tenant): Path<String>, request: Request) -> Result<Response, RpcError> {
+    let (head, body) = request.into_parts();
+    check_origin(&gateway, &head.headers)?;
+    let tenant = find(&gateway, &tenant)?;
+    let exchange = Exchange::new(&gateway, &tenant, &head.headers).await;
+    match head.method {
+        Method::POST => Ok(exchange.post(read_body(&gateway, &head.headers, body).await).await),
+        Method::GET => exchange.get(),
+        _ => Err(RpcError::http(StatusCode::METHOD_NOT_ALLOWED, "Use POST. There are no sessions to delete.")),
+    }
+}
+
+async fn resource_metadata(State(gateway): Shared, Path(tenant): Path<String>) -> Document {
+    let metadata = find(&gateway, &tenant)?.challenges.metadata();
+    metadata.map(Json).ok_or_else(|| RpcError::http(StatusCode::NOT_FOUND, "This tenant needs no token."))
+}
+
+async fn discovery(State(gateway): Shared, Path(tenant): Path<String>) -> Document {
+    Ok(Json(find(&gateway, &tenant)?.signer.discovery_document()))
+}
+
+async fn keys(State(gateway): Shared, Path(tenant): Path<String>) -> Document {
+    Ok(Json(find(&gateway, &tenant)?.signer.key_set()))
+}
+
+fn find(gateway: &Gateway, name: &str) -> Result<Arc<ServedTenant>, RpcError> {
+    gateway.catalog.tenant(name).ok_or_else(|| {
+        if gateway.has_table() {
+            RpcError::http(StatusCode::NOT_FOUND, format!("There is no ready tenant {name:.64}."))
+        } else {
+            RpcError::http(StatusCode::SERVICE_UNAVAILABLE, "The gateway has no routing table yet. Try again shortly.")
+        }
+    })
+}
+
+/// Keeps a web page from using a visitor's browser to reach a gateway that only the visitor can reach.
+fn check_origin(gateway: &Gateway, headers: &HeaderMap) -> Result<(), RpcError> {
+    let is_allowed = |value: &HeaderValue| {
+        value.to_str().ok().and_then(|text| text.parse::<Origin>().ok()).is_some_and(|origin| {
+            gateway.config.allowed_origins.contains(&origin)
+                || gateway
+                    .catalog
+                    .current()
+                    .as_ref()
+                    .is_some_and(|served| served.settings.public_url == origin.to_string())
+        })
+    };
+    if headers.get_all(ORIGIN).iter().all(is_allowed) {
+        Ok(())
+    } else {
+        Err(RpcError::http(StatusCode::FORBIDDEN, "This Origin is not among the gateway's allowed origins."))
+    }
+}
+
+async fn read_body(gateway: &Gateway, headers: &HeaderMap, body: Body) -> Result<Bytes, RpcError> {
+    let is_json = |value: &HeaderValue| {
+        value
+            .as_bytes()
+            .split(|byte| *byte == b';')
+            .next()
+            .is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(b"application/json"))
+    };
+    if !headers.get(CONTENT_TYPE).is_none_or(is_json) {
+        return Err(RpcError::http(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send Content-Type: application/json."));
+    }
+    let (limit, time) = (gateway.config.max_body_bytes, gateway.config.header_timeout * 3);
+    let too_large = || {
+        RpcError::http(StatusCode::PAYLOAD_TOO_LARGE, format!("The body is larger than the limit of {limit} bytes."))
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(time, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(_)) => Err(RpcError::http(StatusCode::BAD_REQUEST, "The body broke off.")),
+        Err(_) => {
+            let words = format!("The body did not arrive within {}.", humantime::format_duration(time));
+            Err(RpcError::http(StatusCode::REQUEST_TIMEOUT, words))
+        }
+    }
+}

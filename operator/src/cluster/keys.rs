@@ -1,0 +1,84 @@
+//! The installation's own keys: made on first start, and kept in a Secret.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{self as core, ConfigMap};
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, Client};
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde_json::json;
+use tokio_rustls::TlsAcceptor;
+use toolberth_table::Secret;
+use toolberth_table::stream::SERVER_NAME;
+
+use super::Config;
+
+const CERTIFICATE: &str = "tls.crt";
+const PRIVATE_KEY: &str = "tls.key";
+const SIGNING_SEED: &str = "signing-seed";
+const MIN_SEED_BYTES: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeysError {
+    #[error("cannot keep the operator's keys in the cluster")]
+    Api(#[from] kube::Error),
+    #[error("cannot make a certificate")]
+    Generate(#[from] rcgen::Error),
+    #[error("Secret {secret} has no usable {key}; restore it, or delete the Secret to have new keys made")]
+    Unusable { secret: String, key: &'static str },
+}
+
+pub struct Keys {
+    pub tls: TlsAcceptor,
+    pub signing_seed: Secret,
+}
+
+pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, KeysError> {
+    let secrets: Api<core::Secret> = Api::namespaced(client.clone(), &config.namespace);
+    let stored = match secrets.get_opt(&config.keys_secret).await? {
+        Some(secret) => secret,
+        None => secrets.create(&PostParams::default(), &generate(&config.keys_secret)?).await?,
+    };
+    let data = stored.data.unwrap_or_default();
+    let unusable = |key: &'static str| KeysError::Unusable { secret: config.keys_secret.clone(), key };
+    let value = |key: &'static str| data.get(key).map(|value| value.0.as_slice()).ok_or_else(|| unusable(key));
+
+    let certificate = CertificateDer::from_pem_slice(value(CERTIFICATE)?).map_err(|_| unusable(CERTIFICATE))?;
+    let private_key = PrivateKeyDer::from_pem_slice(value(PRIVATE_KEY)?).map_err(|_| unusable(PRIVATE_KEY))?;
+    let tls = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate], private_key));
+    let tls = TlsAcceptor::from(Arc::new(tls.map_err(|_| unusable(PRIVATE_KEY))?));
+    let seed =
+        Some(value(SIGNING_SEED)?).filter(|seed| seed.len() >= MIN_SEED_BYTES).ok_or_else(|| unusable(SIGNING_SEED))?;
+
+    let trust = json!({
+        "apiVersion": "v1", "kind": "ConfigMap",
+        "metadata": {"name": config.ca_config_map},
+        "data": {"ca.crt": String::from_utf8_lossy(value(CERTIFICATE)?)},
+    });
+    let config_maps: Api<ConfigMap> = Api::namespaced(client.clone(), &config.namespace);
+    config_maps.patch(&config.ca_config_map, &PatchParams::apply("toolberth").force(), &Patch::Apply(trust)).await?;
+    Ok(Keys { tls, signing_seed: Secret::new(seed) })
+}
+
+/// The certificate is its own authority and does not expire: gateways trust it and nothing else.
+fn generate(name: &str) -> Result<core::Secret, rcgen::Error> {
+    let certified = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
+    let data = [
+        (CERTIFICATE, certified.cert.pem().into_bytes()),
+        (PRIVATE_KEY, certified.signing_key.serialize_pem().into_bytes()),
+        (SIGNING_SEED, Secret::generate().expose().to_vec()),
+    ];
+    Ok(core::Secret {
+        metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },
+        data: Some(
+            data.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value))).collect::<BTreeMap<_, _>>(),
+        ),
+        ..core::Secret::default()
+    })
+}

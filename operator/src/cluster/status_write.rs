@@ -1,0 +1,61 @@
+//! One write of a status, and the Event that announces a transition.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::Client;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::events::{Event, EventType, Recorder};
+use serde_json::json;
+use toolberth_crds::Reason;
+
+use super::watch;
+use crate::report::Status;
+use crate::resource::Key;
+
+#[derive(Clone)]
+pub struct StatusWriter {
+    client: Client,
+    recorder: Recorder,
+}
+
+impl StatusWriter {
+    pub fn new(client: Client) -> Self {
+        Self { recorder: Recorder::new(client.clone(), "toolberth-operator".into()), client }
+    }
+
+    /// Replaces the whole status, unless the name now belongs to another object.
+    pub async fn write(&self, key: &Key, uid: &str, status: &Status) -> kube::Result<()> {
+        let operations = json!([
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+        let params = PatchParams { field_manager: Some("toolberth".into()), ..PatchParams::default() };
+        watch::api(self.client.clone(), key.kind, &key.namespace)
+            .patch_status(&key.name, &params, &patch)
+            .await
+            .map(drop)
+    }
+
+    pub async fn announce(&self, key: &Key, uid: &str, ready: &Condition) {
+        let is_normal = ready.status == "True" || ready.reason == Reason::Pending.to_string();
+        let event = Event {
+            type_: if is_normal { EventType::Normal } else { EventType::Warning },
+            reason: ready.reason.clone(),
+            note: Some(ready.message.clone()),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        let regarding = ObjectReference {
+            api_version: Some(key.kind.api_version().into()),
+            kind: Some(key.kind.to_string()),
+            namespace: key.kind.is_namespaced().then(|| key.namespace.clone()),
+            name: Some(key.name.clone()),
+            uid: Some(uid.to_owned()),
+            ..ObjectReference::default()
+        };
+        if let Err(error) = self.recorder.publish(&event, &regarding).await {
+            tracing::warn!(resource = %key, %error, "cannot record an Event");
+        }
+    }
+}

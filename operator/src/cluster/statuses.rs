@@ -1,0 +1,214 @@
+//! Decides when each status is written: only when it changes, and only once it is true.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::Client;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use toolberth_crds::READY;
+
+use super::metrics::Metrics;
+use super::status_write::StatusWriter;
+use crate::report::{Report, Status};
+use crate::resource::{Content, Identity, Key, Resource};
+
+/// Gateways answer within milliseconds, so waiting this long saves a write that would only say "pending".
+const ACKNOWLEDGEMENT_GRACE: Duration = Duration::from_secs(1);
+const CONCURRENT_WRITES: usize = 8;
+const WRITE_TIME: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+pub struct Statuses {
+    writer: StatusWriter,
+    metrics: Arc<Metrics>,
+    entries: HashMap<Key, Entry>,
+    acknowledged: u64,
+    /// Reports that wait for the gateways to reach a revision.
+    waiting: BTreeMap<Key, (Report, u64)>,
+    grace_ends: Option<Instant>,
+    queue: VecDeque<Key>,
+    writes: JoinSet<Written>,
+}
+
+struct Entry {
+    identity: Identity,
+    stored: Status,
+    desired: Option<Status>,
+    /// The reason that the last Event gave.
+    announced: Option<String>,
+    /// Queued, or being written.
+    is_busy: bool,
+}
+
+struct Written {
+    key: Key,
+    uid: String,
+    status: Option<Status>,
+}
+
+impl Statuses {
+    pub fn new(client: Client, metrics: Arc<Metrics>) -> Self {
+        Self {
+            writer: StatusWriter::new(client),
+            metrics,
+            entries: HashMap::new(),
+            acknowledged: 0,
+            waiting: BTreeMap::new(),
+            grace_ends: None,
+            queue: VecDeque::new(),
+            writes: JoinSet::new(),
+        }
+    }
+
+    /// Notes a stored status. Returns whether anything else about the resource may have changed.
+    pub fn observe(&mut self, Resource { key, identity, content }: &Resource) -> bool {
+        let Content::Ours { status, .. } = content else { return true };
+        let stored = Status::decode(key.kind, status);
+        if let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.identity.uid == identity.uid) {
+            let is_edited = entry.identity != *identity;
+            (entry.identity, entry.stored) = (identity.clone(), stored);
+            self.enqueue(key);
+            return is_edited;
+        }
+        self.forget(key);
+        let announced = stored.condition(READY).map(|ready| ready.reason.clone());
+        self.entries.insert(
+            key.clone(),
+            Entry { identity: identity.clone(), stored, desired: None, announced, is_busy: false },
+        );
+        true
+    }
+
+    pub fn forget(&mut self, key: &Key) {
+        self.waiting.remove(key);
+        if let Some(entry) = self.entries.remove(key) {
+            self.count(key, entry.desired.as_ref(), -1);
+        }
+    }
+
+    pub fn report(&mut self, reports: Vec<Report>, revision: u64) {
+        for report in reports {
+            self.waiting.remove(&report.key);
+            let Some(entry) = self.entries.get(&report.key) else { continue };
+            // The latch: what was true of this very outcome stays true, even when no gateway is connected.
+            let is_unchanged = entry.status_for(&report, true) == *entry.latest();
+            if is_unchanged || revision <= self.acknowledged {
+                self.decide(&report, true);
+            } else {
+                self.waiting.insert(report.key.clone(), (report, revision));
+                self.grace_ends.get_or_insert_with(|| Instant::now() + ACKNOWLEDGEMENT_GRACE);
+            }
+        }
+    }
+
+    pub fn acknowledge(&mut self, acknowledged: u64) {
+        self.acknowledged = acknowledged;
+        let reached: Vec<_> = self.waiting.extract_if(.., |_, (_, revision)| *revision <= acknowledged).collect();
+        for (_, (report, _)) in reached {
+            self.decide(&report, true);
+        }
+        if self.waiting.is_empty() {
+            self.grace_ends = None;
+        }
+    }
+
+    /// Makes one step of progress, or waits for ever if there is none to make. It is safe to cancel.
+    pub async fn work(&mut self) {
+        while self.writes.len() < CONCURRENT_WRITES
+            && let Some(key) = self.queue.pop_front()
+        {
+            self.start_write(key);
+        }
+        tokio::select! {
+            Some(Ok(written)) = self.writes.join_next() => self.finish_write(written),
+            () = sleep_until(self.grace_ends.unwrap_or_else(Instant::now)), if self.grace_ends.is_some() => {
+                self.grace_ends = None;
+                let waiting = std::mem::take(&mut self.waiting);
+                for (report, _) in waiting.values() {
+                    self.decide(report, false);
+                }
+                self.waiting = waiting;
+            }
+            else => std::future::pending().await,
+        }
+    }
+
+    fn decide(&mut self, report: &Report, acknowledged: bool) {
+        let Some(entry) = self.entries.get_mut(&report.key) else { return };
+        let status = entry.status_for(report, acknowledged);
+        let before = entry.desired.replace(status.clone());
+        self.count(&report.key, before.as_ref(), -1);
+        self.count(&report.key, Some(&status), 1);
+        self.enqueue(&report.key);
+    }
+
+    fn count(&self, key: &Key, status: Option<&Status>, change: i64) {
+        if let Some(ready) = status.and_then(|status| status.condition(READY)) {
+            self.metrics.resources.with_label_values(&[key.kind.to_string(), ready.status.to_lowercase()]).add(change);
+        }
+    }
+
+    fn enqueue(&mut self, key: &Key) {
+        if let Some(entry) = self.entries.get_mut(key).filter(|entry| !entry.is_busy && entry.unwritten().is_some()) {
+            entry.is_busy = true;
+            self.queue.push_back(key.clone());
+        }
+    }
+
+    fn start_write(&mut self, key: Key) {
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        let Some(status) = entry.unwritten().cloned() else {
+            entry.is_busy = false;
+            return;
+        };
+        let transition =
+            status.condition(READY).filter(|ready| entry.announced.as_ref() != Some(&ready.reason)).cloned();
+        let (writer, counter, uid) =
+            (self.writer.clone(), self.metrics.status_writes.clone(), entry.identity.uid.clone());
+        self.writes.spawn(async move {
+            let result = timeout(WRITE_TIME, writer.write(&key, &uid, &status)).await;
+            let is_written = matches!(result, Ok(Ok(())));
+            counter.with_label_values(&[key.kind.to_string().as_str(), if is_written { "ok" } else { "error" }]).inc();
+            if !is_written {
+                let error = result.map_or_else(
+                    |late| late.to_string(),
+                    |failed| failed.err().map(|e| e.to_string()).unwrap_or_default(),
+                );
+                tracing::warn!(resource = %key, error, "cannot write a status; retrying while the resource exists");
+                sleep(RETRY_DELAY).await;
+            } else if let Some(ready) = transition {
+                let _ = timeout(WRITE_TIME, writer.announce(&key, &uid, &ready)).await;
+            }
+            Written { key, uid, status: is_written.then_some(status) }
+        });
+    }
+
+    fn finish_write(&mut self, Written { key, uid, status }: Written) {
+        let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.identity.uid == uid) else { return };
+        entry.is_busy = false;
+        if let Some(status) = status {
+            entry.announced = status.condition(READY).map(|ready| ready.reason.clone());
+            entry.stored = status;
+        }
+        self.enqueue(&key);
+    }
+}
+
+impl Entry {
+    fn latest(&self) -> &Status {
+        self.desired.as_ref().unwrap_or(&self.stored)
+    }
+
+    fn unwritten(&self) -> Option<&Status> {
+        self.desired.as_ref().filter(|desired| **desired != self.stored)
+    }
+
+    fn status_for(&self, report: &Report, acknowledged: bool) -> Status {
+        // The API server keeps whole seconds, and what it returns must compare equal.
+        let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
+        report.status(acknowledged, Some(self.latest()), now)
+    }
+}

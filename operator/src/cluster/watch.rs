@@ -1,0 +1,205 @@
+//! Watches that survive any object, however it is shaped.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::core::v1::{Namespace, Pod, Secret, Service};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::{ApiResource, DynamicResourceScope};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+use serde::de::{self, DeserializeSeed};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use toolberth_crds::{AgentTenant, AgentTool, CREDENTIAL_LABEL};
+
+use super::gateways::Gateways;
+use super::metrics::Metrics;
+use crate::resource::{Key, Kind, Labels, Resource, document_reader};
+
+/// A connection that died silently is otherwise noticed only after five minutes.
+const WATCH_SECONDS: u32 = 60;
+
+pub enum Observation {
+    Applied(Resource),
+    Deleted(Key),
+    Listed(Kind),
+}
+
+/// An object of any kind. Only its metadata is decoded here, so that a fault in the rest costs no other object.
+#[derive(Clone, Debug)]
+pub struct Document {
+    metadata: ObjectMeta,
+    body: Value,
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut body = document_reader().deserialize(deserializer)?;
+        let mut metadata = body.get_mut("metadata").map(Value::take).unwrap_or_default();
+        if let Some(fields) = metadata.as_object_mut() {
+            fields.remove("managedFields");
+            fields.remove("annotations");
+        }
+        Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body })
+    }
+}
+
+impl kube::Resource for Document {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// With an empty namespace, the API for the whole cluster.
+pub fn api(client: Client, kind: Kind, namespace: &str) -> Api<Document> {
+    let resource = match kind {
+        Kind::AgentTenant => ApiResource::erase::<AgentTenant>(&()),
+        Kind::AgentTool => ApiResource::erase::<AgentTool>(&()),
+        Kind::Namespace => ApiResource::erase::<Namespace>(&()),
+        Kind::Service => ApiResource::erase::<Service>(&()),
+        Kind::Secret => ApiResource::erase::<Secret>(&()),
+    };
+    if namespace.is_empty() {
+        Api::all_with(client, &resource)
+    } else {
+        Api::namespaced_with(client, namespace, &resource)
+    }
+}
+
+fn events<K>(api: Api<K>, labels: &str, kind: String, metrics: Arc<Metrics>) -> impl Stream<Item = Event<K>> + use<K>
+where
+    K: kube::Resource + Clone + de::DeserializeOwned + std::fmt::Debug + Send + 'static,
+{
+    let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
+    config.label_selector = Some(labels.to_owned()).filter(|labels| !labels.is_empty());
+    watcher::watcher(api, config).default_backoff().filter_map(move |event| {
+        let event = event.inspect_err(|error| {
+            metrics.watch_errors.with_label_values(&[&kind]).inc();
+            tracing::warn!(kind, %error, "a watch failed; retrying");
+        });
+        std::future::ready(event.ok())
+    })
+}
+
+/// Sends what happens to a kind. A fresh list arrives as one batch, with a deletion for each object that it lacks.
+pub async fn resources(
+    client: Client,
+    kind: Kind,
+    own_namespace: String,
+    sender: mpsc::Sender<Vec<Observation>>,
+    metrics: Arc<Metrics>,
+) {
+    let (namespace, labels) = match kind {
+        Kind::Secret => (own_namespace.as_str(), format!("{CREDENTIAL_LABEL}=true")),
+        _ => ("", String::new()),
+    };
+    let observe = |document: Document| {
+        let key = Key::of(kind, &document.metadata);
+        let observation = Resource::decode(kind, document.metadata, document.body).map_or_else(
+            |error| {
+                tracing::warn!(resource = %key, %error, "cannot read a resource; treating it as absent");
+                Observation::Deleted(key.clone())
+            },
+            Observation::Applied,
+        );
+        (key, observation)
+    };
+
+    let (mut known, mut listed) = (HashSet::new(), Vec::new());
+    let mut events = pin!(events(api(client, kind, namespace), &labels, kind.to_string(), metrics));
+    while let Some(event) = events.next().await {
+        let batch = match event {
+            Event::Init => {
+                listed.clear();
+                continue;
+            }
+            Event::InitApply(document) => {
+                listed.push(observe(document));
+                continue;
+            }
+            Event::InitDone => {
+                let (present, mut batch): (HashSet<Key>, Vec<Observation>) =
+                    std::mem::take(&mut listed).into_iter().unzip();
+                batch.extend(known.difference(&present).cloned().map(Observation::Deleted));
+                batch.push(Observation::Listed(kind));
+                known = present;
+                batch
+            }
+            Event::Apply(document) => {
+                let (key, observation) = observe(document);
+                known.insert(key);
+                vec![observation]
+            }
+            Event::Delete(document) => {
+                let key = Key::of(kind, &document.metadata);
+                known.remove(&key);
+                vec![Observation::Deleted(key)]
+            }
+        };
+        if sender.send(batch).await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Keeps `gateways` told which pods take traffic, since one may do so while it is not connected.
+pub async fn gateway_pods(
+    client: Client,
+    namespace: String,
+    labels: Labels,
+    gateways: Gateways,
+    metrics: Arc<Metrics>,
+) {
+    let selector = labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+    let mut events = pin!(events(Api::<Pod>::namespaced(client, &namespace), &selector, "Pod".into(), metrics));
+    let mut ready = BTreeSet::new();
+    while let Some(event) = events.next().await {
+        let is_listing = matches!(event, Event::Init | Event::InitApply(_));
+        match event {
+            Event::Init => ready.clear(),
+            Event::InitApply(pod) | Event::Apply(pod) if takes_traffic(&pod) => ready.extend(pod.metadata.name),
+            Event::InitApply(pod) | Event::Apply(pod) | Event::Delete(pod) => {
+                ready.remove(&pod.metadata.name.unwrap_or_default());
+            }
+            Event::InitDone => {}
+        }
+        if !is_listing {
+            gateways.set_ready_pods(ready.clone());
+        }
+    }
+}
+
+fn takes_traffic(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    pod.metadata.deletion_timestamp.is_none()
+        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}

@@ -1,0 +1,195 @@
+//! Resources in; table changes and reports out.
+//!
+//! A tenant is compiled alone. A tool is compiled with its *family*, the tools that could claim the same name, since
+//! nothing else can affect it. Both steps are pure functions of [`Inputs`]; the [`Compiler`] only remembers which of
+//! them a change has touched, so work is proportional to what changed.
+
+mod family;
+mod inputs;
+mod installation;
+mod names;
+mod operation;
+mod ownership;
+mod service;
+mod spec;
+mod tenant;
+#[cfg(test)]
+mod tests;
+mod tool;
+mod versions;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolberth_table::{Changes, Table};
+
+pub use installation::{AllowedBackends, Installation, StandIn};
+
+use crate::report::{Report, Status};
+use crate::resource::{Content, Identity, Key, Kind, Resource};
+use inputs::{Inputs, TenantInput, ToolInput};
+
+#[derive(Default)]
+pub struct Compiled {
+    pub changes: Changes,
+    /// One for each resource that was compiled again, whether or not its outcome changed.
+    pub reports: Vec<Report>,
+}
+
+pub struct Compiler {
+    inputs: Inputs,
+    table: Table,
+    families: BTreeMap<String, BTreeSet<Key>>,
+    stale_tenants: BTreeSet<String>,
+    stale_families: BTreeSet<String>,
+    removed_tools: BTreeSet<Key>,
+}
+
+impl Compiler {
+    pub fn new(installation: Installation) -> Self {
+        Self {
+            inputs: Inputs::new(installation),
+            table: Table::default(),
+            families: BTreeMap::new(),
+            stale_tenants: BTreeSet::new(),
+            stale_families: BTreeSet::new(),
+            removed_tools: BTreeSet::new(),
+        }
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn set(&mut self, Resource { key, identity, content }: Resource) {
+        let changed = match content {
+            Content::Ours { spec, status } if key.kind == Kind::AgentTool => {
+                return self.set_tool(key, identity, spec, &status);
+            }
+            Content::Ours { spec, .. } => {
+                self.inputs
+                    .tenants
+                    .insert(key.name.clone(), TenantInput { identity, spec: tenant::check(&key.name, spec) });
+                true
+            }
+            Content::Namespace(labels) => replace(&mut self.inputs.namespaces, key.name.clone(), labels),
+            Content::Service(service) => replace(&mut self.inputs.services, key.clone(), service),
+            Content::Secret(secret) => replace(&mut self.inputs.secrets, key.clone(), secret),
+        };
+        if changed {
+            self.touch_dependents(&key);
+        }
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        let existed = match key.kind {
+            Kind::AgentTool => {
+                self.take_tool(key);
+                self.removed_tools.insert(key.clone());
+                return;
+            }
+            Kind::AgentTenant => self.inputs.tenants.remove(&key.name).is_some(),
+            Kind::Namespace => self.inputs.namespaces.remove(&key.name).is_some(),
+            Kind::Service => self.inputs.services.remove(key).is_some(),
+            Kind::Secret => self.inputs.secrets.remove(key).is_some(),
+        };
+        if existed {
+            self.touch_dependents(key);
+        }
+    }
+
+    pub fn compile(&mut self) -> Compiled {
+        let mut compiled = Compiled::default();
+
+        let mut tenants = Vec::new();
+        for name in std::mem::take(&mut self.stale_tenants) {
+            let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
+            compiled.reports.extend(report);
+            tenants.push((name, tenant.flatten().map(Arc::new)));
+        }
+        compiled.changes.tenants = self.table.apply(Changes { tenants, tools: Vec::new() }).tenants;
+
+        let mut tools: Vec<_> =
+            std::mem::take(&mut self.removed_tools).iter().map(|key| (key.tool_id(), None)).collect();
+        for family in std::mem::take(&mut self.stale_families) {
+            let Some(members) = self.families.get(&family) else { continue };
+            for (report, tool) in family::compile(&self.inputs, &self.table.tenants, &family, members) {
+                if let (Some(input), Status::Tool(record)) = (self.inputs.tools.get_mut(&report.key), &report.details) {
+                    input.record = record.clone();
+                }
+                tools.push((report.key.tool_id(), tool.map(Arc::new)));
+                compiled.reports.push(report);
+            }
+        }
+        compiled.changes.tools = self.table.apply(Changes { tenants: Vec::new(), tools }).tools;
+        compiled
+    }
+
+    fn set_tool(&mut self, key: Key, identity: Identity, spec: Value, status: &Value) {
+        self.removed_tools.remove(&key);
+        let previous = self.take_tool(&key).filter(|previous| previous.identity.uid == identity.uid);
+        let mut checked = tool::check(&key, spec);
+        // The compiler's own record is newer than the stored one, which only carries it across restarts.
+        let record = match previous {
+            Some(previous) => {
+                if checked.service.is_none() && previous.checked.claim.is_some() {
+                    checked.claim = previous.checked.claim;
+                }
+                previous.record
+            }
+            None => serde::Deserialize::deserialize(status).unwrap_or_default(),
+        };
+        let input = ToolInput { identity, checked, record };
+        let family = input.family(&key);
+        self.families.entry(family.clone()).or_default().insert(key.clone());
+        self.stale_families.insert(family);
+        self.inputs.tools.insert(key, input);
+    }
+
+    fn take_tool(&mut self, key: &Key) -> Option<ToolInput> {
+        let input = self.inputs.tools.remove(key)?;
+        let family = input.family(key);
+        if let Some(members) = self.families.get_mut(&family) {
+            members.remove(key);
+            if members.is_empty() {
+                self.families.remove(&family);
+            }
+        }
+        self.stale_families.insert(family);
+        Some(input)
+    }
+
+    fn touch_dependents(&mut self, key: &Key) {
+        match key.kind {
+            Kind::AgentTenant => {
+                self.stale_tenants.insert(key.name.clone());
+                let naming = self.inputs.tools.iter().filter(|(_, tool)| tool.tenants().contains(&key.name));
+                self.stale_families.extend(naming.map(|(key, tool)| tool.family(key)));
+            }
+            Kind::Namespace => self.touch_tools(&key.name, |_| true),
+            Kind::Service => self.touch_tools(&key.namespace, |tool| {
+                tool.checked.service.as_ref().is_some_and(|service| *service.name == *key.name)
+            }),
+            Kind::Secret if key.namespace == self.inputs.installation.namespace => {
+                let using = self.inputs.tenants.iter().filter(|(_, tenant)| tenant.uses_secret(&key.name));
+                for tenant in using.map(|(name, _)| Key::new(Kind::AgentTenant, "", name)).collect::<Vec<_>>() {
+                    self.touch_dependents(&tenant);
+                }
+            }
+            Kind::Secret | Kind::AgentTool => {}
+        }
+    }
+
+    fn touch_tools(&mut self, namespace: &str, affected: impl Fn(&ToolInput) -> bool) {
+        let from = self.inputs.tools.range(Key::new(Kind::AgentTool, namespace, "")..);
+        let touched = from.take_while(|(key, _)| key.namespace == namespace).filter(|(_, tool)| affected(tool));
+        self.stale_families.extend(touched.map(|(key, tool)| tool.family(key)));
+    }
+}
+
+fn replace<K: Ord, V: PartialEq>(entries: &mut BTreeMap<K, V>, key: K, value: V) -> bool {
+    let changed = entries.get(&key) != Some(&value);
+    entries.insert(key, value);
+    changed
+}

@@ -1,0 +1,221 @@
+//! Compiles the tools that could claim the same name, tenant by tenant.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use toolberth_crds::{AgentToolStatus, Reason, Risk, TenantVerdict};
+use toolberth_table::{Standing, Tenant, Tool};
+
+use super::inputs::{Inputs, ToolInput};
+use super::names::family_of;
+use super::service::{self, Destination};
+use super::tool::Claim;
+use super::{ownership, versions};
+use crate::report::{Finding, Report, Status};
+use crate::resource::Key;
+
+struct Member<'a> {
+    key: &'a Key,
+    input: &'a ToolInput,
+    destination: Option<Result<Destination, Finding>>,
+}
+
+/// A tool as one tenant sees it.
+pub struct Claimant<'a> {
+    pub key: &'a Key,
+    pub claim: &'a Claim,
+    pub risk: Option<Risk>,
+    pub needs_identity: bool,
+    /// What is wrong with it in any tenant.
+    pub fault: Option<&'a Finding>,
+    pub recorded_owner: Option<&'a str>,
+    pub has_served: bool,
+}
+
+/// One tenant's verdict on one tool.
+pub struct Ruling<'a> {
+    pub key: &'a Key,
+    pub finding: Finding,
+    pub owner: Option<String>,
+    pub has_served: bool,
+    pub standing: Option<Standing>,
+}
+
+pub fn compile(
+    inputs: &Inputs,
+    served_tenants: &BTreeMap<String, Arc<Tenant>>,
+    family: &str,
+    keys: &BTreeSet<Key>,
+) -> Vec<(Report, Option<Tool>)> {
+    let mut members: Vec<Member> = keys.iter().map(|key| Member::new(inputs, key)).collect();
+    members.sort_by_key(|member| member.input.identity.seniority);
+
+    let mut by_tenant: BTreeMap<&str, Vec<Claimant>> = BTreeMap::new();
+    for member in &members {
+        for tenant in member.input.tenants() {
+            by_tenant.entry(tenant).or_default().extend(member.as_claimant(family, tenant));
+        }
+    }
+    let mut rulings: BTreeMap<&Key, Vec<(&str, Ruling)>> = BTreeMap::new();
+    for (tenant, claimants) in &by_tenant {
+        for ruling in judge(inputs, tenant, served_tenants.contains_key(*tenant), family, claimants) {
+            rulings.entry(ruling.key).or_default().push((tenant, ruling));
+        }
+    }
+    members.iter().map(|member| member.conclude(rulings.get(member.key).map_or(&[], Vec::as_slice))).collect()
+}
+
+fn judge<'a>(
+    inputs: &Inputs,
+    tenant: &str,
+    is_served: bool,
+    family: &str,
+    claimants: &'a [Claimant],
+) -> Vec<Ruling<'a>> {
+    // While a tenant is missing or faulty, its names keep their owners.
+    let suspend = |claimant: &'a Claimant, finding: Finding| Ruling {
+        key: claimant.key,
+        finding,
+        owner: claimant.recorded_owner.map(str::to_owned),
+        has_served: claimant.has_served,
+        standing: None,
+    };
+    let not_ready =
+        || Finding::new(Reason::TenantNotReady, format!("Tenant {tenant} is not ready; its status says why."));
+    let spec = match inputs.tenants.get(tenant).map(|input| &input.spec) {
+        Some(Ok(spec)) => spec,
+        Some(Err(_)) => return claimants.iter().map(|claimant| suspend(claimant, not_ready())).collect(),
+        None => {
+            let message = format!(
+                "There is no AgentTenant {tenant}; correct spec.tenants, or ask the platform team to create it."
+            );
+            return claimants
+                .iter()
+                .map(|claimant| suspend(claimant, Finding::new(Reason::TenantNotFound, &message)))
+                .collect();
+        }
+    };
+
+    let refuse =
+        |key: &'a Key, finding: Finding| Ruling { key, finding, owner: None, has_served: false, standing: None };
+    let (mut unadmitted, mut admitted) = (Vec::new(), Vec::new());
+    for claimant in claimants {
+        match ownership::admit(inputs, tenant, spec, &claimant.key.namespace) {
+            Ok(()) => admitted.push(claimant),
+            Err(finding) => unadmitted.push(refuse(claimant.key, finding)),
+        }
+    }
+    let Some(owner) = ownership::owner(spec, family, &admitted) else { return unadmitted };
+
+    let mut rulings = Vec::new();
+    let mut by_name: BTreeMap<String, Vec<&Claimant>> = BTreeMap::new();
+    for claimant in admitted {
+        let name = &claimant.claim.name.published;
+        if claimant.key.namespace == owner {
+            by_name.entry(name.to_ascii_lowercase()).or_default().push(claimant);
+        } else {
+            let message = format!(
+                "In tenant {tenant} the name {name} belongs to namespace {owner}; choose another spec.name, or ask the \
+                 tenant's owner to reassign it in spec.owners."
+            );
+            rulings.push(refuse(claimant.key, Finding::new(Reason::NameConflict, message)));
+        }
+    }
+    rulings.extend(by_name.into_values().flat_map(|rivals| versions::select(tenant, spec, rivals)));
+    for ruling in &mut rulings {
+        ruling.owner = Some(owner.clone());
+        if !is_served && is_good(&ruling.finding) {
+            (ruling.finding, ruling.standing) = (not_ready(), None);
+        }
+    }
+    rulings.extend(unadmitted);
+    rulings
+}
+
+fn is_good(finding: &Finding) -> bool {
+    matches!(finding.reason, Reason::Serving | Reason::Superseded | Reason::Disabled)
+}
+
+impl<'a> Member<'a> {
+    fn new(inputs: &'a Inputs, key: &'a Key) -> Self {
+        let input = &inputs.tools[key];
+        let destination =
+            input.checked.service.as_ref().map(|reference| service::resolve(inputs, &key.namespace, reference));
+        Self { key, input, destination }
+    }
+
+    fn unresolved(&self) -> Option<&Finding> {
+        self.destination.as_ref()?.as_ref().err()
+    }
+
+    fn as_claimant(&self, family: &str, tenant: &str) -> Option<Claimant<'_>> {
+        let ToolInput { checked, record, .. } = self.input;
+        let claim = checked.claim.as_ref()?;
+        // What was recorded under another name gives no right to this one.
+        let recorded_name = record.published_name.as_deref().filter(|name| family_of(name) == family);
+        let verdict = recorded_name.and(record.tenants.iter().find(|verdict| verdict.name == tenant));
+        Some(Claimant {
+            key: self.key,
+            claim,
+            risk: checked.risk,
+            needs_identity: checked.draft.as_ref().is_ok_and(|draft| !draft.tool.scopes.is_empty()),
+            fault: checked.draft.as_ref().err().or(self.unresolved()),
+            recorded_owner: verdict.and_then(|verdict| verdict.owner.as_deref()),
+            has_served: verdict.is_some_and(|verdict| verdict.has_served)
+                && recorded_name == Some(&claim.name.published),
+        })
+    }
+
+    fn conclude(&self, rulings: &[(&str, Ruling)]) -> (Report, Option<Tool>) {
+        let checked = &self.input.checked;
+        let findings = || rulings.iter().map(|(_, ruling)| &ruling.finding);
+        let own_fault = checked.draft.as_ref().err();
+        let by_tenants =
+            findings().filter(|finding| !is_good(finding) && ![own_fault, self.unresolved()].contains(&Some(finding)));
+        // A disabled version needs no Service: it may outlive the one that it called.
+        let is_disabled = checked.claim.as_ref().is_some_and(|claim| !claim.enabled);
+        let unresolved = self.unresolved().filter(|_| !is_disabled);
+
+        let report = Report {
+            key: self.key.clone(),
+            identity: self.input.identity.clone(),
+            refusals: own_fault.into_iter().chain(by_tenants).cloned().collect(),
+            unresolved: self.destination.is_some().then(|| unresolved.into_iter().cloned().collect()),
+            standing: findings()
+                .filter(|finding| is_good(finding))
+                .min_by_key(|finding| finding.reason != Reason::Serving)
+                .cloned(),
+            details: Status::Tool(AgentToolStatus {
+                published_name: checked.claim.as_ref().map(|claim| claim.name.published.clone()),
+                version: checked.claim.as_ref().map(|claim| claim.version.to_string()),
+                risk: checked.risk,
+                tenants: rulings.iter().map(|(tenant, ruling)| ruling.verdict(tenant)).collect(),
+                warnings: checked.draft.as_ref().map(|draft| draft.warnings.clone()).unwrap_or_default(),
+                ..AgentToolStatus::default()
+            }),
+        };
+        (report, self.entry(rulings))
+    }
+
+    fn entry(&self, rulings: &[(&str, Ruling)]) -> Option<Tool> {
+        let (draft, destination) = (self.input.checked.draft.as_ref().ok()?, self.destination.as_ref()?.as_ref().ok()?);
+        let mut tool = draft.tool.clone();
+        tool.tenants =
+            rulings.iter().filter_map(|(tenant, ruling)| Some(((*tenant).to_owned(), ruling.standing?))).collect();
+        tool.backend.address.clone_from(&destination.address);
+        tool.backend.host_header.clone_from(draft.host.as_ref().unwrap_or(&destination.host_header));
+        (!tool.tenants.is_empty()).then_some(tool)
+    }
+}
+
+impl Ruling<'_> {
+    fn verdict(&self, tenant: &str) -> TenantVerdict {
+        TenantVerdict {
+            name: tenant.to_owned(),
+            reason: self.finding.reason.to_string(),
+            message: self.finding.message.clone(),
+            owner: self.owner.clone(),
+            has_served: self.has_served,
+        }
+    }
+}

@@ -1,0 +1,50 @@
+use std::str::FromStr;
+
+use toolberth_table::Settings;
+
+use crate::resource::Labels;
+
+/// What the compiler knows beside resources.
+#[derive(Clone, Debug)]
+pub struct Installation {
+    pub settings: Settings,
+    /// Where the tenants' Secrets are.
+    pub namespace: String,
+    /// The labels of gateway pods, by which a Service that leads back to them is recognised.
+    pub gateway_labels: Labels,
+    pub allowed_backends: AllowedBackends,
+    pub stand_ins: Vec<StandIn>,
+}
+
+/// Kinds of Service that would lend a tool's author the gateway's reach.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllowedBackends {
+    pub external_name: bool,
+    pub selectorless: bool,
+    pub gateway: bool,
+}
+
+/// An address that takes the place of a Service, written `[NAMESPACE/]NAME=HOST:PORT`.
+#[derive(Clone, Debug)]
+pub struct StandIn {
+    /// Without one, it stands in for the Service of that name in every namespace.
+    pub namespace: Option<String>,
+    pub name: String,
+    pub address: String,
+}
+
+impl FromStr for StandIn {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "expected [NAMESPACE/]NAME=HOST:PORT, such as support/workorders=127.0.0.1:9000";
+        let (service, address) = text.split_once('=').ok_or(FORM)?;
+        let (namespace, name) =
+            service.split_once('/').map_or((None, service), |(namespace, name)| (Some(namespace), name));
+        let authority: http::uri::Authority = address.parse().map_err(|_| FORM)?;
+        if name.is_empty() || authority.host().is_empty() || authority.port_u16().is_none() || address.contains('@') {
+            return Err(FORM);
+        }
+        Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned(), address: address.to_owned() })
+    }
+}

@@ -1,0 +1,42 @@
+//! The forms of a tool's name.
+
+/// The limit of the strictest clients and model APIs.
+const MAX_PUBLISHED_LENGTH: usize = 64;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Name {
+    /// As clients can take it, without a version.
+    pub base: String,
+    pub published: String,
+    /// What all forms that could be mistaken for each other share. It belongs to one namespace.
+    pub family: String,
+}
+
+impl Name {
+    pub fn new(declared: Option<&str>, resource_name: &str, major: u64) -> Result<Self, String> {
+        let base = declared.map_or_else(|| resource_name.replace('-', "_"), str::to_owned).replace('.', "_");
+        let published = if major < 2 { base.clone() } else { format!("{base}_v{major}") };
+        let is_portable = published.starts_with(|first: char| first.is_ascii_alphabetic())
+            && published.chars().all(|character| character.is_ascii_alphanumeric() || "_-".contains(character))
+            && published.len() <= MAX_PUBLISHED_LENGTH;
+        if !is_portable {
+            return Err(format!(
+                "clients would refuse the name {published}; set spec.name to a letter followed by letters, digits, _ \
+                 and -, at most {MAX_PUBLISHED_LENGTH} with the version suffix"
+            ));
+        }
+        Ok(Self { family: family_of(&base), base, published })
+    }
+}
+
+pub fn family_of(name: &str) -> String {
+    let name = name.to_ascii_lowercase().replace('.', "_");
+    let mut stem = name.as_str();
+    while let Some((before, major)) = stem.rsplit_once("_v")
+        && !major.is_empty()
+        && major.bytes().all(|digit| digit.is_ascii_digit())
+    {
+        stem = before;
+    }
+    stem.to_owned()
+}

@@ -1,0 +1,92 @@
+//! Decoding a spec under the same bounds as the API server's, and the values that tools and tenants share.
+
+use std::time::Duration;
+
+use jsonschema::Validator;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use toolberth_crds::{self as crds, Reason};
+use toolberth_table::{Per, RateLimit};
+
+use crate::report::Finding;
+use crate::resource::decode_field;
+
+/// Fields that hold any JSON, in which a null means something.
+const FREE_FORM: &[&str] = &["inputSchema"];
+const MAX_PERIOD: Duration = Duration::from_hours(31 * 24);
+
+pub fn invalid(message: impl AsRef<str>) -> Finding {
+    Finding::new(Reason::InvalidSpec, format!("{}.", message.as_ref()))
+}
+
+pub fn bounds_of<T: JsonSchema>() -> Validator {
+    jsonschema::validator_for(schemars::schema_for!(T).as_value()).expect("a generated schema is valid")
+}
+
+pub fn decode<T: DeserializeOwned>(spec: &mut Value, bounds: &Validator) -> Result<T, Finding> {
+    if spec.is_null() {
+        return Err(invalid("spec is missing"));
+    }
+    prune_nulls(spec);
+    let decoded = decode_field("spec", spec).map_err(|error| invalid(error.0))?;
+    match bounds.iter_errors(spec).next() {
+        None => Ok(decoded),
+        Some(error) => Err(out_of_bounds(&error)),
+    }
+}
+
+fn out_of_bounds(error: &jsonschema::ValidationError) -> Finding {
+    // An optional field's schema is "this or null", and the first says what is wrong.
+    if let jsonschema::error::ValidationErrorKind::AnyOf { context } = error.kind()
+        && let Some(cause) = context.iter().flatten().next()
+    {
+        return out_of_bounds(cause);
+    }
+    let path: String = (error.instance_path().as_str().split('/').skip(1))
+        .map(|step| if step.parse::<usize>().is_ok() { format!("[{step}]") } else { format!(".{step}") })
+        .collect();
+    invalid(format!("spec{path}: {}", error.masked_with("the value")))
+}
+
+/// The API server takes `scopes:` with nothing after it as absent.
+fn prune_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields
+                .iter_mut()
+                .filter(|(name, _)| !FREE_FORM.contains(&name.as_str()))
+                .for_each(|(_, field)| prune_nulls(field));
+        }
+        Value::Array(items) => items.iter_mut().for_each(prune_nulls),
+        _ => {}
+    }
+}
+
+pub fn duration(field: &str, text: &crds::Duration, max: Duration) -> Result<Duration, Finding> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero() && *duration <= max);
+    duration.ok_or_else(|| {
+        invalid(format!("{field}: {text} must be above zero and at most {}", humantime::format_duration(max)))
+    })
+}
+
+pub fn rate_limits(limits: &[crds::RateLimit]) -> Result<Vec<RateLimit>, Finding> {
+    let convert = |(index, limit): (usize, &crds::RateLimit)| {
+        Ok(RateLimit {
+            requests: limit.requests,
+            period: duration(&format!("spec.rateLimits[{index}].period"), &limit.period, MAX_PERIOD)?,
+            burst: limit.burst.unwrap_or(limit.requests),
+            per: match limit.per.unwrap_or_default() {
+                crds::Per::Caller => Per::Caller,
+                crds::Per::Tenant => Per::Tenant,
+                crds::Per::Tool => Per::Tool,
+            },
+        })
+    };
+    limits.iter().enumerate().map(convert).collect()
+}
+
+pub fn strings(values: &[impl ToString]) -> Vec<String> {
+    values.iter().map(ToString::to_string).collect()
+}

@@ -1,0 +1,199 @@
+//! Reading resources from manifest files.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde::de::DeserializeSeed;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use toolberth_crds::GROUP;
+
+use crate::report::printable;
+use crate::resource::{Content, DecodeError, Key, Kind, Resource, decode_field, document_reader};
+
+const DOCUMENT_FIELDS: &[&str] = &["apiVersion", "kind", "metadata", "spec", "status"];
+const METADATA_FIELDS: &[&str] = &[
+    "name",
+    "namespace",
+    "labels",
+    "annotations",
+    "ownerReferences",
+    "finalizers",
+    "generateName",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {}", printable(&file.to_string_lossy()), printable(problem))]
+pub struct FileError {
+    file: PathBuf,
+    problem: String,
+}
+
+impl FileError {
+    pub(crate) fn new(file: &Path, problem: impl std::fmt::Display) -> Self {
+        Self { file: file.to_owned(), problem: problem.to_string() }
+    }
+}
+
+#[derive(Default)]
+pub struct Manifests {
+    pub resources: Vec<Resource>,
+    pub sources: HashMap<Key, PathBuf>,
+}
+
+/// The files that the paths name: each file itself, and in folders each visible YAML or JSON file at any depth.
+pub fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>, FileError> {
+    let mut files = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            list_folder(path, &mut files).map_err(|error| FileError::new(path, error))?;
+        } else {
+            files.push(path.clone());
+        }
+    }
+    Ok(files)
+}
+
+fn list_folder(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        if entry.file_type()?.is_dir() {
+            list_folder(&path, files)?;
+        } else if ["yaml", "yml", "json"].iter().any(|extension| has_extension(&path, extension)) {
+            files.push(path);
+        }
+    }
+    Ok(())
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
+}
+
+pub fn read(paths: &[PathBuf]) -> Result<Manifests, FileError> {
+    let mut manifests = Manifests::default();
+    for file in list(paths)? {
+        let bytes = fs::read(&file).map_err(|error| FileError::new(&file, error))?;
+        manifests.add(&file, &bytes)?;
+    }
+    Ok(manifests)
+}
+
+impl Manifests {
+    pub fn add(&mut self, file: &Path, bytes: &[u8]) -> Result<(), FileError> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        if malformed {
+            return Err(FileError::new(file, "it is not valid UTF-8; save it as UTF-8"));
+        }
+        let documents = if has_extension(file, "json") { json_documents(&text) } else { yaml_documents(&text) };
+        for (index, document) in documents.map_err(|problem| FileError::new(file, problem))?.into_iter().enumerate() {
+            self.add_document(file, index + 1, document).map_err(|problem| FileError::new(file, problem))?;
+        }
+        Ok(())
+    }
+
+    fn add_document(&mut self, file: &Path, number: usize, mut document: Value) -> Result<(), String> {
+        if document.is_null() {
+            return Ok(());
+        }
+        if document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
+            && let Value::Array(items) = document["items"].take()
+        {
+            return items.into_iter().try_for_each(|item| self.add_document(file, number, item));
+        }
+        let in_document = |problem: DecodeError| format!("document {number}: {problem}");
+        let Some(kind) = kind_of(&document).map_err(in_document)? else { return Ok(()) };
+        let metadata: Option<ObjectMeta> = decode_field("metadata", &document["metadata"]).map_err(in_document)?;
+        let metadata = metadata.filter(|metadata| metadata.name.is_some());
+        let metadata = metadata.ok_or_else(|| format!("document {number}: {kind}: metadata.name is missing"))?;
+
+        let key = Key::of(kind, &metadata);
+        let in_resource = |problem: DecodeError| format!("{key}: {problem}");
+        if kind.is_ours() {
+            check_fields("", &document, DOCUMENT_FIELDS).map_err(in_resource)?;
+            check_fields("metadata.", &document["metadata"], METADATA_FIELDS).map_err(in_resource)?;
+        }
+        let mut resource = Resource::decode(kind, metadata, document).map_err(in_resource)?;
+        if let Some(first) = self.sources.insert(key.clone(), file.to_owned()) {
+            return Err(format!("{key} is already defined in {}", first.display()));
+        }
+        // As in a cluster, an applied manifest cannot set its own age or status.
+        resource.identity = crate::resource::Identity {
+            uid: String::new(),
+            generation: 1,
+            seniority: i64::try_from(self.resources.len()).unwrap_or(i64::MAX),
+        };
+        if let Content::Ours { status, .. } = &mut resource.content {
+            *status = Value::Null;
+        }
+        self.resources.push(resource);
+        Ok(())
+    }
+}
+
+/// `None` for a kind that is none of Toolberth's business.
+fn kind_of(document: &Value) -> Result<Option<Kind>, DecodeError> {
+    let text = |field: &str| document[field].as_str().ok_or_else(|| DecodeError(format!("{field} is missing")));
+    let (name, api_version) = (text("kind")?, text("apiVersion")?);
+    match Kind::ALL.into_iter().find(|kind| kind.to_string() == name) {
+        Some(kind) if kind.api_version() == api_version => Ok(Some(kind)),
+        Some(kind) if kind.is_ours() => {
+            Err(DecodeError(format!("apiVersion: {kind} is in {}, not {api_version}", kind.api_version())))
+        }
+        None if api_version.starts_with(GROUP) => {
+            Err(DecodeError(format!("kind: {GROUP} has AgentTenant and AgentTool, but no {name}")))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn check_fields(prefix: &str, object: &Value, known: &[&str]) -> Result<(), DecodeError> {
+    match object.as_object().into_iter().flatten().find(|(field, _)| !known.contains(&field.as_str())) {
+        Some((field, _)) => Err(DecodeError(format!("{prefix}{field}: unknown field"))),
+        None => Ok(()),
+    }
+}
+
+fn json_documents(text: &str) -> Result<Vec<Value>, String> {
+    let documents = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    documents
+        .map(|document| document_reader().parse(document?.get().as_bytes()))
+        .collect::<Result<_, _>>()
+        .map_err(|error| error.to_string())
+}
+
+fn yaml_documents(text: &str) -> Result<Vec<Value>, String> {
+    serde_yaml::Deserializer::from_str(text)
+        .map(|document| {
+            let mut document = serde_yaml::to_value(document_reader().deserialize(document)?)?;
+            apply_merges(&mut document)?;
+            Value::deserialize(document)
+        })
+        .collect::<Result<_, _>>()
+        .map_err(|error| error.to_string())
+}
+
+/// Innermost first, since `apply_merge` leaves a `<<` that another one brought in.
+fn apply_merges(value: &mut serde_yaml::Value) -> serde_yaml::Result<()> {
+    match value {
+        serde_yaml::Value::Mapping(fields) => {
+            fields.values_mut().try_for_each(apply_merges)?;
+            if fields.contains_key("<<") { value.apply_merge() } else { Ok(()) }
+        }
+        serde_yaml::Value::Sequence(items) => items.iter_mut().try_for_each(apply_merges),
+        _ => Ok(()),
+    }
+}

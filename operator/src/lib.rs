@@ -1,0 +1,16 @@
+//! Turns resources into a routing table, and says what became of each.
+//!
+//! ```text
+//! files ───────────┐                       ┌─► table changes ─► cluster::feed ─► gateways
+//!                  ├─► resource ─► compile ┤
+//! cluster::watch ──┘                       └─► report ─► cluster::statuses ─► API server
+//! ```
+//!
+//! [`compile`] does no I/O and reads no clock, so files and a cluster cannot disagree.
+
+pub mod cluster;
+pub mod compile;
+pub mod files;
+pub mod local;
+pub mod report;
+pub mod resource;

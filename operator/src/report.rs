@@ -1,0 +1,141 @@
+//! What became of a resource, and the status that says so.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolberth_crds::{ACCEPTED, AgentTenantStatus, AgentToolStatus, PROGRAMMED, READY, RESOLVED_REFS, Reason};
+
+use crate::resource::{Identity, Key, Kind};
+
+/// An Event's note holds 1 kB.
+const MAX_MESSAGE_BYTES: usize = 900;
+
+/// A reason, and a message that says what to do about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Finding {
+    /// Messages quote what users wrote, and end up in terminals.
+    pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
+        let mut message = printable(message.as_ref());
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self { reason, message }
+    }
+
+    /// Whether it only says that another resource is missing or faulty, which a partial set of files cannot know.
+    pub fn is_about_absence(&self) -> bool {
+        use Reason::{NamespaceNotFound, SecretNotFound, ServiceNotFound, TenantNotFound, TenantNotReady};
+        matches!(self.reason, TenantNotFound | TenantNotReady | NamespaceNotFound | ServiceNotFound | SecretNotFound)
+    }
+}
+
+pub fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            printable.extend(character.escape_default());
+        } else {
+            printable.push(character);
+        }
+    }
+    printable
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub key: Key,
+    pub identity: Identity,
+    /// Faults in the resource itself, and refusals by tenants.
+    pub refusals: Vec<Finding>,
+    /// Faults in what it refers to. `None` if the spec was too broken to look.
+    pub unresolved: Option<Vec<Finding>>,
+    /// How it stands in the table, if it has any effect there.
+    pub standing: Option<Finding>,
+    /// The status, but for its conditions.
+    pub details: Status,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Status {
+    Tenant(AgentTenantStatus),
+    Tool(AgentToolStatus),
+}
+
+impl Status {
+    pub fn decode(kind: Kind, status: &Value) -> Self {
+        match kind {
+            Kind::AgentTenant => Self::Tenant(Deserialize::deserialize(status).unwrap_or_default()),
+            _ => Self::Tool(Deserialize::deserialize(status).unwrap_or_default()),
+        }
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        let (Self::Tenant(AgentTenantStatus { conditions, .. }) | Self::Tool(AgentToolStatus { conditions, .. })) =
+            self;
+        conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        let (Self::Tenant(AgentTenantStatus { warnings, .. }) | Self::Tool(AgentToolStatus { warnings, .. })) = self;
+        warnings
+    }
+}
+
+impl Report {
+    pub fn faults(&self) -> impl Iterator<Item = &Finding> {
+        self.refusals.iter().chain(self.unresolved.iter().flatten())
+    }
+
+    /// The status, given whether the gateways have acknowledged a table that holds this outcome.
+    pub fn status(&self, acknowledged: bool, previous: Option<&Status>, now: Timestamp) -> Status {
+        let condition = |kind: &str, holds: Option<bool>, finding: &Finding| {
+            let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+            let unchanged = previous.and_then(|status| status.condition(kind)).filter(|old| old.status == status);
+            Condition {
+                type_: kind.to_owned(),
+                status: status.to_owned(),
+                reason: finding.reason.to_string(),
+                message: finding.message.clone(),
+                observed_generation: Some(self.identity.generation),
+                last_transition_time: unchanged.map_or(Time(now), |old| old.last_transition_time.clone()),
+            }
+        };
+        let unless = |kind: &str, faults: &[Finding], reason: Reason, message: &str| match faults.first() {
+            Some(fault) => condition(kind, Some(false), fault),
+            None => condition(kind, Some(true), &Finding::new(reason, message)),
+        };
+
+        let waiting = match (&self.standing, acknowledged) {
+            (None, _) => Some(Finding::new(Reason::NotPublished, "Not in the routing table.")),
+            (Some(_), false) => {
+                Some(Finding::new(Reason::Pending, "Waiting for every ready gateway, and at least one."))
+            }
+            (Some(_), true) => None,
+        };
+        let summary = self.faults().next().or(waiting.as_ref());
+        let conditions = vec![
+            unless(ACCEPTED, &self.refusals, Reason::Accepted, "The resource is valid."),
+            match &self.unresolved {
+                Some(faults) => unless(RESOLVED_REFS, faults, Reason::ResolvedRefs, "All references are resolved."),
+                None => condition(RESOLVED_REFS, None, &Finding::new(Reason::InvalidSpec, "Not checked.")),
+            },
+            unless(PROGRAMMED, waiting.as_slice(), Reason::Programmed, "The gateways have acknowledged it."),
+            condition(
+                READY,
+                Some(summary.is_none()),
+                summary.or(self.standing.as_ref()).expect("a fault or a standing"),
+            ),
+        ];
+
+        let observed_generation = self.identity.generation;
+        match self.details.clone() {
+            Status::Tenant(details) => Status::Tenant(AgentTenantStatus { observed_generation, conditions, ..details }),
+            Status::Tool(details) => Status::Tool(AgentToolStatus { observed_generation, conditions, ..details }),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The compiler's inputs, read the same way from a file and from the API server.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::ServiceSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use toolberth_crds::CREDENTIAL_LABEL;
+use toolberth_table::json::Bounded;
+use toolberth_table::{Secret, ToolId};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// The API server stores documents deeper than parsers will recurse. They are cut well below the deepest schema
+/// that is allowed, so such a resource is refused on its own instead of failing a whole list.
+pub fn document_reader() -> Bounded {
+    Bounded::cutting_past(2 * toolberth_table::schema::MAX_DEPTH)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    AgentTenant,
+    AgentTool,
+    Namespace,
+    Service,
+    Secret,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] = [Self::AgentTenant, Self::AgentTool, Self::Namespace, Self::Service, Self::Secret];
+
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::AgentTenant | Self::Namespace)
+    }
+
+    /// Whether the kind is Toolberth's own, with a status to report.
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::AgentTenant | Self::AgentTool)
+    }
+
+    pub fn api_version(self) -> &'static str {
+        if self.is_ours() { toolberth_crds::API_VERSION } else { "v1" }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    /// Empty for a cluster-scoped kind.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        let namespace = if kind.is_namespaced() { namespace } else { "" };
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn of(kind: Kind, metadata: &ObjectMeta) -> Self {
+        let namespace = metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+        Self::new(kind, namespace.unwrap_or("default"), metadata.name.as_deref().unwrap_or_default())
+    }
+
+    pub fn tool_id(&self) -> ToolId {
+        ToolId { namespace: self.namespace.clone(), resource: self.name.clone() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} ", self.kind)?;
+        if self.kind.is_namespaced() {
+            write!(formatter, "{}/", self.namespace.escape_debug())?;
+        }
+        self.name.escape_debug().fmt(formatter)
+    }
+}
+
+/// Which incarnation and edit of a resource this is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Identity {
+    pub uid: String,
+    pub generation: i64,
+    /// Lower is older: the creation time in a cluster, the position in files.
+    pub seniority: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub key: Key,
+    pub identity: Identity,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    /// Left undecoded, since a spec that cannot be decoded still gets a status.
+    Ours {
+        spec: Value,
+        status: Value,
+    },
+    Namespace(Labels),
+    Service(Box<ServiceSpec>),
+    Secret(SecretData),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecretData {
+    pub is_credential: bool,
+    pub values: BTreeMap<String, Secret>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct DecodeError(pub String);
+
+impl Resource {
+    pub fn decode(kind: Kind, metadata: ObjectMeta, mut document: Value) -> Result<Self, DecodeError> {
+        let key = Key::of(kind, &metadata);
+        let labels = metadata.labels.unwrap_or_default();
+        let content = match kind {
+            Kind::AgentTenant | Kind::AgentTool => {
+                Content::Ours { spec: document["spec"].take(), status: document["status"].take() }
+            }
+            Kind::Namespace => Content::Namespace(labels),
+            Kind::Service => {
+                Content::Service(decode_field::<Option<_>>("spec", &document["spec"])?.unwrap_or_default())
+            }
+            Kind::Secret => Content::Secret(SecretData {
+                is_credential: labels.get(CREDENTIAL_LABEL).is_some_and(|value| value == "true"),
+                values: secret_values(&document)?,
+            }),
+        };
+        let identity = Identity {
+            uid: metadata.uid.unwrap_or_default(),
+            generation: metadata.generation.unwrap_or(1),
+            seniority: metadata.creation_timestamp.map_or(0, |time| time.0.as_second()),
+        };
+        Ok(Self { key, identity, content })
+    }
+}
+
+/// Decodes a top-level field, with an error that names the place within it.
+pub fn decode_field<T: DeserializeOwned>(field: &str, value: &Value) -> Result<T, DecodeError> {
+    serde_path_to_error::deserialize(value).map_err(|error| match error.path().to_string().as_str() {
+        "." => DecodeError(format!("{field}: {}", error.inner())),
+        path => DecodeError(format!("{field}.{path}: {}", error.inner())),
+    })
+}
+
+fn secret_values(document: &Value) -> Result<BTreeMap<String, Secret>, DecodeError> {
+    let entries = |field: &'static str| document[field].as_object().into_iter().flatten();
+    let mut values = BTreeMap::new();
+    for (key, value) in entries("data") {
+        let bytes = value.as_str().and_then(|text| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok());
+        values.insert(
+            key.clone(),
+            Secret::new(bytes.ok_or_else(|| DecodeError(format!("data.{key}: expected base64")))?),
+        );
+    }
+    for (key, value) in entries("stringData") {
+        let text = value.as_str().ok_or_else(|| DecodeError(format!("stringData.{key}: expected a string")))?;
+        values.insert(key.clone(), Secret::new(text));
+    }
+    Ok(values)
+}

@@ -1,0 +1,163 @@
+//! Reading untrusted documents into values, with a bound on nesting and no duplicate keys.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Number, Value};
+
+/// Reads a [`Value`] from any format.
+#[derive(Clone, Copy)]
+pub struct Bounded {
+    levels: usize,
+    depth: usize,
+    cut: bool,
+}
+
+impl Bounded {
+    /// Fails on a value nested deeper than `levels`.
+    pub fn refusing_past(levels: usize) -> Self {
+        Self { levels, depth: 0, cut: false }
+    }
+
+    /// Reads what is nested deeper than `levels` as null, so that the rest of the document stays readable. The reader
+    /// must then refuse the part that reaches this depth.
+    pub fn cutting_past(levels: usize) -> Self {
+        Self { levels, depth: 0, cut: true }
+    }
+
+    pub fn parse(self, json: &[u8]) -> serde_json::Result<Value> {
+        let mut deserializer = serde_json::Deserializer::from_slice(json);
+        let value = self.deserialize(&mut deserializer)?;
+        deserializer.end().map(|()| value)
+    }
+
+    fn inside<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth == self.levels {
+            return Err(E::custom(format_args!("nested more than {} levels deep", self.levels)));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Bounded {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        if self.cut && self.depth == self.levels {
+            // Both serde_json and serde_yaml skip without recursing.
+            return deserializer.deserialize_ignored_any(IgnoredAny).map(|_| Value::Null);
+        }
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Bounded {
+    type Value = Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    /// A whole number becomes an integer, as in the API server: `1e10` and `5.0` are ids as much as `5` is.
+    #[allow(clippy::cast_possible_truncation, clippy::cast_precision_loss, reason = "exact in this range")]
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
+        if value.fract() == 0.0 && value.abs() <= MAX_SAFE_INTEGER as f64 {
+            return Ok((value as i64).into());
+        }
+        Number::from_f64(value).map(Value::Number).ok_or_else(|| E::custom("a number must be finite"))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Value, A::Error> {
+        let inside = self.inside()?;
+        let mut items = Vec::new();
+        while let Some(item) = sequence.next_element_seed(inside)? {
+            items.push(item);
+        }
+        Ok(items.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let inside = self.inside()?;
+        let mut fields = Map::new();
+        while let Some(key) = map.next_key::<String>()? {
+            match fields.entry(key) {
+                serde_json::map::Entry::Vacant(entry) => entry.insert(map.next_value_seed(inside)?),
+                serde_json::map::Entry::Occupied(entry) => {
+                    return Err(de::Error::custom(format_args!("duplicate key {:.64?}", entry.key())));
+                }
+            };
+        }
+        Ok(fields.into())
+    }
+}
+
+/// The largest integer that JavaScript keeps apart from its neighbours.
+pub const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+
+/// How many objects and arrays enclose the innermost value.
+pub fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn nesting_up_to_the_limit_is_read_and_past_it_refused() {
+        assert_eq!(Bounded::refusing_past(2).parse(b"[[1]]").unwrap(), json!([[1]]));
+        let error = Bounded::refusing_past(2).parse(b"[[[]]]").unwrap_err();
+        assert!(error.to_string().contains("more than 2 levels"), "{error}");
+    }
+
+    #[test]
+    fn cutting_keeps_the_rest_of_a_very_deep_document() {
+        let document = format!(r#"{{"deep": {}{}, "name": "x"}}"#, "[".repeat(100_000), "]".repeat(100_000));
+        assert_eq!(
+            Bounded::cutting_past(3).parse(document.as_bytes()).unwrap(),
+            json!({"deep": [[null]], "name": "x"})
+        );
+    }
+
+    #[test]
+    fn a_duplicate_key_is_refused_however_it_is_spelled() {
+        let error = Bounded::refusing_past(8).parse(br#"{"a": {"name": 1, "n\u0061me": 2}}"#).unwrap_err();
+        assert!(error.to_string().contains(r#"duplicate key "name""#), "{error}");
+    }
+
+    #[test]
+    fn whole_numbers_become_integers() {
+        let value = Bounded::refusing_past(1).parse(b"[1e10, 5.0, 0.5, 9007199254740993]").unwrap();
+        assert_eq!(value.to_string(), "[10000000000,5,0.5,9007199254740993]");
+    }
+}

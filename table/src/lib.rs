@@ -1,0 +1,27 @@
+//! The routing table: the one contract between the operator and its gateways.
+//!
+//! ```text
+//! operator ── Update ──► stream ──► gateway
+//!    │                                 │
+//!    └── json, keys, schema, path ─────┘   read by both, so that what one accepts the other can serve
+//! ```
+//!
+//! Every type refuses unknown fields. A gateway older than its operator then keeps its last table, instead of
+//! serving a tool without a rule that it does not know.
+
+pub mod json;
+pub mod keys;
+mod operation;
+pub mod path;
+pub mod schema;
+mod secret;
+pub mod stream;
+mod tenant;
+mod tool;
+mod update;
+
+pub use operation::*;
+pub use secret::Secret;
+pub use tenant::*;
+pub use tool::*;
+pub use update::*;

@@ -1,0 +1,190 @@
+//! Path templates such as `/orders/{id}/notes`.
+
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+/// All but RFC 3986's unreserved characters, so that a value means nothing to the URL around it.
+pub const VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// What cannot stand in a path. `%` is left alone, so an author's own escapes reach the wire unchanged.
+const LITERAL: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'[').add(b'\\').add(b']').add(b'^').add(b'`').add(b'|');
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PathTemplate(Vec<Vec<Piece>>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Piece {
+    Literal(String),
+    Variable(String),
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum TemplateError {
+    #[error("it must start with /")]
+    Relative,
+    #[error("it may not hold ? or #; declare query values as arguments")]
+    QueryOrFragment,
+    #[error("its braces must each enclose one name, as in /orders/{{id}}")]
+    Braces,
+    #[error("it may not have an empty, . or .. segment")]
+    DotSegment,
+    #[error("a % must start an escape such as %2F; write %25 for the sign itself")]
+    Escape,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error(
+    "`{0}` goes into the request's path, so it may not be empty, be or contain a . or .. segment, or hold control characters"
+)]
+pub struct UnsafeValue(pub String);
+
+impl PathTemplate {
+    pub fn parse(template: &str) -> Result<Self, TemplateError> {
+        let path = template.strip_prefix('/').ok_or(TemplateError::Relative)?;
+        if path.contains(['?', '#']) {
+            return Err(TemplateError::QueryOrFragment);
+        }
+        if template.contains("//") || has_dot_segment(&percent_decode_str(path).decode_utf8_lossy()) {
+            return Err(TemplateError::DotSegment);
+        }
+        path.split('/').map(parse_segment).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flatten().filter_map(|piece| match piece {
+            Piece::Variable(name) => Some(name.as_str()),
+            Piece::Literal(_) => None,
+        })
+    }
+
+    pub fn rename_variables(&mut self, new_name: impl Fn(&str) -> String) {
+        for piece in self.0.iter_mut().flatten() {
+            if let Piece::Variable(name) = piece {
+                *name = new_name(name);
+            }
+        }
+    }
+
+    /// Appends the path to `url`. A variable has one value, or several that are joined with commas.
+    pub fn fill<V: AsRef<str>, E: From<UnsafeValue>>(
+        &self,
+        url: &mut String,
+        values_of: impl Fn(&str) -> Result<Vec<V>, E>,
+    ) -> Result<(), E> {
+        for segment in &self.0 {
+            url.push('/');
+            let start = url.len();
+            let mut last_variable = None;
+            for piece in segment {
+                match piece {
+                    Piece::Literal(text) => url.push_str(text),
+                    Piece::Variable(name) => {
+                        last_variable = Some(name);
+                        append_values(url, name, &values_of(name)?)?;
+                    }
+                }
+            }
+            // Judged on the decoded whole, since some servers decode before they resolve dot segments.
+            if let Some(name) = last_variable
+                && has_dot_segment(&percent_decode_str(&url[start..]).decode_utf8_lossy())
+            {
+                return Err(UnsafeValue(name.clone()).into());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn append_values(url: &mut String, name: &str, values: &[impl AsRef<str>]) -> Result<(), UnsafeValue> {
+    let is_unsafe = |value: &str| value.is_empty() || value.contains(char::is_control);
+    if values.is_empty() || values.iter().any(|value| is_unsafe(value.as_ref())) {
+        return Err(UnsafeValue(name.to_owned()));
+    }
+    for (index, value) in values.iter().enumerate() {
+        if index > 0 {
+            url.push(',');
+        }
+        url.extend(utf8_percent_encode(value.as_ref(), VALUE));
+    }
+    Ok(())
+}
+
+/// Servlet containers drop what follows a semicolon, and Windows servers split at backslashes.
+fn has_dot_segment(path: &str) -> bool {
+    path.split(['/', '\\']).any(|segment| matches!(segment.split(';').next(), Some("." | "..")))
+}
+
+fn parse_segment(mut rest: &str) -> Result<Vec<Piece>, TemplateError> {
+    let mut pieces = Vec::new();
+    while !rest.is_empty() {
+        if let Some(inside) = rest.strip_prefix('{') {
+            let (name, after) = inside.split_once('}').ok_or(TemplateError::Braces)?;
+            if name.is_empty() || name.contains('{') {
+                return Err(TemplateError::Braces);
+            }
+            pieces.push(Piece::Variable(name.to_owned()));
+            rest = after;
+        } else {
+            let (literal, after) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
+            if literal.contains('}') {
+                return Err(TemplateError::Braces);
+            }
+            let is_escape = |after: &str| after.get(..2).is_some_and(|hex| hex.bytes().all(|b| b.is_ascii_hexdigit()));
+            if !literal.split('%').skip(1).all(is_escape) {
+                return Err(TemplateError::Escape);
+            }
+            pieces.push(Piece::Literal(utf8_percent_encode(literal, LITERAL).to_string()));
+            rest = after;
+        }
+    }
+    Ok(pieces)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fill(template: &str, value: &str) -> Result<String, UnsafeValue> {
+        let mut url = String::new();
+        PathTemplate::parse(template).unwrap().fill(&mut url, |_| Ok::<_, UnsafeValue>(vec![value]))?;
+        Ok(url)
+    }
+
+    #[test]
+    fn a_value_stays_one_segment() {
+        assert_eq!(fill("/a/{id}/b", "x y/z?q#f%2F;é").unwrap(), "/a/x%20y%2Fz%3Fq%23f%252F%3B%C3%A9/b");
+    }
+
+    #[test]
+    fn literals_are_encoded_once_and_keep_their_trailing_slash() {
+        assert_eq!(fill("/g%2Fp/é x/{id}.json/", "1").unwrap(), "/g%2Fp/%C3%A9%20x/1.json/");
+        assert_eq!(fill("/", "").unwrap(), "/");
+    }
+
+    #[test]
+    fn a_value_cannot_climb_out_of_its_place() {
+        for value in ["", ".", "..", "../admin", "a/../b", "..\\x", "..;x", "a\nb", "\0"] {
+            assert_eq!(fill("/a/{id}", value), Err(UnsafeValue("id".into())), "{value:?}");
+        }
+        assert!(fill("/a/{id}{id}", ".").is_err());
+        assert!(fill("/a/.{id}", ".").is_err());
+        assert_eq!(fill("/a/{id}", "v1..v2").unwrap(), "/a/v1..v2");
+    }
+
+    #[test]
+    fn a_malformed_template_names_its_fault() {
+        for (template, error) in [
+            ("a", TemplateError::Relative),
+            ("/a?b=1", TemplateError::QueryOrFragment),
+            ("/{a", TemplateError::Braces),
+            ("/a}", TemplateError::Braces),
+            ("/{}", TemplateError::Braces),
+            ("//a", TemplateError::DotSegment),
+            ("/a/%2e%2e/b", TemplateError::DotSegment),
+            ("/100%", TemplateError::Escape),
+        ] {
+            assert_eq!(PathTemplate::parse(template), Err(error), "{template}");
+        }
+    }
+}

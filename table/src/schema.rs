@@ -1,0 +1,201 @@
+//! A tool's input schema: what may be published, and the validator that guards it.
+
+mod cost;
+mod graph;
+mod mirrored;
+
+use std::collections::BTreeSet;
+
+use jsonschema::{PatternOptions, Validator};
+use serde_json::{Map, Value, json};
+
+pub use mirrored::MirroredArgument;
+
+use crate::json;
+use graph::Graph;
+
+pub const MAX_DEPTH: usize = 32;
+pub const MAX_BYTES: usize = 64 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error("it is nested more than {MAX_DEPTH} levels deep; flatten it, or move parts into $defs")]
+    TooDeep,
+    #[error("it is larger than {} KiB; shorten it, or split the tool", MAX_BYTES >> 10)]
+    TooLarge,
+    #[error("its root must have `type: object` and no $ref, or clients refuse the whole list of tools")]
+    Root,
+    #[error("$ref {0:.200?} points outside the schema, and nothing is fetched; copy the definition into $defs")]
+    RemoteReference(String),
+    #[error("$ref {0:.200?} points at nothing; define it under $defs")]
+    DanglingReference(String),
+    #[error("{0} is not supported; use $ref with a definition under $defs")]
+    Unsupported(&'static str),
+    #[error(
+        "its references loop or multiply, so checking one argument could take without end; remove the loop, and \
+         declare a recursive property once instead of in each branch of allOf, anyOf or oneOf"
+    )]
+    TooCostly,
+    #[error("x-mcp-header {0}")]
+    Header(&'static str),
+    #[error("it is not a valid JSON Schema{place}: {problem:.300}")]
+    Invalid { place: String, problem: String },
+}
+
+pub struct InputSchema {
+    /// Also refuses undeclared arguments, unless the schema admits them.
+    pub validator: Validator,
+    /// The arguments that the schema names, in any branch.
+    pub declared: BTreeSet<String>,
+    /// Whether it admits others.
+    pub is_open: bool,
+    pub mirrored: Vec<MirroredArgument>,
+}
+
+impl InputSchema {
+    pub fn compile(schema: &Value) -> Result<Self, SchemaError> {
+        if json::depth(schema) > MAX_DEPTH {
+            return Err(SchemaError::TooDeep);
+        }
+        if schema.to_string().len() > MAX_BYTES {
+            return Err(SchemaError::TooLarge);
+        }
+        if schema["type"] != "object" || schema.get("$ref").is_some() {
+            return Err(SchemaError::Root);
+        }
+        let graph = Graph::new(schema)?;
+        cost::check(&graph)?;
+
+        let branches = graph.applying_with(schema)?;
+        let names_under = |keyword: &str| -> BTreeSet<String> {
+            branches.iter().filter_map(|branch| branch.get(keyword)?.as_object()).flat_map(Map::keys).cloned().collect()
+        };
+        let (declared, patterns) = (names_under("properties"), names_under("patternProperties"));
+        let admits_any = branches.iter().any(|branch| {
+            ["additionalProperties", "unevaluatedProperties"]
+                .iter()
+                .any(|keyword| branch.get(keyword).is_some_and(|rest| *rest != false))
+        });
+
+        let mut enforced = schema.clone();
+        if !admits_any && schema.get("additionalProperties").is_none() {
+            admit(&mut enforced, "properties", &declared);
+            admit(&mut enforced, "patternProperties", &patterns);
+            enforced["additionalProperties"] = json!(false);
+        }
+        let is_open = admits_any || !patterns.is_empty();
+        Ok(Self { validator: build(&enforced)?, declared, is_open, mirrored: mirrored::find(&graph)? })
+    }
+}
+
+/// Adds names that branches declare to the root, where `additionalProperties` can see them.
+fn admit(schema: &mut Value, keyword: &str, names: &BTreeSet<String>) {
+    for name in names {
+        if let Some(Value::Object(known)) = schema.as_object_mut().map(|root| root.entry(keyword).or_insert(json!({})))
+        {
+            known.entry(name).or_insert(json!({}));
+        }
+    }
+}
+
+fn build(schema: &Value) -> Result<Validator, SchemaError> {
+    let linear_time = PatternOptions::regex();
+    let options = jsonschema::options().offline().with_pattern_options(linear_time).should_validate_formats(true);
+    options.build(schema).map_err(|error| {
+        let place = match error.instance_path().as_str() {
+            "" => String::new(),
+            pointer => format!(" at {pointer:.200}"),
+        };
+        let hint = if error.to_string().contains("regex") {
+            " (look-around and back-references are not supported)"
+        } else {
+            ""
+        };
+        SchemaError::Invalid { place, problem: format!("{error}{hint}") }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fault(schema: &Value) -> String {
+        InputSchema::compile(schema).err().expect("the schema is refused").to_string()
+    }
+
+    fn with_property(property: &Value) -> Value {
+        json!({"type": "object", "properties": {"a": property}})
+    }
+
+    #[test]
+    fn undeclared_arguments_are_refused_unless_admitted() {
+        let closed =
+            json!({"type": "object", "allOf": [{"$ref": "#/$defs/a"}], "$defs": {"a": {"properties": {"a": {}}}}});
+        let closed = InputSchema::compile(&closed).unwrap();
+        assert!(closed.validator.is_valid(&json!({"a": 1})));
+        assert!(!closed.validator.is_valid(&json!({"a": 1, "b": 1})));
+
+        let open =
+            InputSchema::compile(&json!({"type": "object", "additionalProperties": {"type": "string"}})).unwrap();
+        assert!(open.is_open && open.validator.is_valid(&json!({"b": "x"})));
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        for (schema, words) in [
+            (json!({"type": "array"}), "type: object"),
+            (with_property(&json!({"type": "strnig"})), "at /properties/a/type"),
+            (with_property(&json!({"$ref": "https://example.com/s.json"})), "nothing is fetched"),
+            (with_property(&json!({"$ref": "file:///etc/passwd"})), "nothing is fetched"),
+            (with_property(&json!({"$ref": "#/$defs/gone"})), "points at nothing"),
+            (with_property(&json!({"$dynamicRef": "#a"})), "$dynamicRef"),
+            (with_property(&json!({"pattern": "(?=a)b"})), "look-around"),
+            (with_property(&json!({"description": "x".repeat(70_000)})), "64 KiB"),
+            (with_property(&json!({"type": "number", "x-mcp-header": "A"})), "string, integer or boolean"),
+            (json!({"type": "object", "$schema": "https://example.com/dialect"}), "example.com/dialect"),
+            (json!({"type": "object", "properties": 7}), "at /properties"),
+        ] {
+            assert!(fault(&schema).contains(words), "{schema:.200}: {}", fault(&schema));
+        }
+    }
+
+    #[test]
+    fn a_keyword_used_as_data_or_as_a_name_is_not_a_reference() {
+        let schema = json!({"type": "object", "properties": {"$ref": {"const": {"$ref": "https://example.com"}}}});
+        assert!(InputSchema::compile(&schema).is_ok());
+    }
+
+    #[test]
+    fn a_recursive_tree_is_accepted() {
+        let node = json!({"oneOf": [
+            {"properties": {"and": {"items": {"$ref": "#node"}}}, "required": ["and"]},
+            {"properties": {"not": {"$ref": "#/$defs/node"}}, "required": ["not"]},
+            {"type": "object", "required": ["field"]},
+        ], "$anchor": "node"});
+        let schema = json!({"type": "object", "properties": {"filter": {"$ref": "#node"}}, "$defs": {"node": node}});
+        let validator = InputSchema::compile(&schema).unwrap().validator;
+        assert!(validator.is_valid(&json!({"filter": {"and": [{"not": {"field": 1}}]}})));
+        assert!(!validator.is_valid(&json!({"filter": {"and": [{"not": {}}]}})));
+    }
+
+    #[test]
+    fn references_that_loop_or_multiply_are_refused() {
+        let next = |level: usize| json!({"$ref": format!("#/$defs/d{}", level + 1)});
+        let chain = |length: usize, link: &dyn Fn(Value) -> Value| {
+            let mut definitions: Map<_, _> =
+                (0..length).map(|level| (format!("d{level}"), link(next(level)))).collect();
+            definitions.insert(format!("d{length}"), json!({}));
+            json!({"type": "object", "properties": {"a": {"$ref": "#/$defs/d0"}}, "$defs": definitions})
+        };
+        let again = json!({"properties": {"a": {"$ref": "#"}}});
+        for schema in [
+            json!({"type": "object", "allOf": [{"$ref": "#"}]}),
+            json!({"type": "object", "allOf": [again, again]}),
+            chain(40, &|next| json!({"allOf": [next, next]})),
+            chain(1000, &|next| next),
+            chain(1000, &|next| json!({"items": next})),
+        ] {
+            assert!(fault(&schema).contains("loop or multiply"), "{}", fault(&schema));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The messages between operator and gateway: length-prefixed JSON, over TLS.
+//!
+//! The gateway sends [`Hello`]. The operator then sends [`Push`]es, and the gateway answers each with an [`Ack`].
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{SinkExt, StreamExt};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
+use tokio_util::codec::{Framed, LengthDelimitedCodec};
+
+use crate::{Secret, Update};
+
+/// The name in the operator's certificate. Gateways trust that one certificate, so it need not resolve.
+pub const SERVER_NAME: &str = "operator.toolberth.dev";
+
+/// The audience of the service account token that a gateway shows, so that no other token will do.
+pub const TOKEN_AUDIENCE: &str = "toolberth-operator";
+
+/// A quiet operator repeats its revision this often, so that both ends notice a dead connection.
+pub const HEARTBEAT: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(3 * HEARTBEAT.as_secs());
+
+/// Room for a service account token, and little for a stranger to fill.
+const GATEWAY_MESSAGE_BYTES: usize = 16 << 10;
+const OPERATOR_MESSAGE_BYTES: usize = 1 << 30;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub token: Secret,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Push {
+    Table { revision: u64, update: Update },
+    Refused(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ack {
+    pub revision: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StreamError {
+    #[error("the other end closed the stream")]
+    Closed,
+    #[error("the other end was silent for {PATIENCE:?}")]
+    Silent,
+    /// The parser's own words are left out, since they may quote a secret.
+    #[error("a message could not be read at byte {0}; operator and gateway may be of different releases")]
+    Unreadable(usize),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub struct Stream<T>(Framed<T, LengthDelimitedCodec>);
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Stream<T> {
+    /// A stream whose other end is not trusted yet.
+    pub fn new(transport: T) -> Self {
+        Self(LengthDelimitedCodec::builder().max_frame_length(GATEWAY_MESSAGE_BYTES).new_framed(transport))
+    }
+
+    /// Makes room for tables, once the other end has proved who it is.
+    pub fn trust(&mut self) {
+        self.0.codec_mut().set_max_frame_length(OPERATOR_MESSAGE_BYTES);
+    }
+
+    pub async fn send(&mut self, message: &impl Serialize) -> Result<(), StreamError> {
+        let frame = Bytes::from(serde_json::to_vec(message).map_err(io::Error::from)?);
+        Ok(timeout(PATIENCE, self.0.send(frame)).await.map_err(|_| StreamError::Silent)??)
+    }
+
+    pub async fn receive<M: DeserializeOwned>(&mut self) -> Result<M, StreamError> {
+        let frame = timeout(PATIENCE, self.0.next()).await.map_err(|_| StreamError::Silent)?;
+        serde_json::from_slice(&frame.ok_or(StreamError::Closed)??)
+            .map_err(|error| StreamError::Unreadable(error.column()))
+    }
+}

@@ -1,0 +1,89 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Operation;
+
+/// The resource that a tool was compiled from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ToolId {
+    pub namespace: String,
+    pub resource: String,
+}
+
+impl fmt::Display for ToolId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.namespace, self.resource)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    /// The tenants in which this version answers to `published_name`.
+    pub tenants: BTreeMap<String, Standing>,
+    pub published_name: String,
+    /// The name that all versions share, and with it their rate limits.
+    pub family: String,
+    pub version: String,
+    pub title: Option<String>,
+    pub description: String,
+    pub risk: Risk,
+    pub idempotent: bool,
+    pub scopes: Vec<String>,
+    pub input_schema: Value,
+    pub rate_limits: Vec<RateLimit>,
+    pub max_answer_bytes: usize,
+    pub backend: Backend,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Standing {
+    Serving,
+    /// Not listed. It is in the table only so that a call can be told why.
+    RiskRefused,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Risk {
+    Read,
+    Write,
+    Destructive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    pub requests: u32,
+    pub period: Duration,
+    pub burst: u32,
+    pub per: Per,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Per {
+    Caller,
+    Tenant,
+    Tool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Backend {
+    /// The host and port to connect to.
+    pub address: String,
+    pub host_header: String,
+    pub timeout: Duration,
+    pub credential: Credential,
+    pub operation: Operation,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Credential {
+    Assertion { audience: Arc<str> },
+    None,
+}

@@ -1,0 +1,97 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Secret, Tenant, Tool, ToolId};
+
+/// What holds for the whole installation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// Where clients reach the gateway, with no trailing slash.
+    pub public_url: String,
+    /// Where backends reach the gateway, with no trailing slash.
+    pub issuer_url: String,
+    /// Each tenant's signing key is derived from this.
+    pub signing_seed: Secret,
+}
+
+impl Settings {
+    pub fn endpoint_url(&self, tenant: &str) -> String {
+        format!("{}/t/{tenant}/mcp", self.public_url)
+    }
+
+    pub fn assertion_issuer(&self, tenant: &str) -> String {
+        format!("{}/t/{tenant}", self.issuer_url)
+    }
+}
+
+/// Entries to set, and with `None` to remove.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Changes {
+    pub tenants: Vec<(String, Option<Arc<Tenant>>)>,
+    pub tools: Vec<(ToolId, Option<Arc<Tool>>)>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.tenants.is_empty() && self.tools.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Update {
+    /// A whole table, which replaces the gateway's.
+    Snapshot(Settings, Changes),
+    Delta(Changes),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Table {
+    pub tenants: BTreeMap<String, Arc<Tenant>>,
+    pub tools: BTreeMap<ToolId, Arc<Tool>>,
+}
+
+impl Table {
+    /// Applies the changes, and returns those that made a difference.
+    pub fn apply(&mut self, mut changes: Changes) -> Changes {
+        changes.tenants.retain(|(name, tenant)| set(&mut self.tenants, name, tenant.as_ref()));
+        changes.tools.retain(|(id, tool)| set(&mut self.tools, id, tool.as_ref()));
+        changes
+    }
+
+    /// The changes that build this table from an empty one.
+    pub fn contents(&self) -> Changes {
+        Changes {
+            tenants: self.tenants.iter().map(|(name, tenant)| (name.clone(), Some(tenant.clone()))).collect(),
+            tools: self.tools.iter().map(|(id, tool)| (id.clone(), Some(tool.clone()))).collect(),
+        }
+    }
+
+    /// Becomes the table that `contents` builds, and returns the changes that this took.
+    pub fn replace(&mut self, contents: Changes) -> Changes {
+        self.apply(Changes {
+            tenants: with_removals(&self.tenants, contents.tenants),
+            tools: with_removals(&self.tools, contents.tools),
+        })
+    }
+}
+
+fn set<K: Ord + Clone, V: PartialEq>(entries: &mut BTreeMap<K, Arc<V>>, key: &K, value: Option<&Arc<V>>) -> bool {
+    if entries.get(key) == value {
+        return false;
+    }
+    match value {
+        Some(value) => entries.insert(key.clone(), value.clone()),
+        None => entries.remove(key),
+    };
+    true
+}
+
+fn with_removals<K: Ord + Clone, V>(old: &BTreeMap<K, V>, new: Vec<(K, Option<V>)>) -> Vec<(K, Option<V>)> {
+    let mut changes: BTreeMap<K, Option<V>> = old.keys().map(|key| (key.clone(), None)).collect();
+    changes.extend(new);
+    changes.into_iter().collect()
+}
