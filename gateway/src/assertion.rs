@@ -136,7 +136,7 @@ mod tests {
     /// A release that derived other keys from a stored seed would fail calls while it rolls out.
     #[test]
     fn a_seed_always_yields_the_same_key_and_each_tenant_its_own() {
-        assert_eq!(public_key("acme")["x"], "PLACEHOLDER");
+        assert_eq!(public_key("acme")["x"], "rzc87MBxQjK0UfEEEqMrZSwXwi0wwkvK9e82Q8fs4Yc");
         assert_ne!(public_key("acme")["x"], public_key("other")["x"]);
     }
 }

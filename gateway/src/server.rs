@@ -104,8 +104,8 @@ async fn close(gateway: &Gateway, mut socket: TcpStream, refusal: Option<(Status
                 body.len()
             );
             socket.write_all((head + &body).as_bytes()).await?;
-            socket.shutdown().await?;
         }
+        socket.shutdown().await?;
         if lingering.is_ok() && !gateway.closing.is_cancelled() {
             tokio::io::copy(&mut socket, &mut tokio::io::sink()).await?;
         }

@@ -1,0 +1,41 @@
+// Drives an official TypeScript MCP client: one JSON command on each line of stdin, one JSON answer on stdout.
+// Usage: client.mjs URL modern|legacy|v1, with the token in TOKEN.
+import { createRequire } from "node:module";
+import { createInterface } from "node:readline";
+
+const require = createRequire(`${process.env.TOOLBERTH_TEST_TOOLS}/clients/`);
+const [url, era] = process.argv.slice(2);
+const info = { name: "toolberth-tests", version: "1" };
+const changed = Promise.withResolvers();
+const requestInit = { headers: { Authorization: `Bearer ${process.env.TOKEN}` } };
+
+async function connect() {
+  if (era === "v1") {
+    const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
+    const { StreamableHTTPClientTransport } = require("@modelcontextprotocol/sdk/client/streamableHttp.js");
+    const { ToolListChangedNotificationSchema } = require("@modelcontextprotocol/sdk/types.js");
+    const [client, transport] = [new Client(info), new StreamableHTTPClientTransport(new URL(url), { requestInit })];
+    client.setNotificationHandler(ToolListChangedNotificationSchema, changed.resolve);
+    await client.connect(transport);
+    return [client, transport.protocolVersion];
+  }
+  const { Client, StreamableHTTPClientTransport } = require("@modelcontextprotocol/client");
+  const client = new Client(info, era === "modern" ? { versionNegotiation: { mode: "auto" } } : {});
+  client.setNotificationHandler("notifications/tools/list_changed", changed.resolve);
+  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+  if (era === "modern") await client.listen({ toolsListChanged: true });
+  return [client, client.getNegotiatedProtocolVersion()];
+}
+
+const [client, version] = await connect();
+console.log(JSON.stringify({ version }));
+const commands = {
+  list: () => client.listTools(),
+  call: ({ name, arguments: values }) => client.callTool({ name, arguments: values }),
+  changed: () => changed.promise.then(() => ({ changed: true })),
+};
+for await (const line of createInterface({ input: process.stdin })) {
+  const command = JSON.parse(line);
+  console.log(JSON.stringify(await commands[command.do](command).catch((error) => ({ failed: String(error) }))));
+}
+await client.close();

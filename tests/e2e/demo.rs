@@ -1,0 +1,27 @@
+use crate::harness::*;
+
+#[tokio::test]
+async fn the_demo_serves_the_example_whose_own_permissions_decide() {
+    let demo = Process::start(toolberth().args(["demo", "--listen=127.0.0.1:0"]));
+    let endpoint = Endpoint::new(&demo.address("MCP").await, "acme");
+    let caller =
+        async |name: &str| endpoint.with_token(demo.stdout.find(name).await.split_once('=').unwrap().1.to_owned());
+    let (dispatcher, technician) = (caller("export DISPATCHER").await, caller("export TECHNICIAN").await);
+
+    assert_eq!(dispatcher.names().await, ["workorder_delete", "workorder_escalate", "workorder_get", "workorder_list"]);
+    assert_has(dispatcher.call("workorder_get", json!({"id": "WO-2002"})).await.success(), "on-call rota");
+    assert_has(
+        technician.call("workorder_get", json!({"id": "WO-2002"})).await.failure(),
+        "not assigned to technician",
+    );
+    assert_has(
+        technician.call("workorder_escalate", json!({"id": "WO-2001", "priority": 1})).await.success(),
+        r#""priority":1"#,
+    );
+    assert_has(technician.call("workorder_delete", json!({"id": "WO-2001"})).await.failure(), "HTTP 403");
+    dispatcher.call("workorder_delete", json!({"id": "WO-2001"})).await.success();
+    assert_has(dispatcher.call("workorder_get", json!({"id": "WO-2001"})).await.failure(), "HTTP 404");
+
+    let direct = http().get(format!("http://{}/orders", demo.address("work orders").await));
+    assert_eq!(send(direct.bearer_auth(KEY.token(json!({"sub": "dispatcher"})))).await.status, 401);
+}

@@ -1,0 +1,190 @@
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use crate::harness::*;
+
+fn with_method(name: &str, method: &str) -> Value {
+    tool(name, json!({"backend": {"http": {"method": method}}}))
+}
+
+#[tokio::test]
+async fn listing_and_calling_need_the_same_scopes() {
+    let resources = [
+        tenant("acme", json!({"scopes": ["mcp"]})),
+        tool("open", json!({})),
+        tool("guarded", json!({"scopes": ["a", "b"]})),
+    ];
+    let served = Served::start(&resources).await;
+    let with = |scope: Value| served.acme.with_claims(json!({"scp": scope}));
+
+    let outsider = with(json!("a b"));
+    assert_eq!(
+        [
+            outsider.list().await.status,
+            outsider.call("open", json!({})).await.status,
+            outsider.call("x", json!({})).await.status
+        ],
+        [403; 3]
+    );
+    let member = with(json!(["mcp", "a", "a b"]));
+    assert_eq!(member.names().await, ["open"]);
+    let refused = member.call("guarded", json!({})).await;
+    assert_eq!(refused.status, 403);
+    assert_has(refused.challenge(), r#"error="insufficient_scope""#);
+    assert_has(refused.challenge(), r#"scope="a b mcp""#);
+    assert!(served.backend.seen().is_empty());
+
+    assert_eq!(with(json!("mcp a b")).names().await, ["guarded", "open"]);
+    with(json!("mcp a b")).call("guarded", json!({})).await.success();
+}
+
+#[tokio::test]
+async fn annotations_follow_risk_and_method() {
+    let search = tool(
+        "search",
+        json!({"risk": "Read", "idempotent": true, "title": "Search", "backend": {"http": {"method": "POST"}}}),
+    );
+    let served = Served::start(&[acme(), with_method("delete", "DELETE"), with_method("post", "POST"), search]).await;
+    let tools = served.acme.list().await.body["result"]["tools"].take();
+    assert_eq!(
+        tools[0]["annotations"],
+        json!({"readOnlyHint": false, "destructiveHint": true, "idempotentHint": true})
+    );
+    assert_eq!(
+        tools[1]["annotations"],
+        json!({"readOnlyHint": false, "destructiveHint": false, "idempotentHint": false})
+    );
+    assert_eq!(
+        tools[2]["annotations"],
+        json!({"readOnlyHint": true, "destructiveHint": false, "idempotentHint": true, "title": "Search"})
+    );
+}
+
+#[tokio::test]
+async fn a_refused_risk_is_not_listed_and_a_call_says_why() {
+    let both =
+        |name: &str, method: &str| merged(with_method(name, method), json!({"spec": {"tenants": ["acme", "writer"]}}));
+    let served = Served::start(&[
+        tenant("acme", json!({"risk": null, "rateLimits": [{"requests": 1, "period": "1h"}]})),
+        tenant("writer", json!({"risk": {"destructive": "Refuse"}})),
+        both("get", "GET"),
+        both("post", "POST"),
+        both("delete", "DELETE"),
+    ])
+    .await;
+    assert_eq!(served.acme.names().await, ["get"]);
+    assert_eq!(served.endpoint("writer").names().await, ["get", "post"]);
+    assert_has(served.acme.call("post", json!({})).await.failure(), "tenant acme refuses Write tools");
+    assert_has(
+        served.endpoint("writer").call("delete", json!({})).await.failure(),
+        "tenant writer refuses Destructive tools",
+    );
+    assert!(served.backend.seen().is_empty());
+    served.acme.call("get", json!({})).await.success();
+}
+
+#[tokio::test]
+async fn a_limit_admits_exactly_its_burst_and_says_how_long_to_wait() {
+    let limited = |description: &str| {
+        tool("get", json!({"description": description, "rateLimits": [{"requests": 1, "period": "24h", "burst": 10}]}))
+    };
+    let served = Served::start(&[acme(), limited("Before.")]).await;
+    served.acme.call("get", json!({"bad": 1})).await.failure();
+    let answers = futures::future::join_all((0..50).map(|_| served.acme.call("get", json!({})))).await;
+    assert_eq!(answers.iter().filter(|answer| answer.body["result"]["isError"] == false).count(), 10);
+    assert_eq!(served.backend.seen().len(), 10);
+
+    served.reload(&[]).await;
+    served.reload(&[acme(), limited("After.")]).await;
+    let refused = served.acme.with_claims(json!({"jti": "another token"})).call("get", json!({})).await;
+    let seconds = refused.body["result"]["_meta"]["toolberth.dev/retryAfterSeconds"].as_u64().unwrap();
+    assert!((86_000..=86_400).contains(&seconds), "{seconds}");
+    assert_has(refused.failure(), &format!("Wait {seconds} seconds"));
+    served.acme.with_claims(json!({"sub": "bob"})).call("get", json!({})).await.success();
+}
+
+#[tokio::test]
+async fn majors_are_published_side_by_side_and_share_their_limits() {
+    let limits = json!([{"requests": 2, "period": "1h"}]);
+    let version =
+        |name: &str, version: &str| tool(name, json!({"name": "order.get", "version": version, "rateLimits": limits}));
+    let served = Served::start(&[acme(), version("a", "1.9.0"), version("b", "1.10.0"), version("c", "2.0.0")]).await;
+    assert_eq!(served.acme.names().await, ["order_get", "order_get_v2"]);
+    for (name, path) in [("order_get", "/b"), ("order_get_v2", "/c")] {
+        served.acme.call(name, json!({})).await.success();
+        assert_eq!(served.backend.last().target, path);
+    }
+    assert_has(served.acme.call("order_get", json!({})).await.failure(), "rate limit");
+}
+
+#[tokio::test]
+async fn every_call_has_one_audit_line_and_is_counted_under_bounded_labels() {
+    let schema = json!({"type": "object", "properties": {"q": {"type": "string"}}});
+    let get = tool(
+        "get",
+        json!({"inputSchema": schema, "version": "1.2.3", "rateLimits": [{"requests": 1, "period": "1h"}]}),
+    );
+    let served = Served::start(&[acme(), get, tool("guarded", json!({"scopes": ["a"]}))]).await;
+    let caller = served.acme.with_claims(json!({"client_id": "chat-app"}));
+    caller.list().await;
+    caller.call("get", json!({"q": "confidential"})).await;
+    caller.call("get", json!({})).await;
+    caller.call("get", json!({"q": 1})).await;
+    caller.call("guarded", json!({})).await;
+    caller.speaking("2025-11-25").call("made\nup", json!({})).await;
+    caller.call("get", json!(5)).await;
+    caller.with_token(None).call("get", json!({})).await;
+
+    assert_eq!(
+        merged(served.audit_line(0).await, json!({"time": null, "duration_ms": null})),
+        json!({
+            "event": "tool_call", "tenant": "acme", "caller": "alice", "issuer": ISSUER, "client": "chat-app", "tool": "get",
+            "version": "1.2.3", "resource": "support/get", "risk": "Read", "decision": "allowed", "outcome": "ok", "backend_status": 200,
+        })
+    );
+    let refusals = [
+        "rate_limited",
+        "invalid_arguments",
+        "insufficient_scope",
+        "unknown_tool",
+        "invalid_request",
+        "unauthenticated",
+    ];
+    for (index, outcome) in refusals.into_iter().enumerate() {
+        let line = served.audit_line(index + 1).await;
+        assert_eq!([&line["decision"], &line["outcome"]], ["refused", outcome]);
+        assert_eq!(line["caller"].is_null(), outcome == "unauthenticated");
+    }
+    assert_eq!(served.process.stdout.all().len(), 7);
+
+    let metrics = served.metrics().await;
+    assert_has(&metrics, r#"toolberth_tool_calls_total{outcome="ok",tenant="acme",tool="get",version="1.2.3"} 1"#);
+    assert_has(&metrics, r#"toolberth_tool_calls_total{outcome="unknown_tool",tenant="acme",tool="",version=""} 1"#);
+    assert_has(&metrics, r#"toolberth_tool_call_duration_seconds_count{tenant="acme"} 7"#);
+    assert_has(&metrics, r#"toolberth_backend_duration_seconds_count{tenant="acme"} 1"#);
+    served.reload(&[acme()]).await;
+    assert!(!served.metrics().await.contains(r#"tool="get""#));
+}
+
+#[tokio::test]
+async fn when_its_client_leaves_a_read_is_cancelled_and_a_write_finishes_even_through_a_shutdown() {
+    let mut served = Served::start(&[acme(), with_method("get", "GET"), with_method("post", "POST")]).await;
+    let gate = Arc::new(Semaphore::new(0));
+    for (count, name) in [(1, "post"), (2, "get")] {
+        let gate = gate.clone();
+        served.backend.on(&format!("/{name}"), move |_| futures::FutureExt::map(gate.clone().acquire_owned(), drop));
+        let client = tokio::spawn(send(served.acme.call_request(name, json!({}))));
+        eventually("the backend to be called", async || served.backend.seen().len() == count).await;
+        client.abort();
+    }
+    let read = served.audit_line(0).await;
+    assert_eq!([&read["tool"], &read["outcome"]], ["get", "cancelled"]);
+
+    served.process.signal("TERM");
+    eventually("the gateway to stop accepting", async || std::net::TcpStream::connect(&served.address).is_err()).await;
+    gate.add_permits(2);
+    assert!(served.process.exits_successfully().await);
+    let write = served.audit_line(1).await;
+    assert_eq!([&write["tool"], &write["outcome"]], ["post", "ok"]);
+}

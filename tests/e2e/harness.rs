@@ -1,0 +1,53 @@
+mod api_server;
+mod backend;
+mod endpoint;
+mod kubectl;
+mod manifests;
+mod official;
+mod process;
+mod prometheus;
+mod served;
+mod tokens;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use self::prometheus::*;
+pub use api_server::*;
+pub use backend::*;
+pub use endpoint::*;
+pub use kubectl::*;
+pub use manifests::*;
+pub use official::*;
+pub use process::*;
+pub use serde_json::{Value, json};
+pub use served::*;
+pub use tokens::*;
+
+/// Long enough for a busy machine. No passing test waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until the probe yields a value.
+pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = probe().await {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(20).max(started.elapsed() / 20)).await;
+    }
+}
+
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    until(what, async || holds().await.then_some(())).await;
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+}

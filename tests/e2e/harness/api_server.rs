@@ -1,0 +1,157 @@
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use super::{Backend, Kubectl, Process, eventually, free_port, get, json, namespace, program, service, toolberth};
+
+/// A real API server with the chart installed. No pods run: the operator and gateways are local processes, started
+/// with their Deployments' arguments and their service accounts' tokens.
+pub struct ApiServer {
+    pub kubectl: Kubectl,
+    url: String,
+    table_port: u16,
+    _processes: [Process; 2],
+    folder: TempDir,
+}
+
+pub struct Role {
+    pub process: Process,
+    pub admin: String,
+}
+
+impl Role {
+    async fn start(process: Process) -> Self {
+        Self { admin: process.address("metrics and probes").await, process }
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        get(format!("http://{}/readyz", self.admin)).await.status == 200
+    }
+
+    pub async fn metrics(&self) -> String {
+        get(format!("http://{}/metrics", self.admin)).await.raw
+    }
+}
+
+impl ApiServer {
+    pub async fn start(helm_flags: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = |name: &str| folder.path().join(name).display().to_string();
+        let key = rcgen::KeyPair::generate().unwrap();
+        std::fs::write(path("accounts.key"), key.serialize_pem()).unwrap();
+        std::fs::write(path("accounts.pub"), key.public_key_pem()).unwrap();
+        std::fs::write(path("tokens.csv"), "admin-token,admin,admin,system:masters\n").unwrap();
+
+        let [store, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let etcd = Process::start(program("etcd").args([
+            &format!("--data-dir={}", path("etcd")),
+            &format!("--listen-client-urls={store}"),
+            &format!("--advertise-client-urls={store}"),
+            &format!("--listen-peer-urls={peer}"),
+            "--unsafe-no-fsync",
+        ]));
+        let port = free_port();
+        let api_server = Process::start(program("kube-apiserver").args([
+            &format!("--etcd-servers={store}"),
+            &format!("--secure-port={port}"),
+            &format!("--cert-dir={}", path("")),
+            &format!("--token-auth-file={}", path("tokens.csv")),
+            &format!("--service-account-key-file={}", path("accounts.pub")),
+            &format!("--service-account-signing-key-file={}", path("accounts.key")),
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--authorization-mode=RBAC",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            // So every ClusterIP is a loopback address that a backend can bind.
+            "--service-cluster-ip-range=127.96.0.0/16",
+        ]));
+
+        let kubectl = Kubectl { config: Some(folder.path().join("admin.conf")), context: "test".into() };
+        let server = Self {
+            kubectl,
+            url: format!("https://127.0.0.1:{port}"),
+            table_port: free_port(),
+            _processes: [api_server, etcd],
+            folder,
+        };
+        server.write_config("admin.conf", "admin-token");
+        eventually("the API server", async || server.kubectl.try_run("get --raw /readyz", "").is_ok()).await;
+        server
+            .kubectl
+            .helm(&format!("install toolberth charts/toolberth -n toolberth --create-namespace {helm_flags}"))
+            .unwrap();
+        server.kubectl.run("wait --for=condition=Established crd --all");
+        server.kubectl.apply(&[namespace("support")]);
+        server
+    }
+
+    fn write(&self, name: &str, contents: &str) -> PathBuf {
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, contents).unwrap();
+        path
+    }
+
+    fn write_config(&self, name: &str, token: &str) -> PathBuf {
+        let cluster = json!({"server": self.url, "certificate-authority": self.folder.path().join("apiserver.crt")});
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        });
+        self.write(name, &config.to_string())
+    }
+
+    /// The Deployment's arguments, but for those that name places inside a pod.
+    fn arguments(&self, role: &str) -> Vec<String> {
+        let deployment = self.kubectl.get(&format!("-n toolberth deployment/toolberth-{role}"));
+        let mut arguments: Vec<String> =
+            serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone()).unwrap();
+        arguments.retain(|argument| {
+            !["--operator=", "--ca-file=", "--token-file="].iter().any(|flag| argument.starts_with(flag))
+        });
+        arguments.push("--admin-listen=127.0.0.1:0".into());
+        arguments
+    }
+
+    pub async fn operator(&self) -> Role {
+        let config =
+            self.write_config("operator.conf", self.kubectl.run("-n toolberth create token toolberth-operator").trim());
+        let listen = format!("--listen=127.0.0.1:{}", self.table_port);
+        let operator = Role::start(Process::start(
+            toolberth().args(self.arguments("operator")).arg(listen).env("KUBECONFIG", config),
+        ))
+        .await;
+        eventually("the operator", async || operator.is_ready().await).await;
+        operator
+    }
+
+    pub async fn gateway(&self) -> Role {
+        self.gateway_as("toolberth-gateway --audience=toolberth-operator").await
+    }
+
+    pub async fn gateway_as(&self, account: &str) -> Role {
+        let token = self.write(
+            &format!("token-{}", fastrand::u64(..)),
+            &self.kubectl.run(&format!("-n toolberth create token {account}")),
+        );
+        let ca = self.write(
+            "ca.crt",
+            self.kubectl.get("-n toolberth configmap/toolberth-ca")["data"]["ca.crt"].as_str().unwrap(),
+        );
+        let mut command = toolberth();
+        command.args(self.arguments("gateway")).arg(format!("--operator=127.0.0.1:{}", self.table_port));
+        Role::start(Process::start(
+            command.arg("--listen=127.0.0.1:0").arg("--ca-file").arg(ca).arg("--token-file").arg(token),
+        ))
+        .await
+    }
+
+    /// Creates a Service in `support`, with a recording backend at its ClusterIP.
+    pub async fn backend(&self, name: &str) -> Backend {
+        let ip = format!("127.96.{}.{}", fastrand::u8(1..255), fastrand::u8(1..255));
+        self.kubectl.apply(&[service(name, json!({"clusterIP": ip}))]);
+        Backend::start_at(&format!("{ip}:8080")).await
+    }
+}

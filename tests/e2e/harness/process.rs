@@ -1,0 +1,115 @@
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use super::until;
+
+pub fn toolberth() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_toolberth"))
+}
+
+/// One of the pinned programs.
+pub fn program(name: &str) -> Command {
+    let tools =
+        std::env::var_os("TOOLBERTH_TEST_TOOLS").expect("run this test with tests/run, which installs its tools");
+    Command::new(PathBuf::from(tools).join("bin").join(name))
+}
+
+/// For programs that cannot choose a port and say which. It lies below the range that the kernel hands out.
+pub fn free_port() -> u16 {
+    std::iter::repeat_with(|| fastrand::u16(20_000..32_000))
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}
+
+/// Runs a command to its end. Both outcomes hold stdout; a failure adds stderr.
+pub fn run(command: &mut Command, input: &str) -> Result<String, String> {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let output = child.wait_with_output().unwrap();
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    if output.status.success() { Ok(stdout) } else { Err(stdout + &String::from_utf8_lossy(&output.stderr)) }
+}
+
+#[derive(Clone, Default)]
+pub struct Lines(Arc<Mutex<Vec<String>>>);
+
+impl Lines {
+    fn of(pipe: impl Read + Send + 'static) -> Self {
+        let lines = Self::default();
+        let collected = lines.clone();
+        std::thread::spawn(move || {
+            for line in BufReader::new(pipe).lines().map_while(Result::ok) {
+                collected.0.lock().unwrap().push(line);
+            }
+        });
+        lines
+    }
+
+    pub fn all(&self) -> Vec<String> {
+        self.0.lock().unwrap().clone()
+    }
+
+    pub fn count(&self, part: &str) -> usize {
+        self.all().iter().filter(|line| line.contains(part)).count()
+    }
+
+    pub async fn find(&self, part: &str) -> String {
+        until(&format!("a line with {part:?}"), async || self.all().into_iter().find(|line| line.contains(part))).await
+    }
+
+    pub async fn nth(&self, index: usize) -> String {
+        until(&format!("line {index}"), async || self.0.lock().unwrap().get(index).cloned()).await
+    }
+}
+
+/// Killed when dropped, and shows its log if the test failed.
+pub struct Process {
+    child: Child,
+    name: String,
+    pub stdout: Lines,
+    pub stderr: Lines,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (stdout, stderr) = (Lines::of(child.stdout.take().unwrap()), Lines::of(child.stderr.take().unwrap()));
+        Self { child, name: command.get_program().display().to_string(), stdout, stderr }
+    }
+
+    /// The loopback address on the first log line that has these words.
+    pub async fn address(&self, purpose: &str) -> String {
+        loopback_address(&self.stderr.find(&format!("\"{purpose}\"")).await)
+    }
+
+    pub fn send_line(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    pub fn signal(&self, name: &str) {
+        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]), "").unwrap();
+    }
+
+    pub async fn exits_successfully(&mut self) -> bool {
+        until("the process to end", async || self.child.try_wait().unwrap()).await.success()
+    }
+}
+
+pub fn loopback_address(line: &str) -> String {
+    let from = &line[line.find("127.0.0.1:").unwrap()..];
+    from.chars().take_while(|character| character.is_ascii_digit() || ".:".contains(*character)).collect()
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            let log = self.stderr.all();
+            eprintln!("--- {}\n{}", self.name, log[log.len().saturating_sub(15)..].join("\n"));
+        }
+    }
+}

@@ -1,0 +1,31 @@
+use tempfile::TempDir;
+
+use super::{Process, Value, free_port, http, json, program, until};
+
+pub struct Prometheus {
+    address: String,
+    _process: Process,
+    _folder: TempDir,
+}
+
+impl Prometheus {
+    pub fn scraping(targets: &[&str]) -> Self {
+        let (folder, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", free_port()));
+        let job = json!({"job_name": "toolberth", "scrape_interval": "1s", "static_configs": [{"targets": targets}]});
+        std::fs::write(folder.path().join("prometheus.yml"), json!({"scrape_configs": [job]}).to_string()).unwrap();
+        let process =
+            Process::start(program("prometheus").current_dir(&folder).args(["--web.listen-address", &address]));
+        Self { address, _process: process, _folder: folder }
+    }
+
+    /// Waits until the query has a result.
+    pub async fn value(&self, query: &str) -> String {
+        let url = reqwest::Url::parse_with_params(&format!("http://{}/api/v1/query", self.address), [("query", query)])
+            .unwrap();
+        until(query, async || {
+            let answer: Value = http().get(url.clone()).send().await.ok()?.json().await.ok()?;
+            answer["data"]["result"][0]["value"][1].as_str().map(str::to_owned)
+        })
+        .await
+    }
+}

@@ -1,0 +1,60 @@
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use super::{Backend, Endpoint, Process, Value, documents, eventually, get, toolberth};
+
+/// `toolberth serve` on a file, with a recording backend in place of the Service `orders`.
+pub struct Served {
+    pub process: Process,
+    pub backend: Backend,
+    pub address: String,
+    pub acme: Endpoint,
+    admin: String,
+    folder: TempDir,
+}
+
+impl Served {
+    pub async fn start(resources: &[Value]) -> Self {
+        Self::start_with(resources, &[]).await
+    }
+
+    pub async fn start_with(resources: &[Value], flags: &[&str]) -> Self {
+        let (folder, backend) = (TempDir::new().unwrap(), Backend::start().await);
+        std::fs::write(folder.path().join("resources.yaml"), documents(resources)).unwrap();
+        let process = Process::start(
+            toolberth()
+                .args(["serve", "--log-level=trace", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"])
+                .args(["--service", &format!("orders={}", backend.address), "-f"])
+                .arg(folder.path())
+                .args(flags),
+        );
+        let (address, admin) = (process.address("MCP").await, process.address("metrics and probes").await);
+        Self { acme: Endpoint::new(&address, "acme"), process, backend, address, admin, folder }
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.folder.path().join("resources.yaml")
+    }
+
+    /// Rewrites the file, and returns once that has taken effect.
+    pub async fn reload(&self, resources: &[Value]) {
+        let reloads = self.process.stderr.count("reloaded");
+        let draft = self.folder.path().join(".draft");
+        std::fs::write(&draft, documents(resources)).unwrap();
+        std::fs::rename(draft, self.file()).unwrap();
+        eventually("a reload", async || self.process.stderr.count("reloaded") > reloads).await;
+    }
+
+    pub fn endpoint(&self, tenant: &str) -> Endpoint {
+        Endpoint::new(&self.address, tenant)
+    }
+
+    pub async fn audit_line(&self, index: usize) -> Value {
+        serde_json::from_str(&self.process.stdout.nth(index).await).unwrap()
+    }
+
+    pub async fn metrics(&self) -> String {
+        get(format!("http://{}/metrics", self.admin)).await.raw
+    }
+}

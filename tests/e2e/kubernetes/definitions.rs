@@ -1,0 +1,86 @@
+use crate::harness::*;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn the_api_server_and_check_refuse_the_same_mistakes() {
+    let server = ApiServer::start("").await;
+    let authenticating = |changes: Value| tenant("acme", json!({"authentication": changes}));
+    let selecting =
+        |requirement: Value| tenant("acme", json!({"namespaces": {"selector": {"matchExpressions": [requirement]}}}));
+    let styled = json!({"method": "POST", "parameters": [{"argument": "a", "in": "Body", "explode": true}]});
+    for (resource, words) in [
+        (authenticating(json!({"issuers": null})), "set either issuers or anonymous: true"),
+        (authenticating(json!({"anonymous": true})), "set either issuers or anonymous: true"),
+        (
+            acme_trusting(json!([issuer(json!({"jwksUrl": "https://login.invalid/keys"}))])),
+            "set at most one of jwksUrl, jwks and sharedSecret",
+        ),
+        (tenant("acme", json!({"namespaces": {"names": []}})), "set names, selector or both"),
+        (selecting(json!({"key": "a", "operator": "In"})), "In and NotIn need values"),
+        (tenant("a.b", json!({})), "a tenant's name has at most 63"),
+        (tenant("acme", json!({"risk": {"write": "Maybe"}})), "spec.risk.write"),
+        (tool("t", json!({"risk": "Read", "backend": {"http": {"method": "DELETE"}}})), "a DELETE is never Read"),
+        (http_tool("t", styled, json!({"properties": {"a": {}}})), "style and explode apply only to Query parameters"),
+        (tool("t", json!({"tenants": []})), "spec.tenants"),
+        (tool("t", json!({"scopes": ["two words"]})), "spec.scopes[0]"),
+        (tool("t", json!({"version": "1.0"})), "spec.version"),
+        (tool("t", json!({"backend": {"timeout": "30"}})), "spec.backend.timeout"),
+        (tool("t", json!({"backend": {"service": {"port": 0}}})), "spec.backend.service.port"),
+        (
+            tool("t", json!({"rateLimits": [{"requests": 99_999_999_999_u64, "period": "1s"}]})),
+            "spec.rateLimits[0].requests",
+        ),
+        (tool("t", json!({"scope": ["a"]})), "spec.scope"),
+    ] {
+        assert_has(server.kubectl.try_run("apply --dry-run=server -f -", &resource.to_string()).unwrap_err(), words);
+        assert_has(run(toolberth().args(["check", "-f", "/dev/stdin"]), &resource.to_string()).unwrap_err(), words);
+    }
+
+    server
+        .kubectl
+        .try_run("apply --server-side --force-conflicts -f -", &run(toolberth().arg("crds"), "").unwrap())
+        .unwrap();
+    assert_has(server.kubectl.run("explain agenttool.spec.rateLimits.burst"), "Calls allowed at once");
+    let schema = json!({"type": "object", "properties": {"y": {"const": null}, "on": {}, "NO": {}}});
+    server.kubectl.try_run("apply --server-side -f -", &tool("t", json!({"inputSchema": schema})).to_string()).unwrap();
+    let stored = server.kubectl.get("-n support agenttool/t");
+    assert_eq!((&stored["spec"]["inputSchema"], &stored["status"]), (&schema, &json!({"observedGeneration": -1})));
+
+    let can = |account: &str, action: &str| {
+        server
+            .kubectl
+            .try_run(&format!("auth can-i {action} --as=system:serviceaccount:toolberth:toolberth-{account}"), "")
+            .is_ok()
+    };
+    assert!(can("operator", "patch agenttools --subresource=status -A"));
+    for action in
+        ["list secrets -n support", "patch agenttools -A", "update secrets -n toolberth", "create pods -n toolberth"]
+    {
+        assert!(!can("operator", action), "{action}");
+    }
+    assert!(!can("gateway", "list agenttools -A") && !can("gateway", "get secrets -n toolberth"));
+}
+
+#[test]
+fn every_field_of_a_spec_is_explained_and_bounded() {
+    fn inspect(path: &str, schema: &Value) {
+        let is_bounded = match schema["type"].as_str() {
+            Some("string") => schema.get("maxLength").or(schema.get("enum")).is_some(),
+            Some("array") => schema.get("maxItems").is_some(),
+            Some("integer") => schema.get("minimum").and(schema.get("maximum")).is_some(),
+            _ => schema.get("additionalProperties").is_none() || schema.get("maxProperties").is_some(),
+        };
+        assert!(is_bounded, "{path} has no bound");
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].is_string(), "{path}.{name} has no description");
+            inspect(&format!("{path}.{name}"), field);
+        }
+        for inner in ["items", "additionalProperties"].into_iter().filter_map(|keyword| schema.get(keyword)) {
+            inspect(&format!("{path}[]"), inner);
+        }
+    }
+    for document in run(toolberth().arg("crds"), "").unwrap().split("---\n").skip(1) {
+        let definition: Value = serde_yaml::from_str(document).unwrap();
+        inspect("spec", &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+    }
+}

@@ -1,0 +1,223 @@
+//! The operator against a real API server, under the chart's own RBAC.
+
+use crate::harness::*;
+
+struct Installation {
+    acme: Endpoint,
+    backend: Backend,
+    gateway: Role,
+    operator: Role,
+    kubectl: Kubectl,
+    server: ApiServer,
+}
+
+async fn install(resources: &[Value]) -> Installation {
+    let server = ApiServer::start("").await;
+    let (backend, operator) = (server.backend("orders").await, server.operator().await);
+    let gateway = server.gateway().await;
+    server.kubectl.apply(resources);
+    Installation {
+        acme: Endpoint::new(&gateway.process.address("MCP").await, "acme"),
+        backend,
+        gateway,
+        operator,
+        kubectl: server.kubectl.clone(),
+        server,
+    }
+}
+
+fn message(status: &Value) -> String {
+    condition(status, "Ready")["message"].as_str().unwrap().to_owned()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn every_input_takes_effect_without_a_restart_and_before_the_status_says_so() {
+    let by_label = |changes: Value| {
+        merged(
+            tenant("acme", json!({"namespaces": {"names": null, "selector": {"matchLabels": {"agents": "yes"}}}})),
+            json!({"spec": changes}),
+        )
+    };
+    let post = |path: &str| {
+        tool("post", json!({"backend": {"service": {"port": "http"}, "http": {"method": "POST", "path": path}}}))
+    };
+    let Installation { acme, backend, kubectl, .. } = &install(&[by_label(json!({})), post("/first")]).await;
+    let reaches = async |reason: &str, is_listed: bool| {
+        let status = kubectl.reaches("-n support agenttool/post", reason).await;
+        assert_eq!(acme.names().await.len(), usize::from(is_listed), "{reason}");
+        status
+    };
+
+    reaches("NamespaceNotAdmitted", false).await;
+    kubectl.run("label namespace support agents=yes");
+    kubectl.run("-n support wait --for=condition=Ready agenttool/post");
+    acme.call("post", json!({})).await.success();
+    assert_eq!(backend.last().header("host"), Some("orders.support.svc:8080"));
+    assert_eq!(backend.last().claims()["iss"], "http://toolberth-gateway.toolberth.svc:8080/t/acme");
+    let row: Vec<String> =
+        kubectl.run("-n support get agenttools --no-headers").split_whitespace().map(str::to_owned).collect();
+    assert_eq!(row[..6], ["post", "post", "1.0.0", "Write", "True", "Serving"]);
+
+    kubectl.apply(&[post("/second")]);
+    reaches("Serving", true).await;
+    acme.call("post", json!({})).await.success();
+    assert_eq!(backend.last().target, "/second");
+
+    kubectl.apply(&[by_label(json!({"risk": {"write": "Refuse"}}))]);
+    assert_has(message(&reaches("RiskRefused", false).await), "spec.risk.write");
+    assert_has(acme.call("post", json!({})).await.failure(), "refuses Write tools");
+
+    let hs256 = issuer(
+        json!({"url": "https://second.invalid", "subjectPrefix": "2:", "jwks": null, "sharedSecret": {"name": "login", "key": "value"}}),
+    );
+    kubectl.apply(&[by_label(json!({"authentication": {"issuers": [issuer(json!({})), hs256]}}))]);
+    reaches("TenantNotReady", false).await;
+    kubectl.reaches("agenttenant/acme", "SecretNotFound").await;
+    kubectl.apply(&[secret("toolberth", "login", &"s".repeat(32))]);
+    reaches("Serving", true).await;
+
+    kubectl.run("-n support delete service orders");
+    assert_eq!(condition(&reaches("ServiceNotFound", false).await, "ResolvedRefs")["status"], "False");
+    kubectl.apply(&[service("orders", json!({}))]);
+    reaches("Serving", true).await;
+    kubectl.run("label namespace support agents-");
+    reaches("NamespaceNotAdmitted", false).await;
+    kubectl.run("delete agenttenant acme");
+    reaches("TenantNotFound", false).await;
+    assert_eq!(acme.list().await.status, 404);
+
+    let events = async || {
+        kubectl
+            .run("-n support get events -o custom-columns=:type,:reason --no-headers")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    eventually("the last Event", async || events().await.contains("Warning TenantNotFound")).await;
+    for event in ["Normal Serving", "Warning RiskRefused", "Warning ServiceNotFound"] {
+        assert_has(events().await, event);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_faulty_resource_says_how_to_fix_it_and_disturbs_no_other() {
+    let calling = |name: &str| json!({"backend": {"service": {"name": name}}});
+    let faults = [
+        ("deep", json!({"inputSchema": nested_schema(200)}), "InvalidSchema", "flatten it"),
+        ("invalid", json!({"inputSchema": {"type": "object", "required": "id"}}), "InvalidSchema", "at /required"),
+        (
+            "remote",
+            json!({"inputSchema": {"type": "object", "properties": {"a": {"$ref": "https://schemas.invalid/a"}}}}),
+            "InvalidSchema",
+            "copy the definition",
+        ),
+        (
+            "unfilled",
+            json!({"backend": {"http": {"path": "/{id}"}}}),
+            "InvalidRequest",
+            "add id to inputSchema.properties",
+        ),
+        ("stray", json!({"tenants": ["nobody"]}), "TenantNotFound", "correct spec.tenants"),
+        ("twin", json!({"name": "fine"}), "VersionConflict", "change spec.version or spec.name"),
+        ("orphan", calling("gone"), "ServiceNotFound", "create it"),
+        ("portless", json!({"backend": {"service": {"port": 81}}}), "PortNotFound", "8080 (http)"),
+        ("external", calling("external"), "ServiceNotAllowed", "ExternalName"),
+        ("manual", calling("manual"), "ServiceNotAllowed", "no selector"),
+    ];
+    let mut installation = install(&[
+        tenant("acme", json!({"namespaces": {"names": ["support", "toolberth"]}})),
+        tool("fine", json!({})),
+        service("external", json!({"type": "ExternalName", "externalName": "localhost"})),
+        service("manual", json!({"selector": null})),
+    ])
+    .await;
+    let kubectl = &installation.kubectl.clone();
+    kubectl.reaches("-n support agenttool/fine", "Serving").await;
+    kubectl.apply(&faults.clone().map(|(name, changes, ..)| tool(name, changes)));
+    kubectl.apply(&[in_namespace("toolberth", tool("loop", calling("toolberth-gateway")))]);
+    for (name, _, reason, fix) in faults {
+        assert_has(message(&kubectl.reaches(&format!("-n support agenttool/{name}"), reason).await), fix);
+    }
+    assert_has(
+        message(&kubectl.reaches("-n toolberth agenttool/loop", "ServiceNotAllowed").await),
+        "back to the gateway",
+    );
+
+    // A list, unlike a watch event, would fail as a whole on the deep one.
+    drop(installation.operator);
+    installation.operator = installation.server.operator().await;
+    kubectl.apply(&[tool("later", json!({}))]);
+    kubectl.reaches("-n support agenttool/later", "Serving").await;
+    assert_eq!(installation.acme.names().await, ["fine", "later"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_restart_changes_no_status_no_key_and_no_owner() {
+    let rival = |name: &str| in_namespace("rival", tool("older", json!({"name": name, "version": "9.0.0"})));
+    let Installation { acme, gateway, operator, kubectl, server, backend: _backend } = install(&[
+        tenant("acme", json!({"namespaces": {"names": ["support", "rival"]}})),
+        namespace("rival"),
+        in_namespace("rival", service("orders", json!({}))),
+        rival("unrelated"),
+    ])
+    .await;
+    kubectl.reaches("-n rival agenttool/older", "Serving").await;
+    kubectl.apply(&[tool("get", json!({}))]);
+    kubectl.reaches("-n support agenttool/get", "Serving").await;
+    let versions = || kubectl.run("get agenttenant/acme agenttool/get -n support -o jsonpath={..resourceVersion}");
+    let keys = async |gateway: &Role| {
+        get(format!("http://{}/t/acme/.well-known/jwks.json", gateway.process.address("MCP").await)).await.body
+    };
+    let (versions_before, keys_before) = (versions(), keys(&gateway).await);
+
+    drop(operator);
+    kubectl.apply(&[rival("GET")]);
+    acme.call("get", json!({})).await.success();
+    assert!(gateway.is_ready().await);
+    drop(gateway);
+
+    let operator = server.operator().await;
+    assert_has(
+        message(&kubectl.reaches("-n rival agenttool/older", "NameConflict").await),
+        "belongs to namespace support",
+    );
+    let gateway = server.gateway().await;
+    eventually("the gateway", async || gateway.is_ready().await).await;
+    assert_eq!(keys(&gateway).await, keys_before);
+    assert_eq!(versions(), versions_before);
+    assert_has(operator.metrics().await, r#"toolberth_operator_status_writes_total{kind="AgentTool",outcome="ok"} 1"#);
+
+    kubectl.run("-n support delete agenttool get");
+    kubectl.reaches("-n rival agenttool/older", "Serving").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn only_the_gateways_own_token_gets_the_table_and_ready_waits_for_every_gateway() {
+    let server = ApiServer::start("").await;
+    let (kubectl, _backend, _operator) = (&server.kubectl, server.backend("orders").await, server.operator().await);
+    kubectl.apply(&[acme(), tool("get", json!({}))]);
+    for account in ["toolberth-operator --audience=toolberth-operator", "toolberth-gateway"] {
+        let stranger = server.gateway_as(account).await;
+        stranger.process.stderr.find("the token was not accepted").await;
+        assert!(!stranger.is_ready().await);
+        assert_eq!(Endpoint::new(&stranger.process.address("MCP").await, "acme").list().await.status, 503);
+    }
+    let status = kubectl.reaches("-n support agenttool/get", "Pending").await;
+    assert_eq!(
+        ["Accepted", "ResolvedRefs", "Programmed", "Ready"].map(|kind| condition(&status, kind)["status"].take()),
+        ["True", "True", "False", "False"]
+    );
+
+    let (_first, second) = (server.gateway().await, server.gateway().await);
+    kubectl.reaches("-n support agenttool/get", "Serving").await;
+    eventually("the second gateway", async || second.is_ready().await).await;
+    second.process.signal("STOP");
+    kubectl.apply(&[tool("new", json!({}))]);
+    kubectl.reaches("-n support agenttool/new", "Pending").await;
+    second.process.signal("CONT");
+    kubectl.reaches("-n support agenttool/new", "Serving").await;
+}
