@@ -23,6 +23,17 @@ crds:
 rbac:
   # Lets the built-in view role read AgentTools, and edit and admin write them.
   aggregate: true
+  # Tools with an API key or a private certificate authority need this. The operator asks only for Secrets labelled
+  # toolberth.dev/credential, but RBAC cannot hold it to that: it may list them all.
+  toolSecrets: true
+
+# The keys that sign assertions.
+signingKeys:
+  # 0s: only on request.
+  rotateEvery: 2160h
+  # How long a new key is published before it signs, and an old one after. Keep it above the time for which your
+  # services cache keys.
+  overlap: 1h
 
 # Each of these lets a tool's author reach whatever the gateway can reach.
 backends:

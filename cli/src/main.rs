@@ -1,6 +1,7 @@
 //! The `toolberth` binary. Each module wires up one command.
 
 mod check;
+mod connect;
 mod demo;
 mod gateway;
 mod operator;
@@ -35,6 +36,8 @@ enum Command {
     Serve(serve::Args),
     /// Print the status that each resource in the files would get
     Check(check::Args),
+    /// Let an MCP client that only speaks stdio use an endpoint
+    Connect(options::Remote),
     /// Print the custom resource definitions
     Crds,
     /// Run the operator in a cluster
@@ -51,6 +54,7 @@ async fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Check(args) => check::run(&args),
+        Command::Connect(remote) => connect::run(remote).await,
         Command::Crds => process::print(&toolberth_crds::definitions_yaml()),
         Command::Operator(args) => operator::run(args).await,
         Command::Gateway(args) => gateway::run(args).await,

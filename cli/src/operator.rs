@@ -1,6 +1,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use prometheus::Registry;
 use toolberth_gateway::{Origin, admin};
@@ -44,6 +45,15 @@ pub struct Args {
     /// Let tools call the gateway itself
     #[arg(long)]
     allow_gateway: bool,
+    /// Read Secrets only in the installation's namespace, so that tools cannot use any
+    #[arg(long)]
+    no_tool_secrets: bool,
+    /// How often to replace the key that signs assertions; 0s for only on request
+    #[arg(long, value_name = "DURATION", default_value = "2160h", value_parser = humantime::parse_duration)]
+    rotate_keys_every: Duration,
+    /// How long a new key is published before it signs, and an old one after it has stopped
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
+    key_overlap: Duration,
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
@@ -60,6 +70,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ca_config_map: args.ca_config_map,
         gateway_service_account: args.gateway_service_account,
         gateway_labels: args.gateway_labels.into_iter().collect(),
+        reads_tool_secrets: !args.no_tool_secrets,
+        key_rotation: cluster::Schedule { every: args.rotate_keys_every, overlap: args.key_overlap },
         allowed_backends: AllowedBackends { gateway: args.allow_gateway, ..args.backends.into() },
     };
     let (registry, ready) = (Registry::new(), Arc::new(AtomicBool::new(false)));

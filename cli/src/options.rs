@@ -4,10 +4,12 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use axum::http::Uri;
 use clap::builder::RangedU64ValueParser;
 use toolberth_gateway::Origin;
 use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
 use toolberth_operator::resource::Labels;
+use toolberth_outbound::bridge::Token;
 use toolberth_table::{Secret, Settings};
 
 #[derive(clap::Args)]
@@ -50,6 +52,7 @@ pub fn local_installation(
             public_url: public_url.to_string(),
             issuer_url: issuer_url.to_string(),
             signing_seed: Secret::generate(),
+            standby_seeds: Vec::new(),
         },
         namespace: "default".into(),
         gateway_labels: Labels::new(),
@@ -99,5 +102,32 @@ impl Serving {
             max_connections: self.max_connections,
             header_timeout: self.header_timeout,
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Remote {
+    /// The tenant's endpoint, which ends in /t/TENANT/mcp
+    #[arg(value_parser = http_url)]
+    pub url: Uri,
+    /// A file that holds the token, read again for each request [default: the token in `TOOLBERTH_TOKEN`]
+    #[arg(long, value_name = "PATH")]
+    token_file: Option<PathBuf>,
+}
+
+fn http_url(text: &str) -> Result<Uri, &'static str> {
+    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    url.ok_or("expected a URL such as https://mcp.example.com/t/acme/mcp")
+}
+
+impl Remote {
+    /// There is no flag for the token itself, since other users can read a process's arguments.
+    pub async fn token(&self) -> anyhow::Result<Token> {
+        let token = match &self.token_file {
+            Some(path) => Token::File(path.clone()),
+            None => std::env::var("TOOLBERTH_TOKEN").map_or(Token::None, Token::Fixed),
+        };
+        token.header().await.map_err(anyhow::Error::msg)?;
+        Ok(token)
     }
 }

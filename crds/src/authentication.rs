@@ -1,7 +1,8 @@
 use kube::KubeSchema;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClaimName, HttpUrl, Scope, SecretKey, ShortText};
+use crate::{ClaimName, DnsLabel, HttpUrl, ObjectName, Scope, SecretKey, ShortText, Tls};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -24,9 +25,12 @@ pub struct Authentication {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[x_kube(validation = Rule::new("[has(self.jwksUrl), has(self.jwks), has(self.sharedSecret)].filter(set, set).size() <= 1")
     .message("set at most one of jwksUrl, jwks and sharedSecret"))]
+#[x_kube(validation = Rule::new("has(self.url) || has(self.serviceAccounts)").message("set url or serviceAccounts"))]
 pub struct Issuer {
     /// Must equal the `iss` claim of tokens. By default, keys come from this URL's OpenID discovery document.
-    pub url: HttpUrl,
+    pub url: Option<HttpUrl>,
+    /// Accepts the projected tokens of these service accounts: this cluster's own, or with url, another cluster's.
+    pub service_accounts: Option<ServiceAccounts>,
     /// A token's `aud` claim must hold one of these. Default: this tenant's endpoint URL.
     #[serde(default)]
     #[schemars(length(max = 16))]
@@ -38,6 +42,15 @@ pub struct Issuer {
     /// The claims that hold scopes, as a space-separated string or an array. Default: scope and scp.
     #[schemars(length(max = 8))]
     pub scope_claims: Option<Vec<ClaimName>>,
+    /// Put before scopes when clients are told what to ask for, as Entra ID needs: api://APP/. It is taken off the
+    /// scopes in tokens.
+    pub scope_prefix: Option<Scope>,
+    /// Scopes that every caller from this issuer has, beside those in its token.
+    #[serde(default)]
+    #[schemars(length(max = 64))]
+    pub grant_scopes: Vec<Scope>,
+    /// For an issuer with a private certificate authority. Its Secret lives in the operator's namespace.
+    pub tls: Option<Tls>,
     /// Where to fetch the signing keys, in place of discovery.
     pub jwks_url: Option<HttpUrl>,
     /// The signing keys as a JSON Web Key Set, in place of discovery.
@@ -46,4 +59,15 @@ pub struct Issuer {
     /// An HS256 secret of 32 bytes or more, in place of discovery. The Secret lives in the operator's namespace and
     /// carries the label toolberth.dev/credential: "true".
     pub shared_secret: Option<SecretKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceAccounts {
+    /// Their namespaces.
+    #[schemars(length(min = 1, max = 256))]
+    pub namespaces: Vec<DnsLabel>,
+    /// Their names. Default: every service account in those namespaces.
+    #[schemars(length(min = 1, max = 256))]
+    pub names: Option<Vec<ObjectName>>,
 }

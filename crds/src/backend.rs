@@ -5,7 +5,7 @@ use kube::KubeSchema;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{DnsLabel, Duration, ShortText};
+use crate::{BackendAuth, DnsLabel, Duration, ShortText, Tls};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -19,6 +19,8 @@ pub struct Backend {
     /// The Host header. It does not change where the request goes. Default: SERVICE.NAMESPACE.svc and the port.
     #[schemars(length(max = 260), regex(pattern = "^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$"))]
     pub host: Option<String>,
+    /// Calls the service over TLS. Its certificate must be for the name in the Host header.
+    pub tls: Option<Tls>,
     /// How the service learns who is calling.
     pub auth: Option<BackendAuth>,
 }
@@ -115,18 +117,4 @@ pub enum Style {
     SpaceDelimited,
     PipeDelimited,
     DeepObject,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct BackendAuth {
-    /// Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. None: no credential.
-    pub mode: Option<AuthMode>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum AuthMode {
-    #[default]
-    Assertion,
-    None,
 }

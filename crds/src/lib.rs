@@ -13,6 +13,8 @@
 mod authentication;
 mod backend;
 mod definitions;
+mod delegation;
+mod policy;
 mod rate_limit;
 mod scalars;
 mod status;
@@ -22,6 +24,8 @@ mod tool;
 pub use authentication::*;
 pub use backend::*;
 pub use definitions::definitions_yaml;
+pub use delegation::*;
+pub use policy::*;
 pub use rate_limit::*;
 pub use scalars::*;
 pub use status::*;

@@ -62,6 +62,9 @@ bounded_string!(ToolName, 64, "^[A-Za-z][A-Za-z0-9_.-]*$");
 bounded_string!(Version, 32, r"^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})$");
 bounded_string!(Size, 12, "^[1-9][0-9]{0,8}(Ki|Mi|k|M)?$");
 bounded_string!(ShortText, 256, "^.+$");
+bounded_string!(HeaderName, 64, "^[A-Za-z0-9_-]+$");
+bounded_string!(Expression, 1024, r"\S");
+bounded_string!(JsonPointer, 256, "^(/([^~/]|~[01])*)+$");
 
 /// One value of a Secret. The Secret must carry the label toolberth.dev/credential: "true".
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +74,17 @@ pub struct SecretKey {
     pub name: ObjectName,
     /// The key within the Secret's data.
     pub key: ShortText,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Tls {
+    /// The only certificate authorities to trust, in PEM. Default: the public ones.
+    pub ca_secret: Option<SecretKey>,
+}
+
+pub(crate) fn any_value(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
 /// Atomic, so that two field managers conflict instead of merging their schemas.

@@ -87,6 +87,7 @@ pub enum Reason {
     InvalidSpec,
     InvalidSchema,
     InvalidRequest,
+    InvalidPolicy,
     InvalidKeys,
     TenantNotFound,
     TenantNotReady,
@@ -95,13 +96,16 @@ pub enum Reason {
     NameConflict,
     VersionConflict,
     RiskRefused,
-    ScopesUnavailable,
+    CallerRequired,
+    DelegationRefused,
+    CallerNameConflict,
 
     ServiceNotFound,
     PortNotFound,
     ServiceNotAllowed,
     SecretNotFound,
     InvalidSecret,
+    ClusterIssuerNotFound,
 }
 
 impl fmt::Display for Reason {

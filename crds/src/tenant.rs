@@ -4,7 +4,10 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentTenantStatus, Authentication, DnsLabel, RateLimit, Scope, ShortText, ToolName};
+use crate::{
+    AgentTenantStatus, Assertion, Authentication, DnsLabel, PolicyRule, RateLimit, Scope, ShortText, TokenExchange,
+    TokenPassthrough, ToolName,
+};
 
 /// Who may publish tools here, and who may call them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -40,6 +43,19 @@ pub struct AgentTenantSpec {
     #[serde(default)]
     #[schemars(length(max = 32))]
     pub scopes: Vec<Scope>,
+    /// CEL over `caller` (subject, issuer, client, scopes, claims) and `tool` (name, version, namespace, risk). All
+    /// must hold for a caller to see or call a tool.
+    #[serde(default)]
+    #[schemars(length(max = 16))]
+    pub rules: Vec<PolicyRule>,
+    /// What the assertions that backends receive carry, beside the caller's name and scopes.
+    pub assertion: Option<Assertion>,
+    /// Who may use `auth.mode: Passthrough`. Default: nobody.
+    pub token_passthrough: Option<TokenPassthrough>,
+    /// What `auth.mode: Exchange` may ask for, and where. Default: nothing.
+    #[serde(default)]
+    #[schemars(length(max = 8))]
+    pub token_exchange: Vec<TokenExchange>,
     /// What happens to tools that change things. Read tools always run.
     pub risk: Option<RiskPolicy>,
     /// Limits on calls to all tools of this tenant together, beside each tool's own.
@@ -103,7 +119,7 @@ pub enum LabelOperator {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Owner {
-    /// The start of the tool names. Case is ignored, and a dot equals an underscore.
+    /// The start of the tool names. Case is ignored, and a dot or hyphen equals an underscore.
     pub prefix: ToolName,
     /// The only namespace that may publish them.
     pub namespace: DnsLabel,

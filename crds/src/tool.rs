@@ -1,9 +1,14 @@
+use std::collections::BTreeMap;
+
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentToolStatus, Backend, DnsLabel, RateLimit, Scope, ShortText, Size, ToolName, Version};
+use crate::{
+    AgentToolStatus, Backend, DnsLabel, FixedArgument, PolicyRule, RateLimit, Response, Scope, ShortText, ToolName,
+    Version,
+};
 
 /// What the tool does, who may use it, and the request that it makes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -63,6 +68,14 @@ pub struct AgentToolSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::scalars::free_form_object")]
     pub input_schema: Option<Value>,
+    /// Arguments that the gateway sets, each from a value or a claim. The model neither sees nor overrides them.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 32))]
+    pub fixed_arguments: BTreeMap<String, FixedArgument>,
+    /// CEL over `caller` (subject, issuer, client, scopes, claims) and `arguments`. All must hold for a call to run.
+    #[serde(default)]
+    #[schemars(length(max = 16))]
+    pub rules: Vec<PolicyRule>,
     /// Limits on calls. All versions of a tool name share their buckets.
     #[serde(default)]
     #[schemars(length(max = 8))]
@@ -78,11 +91,4 @@ pub enum Risk {
     Read,
     Write,
     Destructive,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Response {
-    /// The largest answer to pass on, after decompression: for example 256Ki. Default 1Mi; at most 16Mi.
-    pub max_size: Option<Size>,
 }

@@ -1,65 +1,109 @@
 //! Checks a call's arguments against the tool's schema, and says how to mend them.
 
+use std::sync::Arc;
+
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::types::JsonType;
 use serde_json::{Number, Value};
+use tokio::sync::Semaphore;
 use toolberth_table::schema::InputSchema;
 
+use crate::catalog::ServedTool;
+
 const MAX_PROBLEMS: usize = 8;
-/// Listing every fault costs memory for each, so larger arguments are told only of the first.
-const MAX_VALUES_TO_EXPLAIN: usize = 10_000;
+/// The validator copies a value into the error of each branch above it, so explaining is allowed this much memory.
+const MAX_BYTES_TO_EXPLAIN: usize = 16 << 20;
+const BYTES_PER_ERROR: usize = 128;
+/// More work than this leaves the threads that serve other calls, and waits for one of a few of its own.
+const MAX_INLINE_WORK: usize = 512 << 10;
+static HEAVY_CHECKS: Semaphore = Semaphore::const_new(2);
 
-/// On success, `arguments` is exactly what was validated.
-pub fn check(schema: &InputSchema, arguments: &mut Value) -> Result<(), String> {
-    if schema.validator.is_valid(arguments) {
-        return Ok(());
+/// Returns exactly what was validated.
+pub async fn check(tool: &Arc<ServedTool>, arguments: Value) -> Result<Value, String> {
+    let footprint = footprint(&arguments, 1);
+    if footprint.saturating_mul(tool.schema.weight) <= MAX_INLINE_WORK {
+        return validate(&tool.schema, arguments, footprint);
     }
-    if count_values(arguments) > MAX_VALUES_TO_EXPLAIN {
-        return schema.validator.validate(arguments).map_err(|error| explain(schema, &error));
-    }
+    let (turn, tool) = (HEAVY_CHECKS.acquire().await, tool.clone());
+    let checking = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        validate(&tool.schema, arguments, footprint)
+    });
+    checking.await.unwrap_or_else(|_| Err("they could not be checked".to_owned()))
+}
 
+fn validate(schema: &InputSchema, mut arguments: Value, footprint: usize) -> Result<Value, String> {
+    if has_rounded_number(&arguments) {
+        return Err("a number is too large to be exact as it is written; write an integer in plain digits".to_owned());
+    }
+    if schema.validator.is_valid(&arguments) {
+        return Ok(arguments);
+    }
+    if footprint.saturating_mul(schema.fan_out) > MAX_BYTES_TO_EXPLAIN {
+        return Err("they do not match the tool's inputSchema, and are too large for the fault to be named".to_owned());
+    }
     // JavaScript clients can only send a long id as a string, and some send every number as one.
-    let mut integers = Vec::new();
-    for error in schema.validator.iter_errors(arguments) {
-        find_digit_strings(&error, &mut integers);
-    }
-    for (pointer, integer) in integers {
+    let mends: Vec<_> =
+        schema.validator.iter_errors(&arguments).filter_map(|error| integers_that_mend(&error)).flatten().collect();
+    for (pointer, integer) in mends {
         if let Some(value) = arguments.pointer_mut(&pointer) {
             *value = integer.into();
         }
     }
-
     let problems: Vec<String> =
-        schema.validator.iter_errors(arguments).take(MAX_PROBLEMS).map(|error| explain(schema, &error)).collect();
-    if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+        schema.validator.iter_errors(&arguments).take(MAX_PROBLEMS).map(|error| explain(schema, &error)).collect();
+    if problems.is_empty() { Ok(arguments) } else { Err(problems.join("; ")) }
 }
 
-fn count_values(value: &Value) -> usize {
-    1 + match value {
-        Value::Array(items) => items.iter().map(count_values).sum(),
-        Value::Object(fields) => fields.values().map(count_values).sum(),
-        _ => 0,
-    }
-}
-
-fn find_digit_strings(error: &ValidationError, found: &mut Vec<(String, Number)>) {
-    match error.kind() {
-        ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
-            context.iter().flatten().for_each(|cause| find_digit_strings(cause, found));
-        }
-        ValidationErrorKind::Type { kind } => {
-            let is_wanted = |wanted: JsonType| match kind {
-                TypeKind::Single(only) => *only == wanted,
-                TypeKind::Multiple(any) => any.contains(wanted),
-            };
-            let integer = error.instance().as_str().and_then(exact_integer);
-            if let Some(integer) = integer.filter(|_| is_wanted(JsonType::Integer) || is_wanted(JsonType::Number)) {
-                found.push((error.instance_path().as_str().to_owned(), integer));
+/// The size of the value, with each part counted once for every level that holds it.
+fn footprint(value: &Value, depth: usize) -> usize {
+    depth * BYTES_PER_ERROR
+        + match value {
+            Value::String(text) => depth * text.len(),
+            Value::Array(items) => items.iter().map(|item| footprint(item, depth + 1)).sum(),
+            Value::Object(fields) => {
+                fields.iter().map(|(name, field)| depth * name.len() + footprint(field, depth + 1)).sum()
             }
+            _ => 0,
         }
-        _ => {}
+}
+
+/// Such as `9007199254740993.0`, which would pass for an integer and reach the service as its neighbour.
+fn has_rounded_number(value: &Value) -> bool {
+    /// From 2^53, where floats skip integers, to 2^64, past which no id is an integer.
+    const ROUNDED_IDS: std::ops::RangeInclusive<f64> = 9_007_199_254_740_992.0..=18_446_744_073_709_551_616.0;
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|float| ROUNDED_IDS.contains(&float.abs()))
+        }
+        Value::Array(items) => items.iter().any(has_rounded_number),
+        Value::Object(fields) => fields.values().any(has_rounded_number),
+        _ => false,
     }
+}
+
+/// The strings of digits that cause the error, if nothing else does. Of several branches, the first such one counts.
+fn integers_that_mend(error: &ValidationError) -> Option<Vec<(String, Number)>> {
+    if let ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } = error.kind() {
+        let mended =
+            context.iter().find_map(|branch| branch.iter().map(integers_that_mend).collect::<Option<Vec<_>>>());
+        return mended.map(|mends| mends.concat());
+    }
+    let integer = exact_integer(error.instance().as_str()?)?;
+    let is_it = |value: &Value| value.as_number() == Some(&integer);
+    let is_wanted = match error.kind() {
+        ValidationErrorKind::Type { kind: TypeKind::Single(only) } => {
+            matches!(only, JsonType::Integer | JsonType::Number)
+        }
+        ValidationErrorKind::Type { kind: TypeKind::Multiple(any) } => {
+            any.contains(JsonType::Integer) || any.contains(JsonType::Number)
+        }
+        ValidationErrorKind::Enum { options } => options.as_array().is_some_and(|options| options.iter().any(is_it)),
+        ValidationErrorKind::Constant { expected_value } => is_it(expected_value),
+        _ => false,
+    };
+    is_wanted.then(|| vec![(error.instance_path().as_str().to_owned(), integer)])
 }
 
 fn exact_integer(digits: &str) -> Option<Number> {

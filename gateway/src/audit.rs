@@ -39,11 +39,13 @@ pub enum Outcome {
     InvalidArguments,
     RateLimited,
     NoCredential,
+    RuleDenied,
+    Overloaded,
 }
 
 impl Outcome {
     /// In the order of the variants.
-    pub const NAMES: [&str; 14] = [
+    pub const NAMES: [&str; 16] = [
         "ok",
         "backend_error",
         "backend_unavailable",
@@ -58,6 +60,8 @@ impl Outcome {
         "invalid_arguments",
         "rate_limited",
         "no_credential",
+        "rule_denied",
+        "overloaded",
     ];
 
     fn decision(self) -> &'static str {

@@ -3,6 +3,7 @@
 mod caller;
 mod challenge;
 mod issuer;
+mod namespace;
 mod remote_keys;
 
 use std::sync::Arc;
@@ -15,13 +16,14 @@ use jsonwebtoken::get_current_timestamp;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde::Deserialize;
+use toolberth_outbound::Clients;
 use toolberth_table::Authentication;
 
 pub use caller::{Caller, Identity};
 pub use challenge::Challenges;
 
-use crate::outbound::Outbound;
 use issuer::Verifier;
+use namespace::Namespace;
 
 /// Counted in bytes of token, which is what a caller's size follows. About 20,000 ordinary ones.
 const CACHED_TOKEN_BYTES: u64 = 16 << 20;
@@ -76,11 +78,11 @@ pub fn unique_id() -> u64 {
 }
 
 impl Authenticator {
-    pub fn new(authentication: &Authentication, outbound: &Outbound) -> Self {
+    pub fn new(authentication: &Authentication, clients: &Clients) -> Self {
         let (verifiers, anonymous) = match authentication {
-            Authentication::Anonymous => (Vec::new(), Some(Arc::new(Caller::anonymous()))),
+            Authentication::Anonymous => (Vec::new(), Some(Arc::new(Caller::default()))),
             Authentication::Issuers(all) => {
-                (all.iter().map(|issuer| Verifier::new(issuer, all, outbound)).collect(), None)
+                (all.iter().map(|issuer| Verifier::new(issuer, all, clients)).collect(), None)
             }
         };
         Self { id: unique_id(), verifiers, anonymous }
@@ -112,10 +114,28 @@ impl Authenticator {
         }
         let Unverified { iss } = jsonwebtoken::dangerous::insecure_decode_claims(token)
             .map_err(|_| AuthError::Invalid("The token is not a JWT with an iss claim"))?;
-        let verifier = (self.verifiers.iter().position(|verifier| verifier.url() == iss))
-            .ok_or(AuthError::Invalid("This tenant does not trust the token's issuer"))?;
-        let (caller, keys_edition) = self.verifiers[verifier].verify(token).await?;
-        Ok(Verified { caller: Arc::new(caller), verifier, keys_edition, token_bytes: token.len() as u64 })
+        let is_near =
+            self.verifiers.iter().any(|verifier| verifier.url().trim_end_matches('/') == iss.trim_end_matches('/'));
+        let mut refusal = AuthError::Invalid(if is_near {
+            "The token's iss differs from the tenant's issuer url by a trailing slash"
+        } else {
+            "This tenant does not trust the token's issuer"
+        });
+        // Several lists of service accounts may share an issuer. The first that admits the token decides.
+        for (index, verifier) in self.verifiers.iter().enumerate().filter(|(_, verifier)| verifier.url() == iss) {
+            match verifier.verify(token).await {
+                Ok((caller, keys_edition)) => {
+                    return Ok(Verified {
+                        caller: Arc::new(caller),
+                        verifier: index,
+                        keys_edition,
+                        token_bytes: token.len() as u64,
+                    });
+                }
+                Err(error) => refusal = error,
+            }
+        }
+        Err(refusal)
     }
 }
 

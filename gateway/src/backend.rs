@@ -5,8 +5,9 @@ mod exchange;
 mod media;
 mod query;
 mod request;
-mod scrub;
+mod shaping;
 
 pub use answer::{OUTCOME_UNKNOWN, shape};
 pub use exchange::send;
-pub use request::{Prepared, prepare};
+pub use request::{Prepared, prepare, same_name};
+pub use shaping::Shaping;

@@ -8,18 +8,25 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
+use toolberth_outbound::Clients;
 use toolberth_table::{Changes, Settings, Table, ToolId, Update};
 
 pub use tenant::{Route, ServedTenant};
 pub use tool::ServedTool;
 
-use crate::outbound::Outbound;
+use crate::capacity::Capacity;
 
 pub struct Catalog {
     current: ArcSwapOption<Served>,
     /// What `current` was built from. Its lock also keeps updates in order.
     source: Mutex<Source>,
-    outbound: Outbound,
+    commons: Commons,
+}
+
+/// What tenants and tools draw on together.
+struct Commons {
+    clients: Clients,
+    capacity: Capacity,
 }
 
 pub struct Served {
@@ -41,8 +48,12 @@ struct ToolChanges {
 }
 
 impl Catalog {
-    pub fn new(outbound: Outbound) -> Self {
-        Self { current: ArcSwapOption::empty(), source: Mutex::default(), outbound }
+    pub fn new(capacity: Capacity) -> Self {
+        Self {
+            current: ArcSwapOption::empty(),
+            source: Mutex::default(),
+            commons: Commons { clients: Clients::default(), capacity },
+        }
     }
 
     pub fn current(&self) -> arc_swap::Guard<Option<Arc<Served>>> {
@@ -65,7 +76,7 @@ impl Catalog {
             (Update::Delta(_), _) => return,
         };
 
-        let mut touched = source.swap_tools(&changes);
+        let mut touched = source.swap_tools(&changes, &self.commons.clients);
         for (name, _) in &changes.tenants {
             touched.entry(name.clone()).or_default();
         }
@@ -85,7 +96,7 @@ impl Catalog {
                 tools.added =
                     source.tools.values().filter(|tool| tool.spec.tenants.contains_key(&name)).cloned().collect();
             }
-            let tenant = ServedTenant::new(&name, spec.clone(), &settings, previous.as_deref(), tools, &self.outbound);
+            let tenant = ServedTenant::new(&name, spec.clone(), &settings, previous.as_deref(), tools, &self.commons);
             tenants.insert(name, Arc::new(tenant));
         }
         self.current.store(Some(Arc::new(Served { settings, tenants })));
@@ -96,7 +107,7 @@ impl Catalog {
 }
 
 impl Source {
-    fn swap_tools(&mut self, changes: &Changes) -> BTreeMap<String, ToolChanges> {
+    fn swap_tools(&mut self, changes: &Changes, clients: &Clients) -> BTreeMap<String, ToolChanges> {
         let mut by_tenant: BTreeMap<String, ToolChanges> = BTreeMap::new();
         for (id, spec) in &changes.tools {
             if let Some(old) = self.tools.remove(id) {
@@ -105,7 +116,7 @@ impl Source {
                 }
             }
             let Some(spec) = spec else { continue };
-            match ServedTool::new(id, spec.clone()).map(Arc::new) {
+            match ServedTool::new(id, spec.clone(), clients).map(Arc::new) {
                 Ok(tool) => {
                     for tenant in spec.tenants.keys() {
                         by_tenant.entry(tenant.clone()).or_default().added.push(tool.clone());

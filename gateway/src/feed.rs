@@ -15,7 +15,7 @@ use tokio_rustls::TlsConnector;
 use toolberth_table::Secret;
 use toolberth_table::stream::{Ack, Hello, Push, SERVER_NAME, Stream, StreamError};
 
-use crate::{Gateway, outbound};
+use crate::Gateway;
 
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 const CONNECT_TIME: Duration = Duration::from_secs(3);
@@ -67,7 +67,7 @@ async fn stream(gateway: &Arc<Gateway>, source: &Source) -> Result<Infallible, F
         let socket = TcpStream::connect(&source.operator).await?;
         socket.set_nodelay(true)?;
         let name = ServerName::try_from(SERVER_NAME).map_err(io::Error::other)?;
-        TlsConnector::from(Arc::new(outbound::tls_config(roots))).connect(name, socket).await
+        TlsConnector::from(Arc::new(toolberth_outbound::tls_config(roots))).connect(name, socket).await
     };
     let mut stream = Stream::new(timeout(CONNECT_TIME, connect).await.map_err(io::Error::from)??);
     stream.trust();

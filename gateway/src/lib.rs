@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! client ─► server ─► mcp ─► call ─► backend ─► Service
-//!                      │      ├─ arguments, rate_limit, assertion
+//!                      │      ├─ arguments, policy, rate_limit, credential
 //!                     auth    └─ audit, metrics
 //!
 //! operator ─► feed ─► catalog, which all of the above read
@@ -12,17 +12,19 @@
 
 pub mod admin;
 mod arguments;
-mod assertion;
+
 mod audit;
 mod auth;
 mod backend;
 mod call;
+mod capacity;
 mod catalog;
+mod credential;
 pub mod feed;
 mod mcp;
 mod metrics;
 mod numbers;
-mod outbound;
+mod policy;
 mod rate_limit;
 mod server;
 mod tool_result;
@@ -52,9 +54,9 @@ pub struct Config {
 pub struct Gateway {
     config: Config,
     catalog: Arc<catalog::Catalog>,
-    outbound: outbound::Outbound,
+
     callers: auth::CallerCache,
-    assertions: assertion::Assertions,
+    credentials: credential::Credentials,
     limiter: rate_limit::Limiter,
     audit: audit::AuditLog,
     metrics: metrics::Metrics,
@@ -67,15 +69,13 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(config: Config, registry: &Registry, audit: impl Write + Send + 'static) -> Arc<Self> {
-        let outbound = outbound::Outbound::new();
-        let catalog = Arc::new(catalog::Catalog::new(outbound.clone()));
+        let catalog = Arc::new(catalog::Catalog::new(capacity::Capacity::new(config.max_body_bytes)));
         let metrics = metrics::Metrics::new(registry, catalog.clone());
         Arc::new(Self {
             config,
             catalog,
-            outbound,
             callers: auth::CallerCache::new(),
-            assertions: assertion::Assertions::new(),
+            credentials: credential::Credentials::new(),
             limiter: rate_limit::Limiter::new(),
             audit: audit::AuditLog::new(audit, metrics.audit_lines_lost.clone()),
             metrics,

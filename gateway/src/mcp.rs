@@ -11,7 +11,7 @@ mod revision;
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
+
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
@@ -25,6 +25,8 @@ use crate::catalog::ServedTenant;
 use message::{Envelope, Message};
 use reply::Reply;
 use revision::Revision;
+
+const MAX_BATCH_ANSWER_BYTES: usize = 1 << 20;
 
 /// One HTTP request to a tenant's endpoint.
 pub struct Exchange<'a> {
@@ -40,11 +42,22 @@ impl<'a> Exchange<'a> {
         Self { gateway, tenant, headers, caller: tenant.authenticator.authenticate(&gateway.callers, headers).await }
     }
 
-    pub async fn post(&self, body: Result<Bytes, RpcError>) -> Response {
-        match body.and_then(|body| Envelope::parse(&body)) {
+    pub fn is_authenticated(&self) -> bool {
+        self.caller.is_ok()
+    }
+
+    /// A refused token comes before any fault in the message.
+    pub fn refusal(&self, error: RpcError) -> RpcError {
+        self.caller().err().unwrap_or(error)
+    }
+
+    pub async fn post(&self, body: Vec<u8>) -> Response {
+        let envelope = Envelope::parse(&body);
+        drop(body);
+        match envelope {
             Ok(Envelope::One(message)) => self.answer(message).await.into_response(),
             Ok(Envelope::Batch(messages)) => Box::pin(self.answer_batch(messages)).await.into_response(),
-            Err(error) => self.caller().err().unwrap_or(error).into_response(),
+            Err(error) => self.refusal(error).into_response(),
         }
     }
 
@@ -67,7 +80,7 @@ impl<'a> Exchange<'a> {
     /// The caller, if it has what the tenant demands of everyone.
     fn member(&self) -> Result<&Arc<Caller>, RpcError> {
         let caller = self.caller()?;
-        if self.tenant.permits(caller, None) {
+        if self.tenant.has_scopes(caller, None) {
             Ok(caller)
         } else {
             Err(self.tenant.challenges.insufficient_scope(self.tenant.needed_scopes(None)))
@@ -80,7 +93,7 @@ impl<'a> Exchange<'a> {
             (Some(id), "tools/call") => self.call(id, message).await,
             (Some(id), _) => self.member().and_then(|caller| methods::answer(self, caller, id, &message)),
             (None, "tools/call") => {
-                let error = self.caller().err().unwrap_or_else(|| RpcError::invalid_request("tools/call needs an id."));
+                let error = self.refusal(RpcError::invalid_request("tools/call needs an id."));
                 Err(self.refuse_call(&message, error).await)
             }
             (None, _) => self.member().map(|_| Reply::Accepted),
@@ -99,14 +112,15 @@ impl<'a> Exchange<'a> {
         };
         let name = message.name().unwrap_or_default();
         let record = self.gateway.audit.begin(self.tenant, Some(caller), name).await;
-        let mirroring_headers = (revision == Revision::Modern).then_some(self.headers);
+
         let call = crate::call::Call {
             tenant: self.tenant,
             caller,
             name,
             arguments,
             is_rounded: message.is_rounded,
-            mirroring_headers,
+            headers: self.headers,
+            mirrors_arguments: revision == Revision::Modern,
         };
         Ok(reply::tool_result(id, revision, name, &crate::call::call(self.gateway, call, record).await?))
     }
@@ -129,7 +143,16 @@ impl<'a> Exchange<'a> {
         }
         let mut replies = Vec::new();
         for message in messages {
+            let is_full = replies.iter().map(Reply::size).sum::<usize>() > MAX_BATCH_ANSWER_BYTES;
             replies.push(match message {
+                Ok(message) if is_full && message.id.is_some() => {
+                    let mut error =
+                        RpcError::invalid_request("Not run: the batch's answer is too large already. Send this alone.");
+                    if message.method == "tools/call" {
+                        error = self.refuse_call(&message, error).await;
+                    }
+                    Reply::Error(message.id, error)
+                }
                 Ok(message) => self.answer(message).await,
                 Err(error) => Reply::Error(None, error),
             });

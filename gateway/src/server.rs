@@ -1,5 +1,6 @@
 //! Accepts connections, within a limit on their number and on how slowly they may speak.
 
+mod body;
 mod origin;
 mod paced;
 mod routes;
@@ -98,6 +99,10 @@ async fn close(gateway: &Gateway, mut socket: TcpStream, refusal: Option<(Status
     let farewell = async {
         if let Some((status, words)) = refusal {
             gateway.metrics.count_refusal(status);
+            // Clients take an answer that comes before their request for a broken connection.
+            if status == StatusCode::SERVICE_UNAVAILABLE && lingering.is_ok() {
+                let _ = timeout(LINGER_TIME / 2, socket.readable()).await;
+            }
             let body = RpcError::http(status, words).to_json(None).to_string();
             let head = format!(
                 "HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",

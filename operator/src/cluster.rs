@@ -4,6 +4,8 @@ mod feed;
 mod gateways;
 mod keys;
 mod metrics;
+mod rotation;
+mod service_accounts;
 mod status_write;
 mod statuses;
 mod watch;
@@ -23,6 +25,8 @@ use crate::resource::{Kind, Labels};
 use feed::Feed;
 use gateways::Gateways;
 use metrics::Metrics;
+use rotation::Rotation;
+pub use rotation::Schedule;
 use statuses::Statuses;
 use watch::Observation;
 
@@ -38,6 +42,9 @@ pub struct Config {
     pub gateway_service_account: String,
     pub gateway_labels: Labels,
     pub allowed_backends: AllowedBackends,
+    /// Whether Secrets are read in every namespace, or only in the installation's own.
+    pub reads_tool_secrets: bool,
+    pub key_rotation: Schedule,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,10 +67,12 @@ pub async fn run(
     let client = kube::Client::try_default().await.map_err(OperatorError::Connect)?;
     let metrics = Arc::new(Metrics::new(registry));
     let keys = keys::load_or_create(&client, &config).await?;
+    let (signing_seed, standby_seeds) = keys.seeds.roles();
     let settings = Settings {
         public_url: config.public_url.clone(),
         issuer_url: config.issuer_url.clone(),
-        signing_seed: keys.signing_seed,
+        signing_seed,
+        standby_seeds,
     };
     let mut compiler = Compiler::new(Installation {
         settings: settings.clone(),
@@ -80,11 +89,17 @@ pub async fn run(
     let mut tasks = JoinSet::new();
     let (sender, mut observations) = mpsc::channel(OBSERVATION_QUEUE);
     for kind in Kind::ALL {
-        tasks.spawn(watch::resources(client.clone(), kind, config.namespace.clone(), sender.clone(), metrics.clone()));
+        let namespace =
+            if kind == Kind::Secret && !config.reads_tool_secrets { config.namespace.clone() } else { String::new() };
+        tasks.spawn(watch::resources(client.clone(), kind, namespace, sender.clone(), metrics.clone()));
     }
+    tasks.spawn(service_accounts::follow(client.clone(), sender));
+    let secrets = kube::Api::namespaced(client.clone(), &config.namespace);
+    let (name, schedule) = (config.keys_secret, config.key_rotation);
+    tasks.spawn(Rotation { secrets, name, schedule, feed: feed.clone(), acknowledged: acknowledged.clone() }.run());
     tasks.spawn(watch::gateway_pods(client, config.namespace, config.gateway_labels, gateways, metrics.clone()));
 
-    let mut unlisted = BTreeSet::from(Kind::ALL);
+    let (mut unlisted, mut knows_issuer) = (BTreeSet::from(Kind::ALL), false);
     let mut unopened = Some((listener, keys.tls));
     let mut batches = Vec::new();
     loop {
@@ -111,10 +126,14 @@ pub async fn run(
                     compiler.remove(&key);
                 }
                 Observation::Listed(kind) => drop(unlisted.remove(&kind)),
+                Observation::ClusterIssuer(issuer) => {
+                    knows_issuer = true;
+                    compiler.set_cluster_issuer(issuer);
+                }
             }
         }
         // Until every watch has listed, a table would look like mass deletion.
-        if !unlisted.is_empty() {
+        if !unlisted.is_empty() || !knows_issuer {
             continue;
         }
         let Compiled { changes, reports } = compiler.compile();

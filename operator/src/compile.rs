@@ -4,12 +4,16 @@
 //! nothing else can affect it. Both steps are pure functions of [`Inputs`]; the [`Compiler`] only remembers which of
 //! them a change has touched, so work is proportional to what changed.
 
+mod backend;
+mod consent;
 mod family;
 mod inputs;
 mod installation;
+mod issuers;
 mod names;
 mod operation;
 mod ownership;
+mod policy;
 mod service;
 mod spec;
 mod tenant;
@@ -24,10 +28,12 @@ use std::sync::Arc;
 use serde_json::Value;
 use toolberth_table::{Changes, Table};
 
+pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
 
 use crate::report::{Report, Status};
 use crate::resource::{Content, Identity, Key, Kind, Resource};
+use backend::References;
 use inputs::{Inputs, TenantInput, ToolInput};
 
 #[derive(Default)]
@@ -68,6 +74,7 @@ impl Compiler {
                 return self.set_tool(key, identity, spec, &status);
             }
             Content::Ours { spec, .. } => {
+                self.stale_tenants.insert(key.name.clone());
                 self.inputs
                     .tenants
                     .insert(key.name.clone(), TenantInput { identity, spec: tenant::check(&key.name, spec) });
@@ -82,6 +89,11 @@ impl Compiler {
         }
     }
 
+    pub fn set_cluster_issuer(&mut self, issuer: Option<ClusterIssuer>) {
+        self.inputs.cluster_issuer = issuer;
+        self.stale_tenants.extend(self.inputs.tenants.keys().cloned());
+    }
+
     pub fn remove(&mut self, key: &Key) {
         let existed = match key.kind {
             Kind::AgentTool => {
@@ -89,7 +101,10 @@ impl Compiler {
                 self.removed_tools.insert(key.clone());
                 return;
             }
-            Kind::AgentTenant => self.inputs.tenants.remove(&key.name).is_some(),
+            Kind::AgentTenant => {
+                self.stale_tenants.insert(key.name.clone());
+                self.inputs.tenants.remove(&key.name).is_some()
+            }
             Kind::Namespace => self.inputs.namespaces.remove(&key.name).is_some(),
             Kind::Service => self.inputs.services.remove(key).is_some(),
             Kind::Secret => self.inputs.secrets.remove(key).is_some(),
@@ -102,13 +117,16 @@ impl Compiler {
     pub fn compile(&mut self) -> Compiled {
         let mut compiled = Compiled::default();
 
-        let mut tenants = Vec::new();
         for name in std::mem::take(&mut self.stale_tenants) {
             let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
             compiled.reports.extend(report);
-            tenants.push((name, tenant.flatten().map(Arc::new)));
+            let tenant = tenant.flatten().map(Arc::new);
+            if tenant.is_some() != self.table.tenants.contains_key(&name) {
+                self.touch_dependents(&Key::new(Kind::AgentTenant, "", &name));
+            }
+            compiled.changes.tenants.push((name, tenant));
         }
-        compiled.changes.tenants = self.table.apply(Changes { tenants, tools: Vec::new() }).tenants;
+        compiled.changes = self.table.apply(compiled.changes);
 
         let mut tools: Vec<_> =
             std::mem::take(&mut self.removed_tools).iter().map(|key| (key.tool_id(), None)).collect();
@@ -133,7 +151,7 @@ impl Compiler {
         // The compiler's own record is newer than the stored one, which only carries it across restarts.
         let record = match previous {
             Some(previous) => {
-                if checked.service.is_none() && previous.checked.claim.is_some() {
+                if checked.references.is_none() && previous.checked.claim.is_some() {
                     checked.claim = previous.checked.claim;
                 }
                 previous.record
@@ -144,6 +162,7 @@ impl Compiler {
         let family = input.family(&key);
         self.families.entry(family.clone()).or_default().insert(key.clone());
         self.stale_families.insert(family);
+        self.touch_fellow_impersonators(&key, &input);
         self.inputs.tools.insert(key, input);
     }
 
@@ -157,33 +176,41 @@ impl Compiler {
             }
         }
         self.stale_families.insert(family);
+        self.touch_fellow_impersonators(key, &input);
         Some(input)
     }
 
+    /// Tools that name callers to the same Service are the one case in which families affect each other.
+    fn touch_fellow_impersonators(&mut self, key: &Key, tool: &ToolInput) {
+        if let Some(service) = tool.impersonated_service() {
+            self.touch_tools(&key.namespace, |other| other.impersonated_service() == Some(service));
+        }
+    }
+
     fn touch_dependents(&mut self, key: &Key) {
+        let refers =
+            |tool: &ToolInput, test: &dyn Fn(&References) -> bool| tool.checked.references.as_ref().is_some_and(test);
         match key.kind {
             Kind::AgentTenant => {
-                self.stale_tenants.insert(key.name.clone());
-                let naming = self.inputs.tools.iter().filter(|(_, tool)| tool.tenants().contains(&key.name));
-                self.stale_families.extend(naming.map(|(key, tool)| tool.family(key)));
+                let is_affected =
+                    |tool: &ToolInput| tool.tenants().contains(&key.name) || tool.impersonated_service().is_some();
+                let affected = self.inputs.tools.iter().filter(|(_, tool)| is_affected(tool));
+                self.stale_families.extend(affected.map(|(key, tool)| tool.family(key)));
             }
             Kind::Namespace => self.touch_tools(&key.name, |_| true),
-            Kind::Service => self.touch_tools(&key.namespace, |tool| {
-                tool.checked.service.as_ref().is_some_and(|service| *service.name == *key.name)
-            }),
-            Kind::Secret if key.namespace == self.inputs.installation.namespace => {
-                let using = self.inputs.tenants.iter().filter(|(_, tenant)| tenant.uses_secret(&key.name));
-                for tenant in using.map(|(name, _)| Key::new(Kind::AgentTenant, "", name)).collect::<Vec<_>>() {
-                    self.touch_dependents(&tenant);
+            Kind::Service => self.touch_tools(&key.namespace, |tool| refers(tool, &|to| *to.service.name == *key.name)),
+            Kind::Secret => {
+                self.touch_tools(&key.namespace, |tool| refers(tool, &|to| to.uses_secret(&key.name)));
+                if key.namespace == self.inputs.installation.namespace {
+                    self.stale_tenants.extend(self.inputs.tenants.keys().cloned());
                 }
             }
-            Kind::Secret | Kind::AgentTool => {}
+            Kind::AgentTool => {}
         }
     }
 
     fn touch_tools(&mut self, namespace: &str, affected: impl Fn(&ToolInput) -> bool) {
-        let from = self.inputs.tools.range(Key::new(Kind::AgentTool, namespace, "")..);
-        let touched = from.take_while(|(key, _)| key.namespace == namespace).filter(|(_, tool)| affected(tool));
+        let touched = self.inputs.tools_in(namespace).filter(|(_, tool)| affected(tool));
         self.stale_families.extend(touched.map(|(key, tool)| tool.family(key)));
     }
 }

@@ -106,7 +106,16 @@ impl Manifests {
     }
 
     fn add_document(&mut self, file: &Path, number: usize, mut document: Value) -> Result<(), String> {
-        if document.is_null() {
+        // Such as a kustomization.yaml or a values.yaml, which may well lie among manifests.
+        let is_no_resource =
+            ["apiVersion", "kind", "metadata", "spec"].iter().all(|field| document.get(field).is_none());
+        if is_no_resource && !document.is_null() {
+            tracing::warn!(
+                "{}: passing over document {number}, which is not a Kubernetes resource",
+                printable(&file.to_string_lossy())
+            );
+        }
+        if is_no_resource {
             return Ok(());
         }
         if document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
@@ -125,6 +134,7 @@ impl Manifests {
         if kind.is_ours() {
             check_fields("", &document, DOCUMENT_FIELDS).map_err(in_resource)?;
             check_fields("metadata.", &document["metadata"], METADATA_FIELDS).map_err(in_resource)?;
+            check_names(&key).map_err(in_resource)?;
         }
         let mut resource = Resource::decode(kind, metadata, document).map_err(in_resource)?;
         if let Some(first) = self.sources.insert(key.clone(), file.to_owned()) {
@@ -158,6 +168,21 @@ fn kind_of(document: &Value) -> Result<Option<Kind>, DecodeError> {
         }
         _ => Ok(None),
     }
+}
+
+fn check_names(key: &Key) -> Result<(), DecodeError> {
+    let is_label = |label: &str| {
+        label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && !label.is_empty()
+            && label.trim_matches('-') == label
+    };
+    if key.name.len() > 253 || !key.name.split('.').all(is_label) {
+        return Err(DecodeError("metadata.name: use lower-case letters, digits, hyphens and dots".into()));
+    }
+    if key.kind.is_namespaced() && (key.namespace.len() > 63 || !is_label(&key.namespace)) {
+        return Err(DecodeError("metadata.namespace: use at most 63 lower-case letters, digits and hyphens".into()));
+    }
+    Ok(())
 }
 
 fn check_fields(prefix: &str, object: &Value, known: &[&str]) -> Result<(), DecodeError> {

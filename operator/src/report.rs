@@ -28,8 +28,18 @@ impl Finding {
 
     /// Whether it only says that another resource is missing or faulty, which a partial set of files cannot know.
     pub fn is_about_absence(&self) -> bool {
-        use Reason::{NamespaceNotFound, SecretNotFound, ServiceNotFound, TenantNotFound, TenantNotReady};
-        matches!(self.reason, TenantNotFound | TenantNotReady | NamespaceNotFound | ServiceNotFound | SecretNotFound)
+        use Reason::{
+            ClusterIssuerNotFound, NamespaceNotFound, SecretNotFound, ServiceNotFound, TenantNotFound, TenantNotReady,
+        };
+        matches!(
+            self.reason,
+            TenantNotFound
+                | TenantNotReady
+                | NamespaceNotFound
+                | ServiceNotFound
+                | SecretNotFound
+                | ClusterIssuerNotFound
+        )
     }
 }
 

@@ -3,16 +3,20 @@
 //! ```text
 //! operator ── Update ──► stream ──► gateway
 //!    │                                 │
-//!    └── json, keys, schema, path ─────┘   read by both, so that what one accepts the other can serve
+//!    └── schema, expression, keys ─────┘   read by both, so that what one accepts the other can serve
 //! ```
 //!
 //! Every type refuses unknown fields. A gateway older than its operator then keeps its last table, instead of
 //! serving a tool without a rule that it does not know.
 
+mod delegation;
+pub mod expression;
 pub mod json;
+pub mod json_path;
 pub mod keys;
 mod operation;
 pub mod path;
+mod policy;
 pub mod schema;
 mod secret;
 pub mod stream;
@@ -20,7 +24,9 @@ mod tenant;
 mod tool;
 mod update;
 
+pub use delegation::*;
 pub use operation::*;
+pub use policy::*;
 pub use secret::Secret;
 pub use tenant::*;
 pub use tool::*;

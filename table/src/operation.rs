@@ -13,6 +13,8 @@ pub struct Operation {
     pub body: Body,
     /// Where arguments go that the schema admits without declaring them.
     pub undeclared: Option<Undeclared>,
+    /// A query name that the model may not use. Some services let it override the header that names the caller.
+    pub reserved_name: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,6 +16,11 @@ use graph::Graph;
 
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_BYTES: usize = 64 << 10;
+/// A few bytes of pattern can compile to megabytes, so a schema's patterns share this much.
+const PATTERN_BYTES: usize = 2 << 20;
+const MAX_BYTES_OF_ONE_PATTERN: usize = 256 << 10;
+/// Roughly how much longer a byte takes to check when a pattern may scan it.
+const PATTERN_WEIGHT: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {
@@ -36,6 +41,8 @@ pub enum SchemaError {
          declare a recursive property once instead of in each branch of allOf, anyOf or oneOf"
     )]
     TooCostly,
+    #[error("it requires {0:.100}, which it does not declare; add that to properties")]
+    Undeclared(String),
     #[error("x-mcp-header {0}")]
     Header(&'static str),
     #[error("it is not a valid JSON Schema{place}: {problem:.300}")]
@@ -50,9 +57,17 @@ pub struct InputSchema {
     /// Whether it admits others.
     pub is_open: bool,
     pub mirrored: Vec<MirroredArgument>,
+    /// The most subschemas that judge any one value.
+    pub fan_out: usize,
+    /// The work of checking a byte of arguments, against that of the plainest schema.
+    pub weight: usize,
 }
 
 impl InputSchema {
+    pub fn mirrored_in(schema: &Value) -> Result<Vec<MirroredArgument>, SchemaError> {
+        mirrored::find(&Graph::new(schema)?)
+    }
+
     pub fn compile(schema: &Value) -> Result<Self, SchemaError> {
         if json::depth(schema) > MAX_DEPTH {
             return Err(SchemaError::TooDeep);
@@ -64,7 +79,7 @@ impl InputSchema {
             return Err(SchemaError::Root);
         }
         let graph = Graph::new(schema)?;
-        cost::check(&graph)?;
+        let fan_out = cost::fan_out(&graph)?;
 
         let branches = graph.applying_with(schema)?;
         let names_under = |keyword: &str| -> BTreeSet<String> {
@@ -84,7 +99,23 @@ impl InputSchema {
             enforced["additionalProperties"] = json!(false);
         }
         let is_open = admits_any || !patterns.is_empty();
-        Ok(Self { validator: build(&enforced)?, declared, is_open, mirrored: mirrored::find(&graph)? })
+        let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        if let Some(name) = required.find(|name| !is_open && !declared.contains(*name)) {
+            return Err(SchemaError::Undeclared(name.to_owned()));
+        }
+        let count = |node: &&Value| {
+            usize::from(node["pattern"].is_string()) + node["patternProperties"].as_object().map_or(0, Map::len)
+        };
+        let patterns: usize = graph.nodes.iter().map(count).sum();
+        let weight = fan_out * if patterns == 0 { 1 } else { PATTERN_WEIGHT };
+        Ok(Self {
+            validator: build(&enforced, patterns)?,
+            declared,
+            is_open,
+            mirrored: mirrored::find(&graph)?,
+            fan_out,
+            weight,
+        })
     }
 }
 
@@ -98,8 +129,9 @@ fn admit(schema: &mut Value, keyword: &str, names: &BTreeSet<String>) {
     }
 }
 
-fn build(schema: &Value) -> Result<Validator, SchemaError> {
-    let linear_time = PatternOptions::regex();
+fn build(schema: &Value, patterns: usize) -> Result<Validator, SchemaError> {
+    let share = (PATTERN_BYTES / patterns.max(1)).min(MAX_BYTES_OF_ONE_PATTERN);
+    let linear_time = PatternOptions::regex().size_limit(share).dfa_size_limit(share);
     let options = jsonschema::options().offline().with_pattern_options(linear_time).should_validate_formats(true);
     options.build(schema).map_err(|error| {
         let place = match error.instance_path().as_str() {
@@ -107,7 +139,7 @@ fn build(schema: &Value) -> Result<Validator, SchemaError> {
             pointer => format!(" at {pointer:.200}"),
         };
         let hint = if error.to_string().contains("regex") {
-            " (look-around and back-references are not supported)"
+            " (look-around, back-references and long repeats are not supported; use maxLength for a length)"
         } else {
             ""
         };
@@ -150,12 +182,24 @@ mod tests {
             (with_property(&json!({"$ref": "#/$defs/gone"})), "points at nothing"),
             (with_property(&json!({"$dynamicRef": "#a"})), "$dynamicRef"),
             (with_property(&json!({"pattern": "(?=a)b"})), "look-around"),
+            (with_property(&json!({"pattern": r"^[\p{L} ]{1,150}$"})), "use maxLength"),
+            (with_property(&json!({"allOf": vec![json!({"pattern": "^.{1,200}$"}); 200]})), "long repeats"),
+            (json!({"type": "object", "required": ["id"]}), "requires id, which it does not declare"),
             (with_property(&json!({"description": "x".repeat(70_000)})), "64 KiB"),
             (with_property(&json!({"type": "number", "x-mcp-header": "A"})), "string, integer or boolean"),
             (json!({"type": "object", "$schema": "https://example.com/dialect"}), "example.com/dialect"),
             (json!({"type": "object", "properties": 7}), "at /properties"),
         ] {
             assert!(fault(&schema).contains(words), "{schema:.200}: {}", fault(&schema));
+        }
+    }
+
+    #[test]
+    fn everyday_patterns_fit_their_budget() {
+        for pattern in
+            ["^.{1,255}$", r"^[\p{L} ]+$", r"^\w{1,64}@[\w.-]{1,255}$", "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"]
+        {
+            assert!(InputSchema::compile(&with_property(&json!({"pattern": pattern}))).is_ok(), "{pattern}");
         }
     }
 

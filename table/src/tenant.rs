@@ -1,7 +1,9 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{RateLimit, Secret};
+use crate::{RateLimit, Rule, Secret, TokenEndpoint, Trust};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -10,7 +12,10 @@ pub struct Tenant {
     pub authentication: Authentication,
     pub advertised_scopes: Option<Vec<String>>,
     pub scopes: Vec<String>,
+    pub rules: Vec<Rule>,
     pub rate_limits: Vec<RateLimit>,
+    pub assertion_claims: BTreeMap<String, Claim>,
+    pub token_endpoints: Vec<TokenEndpoint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,7 +32,18 @@ pub struct Issuer {
     pub subject_claim: Claim,
     pub subject_prefix: String,
     pub scope_claims: Vec<Claim>,
+    pub scope_prefix: String,
+    pub granted_scopes: Vec<String>,
+    pub service_accounts: Option<ServiceAccounts>,
     pub keys: KeySource,
+    pub trust: Trust,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceAccounts {
+    pub namespaces: BTreeSet<String>,
+    pub names: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

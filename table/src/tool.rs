@@ -1,12 +1,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Operation;
+use crate::{Credential, FixedArgument, Operation, ResponsePolicy, Rule, Trust};
 
 /// The resource that a tool was compiled from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -35,9 +34,12 @@ pub struct Tool {
     pub risk: Risk,
     pub idempotent: bool,
     pub scopes: Vec<String>,
+    /// What the model sees, so without the fixed arguments.
     pub input_schema: Value,
+    pub fixed_arguments: BTreeMap<String, FixedArgument>,
+    pub rules: Vec<Rule>,
     pub rate_limits: Vec<RateLimit>,
-    pub max_answer_bytes: usize,
+    pub response: ResponsePolicy,
     pub backend: Backend,
 }
 
@@ -77,13 +79,8 @@ pub struct Backend {
     /// The host and port to connect to.
     pub address: String,
     pub host_header: String,
+    pub tls: Option<Trust>,
     pub timeout: Duration,
     pub credential: Credential,
     pub operation: Operation,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Credential {
-    Assertion { audience: Arc<str> },
-    None,
 }

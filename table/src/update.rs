@@ -15,6 +15,8 @@ pub struct Settings {
     pub issuer_url: String,
     /// Each tenant's signing key is derived from this.
     pub signing_seed: Secret,
+    /// Keys that are published but do not sign: the next one, or the last.
+    pub standby_seeds: Vec<Secret>,
 }
 
 impl Settings {

@@ -1,5 +1,5 @@
 // Drives an official TypeScript MCP client: one JSON command on each line of stdin, one JSON answer on stdout.
-// Usage: client.mjs URL modern|legacy|v1, with the token in TOKEN.
+// Usage: client.mjs URL modern|legacy|v1, with the token in TOKEN. In place of URL, a JSON array is a command for stdio.
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
@@ -22,7 +22,13 @@ async function connect() {
   const { Client, StreamableHTTPClientTransport } = require("@modelcontextprotocol/client");
   const client = new Client(info, era === "modern" ? { versionNegotiation: { mode: "auto" } } : {});
   client.setNotificationHandler("notifications/tools/list_changed", changed.resolve);
-  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+  if (url.startsWith("[")) {
+    const { StdioClientTransport } = require("@modelcontextprotocol/client/stdio");
+    const [command, ...args] = JSON.parse(url);
+    await client.connect(new StdioClientTransport({ command, args }));
+  } else {
+    await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+  }
   if (era === "modern") await client.listen({ toolsListChanged: true });
   return [client, client.getNegotiatedProtocolVersion()];
 }

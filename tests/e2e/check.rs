@@ -157,3 +157,11 @@ fn every_manifest_in_the_manual_passes_check() {
     }
     assert!(checked >= 3);
 }
+
+#[test]
+fn what_is_no_resource_is_passed_over_but_a_bad_name_is_refused() {
+    let check = |input: String| run(toolberth().args(["check", "-f", "/dev/stdin"]), &input);
+    assert_has(check(format!("resources: [a.yaml]\n---\n{}", acme())).unwrap(), "1 ready");
+    assert_has(check(tool("Get_Order", json!({})).to_string()).unwrap_err(), "metadata.name: use lower-case");
+    assert_has(check(in_namespace("a.b", tool("t", json!({}))).to_string()).unwrap_err(), "metadata.namespace");
+}

@@ -114,6 +114,8 @@ async fn from_helm_install_to_a_governed_call() {
     );
     assert_has(kubectl.run("-n toolberth logs deployment/toolberth-gateway"), r#""caller":"technician""#);
 
+    a_pod_calls_with_its_own_token(&kubectl, image.as_deref().unwrap_or(DEFAULT_IMAGE)).await;
+
     let gateway = forward(&kubectl, "deployment/toolberth-gateway", 9090).await;
     let operator = forward(&kubectl, "deployment/toolberth-operator", 9090).await;
     let prometheus = Prometheus::scraping(&[&gateway.1, &operator.1]);
@@ -126,4 +128,29 @@ async fn from_helm_install_to_a_governed_call() {
     ] {
         assert_eq!(prometheus.value(query).await, value, "{query}");
     }
+}
+
+async fn a_pod_calls_with_its_own_token(kubectl: &Kubectl, image: &str) {
+    let endpoint = "http://toolberth-gateway.toolberth.svc:8080/t/acme/mcp";
+    let accounts = json!({"serviceAccounts": {"namespaces": ["support"], "names": ["nightly"]}, "subjectPrefix": "k8s:", "grantScopes": ["workorder:read"]});
+    let patch = json!([{"op": "add", "path": "/spec/authentication/issuers/-", "value": accounts}]);
+    kubectl.run(&format!("patch agenttenant acme --type=json --patch={patch}"));
+    let container = json!({"name": "agent", "image": image, "args": ["connect", endpoint], "stdin": true, "volumeMounts": [{"name": "token", "mountPath": "/token"}]});
+    let volume = json!({"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token", "audience": endpoint}}]}});
+    let metadata = json!({"name": "nightly", "namespace": "support"});
+    kubectl.apply(&[
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"serviceAccountName": "nightly", "containers": [container], "volumes": [volume]}}),
+    ]);
+    kubectl.reaches("agenttenant/acme", "Serving").await;
+    kubectl.run("-n support wait --for=condition=Ready pod/nightly --timeout=3m");
+    let call =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "workorder_list"}}).to_string();
+    let with = |file: &str| {
+        kubectl
+            .try_run(&format!("-n support exec -i nightly -- toolberth connect {endpoint} --token-file={file}"), &call)
+            .unwrap()
+    };
+    assert_has(with("/token/token"), "k8s:system:serviceaccount:support:nightly");
+    assert_has(with("/var/run/secrets/kubernetes.io/serviceaccount/token"), "another audience");
 }

@@ -1,12 +1,15 @@
 mod api_server;
 mod backend;
 mod endpoint;
+mod keycloak;
 mod kubectl;
 mod manifests;
 mod official;
 mod process;
 mod prometheus;
 mod served;
+mod services;
+mod tls;
 mod tokens;
 
 use std::path::PathBuf;
@@ -16,16 +19,19 @@ pub use self::prometheus::*;
 pub use api_server::*;
 pub use backend::*;
 pub use endpoint::*;
+pub use keycloak::*;
 pub use kubectl::*;
 pub use manifests::*;
 pub use official::*;
 pub use process::*;
 pub use serde_json::{Value, json};
 pub use served::*;
+pub use services::*;
+pub use tls::*;
 pub use tokens::*;
 
 /// Long enough for a busy machine. No passing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_mins(3);
 
 /// Polls until the probe yields a value.
 pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -35,7 +41,7 @@ pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> 
             return value;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(20).max(started.elapsed() / 20)).await;
+        tokio::time::sleep(Duration::from_millis(20).max(started.elapsed() / 20).min(Duration::from_millis(500))).await;
     }
 }
 

@@ -4,13 +4,22 @@
 mod check;
 mod clients;
 mod cluster_install;
+mod connect;
 mod demo;
+mod services {
+    mod fastapi;
+    mod gitea;
+    mod spring;
+}
 mod gateway {
     mod answers;
     mod authentication;
+    mod delegation;
     mod governance;
     mod limits;
+    mod policy;
     mod protocol;
+    mod providers;
     mod reload;
     mod requests;
 }

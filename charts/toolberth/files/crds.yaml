@@ -34,6 +34,18 @@ spec:
           spec:
             description: Who may publish tools here, and who may call them.
             properties:
+              assertion:
+                description: What the assertions that backends receive carry, beside the caller's name and scopes.
+                properties:
+                  claims:
+                    additionalProperties:
+                      maxLength: 256
+                      pattern: ^.+$
+                      type: string
+                    description: 'Claims to pass on: the name in the assertion, and the claim of the caller''s token. Default: none.'
+                    maxProperties: 32
+                    type: object
+                type: object
               authentication:
                 description: How callers prove who they are.
                 properties:
@@ -60,6 +72,14 @@ spec:
                             type: string
                           maxItems: 16
                           type: array
+                        grantScopes:
+                          description: Scopes that every caller from this issuer has, beside those in its token.
+                          items:
+                            maxLength: 256
+                            pattern: ^[!#-\[\]-~]+$
+                            type: string
+                          maxItems: 64
+                          type: array
                         jwks:
                           description: The signing keys as a JSON Web Key Set, in place of discovery.
                           maxLength: 65536
@@ -77,6 +97,35 @@ spec:
                             type: string
                           maxItems: 8
                           type: array
+                        scopePrefix:
+                          description: 'Put before scopes when clients are told what to ask for, as Entra ID needs: api://APP/. It is taken off the scopes in tokens.'
+                          maxLength: 256
+                          pattern: ^[!#-\[\]-~]+$
+                          type: string
+                        serviceAccounts:
+                          description: 'Accepts the projected tokens of these service accounts: this cluster''s own, or with url, another cluster''s.'
+                          properties:
+                            names:
+                              description: 'Their names. Default: every service account in those namespaces.'
+                              items:
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                            namespaces:
+                              description: Their namespaces.
+                              items:
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                          required:
+                          - namespaces
+                          type: object
                         sharedSecret:
                           description: 'An HS256 secret of 32 bytes or more, in place of discovery. The Secret lives in the operator''s namespace and carries the label toolberth.dev/credential: "true".'
                           properties:
@@ -104,17 +153,38 @@ spec:
                           maxLength: 256
                           pattern: ^.+$
                           type: string
+                        tls:
+                          description: For an issuer with a private certificate authority. Its Secret lives in the operator's namespace.
+                          properties:
+                            caSecret:
+                              description: 'The only certificate authorities to trust, in PEM. Default: the public ones.'
+                              properties:
+                                key:
+                                  description: The key within the Secret's data.
+                                  maxLength: 256
+                                  pattern: ^.+$
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
                         url:
                           description: Must equal the `iss` claim of tokens. By default, keys come from this URL's OpenID discovery document.
                           maxLength: 2048
                           pattern: ^https?://[!-~]+$
                           type: string
-                      required:
-                      - url
                       type: object
                       x-kubernetes-validations:
                       - message: set at most one of jwksUrl, jwks and sharedSecret
                         rule: '[has(self.jwksUrl), has(self.jwks), has(self.sharedSecret)].filter(set, set).size() <= 1'
+                      - message: set url or serviceAccounts
+                        rule: has(self.url) || has(self.serviceAccounts)
                     maxItems: 16
                     type: array
                 type: object
@@ -194,7 +264,7 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     prefix:
-                      description: The start of the tool names. Case is ignored, and a dot equals an underscore.
+                      description: The start of the tool names. Case is ignored, and a dot or hyphen equals an underscore.
                       maxLength: 64
                       pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
                       type: string
@@ -253,6 +323,25 @@ spec:
                     - Allow
                     type: string
                 type: object
+              rules:
+                description: CEL over `caller` (subject, issuer, client, scopes, claims) and `tool` (name, version, namespace, risk). All must hold for a caller to see or call a tool.
+                items:
+                  properties:
+                    expression:
+                      description: CEL that must yield true. Any error, such as a missing claim, refuses the call.
+                      maxLength: 1024
+                      pattern: \S
+                      type: string
+                    message:
+                      description: Told to the model when the rule refuses a call.
+                      maxLength: 256
+                      pattern: ^.+$
+                      type: string
+                  required:
+                  - expression
+                  type: object
+                maxItems: 16
+                type: array
               scopes:
                 description: Every caller needs all of these, to list or to call.
                 items:
@@ -261,6 +350,102 @@ spec:
                   type: string
                 maxItems: 32
                 type: array
+              tokenExchange:
+                description: 'What `auth.mode: Exchange` may ask for, and where. Default: nothing.'
+                items:
+                  properties:
+                    audiences:
+                      additionalProperties:
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        maxItems: 256
+                        type: array
+                      description: Each audience, and the namespaces whose tools may ask for it.
+                      maxProperties: 256
+                      type: object
+                    clientId:
+                      description: The gateway's own client at the identity provider.
+                      maxLength: 256
+                      pattern: ^.+$
+                      type: string
+                    clientSecret:
+                      description: That client's secret, in the operator's namespace.
+                      properties:
+                        key:
+                          description: The key within the Secret's data.
+                          maxLength: 256
+                          pattern: ^.+$
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    grant:
+                      description: TokenExchange (default) for RFC 8693, or OnBehalfOf for Entra ID.
+                      enum:
+                      - TokenExchange
+                      - OnBehalfOf
+                      type: string
+                    issuer:
+                      description: The url of the issuer whose tokens are sent there. Needed only if the tenant has several identity providers.
+                      maxLength: 2048
+                      pattern: ^https?://[!-~]+$
+                      type: string
+                    tls:
+                      description: For a token endpoint with a private certificate authority.
+                      properties:
+                        caSecret:
+                          description: 'The only certificate authorities to trust, in PEM. Default: the public ones.'
+                          properties:
+                            key:
+                              description: The key within the Secret's data.
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                    tokenUrl:
+                      description: The identity provider's token endpoint.
+                      maxLength: 2048
+                      pattern: ^https?://[!-~]+$
+                      type: string
+                  required:
+                  - audiences
+                  - clientId
+                  - clientSecret
+                  - tokenUrl
+                  type: object
+                maxItems: 8
+                type: array
+              tokenPassthrough:
+                description: 'Who may use `auth.mode: Passthrough`. Default: nobody.'
+                properties:
+                  namespaces:
+                    description: Their services get callers' own tokens, with which they can do all that those callers can.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 256
+                    type: array
+                required:
+                - namespaces
+                type: object
             required:
             - authentication
             - namespaces
@@ -390,13 +575,77 @@ spec:
                   auth:
                     description: How the service learns who is calling.
                     properties:
+                      callerHeader:
+                        description: 'For Secret: names the caller to a service that lets its key act as a user.'
+                        properties:
+                          claim:
+                            description: 'The claim that holds the user''s name; its issuer''s subjectPrefix is put before it. A caller without it is refused. Use one that users cannot edit. Default: sub.'
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          name:
+                            description: The header, such as Sudo.
+                            maxLength: 64
+                            pattern: ^[A-Za-z0-9_-]+$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      exchange:
+                        description: For Exchange.
+                        properties:
+                          audience:
+                            description: The audience to ask for. The tenant's tokenExchange must grant it to this namespace.
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                        required:
+                        - audience
+                        type: object
                       mode:
-                        description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. None: no credential.'
+                        description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing.'
                         enum:
                         - Assertion
+                        - Exchange
+                        - Passthrough
+                        - Secret
                         - None
                         type: string
+                      secret:
+                        description: 'For Secret: a Secret in this namespace with the label toolberth.dev/credential: "true".'
+                        properties:
+                          header:
+                            description: 'The header to send it in. Default: Authorization.'
+                            maxLength: 64
+                            pattern: ^[A-Za-z0-9_-]+$
+                            type: string
+                          key:
+                            description: The key within the Secret's data.
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          prefix:
+                            description: 'Put before it. Default: "Bearer " for Authorization, and otherwise nothing.'
+                            maxLength: 64
+                            pattern: ^[ -~]*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: 'exchange and mode: Exchange go together'
+                      rule: has(self.exchange) == (has(self.mode) && self.mode == 'Exchange')
+                    - message: 'secret and mode: Secret go together'
+                      rule: has(self.secret) == (has(self.mode) && self.mode == 'Secret')
+                    - message: 'callerHeader needs mode: Secret'
+                      rule: '!has(self.callerHeader) || has(self.secret)'
                   host:
                     description: 'The Host header. It does not change where the request goes. Default: SERVICE.NAMESPACE.svc and the port.'
                     maxLength: 260
@@ -488,6 +737,27 @@ spec:
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                     type: string
+                  tls:
+                    description: Calls the service over TLS. Its certificate must be for the name in the Host header.
+                    properties:
+                      caSecret:
+                        description: 'The only certificate authorities to trust, in PEM. Default: the public ones.'
+                        properties:
+                          key:
+                            description: The key within the Secret's data.
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    type: object
                 required:
                 - http
                 - service
@@ -500,6 +770,23 @@ spec:
               enabled:
                 description: 'Set to false to withdraw this version and keep its name. Default: true.'
                 type: boolean
+              fixedArguments:
+                additionalProperties:
+                  maxProperties: 1
+                  minProperties: 1
+                  properties:
+                    claim:
+                      description: A claim of the caller's token, by name or JSON Pointer. A caller without it is refused.
+                      maxLength: 256
+                      pattern: ^.+$
+                      type: string
+                    value:
+                      description: Any JSON value.
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                description: Arguments that the gateway sets, each from a value or a claim. The model neither sees nor overrides them.
+                maxProperties: 32
+                type: object
               idempotent:
                 description: 'Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE.'
                 type: boolean
@@ -549,10 +836,39 @@ spec:
               response:
                 description: How the service's answer is treated.
                 properties:
+                  error:
+                    description: For a service that reports failure inside a 2xx answer.
+                    properties:
+                      message:
+                        description: 'A JSON Pointer to the service''s own explanation. Default: the whole answer.'
+                        maxLength: 256
+                        pattern: ^(/([^~/]|~[01])*)+$
+                        type: string
+                      when:
+                        description: CEL over `body`, the answer's JSON, that yields true for a failure.
+                        maxLength: 1024
+                        pattern: \S
+                        type: string
+                    required:
+                    - when
+                    type: object
                   maxSize:
                     description: 'The largest answer to pass on, after decompression: for example 256Ki. Default 1Mi; at most 16Mi.'
                     maxLength: 12
                     pattern: ^[1-9][0-9]{0,8}(Ki|Mi|k|M)?$
+                    type: string
+                  redact:
+                    description: JSONPath (RFC 9535) of values to hide, in errors too. An answer that is not JSON is then withheld.
+                    items:
+                      maxLength: 256
+                      pattern: ^.+$
+                      type: string
+                    maxItems: 32
+                    type: array
+                  select:
+                    description: A JSON Pointer to the part of a successful answer to pass on.
+                    maxLength: 256
+                    pattern: ^(/([^~/]|~[01])*)+$
                     type: string
                 type: object
               risk:
@@ -562,6 +878,25 @@ spec:
                 - Write
                 - Destructive
                 type: string
+              rules:
+                description: CEL over `caller` (subject, issuer, client, scopes, claims) and `arguments`. All must hold for a call to run.
+                items:
+                  properties:
+                    expression:
+                      description: CEL that must yield true. Any error, such as a missing claim, refuses the call.
+                      maxLength: 1024
+                      pattern: \S
+                      type: string
+                    message:
+                      description: Told to the model when the rule refuses a call.
+                      maxLength: 256
+                      pattern: ^.+$
+                      type: string
+                  required:
+                  - expression
+                  type: object
+                maxItems: 16
+                type: array
               scopes:
                 description: The caller needs all of these, beside the tenant's, to see or call the tool.
                 items:

@@ -41,6 +41,11 @@ spec:
             - {{ .Values.publicUrl | default (include "toolberth.gatewayUrl" .) | printf "--public-url=%s" | quote }}
             - --keys-secret={{ $name }}-keys
             - --ca-config-map={{ $name }}-ca
+            - --rotate-keys-every={{ .Values.signingKeys.rotateEvery }}
+            - --key-overlap={{ .Values.signingKeys.overlap }}
+            {{- if not .Values.rbac.toolSecrets }}
+            - --no-tool-secrets
+            {{- end }}
             - --gateway-service-account={{ $name }}-gateway
             {{- range $key, $value := include "toolberth.selector" (list . "gateway") | fromYaml }}
             - --gateway-labels={{ $key }}={{ $value }}

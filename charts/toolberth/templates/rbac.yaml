@@ -12,6 +12,10 @@ rules:
   - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
+  {{- if .Values.rbac.toolSecrets }}
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -20,7 +24,7 @@ metadata:
 rules:
   # The tenants' Secrets, and its own keys. RBAC cannot limit `create` by name.
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-keys], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-keys], verbs: [get, update]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-ca], verbs: [create, patch]}
   # Which gateways are ready.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

@@ -1,10 +1,19 @@
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use serde_json::{Map, Value, json};
+use toolberth_table::Claim;
+use toolberth_table::expression::Variable;
+
+#[derive(Default)]
 pub struct Caller {
     /// `None` for an anonymous caller.
     pub identity: Option<Identity>,
     pub scopes: BTreeSet<String>,
+    /// Kept as text until a tool needs them, since many callers are cached.
+    claims_json: Box<str>,
+    claims: OnceLock<Map<String, Value>>,
+    variable: OnceLock<Variable>,
 }
 
 pub struct Identity {
@@ -13,6 +22,7 @@ pub struct Identity {
     /// With its issuer's prefix, so unique within the tenant.
     pub subject: Arc<str>,
     pub issuer: Arc<str>,
+    pub namespace: Arc<super::Namespace>,
     /// The application that the token was issued to.
     pub client: Option<String>,
     /// In Unix seconds, with the allowance for clock skew.
@@ -20,11 +30,40 @@ pub struct Identity {
 }
 
 impl Caller {
-    pub fn anonymous() -> Self {
-        Self { identity: None, scopes: BTreeSet::new() }
+    /// `sub` becomes the subject, so that no rule or argument can confuse the callers of two issuers.
+    pub fn new(identity: Identity, scopes: BTreeSet<String>, mut claims: Map<String, Value>) -> Self {
+        claims.insert("sub".into(), json!(identity.subject));
+        Self {
+            identity: Some(identity),
+            scopes,
+            claims_json: Value::Object(claims).to_string().into(),
+            ..Self::default()
+        }
     }
 
     pub fn subject(&self) -> Option<&Arc<str>> {
         self.identity.as_ref().map(|identity| &identity.subject)
+    }
+
+    fn claims(&self) -> &Map<String, Value> {
+        self.claims.get_or_init(|| serde_json::from_str(&self.claims_json).unwrap_or_default())
+    }
+
+    pub fn claim(&self, claim: &Claim) -> Option<&Value> {
+        claim.find(self.claims())
+    }
+
+    /// The caller as rules see it.
+    pub fn variable(&self) -> &Variable {
+        self.variable.get_or_init(|| {
+            let mut caller = json!({"scopes": self.scopes, "claims": self.claims()});
+            if let Some(Identity { subject, issuer, client, .. }) = &self.identity {
+                (caller["subject"], caller["issuer"]) = (json!(subject), json!(issuer));
+                if let Some(client) = client {
+                    caller["client"] = json!(client);
+                }
+            }
+            (&caller).into()
+        })
     }
 }

@@ -16,20 +16,28 @@ pub struct Challenges {
     resource: String,
     metadata_url: String,
     issuers: Vec<String>,
+    scope_prefix: String,
     advertised: Vec<String>,
 }
 
 impl Challenges {
     pub fn new(tenant: &str, settings: &Settings, authentication: &Authentication, advertised: Vec<String>) -> Self {
-        let issuers = match authentication {
-            Authentication::Anonymous => Vec::new(),
-            Authentication::Issuers(issuers) => issuers.iter().map(|issuer| issuer.url.clone()).collect(),
+        let all = match authentication {
+            Authentication::Anonymous => &[][..],
+            Authentication::Issuers(issuers) => issuers,
         };
+        // Nobody signs in at a cluster, and clients go to the first server that is listed.
+        let has_provider = all.iter().any(|issuer| issuer.service_accounts.is_none());
+        let offered: Vec<_> = all.iter().filter(|issuer| !has_provider || issuer.service_accounts.is_none()).collect();
+        let scope_prefix = offered.first().map(|issuer| issuer.scope_prefix.clone()).unwrap_or_default();
+        let mut issuers: Vec<String> = offered.iter().map(|issuer| issuer.url.clone()).collect();
+        issuers.dedup();
         Self {
             resource: settings.endpoint_url(tenant),
             metadata_url: format!("{}/.well-known/oauth-protected-resource/t/{tenant}/mcp", settings.public_url),
             issuers,
-            advertised,
+            advertised: advertised.into_iter().map(|scope| prefixed(&scope_prefix, &scope)).collect(),
+            scope_prefix,
         }
     }
 
@@ -66,7 +74,12 @@ impl Challenges {
     }
 
     pub fn insufficient_scope<'a>(&self, needed: impl Iterator<Item = &'a String>) -> RpcError {
-        let scope = needed.map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" ");
+        let scope = needed
+            .map(|scope| prefixed(&self.scope_prefix, scope))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect::<Vec<_>>()
+            .join(" ");
         RpcError::http(StatusCode::FORBIDDEN, format!("This needs a token with the scopes: {scope}."))
             .with_challenge(self.header(Some(("insufficient_scope", "The token lacks a scope")), &scope))
     }
@@ -79,4 +92,10 @@ impl Challenges {
         parameters.extend((!scope.is_empty()).then(|| format!(r#"scope="{scope}""#)));
         format!("Bearer {}", parameters.join(", ")).try_into().ok()
     }
+}
+
+/// OpenID's own scopes belong to no API.
+fn prefixed(prefix: &str, scope: &str) -> String {
+    let is_whole = scope.starts_with(prefix) || ["openid", "profile", "email", "offline_access"].contains(&scope);
+    if is_whole { scope.to_owned() } else { format!("{prefix}{scope}") }
 }

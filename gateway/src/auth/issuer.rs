@@ -6,16 +6,14 @@ use std::sync::Arc;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Header, Validation};
 use serde_json::{Map, Value};
+use toolberth_outbound::Clients;
 use toolberth_table::keys::KeySet;
 use toolberth_table::{Issuer, KeySource};
 
 use super::remote_keys::{Edition, RemoteKeys};
-use super::{AuthError, Caller, Identity, unique_id};
-use crate::outbound::Outbound;
+use super::{AuthError, Caller, Identity, Namespace, unique_id};
 
 const CLOCK_SKEW_SECONDS: u64 = 30;
-/// OpenID Connect allows 255 characters; the rest is room for longer custom claims.
-const MAX_SUBJECT_BYTES: usize = 512;
 /// RFC 9068 and Keycloak, Auth0 and Entra 2.0, Entra 1.0, Okta.
 const CLIENT_CLAIMS: [&str; 4] = ["client_id", "azp", "appid", "cid"];
 
@@ -25,8 +23,7 @@ pub struct Verifier {
     issuer: Issuer,
     url: Arc<str>,
     keys: Keys,
-    /// Subjects that start with one of these belong to another issuer.
-    foreign_prefixes: Vec<String>,
+    namespace: Arc<Namespace>,
 }
 
 enum Keys {
@@ -36,17 +33,20 @@ enum Keys {
 }
 
 impl Verifier {
-    pub fn new(issuer: &Issuer, all: &[Issuer], outbound: &Outbound) -> Self {
+    pub fn new(issuer: &Issuer, all: &[Issuer], clients: &Clients) -> Self {
         let fixed = |keys: Option<KeySet>| Keys::Fixed(keys.map(|keys| Arc::new(Edition { number: 0, keys })));
         let keys = match &issuer.keys {
             KeySource::Inline(jwks) => fixed(KeySet::parse(jwks.as_bytes()).ok()),
             KeySource::Shared(secret) => fixed(KeySet::shared(secret).ok()),
-            KeySource::Url(url) => Keys::Remote(RemoteKeys::new(&issuer.url, Some(url), outbound)),
-            KeySource::Discovery => Keys::Remote(RemoteKeys::new(&issuer.url, None, outbound)),
+            KeySource::Url(url) => Keys::Remote(RemoteKeys::new(issuer, Some(url), clients)),
+            KeySource::Discovery => Keys::Remote(RemoteKeys::new(issuer, None, clients)),
         };
-        let prefixes = all.iter().map(|other| &other.subject_prefix);
-        let foreign_prefixes = prefixes.filter(|prefix| prefix.len() > issuer.subject_prefix.len()).cloned().collect();
-        Self { issuer: issuer.clone(), url: issuer.url.as_str().into(), keys, foreign_prefixes }
+        Self {
+            issuer: issuer.clone(),
+            url: issuer.url.as_str().into(),
+            keys,
+            namespace: Arc::new(Namespace::new(issuer, all)),
+        }
     }
 
     pub fn url(&self) -> &str {
@@ -75,7 +75,7 @@ impl Verifier {
                 verdict => verdict?,
             },
         };
-        Ok((self.caller(&claims)?, edition))
+        Ok((self.caller(claims)?, edition))
     }
 
     fn decode(&self, token: &str, header: &Header, keys: &KeySet) -> Result<Claims, AuthError> {
@@ -102,45 +102,45 @@ impl Verifier {
         Err(UNKNOWN_KEY)
     }
 
-    fn caller(&self, claims: &Claims) -> Result<Caller, AuthError> {
-        let name = match self.issuer.subject_claim.find(claims) {
-            Some(Value::String(name)) => name.clone(),
-            Some(Value::Number(number)) if !number.is_f64() => number.to_string(),
-            _ => String::new(),
-        };
-        if name.is_empty() || name.len() > MAX_SUBJECT_BYTES || name.contains(char::is_control) {
-            return Err(AuthError::Invalid("The claim that names the caller is missing or unusable"));
-        }
-        let subject = format!("{}{name}", self.issuer.subject_prefix);
-        if self.foreign_prefixes.iter().any(|prefix| subject.starts_with(prefix)) {
-            return Err(AuthError::Invalid("The subject starts with the prefix of another issuer"));
-        }
+    fn admits_account(&self, claims: &Claims) -> bool {
+        let Some(accounts) = &self.issuer.service_accounts else { return true };
+        let account =
+            claims.get("sub").and_then(|sub| sub.as_str()?.strip_prefix("system:serviceaccount:")?.split_once(':'));
+        account.is_some_and(|(namespace, name)| {
+            accounts.namespaces.contains(namespace) && accounts.names.as_ref().is_none_or(|names| names.contains(name))
+        })
+    }
 
-        let mut scopes = BTreeSet::new();
-        for granted in self.issuer.scope_claims.iter().filter_map(|claim| claim.find(claims)) {
-            match granted {
-                Value::String(list) => scopes.extend(list.split_ascii_whitespace().map(str::to_owned)),
-                // A group named "team admin" must not reach a backend as the two scopes "team" and "admin".
-                Value::Array(list) => scopes.extend(
-                    list.iter()
-                        .filter_map(Value::as_str)
-                        .filter(|scope| !scope.contains(char::is_whitespace))
-                        .map(str::to_owned),
-                ),
-                _ => {}
+    fn scopes(&self, claims: &Claims) -> BTreeSet<String> {
+        let lists = self.issuer.scope_claims.iter().filter_map(|claim| claim.find(claims));
+        let held = lists.flat_map(|list| match list {
+            Value::String(list) => list.split_ascii_whitespace().collect(),
+            // A group named "team admin" must not reach a backend as the two scopes "team" and "admin".
+            Value::Array(list) => {
+                list.iter().filter_map(Value::as_str).filter(|scope| !scope.contains(char::is_whitespace)).collect()
             }
-        }
+            _ => Vec::new(),
+        });
+        let plain = held.map(|scope| scope.strip_prefix(&self.issuer.scope_prefix).unwrap_or(scope).to_owned());
+        plain.chain(self.issuer.granted_scopes.iter().cloned()).collect()
+    }
 
+    fn caller(&self, claims: Claims) -> Result<Caller, AuthError> {
+        if !self.admits_account(&claims) {
+            return Err(AuthError::Invalid("This tenant does not admit the service account"));
+        }
+        let subject = self.namespace.name(self.issuer.subject_claim.find(&claims)).map_err(AuthError::Invalid)?;
         #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "saturates, and was validated")]
         let expires = claims.get("exp").and_then(Value::as_f64).unwrap_or_default() as u64;
         let identity = Identity {
             token_id: unique_id(),
             subject: subject.into(),
             issuer: self.url.clone(),
+            namespace: self.namespace.clone(),
             client: CLIENT_CLAIMS.iter().find_map(|claim| claims.get(*claim)?.as_str()).map(str::to_owned),
             valid_until: expires.saturating_add(CLOCK_SKEW_SECONDS),
         };
-        Ok(Caller { identity: Some(identity), scopes })
+        Ok(Caller::new(identity, self.scopes(&claims), claims))
     }
 }
 

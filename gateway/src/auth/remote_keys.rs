@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
-use http::header::{ACCEPT, USER_AGENT};
+use http::header::ACCEPT;
 use http::{Request, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
 use serde::Deserialize;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
+use toolberth_outbound::{Client, Clients, Reach};
+use toolberth_table::Issuer;
 use toolberth_table::keys::{KeyError, KeySet};
 use url::Url;
 
 use super::unique_id;
-use crate::outbound::{self, Client, Outbound};
 
 /// How long a withdrawn key keeps working at most, while the issuer is reachable.
 const REFRESH_EVERY: Duration = Duration::from_mins(5);
@@ -29,7 +29,7 @@ const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 #[derive(Debug, thiserror::Error)]
 enum FetchError {
     #[error("{0}: {1}")]
-    Request(String, String),
+    Request(String, toolberth_outbound::FetchError),
     #[error("{0} answered {1}")]
     Status(String, StatusCode),
     #[error("the discovery document lacks issuer or a valid jwks_uri")]
@@ -55,7 +55,8 @@ pub struct RemoteKeys {
 struct Source {
     issuer: String,
     keys_url: Option<String>,
-    outbound: Outbound,
+    configured: Client,
+    public: Client,
     current: ArcSwapOption<Edition>,
     fetching: Mutex<Fetches>,
 }
@@ -69,11 +70,12 @@ struct Fetches {
 }
 
 impl RemoteKeys {
-    pub fn new(issuer: &str, keys_url: Option<&str>, outbound: &Outbound) -> Self {
+    pub fn new(issuer: &Issuer, keys_url: Option<&str>, clients: &Clients) -> Self {
         let source = Source {
-            issuer: issuer.to_owned(),
+            issuer: issuer.url.clone(),
             keys_url: keys_url.map(str::to_owned),
-            outbound: outbound.clone(),
+            configured: clients.trusting(&issuer.trust, Reach::Configured),
+            public: clients.trusting(&issuer.trust, Reach::Public),
             current: ArcSwapOption::empty(),
             fetching: Mutex::default(),
         };
@@ -131,7 +133,7 @@ impl Source {
 
     async fn fetch(&self) -> Result<(Bytes, KeySet), FetchError> {
         let document = match &self.keys_url {
-            Some(url) => get(&self.outbound.configured, url).await?,
+            Some(url) => get(&self.configured, url).await?,
             None => self.discover().await?,
         };
         let keys = KeySet::parse(&document)?;
@@ -145,16 +147,16 @@ impl Source {
             jwks_uri: String,
         }
         let url = format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'));
-        let document = get(&self.outbound.configured, &url).await?;
+        let document = get(&self.configured, &url).await?;
         let Discovery { issuer, jwks_uri } = serde_json::from_slice(&document).map_err(|_| FetchError::Discovery)?;
         if issuer != self.issuer {
             return Err(FetchError::OtherIssuer(issuer));
         }
         let keys_url = Url::parse(&jwks_uri).map_err(|_| FetchError::Discovery)?;
         if Url::parse(&issuer).is_ok_and(|issuer| issuer.origin() == keys_url.origin()) {
-            get(&self.outbound.configured, keys_url.as_str()).await
+            get(&self.configured, keys_url.as_str()).await
         } else if keys_url.scheme() == "https" {
-            get(&self.outbound.public, keys_url.as_str()).await
+            get(&self.public, keys_url.as_str()).await
         } else {
             Err(FetchError::Insecure)
         }
@@ -162,16 +164,14 @@ impl Source {
 }
 
 async fn get(client: &Client, url: &str) -> Result<Bytes, FetchError> {
-    let failed =
-        |error: &(dyn std::error::Error + 'static)| FetchError::Request(url.to_owned(), outbound::describe(error));
-    let fetch = async {
-        let request = Request::get(url).header(ACCEPT, "application/json").header(USER_AGENT, outbound::USER_AGENT);
-        let response =
-            client.request(request.body(Full::default()).map_err(|e| failed(&e))?).await.map_err(|e| failed(&e))?;
-        if response.status() != StatusCode::OK {
-            return Err(FetchError::Status(url.to_owned(), response.status()));
-        }
-        Ok(Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect().await.map_err(|e| failed(&*e))?.to_bytes())
-    };
-    timeout(FETCH_TIME, fetch).await.map_err(|late| failed(&late))?
+    let fetch = client.fetch(
+        Request::get(url).header(ACCEPT, "application/json"),
+        Bytes::new(),
+        MAX_DOCUMENT_BYTES,
+        FETCH_TIME,
+    );
+    match fetch.await.map_err(|error| FetchError::Request(url.to_owned(), error))? {
+        (StatusCode::OK, document) => Ok(document),
+        (status, _) => Err(FetchError::Status(url.to_owned(), status)),
+    }
 }

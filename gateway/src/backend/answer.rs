@@ -5,40 +5,56 @@ use std::time::Duration;
 use http::StatusCode;
 use toolberth_table::Risk;
 
-use super::Prepared;
 use super::exchange::{Answer, BodyFault, NoAnswer};
 use super::media::Media;
-use super::scrub::scrub;
+use super::shaping::{Shaped, Unshapable};
 use crate::audit::Outcome;
 use crate::catalog::ServedTool;
+use crate::credential::Scrubber;
 use crate::tool_result::{Content, ToolResult};
 
 pub const OUTCOME_UNKNOWN: &str = "The call may or may not have taken effect. Check before you repeat it.";
 const MAX_ERROR_BYTES: usize = 4 << 10;
 
-pub fn shape(tool: &ServedTool, request: &Prepared, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
+pub fn shape(tool: &ServedTool, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
     let Answer { status, content_type, retry_after_seconds, body } = match exchange {
         Ok(answer) => answer,
         Err(failure) => return unanswered(tool, failure),
     };
-    let media = body.map(|body| {
-        let mut media = (!body.is_empty()).then(|| Media::decode(content_type.as_ref(), body))?;
-        if let Some(authorization) = &request.authorization {
-            scrub(&mut media, authorization);
-        }
-        Some(media)
-    });
+    let media =
+        body.map(|body| (!body.is_empty()).then(|| Media::decode(content_type.as_ref(), body).scrubbed(scrubber)));
     if !status.is_success() {
-        return (Outcome::BackendError, failed(tool, status, retry_after_seconds, media.ok().flatten()));
+        let body = media.ok().flatten().and_then(Media::into_text).and_then(|text| tool.shaping.failure(text).ok());
+        return (Outcome::BackendError, failed(tool, status, retry_after_seconds, body.as_deref()));
     }
-    match media {
-        Ok(Some(media)) => (Outcome::Ok, ToolResult::success(media.into_content())),
-        Ok(None) => (
-            Outcome::Ok,
-            ToolResult::success(Content::Text(format!("Done. The service answered {}.", describe(status)))),
-        ),
-        Err(fault) => withheld(tool, status, fault),
+    let content = match media {
+        Ok(Some(media)) if tool.shaping.is_empty() => media.into_content(),
+        Ok(Some(media)) => {
+            match media.into_text().ok_or(Unshapable::NotJson).and_then(|text| tool.shaping.success(&text)) {
+                Ok(Shaped::Success(json)) => Media::Json(json).into_content(),
+                Ok(Shaped::Failure(message)) => {
+                    let text = with_body(
+                        "The service reported a failure. Check the arguments against its answer before you call again."
+                            .into(),
+                        Some(&message),
+                    );
+                    return (Outcome::BackendError, ToolResult::error(text));
+                }
+                Err(fault) => return withheld(tool, status, BodyFault::Unshapable(fault)),
+            }
+        }
+        Ok(None) => Content::Text(format!("Done. The service answered {}.", describe(status))),
+        Err(fault) => return withheld(tool, status, fault),
+    };
+    (Outcome::Ok, ToolResult::success(content))
+}
+
+fn with_body(mut text: String, body: Option<&str>) -> String {
+    if let Some(body) = body {
+        let shown = &body[..body.floor_char_boundary(MAX_ERROR_BYTES)];
+        text.extend(["\n\n", shown, if shown.len() < body.len() { " [cut short]" } else { "" }]);
     }
+    text
 }
 
 fn describe(status: StatusCode) -> String {
@@ -65,20 +81,18 @@ fn unanswered(tool: &ServedTool, failure: NoAnswer) -> (Outcome, ToolResult) {
     (outcome, ToolResult::error(text))
 }
 
-fn failed(tool: &ServedTool, status: StatusCode, retry_after_seconds: Option<u32>, media: Option<Media>) -> ToolResult {
+fn failed(tool: &ServedTool, status: StatusCode, retry_after_seconds: Option<u32>, body: Option<&str>) -> ToolResult {
     let advice = match (status.as_u16(), retry_after_seconds) {
         (429 | 503, Some(seconds)) => &format!("Wait {seconds} seconds, then call again."),
         (408 | 429, _) => "Wait a little, then call again.",
         (401 | 403, _) => "The service does not let this caller do that. Do not retry; tell the user.",
+        // Many services answer a write that has worked with a redirect to its result.
+        (301..=303, _) if tool.spec.risk != Risk::Read => &format!("Redirects are not followed. {OUTCOME_UNKNOWN}"),
         (300..400, _) => "Redirects are not followed; the tool's owner may need to correct its path.",
         (400..500, _) => "Check the arguments against its answer before you call again.",
         _ => after_doubt(tool),
     };
-    let mut text = format!("The service answered {}. {advice}", describe(status));
-    if let Some(Media::Json(body) | Media::Text(body)) = media {
-        let shown = &body[..body.floor_char_boundary(MAX_ERROR_BYTES)];
-        text.extend(["\n\n", shown, if shown.len() < body.len() { " [cut short]" } else { "" }]);
-    }
+    let text = with_body(format!("The service answered {}. {advice}", describe(status)), body);
     ToolResult {
         retry_after: retry_after_seconds.map(|seconds| Duration::from_secs(seconds.into())),
         ..ToolResult::error(text)
@@ -88,18 +102,28 @@ fn failed(tool: &ServedTool, status: StatusCode, retry_after_seconds: Option<u32
 fn withheld(tool: &ServedTool, status: StatusCode, fault: BodyFault) -> (Outcome, ToolResult) {
     let (problem, advice) = match fault {
         BodyFault::TooLarge => (
-            format!("is larger than the limit of {} bytes", tool.spec.max_answer_bytes),
+            format!("is larger than the limit of {} bytes", tool.spec.response.max_bytes),
             "Ask for less, with a filter or a smaller page.",
         ),
         BodyFault::Timeout => (
             format!("did not arrive whole within {}", humantime::format_duration(tool.spec.backend.timeout)),
             "Try again later.",
         ),
+        BodyFault::Unshapable(fault) => {
+            let problem = match fault {
+                Unshapable::NotJson => "is not the JSON that the tool expects",
+                Unshapable::Undecided => "does not say whether the call worked in the way that the tool expects",
+                Unshapable::NothingSelected => "lacks the part that the tool passes on",
+            };
+            (problem.to_owned(), "Tell the tool's owner.")
+        }
         BodyFault::Broken => ("broke off".to_owned(), "Try again later."),
         BodyFault::Undecodable => ("has a content encoding that cannot be read".to_owned(), "Tell the tool's owner."),
     };
     let result = if tool.spec.risk == Risk::Read {
         ToolResult::error(format!("The service's answer {problem}. {advice}"))
+    } else if tool.shaping.judges() && fault != BodyFault::Unshapable(Unshapable::NothingSelected) {
+        ToolResult::error(format!("The service's answer {problem}. {OUTCOME_UNKNOWN}"))
     } else {
         // An error would make the model run it again.
         let text = format!(

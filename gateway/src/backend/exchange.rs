@@ -1,18 +1,24 @@
 //! Sends the request and reads the answer, within the tool's limits on time and size.
 
 use std::io::Read;
+use std::time::Duration;
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use toolberth_table::Risk;
 
 use super::Prepared;
+use super::shaping::Unshapable;
 use crate::catalog::ServedTool;
-use crate::outbound::{self, Client};
+use crate::credential::Presented;
+
+/// A Service refuses connections for a moment after its pod is ready, until kube-proxy has caught up.
+const CONNECT_RETRIES: [Duration; 4] =
+    [Duration::from_millis(50), Duration::from_millis(200), Duration::from_millis(500), Duration::from_millis(750)];
 
 pub struct Answer {
     pub status: StatusCode,
@@ -34,30 +40,50 @@ pub enum BodyFault {
     Broken,
     Timeout,
     Undecodable,
+    Unshapable(Unshapable),
 }
 
-pub async fn send(client: &Client, tool: &ServedTool, request: &Prepared) -> Result<Answer, NoAnswer> {
+pub async fn send(tool: &ServedTool, request: &Prepared, credential: &Presented) -> Result<Answer, NoAnswer> {
     let deadline = Instant::now() + tool.spec.backend.timeout;
     // A pooled connection may have been closed under the request. Only a read is safe to send again.
     let mut may_resend = tool.spec.risk == Risk::Read;
+    let mut delays = CONNECT_RETRIES.into_iter().take_while(|delay| Instant::now() + 2 * *delay < deadline);
     let (mut head, body) = loop {
-        let error = match timeout_at(deadline, client.request(request.to_request(tool))).await {
+        let error = match timeout_at(deadline, tool.client.send(request.to_request(tool, credential))).await {
             Ok(Ok(response)) => break response.into_parts(),
             Ok(Err(error)) => error,
             Err(_) => return Err(NoAnswer::Timeout),
         };
-        if error.is_connect() || !std::mem::take(&mut may_resend) {
-            tracing::warn!(tool = tool.resource, error = outbound::describe(&error), "a backend gave no answer");
+        if is_refused(&error)
+            && let Some(delay) = delays.next()
+        {
+            tracing::debug!(tool = tool.resource, "a backend refused a connection; trying again");
+            sleep(delay).await;
+        } else if error.is_connect() || !std::mem::take(&mut may_resend) {
+            tracing::warn!(
+                tool = tool.resource,
+                error = toolberth_outbound::describe(&error),
+                "a backend gave no answer"
+            );
             return Err(if error.is_connect() { NoAnswer::NotSent } else { NoAnswer::Broken });
         }
     };
-    let limit = tool.spec.max_answer_bytes;
+    let limit = tool.spec.response.max_bytes;
     let body = timeout_at(deadline, read(body, limit)).await.unwrap_or(Err(BodyFault::Timeout));
     Ok(Answer {
         status: head.status,
         retry_after_seconds: head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()),
         body: body.and_then(|body| decompress(body, head.headers.get(CONTENT_ENCODING), limit)),
         content_type: head.headers.remove(CONTENT_TYPE),
+    })
+}
+
+fn is_refused(error: &(dyn std::error::Error + 'static)) -> bool {
+    let mut causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.any(|cause| {
+        cause
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|cause| cause.kind() == std::io::ErrorKind::ConnectionRefused)
     })
 }
 

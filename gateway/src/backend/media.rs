@@ -9,6 +9,7 @@ use mime::Mime;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use toolberth_table::json::MAX_SAFE_INTEGER;
 
+use crate::credential::Scrubber;
 use crate::numbers;
 use crate::tool_result::Content;
 
@@ -24,11 +25,17 @@ pub enum Media {
 }
 
 impl Media {
-    /// An answer with no media type is text.
+    /// An answer with no media type is text, if it can be.
     pub fn decode(content_type: Option<&HeaderValue>, body: Vec<u8>) -> Self {
-        let media_type: Mime = match content_type.and_then(|value| value.to_str().ok()) {
+        let declared = content_type.map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let media_type: Mime = match declared.as_deref() {
             Some("application/json") => mime::APPLICATION_JSON,
-            declared => declared.and_then(|declared| declared.parse().ok()).unwrap_or(mime::TEXT_PLAIN),
+            // A malformed parameter does not change what the type is.
+            declared => declared
+                .and_then(|declared| declared.parse().ok().or_else(|| declared.split(';').next()?.trim().parse().ok()))
+                .unwrap_or_else(|| {
+                    if str::from_utf8(&body).is_ok() { mime::TEXT_PLAIN } else { mime::APPLICATION_OCTET_STREAM }
+                }),
         };
         let format = media_type.suffix().unwrap_or(media_type.subtype());
         if format != mime::JSON && media_type.type_() != mime::TEXT && !TEXTUAL_SUBTYPES.contains(&format.as_str()) {
@@ -38,6 +45,25 @@ impl Media {
             media_type.get_param(mime::CHARSET).and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
         let text = encoding.unwrap_or(UTF_8).decode(&body).0.into_owned();
         if format == mime::JSON { Self::Json(text) } else { Self::Text(text) }
+    }
+
+    pub fn scrubbed(mut self, scrubber: &Scrubber) -> Self {
+        match &mut self {
+            Self::Json(text) | Self::Text(text) => scrubber.text(text),
+            Self::Binary { bytes, .. } => {
+                if let Cow::Owned(scrubbed) = scrubber.bytes(bytes) {
+                    *bytes = scrubbed;
+                }
+            }
+        }
+        self
+    }
+
+    pub fn into_text(self) -> Option<String> {
+        match self {
+            Self::Json(text) | Self::Text(text) => Some(text),
+            Self::Binary { .. } => None,
+        }
     }
 
     pub fn into_content(self) -> Content {

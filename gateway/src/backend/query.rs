@@ -8,7 +8,8 @@ use toolberth_table::{Operation, QueryParameter, Style, Undeclared};
 use super::request::{MAX_TARGET_BYTES, RequestError, same_name, scalar, undeclared};
 
 pub fn append(target: &mut String, operation: &Operation, arguments: &Value) -> Result<(), RequestError> {
-    let mut query = Query { target, separator: '?', declared: &operation.query };
+    let mut query =
+        Query { target, separator: '?', declared: &operation.query, reserved: operation.reserved_name.as_deref() };
     for parameter in &operation.query {
         query.parameter(parameter, &arguments[&parameter.argument])?;
     }
@@ -26,6 +27,7 @@ struct Query<'a> {
     target: &'a mut String,
     separator: char,
     declared: &'a [QueryParameter],
+    reserved: Option<&'a str>,
 }
 
 impl Query<'_> {
@@ -55,8 +57,8 @@ impl Query<'_> {
     /// A name that the model chose must not stand in for one that was validated.
     fn check_unclaimed(&self, name: &str, within: Option<&QueryParameter>) -> Result<(), RequestError> {
         let stem = |name| str::split(name, '[').next().unwrap_or_default();
-        let mut others = self.declared.iter().filter(|other| Some(*other) != within);
-        if others.any(|other| same_name(stem(&other.name), stem(name))) {
+        let others = self.declared.iter().filter(|other| Some(*other) != within).map(|other| other.name.as_str());
+        if others.chain(self.reserved).any(|other| same_name(stem(other), stem(name))) {
             Err(RequestError::Collision(name.to_owned()))
         } else {
             Ok(())

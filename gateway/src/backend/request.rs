@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
 use http::uri::Scheme;
 use http::{HeaderValue, Request, Uri};
 use http_body_util::Full;
@@ -13,7 +13,7 @@ use toolberth_table::{Body, Method, Operation, Undeclared};
 
 use super::query;
 use crate::catalog::ServedTool;
-use crate::outbound;
+use crate::credential::Presented;
 
 /// What common servers accept in a request line.
 pub const MAX_TARGET_BYTES: usize = 8 << 10;
@@ -40,19 +40,14 @@ pub struct Prepared {
     method: Method,
     uri: Uri,
     body: Option<Bytes>,
-    pub authorization: Option<HeaderValue>,
 }
 
 pub fn prepare(tool: &ServedTool, arguments: &Value) -> Result<Prepared, RequestError> {
     let operation = &tool.spec.backend.operation;
     let (target, body) = (target(operation, arguments)?, body(operation, arguments)?);
-    let uri = Uri::builder().scheme(Scheme::HTTP).authority(tool.authority.clone()).path_and_query(target);
-    Ok(Prepared {
-        method: operation.method,
-        uri: uri.build().map_err(|_| RequestError::TooLong)?,
-        body,
-        authorization: None,
-    })
+    let scheme = if tool.spec.backend.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
+    let uri = Uri::builder().scheme(scheme).authority(tool.authority.clone()).path_and_query(target);
+    Ok(Prepared { method: operation.method, uri: uri.build().map_err(|_| RequestError::TooLong)?, body })
 }
 
 fn target(operation: &Operation, arguments: &Value) -> Result<String, RequestError> {
@@ -116,7 +111,7 @@ pub fn same_name(a: &str, b: &str) -> bool {
 }
 
 impl Prepared {
-    pub fn to_request(&self, tool: &ServedTool) -> Request<Full<Bytes>> {
+    pub fn to_request(&self, tool: &ServedTool, credential: &Presented) -> Request<Full<Bytes>> {
         let mut request = Request::new(Full::new(self.body.clone().unwrap_or_default()));
         *request.uri_mut() = self.uri.clone();
         *request.method_mut() = match self.method {
@@ -131,15 +126,13 @@ impl Prepared {
         headers.insert(HOST, tool.host.clone());
         headers.insert(ACCEPT, const { HeaderValue::from_static("application/json, */*;q=0.8") });
         headers.insert(ACCEPT_ENCODING, const { HeaderValue::from_static("identity") });
-        headers.insert(USER_AGENT, const { HeaderValue::from_static(outbound::USER_AGENT) });
+        headers.insert(USER_AGENT, const { HeaderValue::from_static(toolberth_outbound::USER_AGENT) });
         if self.body.is_some() {
             headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
         } else if matches!(self.method, Method::Post | Method::Put | Method::Patch) {
             headers.insert(CONTENT_LENGTH, 0.into());
         }
-        if let Some(authorization) = &self.authorization {
-            headers.insert(AUTHORIZATION, authorization.clone());
-        }
+        credential.add_to(headers);
         request
     }
 }

@@ -1,14 +1,17 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use serde_json::json;
 use tokio::sync::watch;
+use toolberth_table::expression::{CALLER, TOOL, Variable};
 use toolberth_table::{Settings, Standing, Tenant};
 
-use super::{ServedTool, ToolChanges};
-use crate::assertion::Signer;
+use super::{Commons, ServedTool, ToolChanges};
 use crate::auth::{Authenticator, Caller, Challenges};
+use crate::capacity::{Allowance, TenantCapacity};
+use crate::credential::{Signer, TokenEndpoints};
 use crate::metrics::{CallCounts, TenantMetrics};
-use crate::outbound::Outbound;
+use crate::policy::{Denied, Rules};
 
 pub struct ServedTenant {
     pub name: Arc<str>,
@@ -16,6 +19,9 @@ pub struct ServedTenant {
     pub authenticator: Arc<Authenticator>,
     pub challenges: Challenges,
     pub signer: Arc<Signer>,
+    pub token_endpoints: Arc<TokenEndpoints>,
+    pub capacity: Arc<TenantCapacity>,
+    rules: Rules,
     /// By published name, which is also the order of the list.
     pub routes: BTreeMap<Arc<str>, Arc<Route>>,
     pub metrics: Arc<TenantMetrics>,
@@ -28,6 +34,19 @@ pub struct Route {
     pub tool: Arc<ServedTool>,
     pub standing: Standing,
     pub calls: Arc<CallCounts>,
+    pub in_flight: Allowance,
+    /// The tool, as the tenant's rules see it.
+    variable: OnceLock<Variable>,
+}
+
+impl Route {
+    fn variable(&self) -> &Variable {
+        self.variable.get_or_init(|| {
+            let ServedTool { spec, namespace, .. } = &*self.tool;
+            (&json!({"name": spec.published_name, "version": spec.version, "namespace": namespace, "risk": spec.risk}))
+                .into()
+        })
+    }
 }
 
 impl ServedTenant {
@@ -37,8 +56,10 @@ impl ServedTenant {
         settings: &Settings,
         previous: Option<&Self>,
         tools: ToolChanges,
-        outbound: &Outbound,
+        commons: &Commons,
     ) -> Self {
+        let capacity =
+            previous.map_or_else(|| Arc::new(commons.capacity.for_tenant()), |previous| previous.capacity.clone());
         let mut routes = previous.map(|previous| previous.routes.clone()).unwrap_or_default();
         for tool in tools.removed {
             routes.remove(tool.spec.published_name.as_str());
@@ -49,7 +70,11 @@ impl ServedTenant {
                 .and_then(|previous| previous.routes.get(published))
                 .filter(|old| old.tool.spec.version == tool.spec.version);
             let calls = same_version.map(|old| old.calls.clone()).unwrap_or_default();
-            routes.insert(published.into(), Arc::new(Route { standing: tool.spec.tenants[name], calls, tool }));
+            let (standing, in_flight) = (tool.spec.tenants[name], capacity.calls_to(&tool.spec.backend.address));
+            routes.insert(
+                published.into(),
+                Arc::new(Route { standing, calls, in_flight, variable: OnceLock::new(), tool }),
+            );
         }
 
         let advertised = spec.advertised_scopes.clone().unwrap_or_else(|| {
@@ -61,17 +86,24 @@ impl ServedTenant {
         });
         let authenticator = match previous.filter(|previous| previous.spec.authentication == spec.authentication) {
             Some(previous) => previous.authenticator.clone(),
-            None => Arc::new(Authenticator::new(&spec.authentication, outbound)),
+            None => Arc::new(Authenticator::new(&spec.authentication, &commons.clients)),
         };
-        let signer = match previous.filter(|previous| previous.signer.follows(settings)) {
+        let signer = match previous.filter(|previous| previous.signer.follows(settings, &spec.assertion_claims)) {
             Some(previous) => previous.signer.clone(),
-            None => Arc::new(Signer::new(name, settings)),
+            None => Arc::new(Signer::new(name, settings, &spec.assertion_claims)),
+        };
+        let token_endpoints = match previous.filter(|previous| previous.spec.token_endpoints == spec.token_endpoints) {
+            Some(previous) => previous.token_endpoints.clone(),
+            None => Arc::new(TokenEndpoints::new(&spec.token_endpoints, &commons.clients)),
         };
         Self {
             name: name.into(),
             challenges: Challenges::new(name, settings, &spec.authentication, advertised),
             authenticator,
             signer,
+            token_endpoints,
+            capacity,
+            rules: Rules::compile(&spec.rules, &[CALLER, TOOL]),
             routes,
             metrics: previous.map_or_else(|| Arc::new(TenantMetrics::new(name)), |previous| previous.metrics.clone()),
             changed: previous.map(|previous| previous.changed.clone()).unwrap_or_default(),
@@ -79,9 +111,18 @@ impl ServedTenant {
         }
     }
 
-    /// The one decision behind both listing and calling. With no route, it is about the tenant alone.
-    pub fn permits(&self, caller: &Caller, route: Option<&Route>) -> bool {
+    /// With no route, it is about the tenant alone.
+    pub fn has_scopes(&self, caller: &Caller, route: Option<&Route>) -> bool {
         self.needed_scopes(route).all(|scope| caller.scopes.contains(scope))
+    }
+
+    /// Beside the scopes, the one decision behind both listing and calling.
+    pub fn check_rules(&self, caller: &Caller, route: &Route) -> Result<(), Denied<'_>> {
+        if self.rules.is_empty() {
+            Ok(())
+        } else {
+            self.rules.check(&[(CALLER, caller.variable()), (TOOL, route.variable())])
+        }
     }
 
     pub fn needed_scopes<'a>(&'a self, route: Option<&'a Route>) -> impl Iterator<Item = &'a String> {
@@ -89,7 +130,14 @@ impl ServedTenant {
     }
 
     pub fn listed_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a ServedTool> {
-        let is_listed = |route: &&Arc<Route>| route.standing == Standing::Serving && self.permits(caller, Some(route));
+        let (is_same_for_all, mut is_admitted) = (!self.rules.uses(&TOOL), None);
+        let is_listed = move |route: &&Arc<Route>| {
+            route.standing == Standing::Serving && self.has_scopes(caller, Some(route)) && {
+                let verdict =
+                    is_admitted.filter(|_| is_same_for_all).unwrap_or_else(|| self.check_rules(caller, route).is_ok());
+                *is_admitted.insert(verdict)
+            }
+        };
         self.routes.values().filter(is_listed).map(|route| &*route.tool)
     }
 }

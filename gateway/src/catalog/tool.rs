@@ -3,17 +3,29 @@ use std::sync::Arc;
 
 use http::HeaderValue;
 use http::uri::Authority;
+use rustls::pki_types::ServerName;
 use serde_json::{Value, json};
+use toolberth_outbound::{Client, Clients, Destination};
+use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::schema::InputSchema;
 use toolberth_table::{Risk, Tool, ToolId};
+
+use crate::backend::Shaping;
+use crate::credential::ApiKey;
+use crate::policy::Rules;
 
 pub struct ServedTool {
     pub spec: Arc<Tool>,
     /// The resource, as `namespace/name`.
     pub resource: String,
+    pub namespace: String,
     /// What its rate limits are kept under, whichever version serves.
     pub limit_owner: Arc<str>,
     pub schema: InputSchema,
+    pub rules: Rules,
+    pub shaping: Shaping,
+    pub api_key: Option<ApiKey>,
+    pub client: Client,
     pub authority: Authority,
     pub host: HeaderValue,
     /// The tool's JSON in `tools/list`.
@@ -22,7 +34,7 @@ pub struct ServedTool {
 }
 
 impl ServedTool {
-    pub fn new(id: &ToolId, spec: Arc<Tool>) -> Result<Self, Box<dyn std::error::Error>> {
+    pub fn new(id: &ToolId, spec: Arc<Tool>, clients: &Clients) -> Result<Self, Box<dyn std::error::Error>> {
         let list_entry: Box<str> = list_entry(&spec).to_string().into();
         let mut hasher = DefaultHasher::new();
         list_entry.hash(&mut hasher);
@@ -30,6 +42,11 @@ impl ServedTool {
             resource: id.to_string(),
             limit_owner: format!("{}/{}", id.namespace, spec.family).into(),
             schema: InputSchema::compile(&spec.input_schema)?,
+            namespace: id.namespace.clone(),
+            rules: Rules::compile(&spec.rules, &[CALLER, ARGUMENTS]),
+            shaping: Shaping::compile(&spec.response)?,
+            api_key: ApiKey::of(&spec.backend.credential)?,
+            client: clients.get(destination(&spec)?),
             authority: spec.backend.address.parse()?,
             host: spec.backend.host_header.parse()?,
             list_entry,
@@ -37,6 +54,13 @@ impl ServedTool {
             spec,
         })
     }
+}
+
+fn destination(tool: &Tool) -> Result<Destination, Box<dyn std::error::Error>> {
+    let Some(trust) = tool.backend.tls.clone() else { return Ok(Destination::default()) };
+    let host: Authority = tool.backend.host_header.parse()?;
+    let server_name = ServerName::try_from(host.host().trim_matches(['[', ']']).to_owned())?;
+    Ok(Destination { trust, server_name: Some(server_name), ..Destination::default() })
 }
 
 fn list_entry(tool: &Tool) -> Value {

@@ -8,6 +8,8 @@ use crate::numbers;
 
 const MAX_NESTING: usize = 32;
 const MAX_BATCH: usize = 16;
+/// An id is kept, and repeated, for as long as a stream lasts.
+const MAX_ID_BYTES: usize = 256;
 
 pub enum Envelope {
     One(Message),
@@ -54,8 +56,13 @@ impl Message {
             _ => return Err(RpcError::invalid_request("A message needs a method.")),
         };
         let id = fields.remove("id");
-        if id.as_ref().is_some_and(|id| !(id.is_string() || id.is_i64() || id.is_u64())) {
-            return Err(RpcError::invalid_request("An id is a string or an integer."));
+        if id
+            .as_ref()
+            .is_some_and(|id| !(id.as_str().is_some_and(|id| id.len() <= MAX_ID_BYTES) || id.is_i64() || id.is_u64()))
+        {
+            return Err(RpcError::invalid_request(format!(
+                "An id is an integer, or a string of at most {MAX_ID_BYTES} bytes."
+            )));
         }
         match fields.remove("params").unwrap_or_default() {
             params @ (Value::Object(_) | Value::Null) => Ok(Self { id, method, params, is_rounded }),

@@ -87,7 +87,7 @@ impl Listener {
             let tenant = self.gateway.catalog.tenant(&self.tenant)?;
             let caller = tenant.authenticator.authenticate(&self.gateway.callers, &self.credentials).await.ok()?;
             if !is_change {
-                return tenant.permits(&caller, None).then(|| Event::default().comment("keep-alive"));
+                return tenant.has_scopes(&caller, None).then(|| Event::default().comment("keep-alive"));
             }
             let digest = list_digest(&tenant, &caller);
             if std::mem::replace(&mut self.list_digest, digest) != digest {

@@ -30,6 +30,10 @@ pub enum Reply {
 }
 
 impl Reply {
+    pub fn size(&self) -> usize {
+        if let Self::Json(json) = self { json.len() } else { 0 }
+    }
+
     pub fn batch(replies: Vec<Self>) -> Self {
         let elements: Vec<Vec<u8>> = (replies.into_iter())
             .filter_map(|reply| match reply {

@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::response::Response;
 use axum::routing::{any, get};
 use axum::{Json, Router};
-use bytes::Bytes;
-use http::header::{CONTENT_TYPE, ORIGIN, WWW_AUTHENTICATE};
+
+use http::header::{ORIGIN, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Body as _;
+
 use serde_json::Value;
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
-use super::Origin;
+use super::{Origin, body};
 use crate::Gateway;
 use crate::catalog::ServedTenant;
 use crate::mcp::{Exchange, RpcError};
@@ -52,7 +50,13 @@ async fn endpoint(State(gateway): Shared, Path(tenant): Path<String>, request: R
     let tenant = find(&gateway, &tenant)?;
     let exchange = Exchange::new(&gateway, &tenant, &head.headers).await;
     match head.method {
-        Method::POST => Ok(exchange.post(read_body(&gateway, &head.headers, body).await).await),
+        Method::POST => {
+            let allowance = exchange.is_authenticated().then_some(&tenant.capacity.body_bytes);
+            match body::read(&gateway.config, allowance, &head.headers, body).await {
+                Ok((body, _taken)) => Ok(exchange.post(body).await),
+                Err(error) => Err(exchange.refusal(error)),
+            }
+        }
         Method::GET => exchange.get(),
         _ => Err(RpcError::http(StatusCode::METHOD_NOT_ALLOWED, "Use POST. There are no sessions to delete.")),
     }
@@ -97,34 +101,5 @@ fn check_origin(gateway: &Gateway, headers: &HeaderMap) -> Result<(), RpcError> 
         Ok(())
     } else {
         Err(RpcError::http(StatusCode::FORBIDDEN, "This Origin is not among the gateway's allowed origins."))
-    }
-}
-
-async fn read_body(gateway: &Gateway, headers: &HeaderMap, body: Body) -> Result<Bytes, RpcError> {
-    let is_json = |value: &HeaderValue| {
-        value
-            .as_bytes()
-            .split(|byte| *byte == b';')
-            .next()
-            .is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(b"application/json"))
-    };
-    if !headers.get(CONTENT_TYPE).is_none_or(is_json) {
-        return Err(RpcError::http(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send Content-Type: application/json."));
-    }
-    let (limit, time) = (gateway.config.max_body_bytes, gateway.config.header_timeout * 3);
-    let too_large = || {
-        RpcError::http(StatusCode::PAYLOAD_TOO_LARGE, format!("The body is larger than the limit of {limit} bytes."))
-    };
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    match tokio::time::timeout(time, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(_)) => Err(RpcError::http(StatusCode::BAD_REQUEST, "The body broke off.")),
-        Err(_) => {
-            let words = format!("The body did not arrive within {}.", humantime::format_duration(time));
-            Err(RpcError::http(StatusCode::REQUEST_TIMEOUT, words))
-        }
     }
 }

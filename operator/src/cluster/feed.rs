@@ -1,5 +1,7 @@
 //! Streams the table to gateways that prove who they are.
 
+use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +25,8 @@ const BACKLOG: usize = 1024;
 /// Strangers get this long, this many at a time, to show a token.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 const HANDSHAKES: usize = 256;
+/// So that one address cannot keep the gateways out.
+const HANDSHAKES_PER_ADDRESS: usize = 8;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
@@ -40,25 +44,30 @@ enum FeedError {
 }
 
 pub struct Feed {
-    settings: Settings,
     published: Mutex<Published>,
-    deltas: broadcast::Sender<(u64, Changes)>,
+    updates: broadcast::Sender<(u64, Update)>,
     gateways: Gateways,
     reviews: Api<TokenReview>,
     gateway_user: String,
 }
 
 struct Published {
+    settings: Settings,
     table: Table,
     revision: u64,
+}
+
+impl Published {
+    fn snapshot(&self) -> Update {
+        Update::Snapshot(self.settings.clone(), self.table.contents())
+    }
 }
 
 impl Feed {
     pub fn new(settings: Settings, gateways: Gateways, client: Client, config: &Config) -> Self {
         Self {
-            settings,
-            published: Mutex::new(Published { table: Table::default(), revision: 1 }),
-            deltas: broadcast::Sender::new(BACKLOG),
+            published: Mutex::new(Published { settings, table: Table::default(), revision: 1 }),
+            updates: broadcast::Sender::new(BACKLOG),
             gateways,
             reviews: Api::all(client),
             gateway_user: format!("system:serviceaccount:{}:{}", config.namespace, config.gateway_service_account),
@@ -69,25 +78,47 @@ impl Feed {
     pub fn publish(&self, changes: Changes) -> u64 {
         let mut published = self.published.lock();
         if !changes.is_empty() {
-            published.revision += 1;
             let changes = published.table.apply(changes);
-            // It fails only when no gateway is connected, and the next one starts from a snapshot.
-            let _ = self.deltas.send((published.revision, changes));
+            self.announce(&mut published, Update::Delta(changes));
         }
         published.revision
     }
 
+    /// Returns the revision that holds the seeds.
+    pub fn publish_seeds(&self, (signing_seed, standby_seeds): (Secret, Vec<Secret>)) -> u64 {
+        let mut published = self.published.lock();
+        let settings = Settings { signing_seed, standby_seeds, ..published.settings.clone() };
+        if settings != published.settings {
+            published.settings = settings;
+            let snapshot = published.snapshot();
+            self.announce(&mut published, snapshot);
+        }
+        published.revision
+    }
+
+    fn announce(&self, published: &mut Published, update: Update) {
+        published.revision += 1;
+        // It fails only when no gateway is connected, and the next one starts from a snapshot.
+        let _ = self.updates.send((published.revision, update));
+    }
+
     pub async fn serve(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) {
         let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
+        let mut by_address: HashMap<IpAddr, Arc<()>> = HashMap::new();
         while let Ok(permit) = handshakes.clone().acquire_owned().await {
             let Ok((socket, peer)) = listener.accept().await else {
                 sleep(ACCEPT_RETRY).await;
                 continue;
             };
+            by_address.retain(|_, shares| Arc::strong_count(shares) > 1);
+            let share = by_address.entry(peer.ip()).or_default().clone();
+            if Arc::strong_count(&share) > HANDSHAKES_PER_ADDRESS + 1 {
+                continue;
+            }
             let (feed, tls) = (self.clone(), tls.clone());
             tokio::spawn(async move {
                 let admitted = timeout(HANDSHAKE_TIME, feed.admit(socket, tls)).await.unwrap_or(Err(FeedError::Slow));
-                drop(permit);
+                drop((permit, share));
                 match admitted {
                     Ok((stream, pod)) => {
                         tracing::info!(%peer, pod, "a gateway connected");
@@ -149,25 +180,19 @@ impl Feed {
         pod: Option<String>,
     ) -> Result<std::convert::Infallible, FeedError> {
         let connection = self.gateways.connect(pod);
-        let (mut revision, mut update, mut deltas) = {
+        let (mut revision, mut update, mut updates) = {
             let published = self.published.lock();
-            (
-                published.revision,
-                Update::Snapshot(self.settings.clone(), published.table.contents()),
-                self.deltas.subscribe(),
-            )
+            (published.revision, published.snapshot(), self.updates.subscribe())
         };
         loop {
             stream.send(&Push::Table { revision, update }).await?;
             connection.acknowledge(stream.receive::<Ack>().await?.revision);
-            let changes;
-            (revision, changes) = tokio::select! {
-                delta = deltas.recv() => delta.map_err(|_| FeedError::Behind)?,
-                () = sleep(HEARTBEAT) => (revision, Changes::default()),
+            (revision, update) = tokio::select! {
+                next = updates.recv() => next.map_err(|_| FeedError::Behind)?,
+                () = sleep(HEARTBEAT) => (revision, Update::Delta(Changes::default())),
                 // A gateway only ever answers, so this is the end of its stream.
                 unasked = stream.receive::<Ack>() => return Err(unasked.err().unwrap_or(StreamError::Closed).into()),
             };
-            update = Update::Delta(changes);
         }
     }
 }

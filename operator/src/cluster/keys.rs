@@ -16,11 +16,10 @@ use toolberth_table::Secret;
 use toolberth_table::stream::SERVER_NAME;
 
 use super::Config;
+use super::rotation::{SIGNING_SEED, Seeds};
 
 const CERTIFICATE: &str = "tls.crt";
 const PRIVATE_KEY: &str = "tls.key";
-const SIGNING_SEED: &str = "signing-seed";
-const MIN_SEED_BYTES: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeysError {
@@ -34,7 +33,7 @@ pub enum KeysError {
 
 pub struct Keys {
     pub tls: TlsAcceptor,
-    pub signing_seed: Secret,
+    pub seeds: Seeds,
 }
 
 pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, KeysError> {
@@ -43,8 +42,9 @@ pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, Ke
         Some(secret) => secret,
         None => secrets.create(&PostParams::default(), &generate(&config.keys_secret)?).await?,
     };
-    let data = stored.data.unwrap_or_default();
     let unusable = |key: &'static str| KeysError::Unusable { secret: config.keys_secret.clone(), key };
+    let seeds = Seeds::read(&stored).ok_or_else(|| unusable(SIGNING_SEED))?;
+    let data = stored.data.unwrap_or_default();
     let value = |key: &'static str| data.get(key).map(|value| value.0.as_slice()).ok_or_else(|| unusable(key));
 
     let certificate = CertificateDer::from_pem_slice(value(CERTIFICATE)?).map_err(|_| unusable(CERTIFICATE))?;
@@ -53,8 +53,6 @@ pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, Ke
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate], private_key));
     let tls = TlsAcceptor::from(Arc::new(tls.map_err(|_| unusable(PRIVATE_KEY))?));
-    let seed =
-        Some(value(SIGNING_SEED)?).filter(|seed| seed.len() >= MIN_SEED_BYTES).ok_or_else(|| unusable(SIGNING_SEED))?;
 
     let trust = json!({
         "apiVersion": "v1", "kind": "ConfigMap",
@@ -63,7 +61,7 @@ pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, Ke
     });
     let config_maps: Api<ConfigMap> = Api::namespaced(client.clone(), &config.namespace);
     config_maps.patch(&config.ca_config_map, &PatchParams::apply("toolberth").force(), &Patch::Apply(trust)).await?;
-    Ok(Keys { tls, signing_seed: Secret::new(seed) })
+    Ok(Keys { tls, seeds })
 }
 
 /// The certificate is its own authority and does not expire: gateways trust it and nothing else.

@@ -20,6 +20,7 @@ use toolberth_crds::{AgentTenant, AgentTool, CREDENTIAL_LABEL};
 
 use super::gateways::Gateways;
 use super::metrics::Metrics;
+use crate::compile::ClusterIssuer;
 use crate::resource::{Key, Kind, Labels, Resource, document_reader};
 
 /// A connection that died silently is otherwise noticed only after five minutes.
@@ -29,6 +30,7 @@ pub enum Observation {
     Applied(Resource),
     Deleted(Key),
     Listed(Kind),
+    ClusterIssuer(Option<ClusterIssuer>),
 }
 
 /// An object of any kind. Only its metadata is decoded here, so that a fault in the rest costs no other object.
@@ -114,14 +116,11 @@ where
 pub async fn resources(
     client: Client,
     kind: Kind,
-    own_namespace: String,
+    namespace: String,
     sender: mpsc::Sender<Vec<Observation>>,
     metrics: Arc<Metrics>,
 ) {
-    let (namespace, labels) = match kind {
-        Kind::Secret => (own_namespace.as_str(), format!("{CREDENTIAL_LABEL}=true")),
-        _ => ("", String::new()),
-    };
+    let labels = if kind == Kind::Secret { format!("{CREDENTIAL_LABEL}=true") } else { String::new() };
     let observe = |document: Document| {
         let key = Key::of(kind, &document.metadata);
         let observation = Resource::decode(kind, document.metadata, document.body).map_or_else(
@@ -135,7 +134,7 @@ pub async fn resources(
     };
 
     let (mut known, mut listed) = (HashSet::new(), Vec::new());
-    let mut events = pin!(events(api(client, kind, namespace), &labels, kind.to_string(), metrics));
+    let mut events = pin!(events(api(client, kind, &namespace), &labels, kind.to_string(), metrics));
     while let Some(event) = events.next().await {
         let batch = match event {
             Event::Init => {

@@ -3,31 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use toolberth_crds::{AgentToolStatus, Reason, Risk, TenantVerdict};
+use toolberth_crds::{AgentToolStatus, Reason, TenantVerdict};
 use toolberth_table::{Standing, Tenant, Tool};
 
+use super::backend::Resolved;
 use super::inputs::{Inputs, ToolInput};
-use super::names::family_of;
-use super::service::{self, Destination};
+use super::names::{family_of, folded};
 use super::tool::Claim;
-use super::{ownership, versions};
+use super::{consent, ownership, versions};
 use crate::report::{Finding, Report, Status};
 use crate::resource::Key;
 
 struct Member<'a> {
     key: &'a Key,
     input: &'a ToolInput,
-    destination: Option<Result<Destination, Finding>>,
+    backend: Option<Result<Resolved, Vec<Finding>>>,
 }
 
 /// A tool as one tenant sees it.
 pub struct Claimant<'a> {
     pub key: &'a Key,
     pub claim: &'a Claim,
-    pub risk: Option<Risk>,
-    pub needs_identity: bool,
-    /// What is wrong with it in any tenant.
-    pub fault: Option<&'a Finding>,
+    /// What keeps it from serving here, whatever its rivals.
+    pub fault: Option<Finding>,
     pub recorded_owner: Option<&'a str>,
     pub has_served: bool,
 }
@@ -53,7 +51,7 @@ pub fn compile(
     let mut by_tenant: BTreeMap<&str, Vec<Claimant>> = BTreeMap::new();
     for member in &members {
         for tenant in member.input.tenants() {
-            by_tenant.entry(tenant).or_default().extend(member.as_claimant(family, tenant));
+            by_tenant.entry(tenant).or_default().extend(member.as_claimant(inputs, family, tenant));
         }
     }
     let mut rulings: BTreeMap<&Key, Vec<(&str, Ruling)>> = BTreeMap::new();
@@ -89,10 +87,12 @@ fn judge<'a>(
             let message = format!(
                 "There is no AgentTenant {tenant}; correct spec.tenants, or ask the platform team to create it."
             );
-            return claimants
-                .iter()
-                .map(|claimant| suspend(claimant, Finding::new(Reason::TenantNotFound, &message)))
-                .collect();
+            let absent = Finding::new(Reason::TenantNotFound, message);
+            let finding = |(index, claimant): (usize, &Claimant)| {
+                versions::conflict_with_neighbours(tenant, claimant, &claimants[..index])
+                    .unwrap_or_else(|| absent.clone())
+            };
+            return claimants.iter().enumerate().map(|each| suspend(each.1, finding(each))).collect();
         }
     };
 
@@ -112,7 +112,7 @@ fn judge<'a>(
     for claimant in admitted {
         let name = &claimant.claim.name.published;
         if claimant.key.namespace == owner {
-            by_name.entry(name.to_ascii_lowercase()).or_default().push(claimant);
+            by_name.entry(folded(name)).or_default().push(claimant);
         } else {
             let message = format!(
                 "In tenant {tenant} the name {name} belongs to namespace {owner}; choose another spec.name, or ask the \
@@ -121,7 +121,7 @@ fn judge<'a>(
             rulings.push(refuse(claimant.key, Finding::new(Reason::NameConflict, message)));
         }
     }
-    rulings.extend(by_name.into_values().flat_map(|rivals| versions::select(tenant, spec, rivals)));
+    rulings.extend(by_name.into_values().flat_map(|rivals| versions::select(tenant, rivals)));
     for ruling in &mut rulings {
         ruling.owner = Some(owner.clone());
         if !is_served && is_good(&ruling.finding) {
@@ -139,16 +139,15 @@ fn is_good(finding: &Finding) -> bool {
 impl<'a> Member<'a> {
     fn new(inputs: &'a Inputs, key: &'a Key) -> Self {
         let input = &inputs.tools[key];
-        let destination =
-            input.checked.service.as_ref().map(|reference| service::resolve(inputs, &key.namespace, reference));
-        Self { key, input, destination }
+        let backend = input.checked.references.as_ref().map(|references| references.resolve(inputs, &key.namespace));
+        Self { key, input, backend }
     }
 
-    fn unresolved(&self) -> Option<&Finding> {
-        self.destination.as_ref()?.as_ref().err()
+    fn unresolved(&self) -> &[Finding] {
+        self.backend.as_ref().and_then(|backend| backend.as_ref().err()).map_or(&[], Vec::as_slice)
     }
 
-    fn as_claimant(&self, family: &str, tenant: &str) -> Option<Claimant<'_>> {
+    fn as_claimant(&self, inputs: &Inputs, family: &str, tenant: &str) -> Option<Claimant<'_>> {
         let ToolInput { checked, record, .. } = self.input;
         let claim = checked.claim.as_ref()?;
         // What was recorded under another name gives no right to this one.
@@ -157,9 +156,8 @@ impl<'a> Member<'a> {
         Some(Claimant {
             key: self.key,
             claim,
-            risk: checked.risk,
-            needs_identity: checked.draft.as_ref().is_ok_and(|draft| !draft.tool.scopes.is_empty()),
-            fault: checked.draft.as_ref().err().or(self.unresolved()),
+            fault: consent::objection(inputs, tenant, self.key, self.input)
+                .or_else(|| checked.draft.as_ref().err().or(self.unresolved().first()).cloned()),
             recorded_owner: verdict.and_then(|verdict| verdict.owner.as_deref()),
             has_served: verdict.is_some_and(|verdict| verdict.has_served)
                 && recorded_name == Some(&claim.name.published),
@@ -170,17 +168,17 @@ impl<'a> Member<'a> {
         let checked = &self.input.checked;
         let findings = || rulings.iter().map(|(_, ruling)| &ruling.finding);
         let own_fault = checked.draft.as_ref().err();
-        let by_tenants =
-            findings().filter(|finding| !is_good(finding) && ![own_fault, self.unresolved()].contains(&Some(finding)));
+        let by_tenants = findings()
+            .filter(|finding| !is_good(finding) && own_fault != Some(finding) && !self.unresolved().contains(finding));
         // A disabled version needs no Service: it may outlive the one that it called.
         let is_disabled = checked.claim.as_ref().is_some_and(|claim| !claim.enabled);
-        let unresolved = self.unresolved().filter(|_| !is_disabled);
+        let unresolved = if is_disabled { &[] } else { self.unresolved() };
 
         let report = Report {
             key: self.key.clone(),
             identity: self.input.identity.clone(),
             refusals: own_fault.into_iter().chain(by_tenants).cloned().collect(),
-            unresolved: self.destination.is_some().then(|| unresolved.into_iter().cloned().collect()),
+            unresolved: self.backend.is_some().then(|| unresolved.to_vec()),
             standing: findings()
                 .filter(|finding| is_good(finding))
                 .min_by_key(|finding| finding.reason != Reason::Serving)
@@ -198,12 +196,14 @@ impl<'a> Member<'a> {
     }
 
     fn entry(&self, rulings: &[(&str, Ruling)]) -> Option<Tool> {
-        let (draft, destination) = (self.input.checked.draft.as_ref().ok()?, self.destination.as_ref()?.as_ref().ok()?);
+        let (draft, Resolved { destination, credential, tls }) =
+            (self.input.checked.draft.as_ref().ok()?, self.backend.as_ref()?.as_ref().ok()?);
         let mut tool = draft.tool.clone();
         tool.tenants =
             rulings.iter().filter_map(|(tenant, ruling)| Some(((*tenant).to_owned(), ruling.standing?))).collect();
         tool.backend.address.clone_from(&destination.address);
         tool.backend.host_header.clone_from(draft.host.as_ref().unwrap_or(&destination.host_header));
+        (tool.backend.credential, tool.backend.tls) = (credential.clone(), tls.clone());
         (!tool.tenants.is_empty()).then_some(tool)
     }
 }

@@ -1,13 +1,18 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ServiceSpec;
-use toolberth_crds::{AgentTenantSpec, AgentToolStatus, CREDENTIAL_LABEL, Reason, SecretKey};
-use toolberth_table::Secret;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use toolberth_crds::{AgentTenantSpec, AgentToolStatus, CREDENTIAL_LABEL, Reason, SecretKey, Tls};
+use toolberth_table::{Secret, Trust};
 
 use super::Installation;
 use super::tool::CheckedTool;
 use crate::report::Finding;
 use crate::resource::{Identity, Key, Kind, Labels, SecretData};
+
+/// What common servers accept in a header.
+const MAX_KEY_BYTES: usize = 8 << 10;
 
 /// All that compiling may depend on.
 pub struct Inputs {
@@ -17,6 +22,14 @@ pub struct Inputs {
     pub namespaces: BTreeMap<String, Labels>,
     pub services: BTreeMap<Key, Box<ServiceSpec>>,
     pub secrets: BTreeMap<Key, SecretData>,
+    pub cluster_issuer: Option<ClusterIssuer>,
+}
+
+/// Who signs the cluster's service account tokens, and with which keys.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterIssuer {
+    pub url: String,
+    pub jwks: String,
 }
 
 pub struct TenantInput {
@@ -40,6 +53,38 @@ impl Inputs {
             namespaces: BTreeMap::new(),
             services: BTreeMap::new(),
             secrets: BTreeMap::new(),
+            cluster_issuer: None,
+        }
+    }
+
+    pub fn tenant_spec(&self, name: &str) -> Option<&AgentTenantSpec> {
+        self.tenants.get(name)?.spec.as_ref().ok()
+    }
+
+    pub fn tools_in(&self, namespace: &str) -> impl Iterator<Item = (&Key, &ToolInput)> {
+        self.tools
+            .range(Key::new(Kind::AgentTool, namespace, "")..)
+            .take_while(move |(key, _)| key.namespace == namespace)
+    }
+
+    /// A key or password. The line break that a file or `echo` leaves is no part of it.
+    pub fn one_line_secret(&self, namespace: &str, reference: &SecretKey) -> Result<Secret, Finding> {
+        let value = self.secret(namespace, reference)?.expose().trim_ascii();
+        if !(1..=MAX_KEY_BYTES).contains(&value.len()) || !value.iter().all(|byte| (b' '..=b'~').contains(byte)) {
+            return Err(unfit(namespace, reference, "one line of ASCII text, of at most 8 KiB"));
+        }
+        Ok(Secret::new(value))
+    }
+
+    pub fn trust(&self, namespace: &str, tls: Option<&Tls>) -> Result<Trust, Finding> {
+        let Some(reference) = tls.and_then(|tls| tls.ca_secret.as_ref()) else { return Ok(Trust::System) };
+        let certificates = CertificateDer::pem_slice_iter(self.secret(namespace, reference)?.expose()).flatten();
+        let usable = certificates.filter(|certificate| rustls::RootCertStore::empty().add(certificate.clone()).is_ok());
+        let authorities: Vec<Secret> = usable.map(|certificate| Secret::new(&*certificate)).collect();
+        if authorities.is_empty() {
+            Err(unfit(namespace, reference, "certificates in PEM"))
+        } else {
+            Ok(Trust::Authorities(authorities))
         }
     }
 
@@ -58,14 +103,17 @@ impl Inputs {
     }
 }
 
-impl TenantInput {
-    pub fn uses_secret(&self, name: &str) -> bool {
-        let issuers = self.spec.iter().flat_map(|spec| &spec.authentication.issuers);
-        issuers.filter_map(|issuer| issuer.shared_secret.as_ref()).any(|secret| *secret.name == *name)
-    }
+fn unfit(namespace: &str, SecretKey { name, key }: &SecretKey, wanted: &str) -> Finding {
+    Finding::new(Reason::InvalidSecret, format!("The key {key} of Secret {namespace}/{name} must hold {wanted}."))
 }
 
 impl ToolInput {
+    /// The Service to which the tool sends a key together with the caller's name.
+    pub fn impersonated_service(&self) -> Option<&str> {
+        let references = self.checked.references.as_ref()?;
+        references.auth.caller_header.as_ref().map(|_| &*references.service.name)
+    }
+
     /// A tool that claims no name is a family of its own; no name has a slash.
     pub fn family(&self, key: &Key) -> String {
         self.checked.claim.as_ref().map_or_else(|| key.tool_id().to_string(), |claim| claim.name.family.clone())

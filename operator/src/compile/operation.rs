@@ -2,43 +2,63 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
 use toolberth_crds::{self as crds, HttpOperation, Location, Parameter, Reason};
 use toolberth_table::path::PathTemplate;
-use toolberth_table::schema::InputSchema;
 use toolberth_table::{Body, BodyField, Method, Operation, QueryParameter, Style, Undeclared};
 
 use crate::report::Finding;
 
-pub fn compile(http: &HttpOperation, document: &Value, schema: &InputSchema) -> Result<Operation, Finding> {
-    place_arguments(http, document, schema)
+pub struct Arguments<'a> {
+    pub known: BTreeSet<&'a str>,
+    pub always_present: BTreeSet<&'a str>,
+    pub admits_others: bool,
+}
+
+pub fn compile(
+    http: &HttpOperation,
+    arguments: &Arguments,
+    reserved_name: Option<String>,
+) -> Result<Operation, Finding> {
+    place_arguments(http, arguments, reserved_name)
         .map_err(|problem| Finding::new(Reason::InvalidRequest, format!("spec.backend.http.{problem}.")))
 }
 
-fn place_arguments(http: &HttpOperation, document: &Value, schema: &InputSchema) -> Result<Operation, String> {
-    if let Some(Parameter { argument, .. }) = http.parameters.iter().find(|p| !schema.declared.contains(&p.argument.0))
-    {
+fn place_arguments(
+    http: &HttpOperation,
+    arguments: &Arguments,
+    reserved_name: Option<String>,
+) -> Result<Operation, String> {
+    if let Some(Parameter { argument, .. }) = http.parameters.iter().find(|p| !arguments.known.contains(&*p.argument)) {
         return Err(format!("parameters: there is no argument {argument}; add it to inputSchema.properties"));
     }
-    let path = path(http, document, schema)?;
+    let path = path(http, arguments)?;
 
     let (default_location, undeclared) = match http.method {
         crds::Method::Get | crds::Method::Delete => (Location::Query, Undeclared::InQuery),
         _ => (Location::Body, Undeclared::InBody),
     };
     let listed: BTreeSet<&str> = http.parameters.iter().map(|p| &*p.argument).chain(path.variables()).collect();
-    let by_default =
-        schema.declared.iter().filter(|argument| !listed.contains(argument.as_str())).map(|argument| Parameter {
-            argument: crds::ShortText(argument.clone()),
-            location: default_location,
-            name: None,
-            style: None,
-            explode: None,
-        });
+    let by_default = arguments.known.difference(&listed).map(|argument| Parameter {
+        argument: crds::ShortText((*argument).to_owned()),
+        location: default_location,
+        name: None,
+        style: None,
+        explode: None,
+    });
     let parameters: Vec<Parameter> = http.parameters.iter().cloned().chain(by_default).collect();
     check_names(&parameters)?;
+    let is_reserved = |parameter: &&Parameter| {
+        reserved_name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(wire_name(parameter)))
+    };
+    if let Some(Parameter { argument, .. }) =
+        parameters.iter().filter(|p| p.location == Location::Query).find(is_reserved)
+    {
+        return Err(format!(
+            "parameters: in the query, {argument} could override the callerHeader of the same name; remove it"
+        ));
+    }
 
-    let undeclared = schema.is_open.then_some(undeclared);
+    let undeclared = arguments.admits_others.then_some(undeclared);
     let body = body(&parameters, undeclared)?;
     if http.method == crds::Method::Get && body != Body::None {
         return Err("parameters: a GET has no body; send the argument in the Query, or use POST with risk: Read".into());
@@ -52,14 +72,14 @@ fn place_arguments(http: &HttpOperation, document: &Value, schema: &InputSchema)
         crds::Method::Patch => Method::Patch,
         crds::Method::Delete => Method::Delete,
     };
-    Ok(Operation { method, path, query, body, undeclared })
+    Ok(Operation { method, path, query, body, undeclared, reserved_name })
 }
 
 fn wire_name(parameter: &Parameter) -> &str {
     parameter.name.as_ref().unwrap_or(&parameter.argument)
 }
 
-fn path(http: &HttpOperation, document: &Value, schema: &InputSchema) -> Result<PathTemplate, String> {
+fn path(http: &HttpOperation, arguments: &Arguments) -> Result<PathTemplate, String> {
     let mut path = PathTemplate::parse(&http.path).map_err(|error| format!("path: {error}"))?;
     let in_path = || http.parameters.iter().filter(|parameter| parameter.location == Location::Path);
     if let Some(name) = in_path().map(wire_name).find(|name| !path.variables().any(|variable| variable == *name)) {
@@ -69,12 +89,12 @@ fn path(http: &HttpOperation, document: &Value, schema: &InputSchema) -> Result<
         in_path().find(|parameter| wire_name(parameter) == variable).map_or(variable, |p| &p.argument).to_owned()
     });
     for argument in path.variables() {
-        if !schema.declared.contains(argument) {
+        if !arguments.known.contains(argument) {
             return Err(format!(
                 "path: no argument fills {{{argument}}}; add {argument} to inputSchema.properties and inputSchema.required"
             ));
         }
-        if !document["required"].as_array().is_some_and(|required| required.iter().any(|name| name == argument)) {
+        if !arguments.always_present.contains(argument) {
             return Err(format!("path: the path needs {argument}; add it to inputSchema.required"));
         }
     }

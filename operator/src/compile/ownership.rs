@@ -4,7 +4,7 @@ use toolberth_crds::{AgentTenantSpec, LabelOperator, LabelSelector, Reason};
 
 use super::family::Claimant;
 use super::inputs::Inputs;
-use super::names::family_of;
+use super::names::folded;
 use crate::report::Finding;
 use crate::resource::Labels;
 
@@ -47,7 +47,7 @@ fn matches(selector: &LabelSelector, namespace: &str, labels: &Labels) -> bool {
 
 /// The namespace that holds the family's names. `admitted` is ordered oldest first.
 pub fn owner(spec: &AgentTenantSpec, family: &str, admitted: &[&Claimant]) -> Option<String> {
-    let reservations = spec.owners.iter().map(|owner| (family_of(&owner.prefix), &owner.namespace));
+    let reservations = spec.owners.iter().map(|owner| (folded(&owner.prefix), &owner.namespace));
     let reserved = reservations
         .filter(|(prefix, _)| family.starts_with(prefix))
         .min_by_key(|(prefix, _)| usize::MAX - prefix.len());

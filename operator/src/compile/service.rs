@@ -16,7 +16,12 @@ pub struct Destination {
     pub host_header: String,
 }
 
-pub fn resolve(inputs: &Inputs, namespace: &str, reference: &ServiceReference) -> Result<Destination, Finding> {
+pub fn resolve(
+    inputs: &Inputs,
+    namespace: &str,
+    reference: &ServiceReference,
+    default_port: i32,
+) -> Result<Destination, Finding> {
     let (installation, name) = (&inputs.installation, &reference.name);
     let stand_ins = installation.stand_ins.iter().filter(|stand_in| *stand_in.name == **name);
     if let Some(stand_in) = stand_ins
@@ -69,7 +74,7 @@ pub fn resolve(inputs: &Inputs, namespace: &str, reference: &ServiceReference) -
         },
         _ => format!("{dns_name}:{port}"),
     };
-    Ok(Destination { address, host_header: if port == 80 { dns_name } else { format!("{dns_name}:{port}") } })
+    Ok(Destination { address, host_header: if port == default_port { dns_name } else { format!("{dns_name}:{port}") } })
 }
 
 fn objection(

@@ -13,11 +13,15 @@ use crate::report::Finding;
 use crate::resource::decode_field;
 
 /// Fields that hold any JSON, in which a null means something.
-const FREE_FORM: &[&str] = &["inputSchema"];
+const FREE_FORM: &[&str] = &["inputSchema", "value"];
 const MAX_PERIOD: Duration = Duration::from_hours(31 * 24);
 
 pub fn invalid(message: impl AsRef<str>) -> Finding {
     Finding::new(Reason::InvalidSpec, format!("{}.", message.as_ref()))
+}
+
+pub fn require(holds: bool, problem: &str) -> Result<(), Finding> {
+    if holds { Ok(()) } else { Err(invalid(problem)) }
 }
 
 pub fn bounds_of<T: JsonSchema>() -> Validator {
@@ -87,6 +91,6 @@ pub fn rate_limits(limits: &[crds::RateLimit]) -> Result<Vec<RateLimit>, Finding
     limits.iter().enumerate().map(convert).collect()
 }
 
-pub fn strings(values: &[impl ToString]) -> Vec<String> {
+pub fn strings<C: FromIterator<String>>(values: &[impl ToString]) -> C {
     values.iter().map(ToString::to_string).collect()
 }

@@ -1,27 +1,28 @@
-//! Compiles a tenant: how its callers are recognised, and what holds for all of them.
+//! Compiles a tenant: what holds for all of its callers and tools.
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use jsonschema::Validator;
 use serde_json::Value;
-use toolberth_crds::{self as crds, AgentTenantSpec, AgentTenantStatus, LabelOperator, Reason};
-use toolberth_table::keys::KeySet;
-use toolberth_table::{Authentication, Claim, Issuer, KeySource, Tenant};
-use url::{Host, Url};
+use toolberth_crds::{self as crds, AgentTenantSpec, AgentTenantStatus, LabelOperator, Reason, TokenExchange};
+use toolberth_table::expression::{CALLER, TOOL};
+use toolberth_table::{Authentication, Claim, Grant, Tenant, TokenEndpoint};
 
 use super::inputs::Inputs;
-use super::spec;
+use super::spec::{self, require};
+use super::{issuers, policy};
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Key, Kind};
 
 static BOUNDS: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<AgentTenantSpec>);
 static NAME: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<crds::DnsLabel>);
 
+/// What the gateway itself says in an assertion, or a verifier would take it to have said.
+const RESERVED_CLAIMS: &[&str] = &["iss", "aud", "sub", "exp", "iat", "nbf", "jti", "scope", "tenant", "act", "cnf"];
+
 /// What can be said of a tenant on its own. It repeats the definition's CEL rules, which files never meet.
 pub fn check(name: &str, mut spec: Value) -> Result<AgentTenantSpec, Finding> {
     let spec: AgentTenantSpec = spec::decode(&mut spec, &BOUNDS)?;
-    let require = |holds: bool, message: &str| if holds { Ok(()) } else { Err(spec::invalid(message)) };
     let (namespaces, authentication) = (&spec.namespaces, &spec.authentication);
 
     require(
@@ -42,32 +43,50 @@ pub fn check(name: &str, mut spec: Value) -> Result<AgentTenantSpec, Finding> {
         authentication.anonymous == authentication.issuers.is_empty(),
         "spec.authentication: set either issuers or anonymous: true",
     )?;
+    let needs_tokens = !spec.scopes.is_empty()
+        || authentication.advertised_scopes.is_some()
+        || spec.assertion.is_some()
+        || spec.token_passthrough.is_some()
+        || !spec.token_exchange.is_empty();
     require(
-        !authentication.anonymous || (spec.scopes.is_empty() && authentication.advertised_scopes.is_none()),
-        "spec.authentication: anonymous callers have no scopes; remove scopes and advertisedScopes, or add issuers",
+        !(authentication.anonymous && needs_tokens),
+        "spec.authentication: anonymous callers have no token, so scopes, advertisedScopes, assertion, tokenPassthrough and \
+         tokenExchange cannot apply; remove them, or add issuers",
     )?;
-    let (mut urls, mut prefixes) = (BTreeSet::new(), BTreeSet::new());
-    for (index, issuer) in authentication.issuers.iter().enumerate() {
-        let require =
-            |holds: bool, problem: &str| require(holds, &format!("spec.authentication.issuers[{index}]: {problem}"));
-        let sources = [issuer.jwks_url.is_some(), issuer.jwks.is_some(), issuer.shared_secret.is_some()];
-        require(sources.iter().filter(|set| **set).count() <= 1, "set at most one of jwksUrl, jwks and sharedSecret")?;
-        require(urls.insert(&issuer.url), "another issuer has this url; give one of them both audiences")?;
+    issuers::check(authentication)?;
+
+    for name in spec.assertion.iter().flat_map(|assertion| assertion.claims.keys()) {
         require(
-            prefixes.insert(&issuer.subject_prefix),
-            "two issuers could name the same caller; give each its own subjectPrefix",
+            !RESERVED_CLAIMS.contains(&name.as_str()),
+            &format!("spec.assertion.claims: the gateway sets {name}; choose another name"),
         )?;
-        require(fetched_url(issuer).is_none_or(|url| Url::parse(url).is_ok()), "its URL is not valid")?;
     }
-    spec::rate_limits(&spec.rate_limits)?;
+    for (index, exchange) in spec.token_exchange.iter().enumerate() {
+        let require = |holds: bool, problem: &str| require(holds, &format!("spec.tokenExchange[{index}]: {problem}"));
+        require(url::Url::parse(&exchange.token_url).is_ok(), "tokenUrl is not valid")?;
+        require(exchange.tls.is_none() || exchange.token_url.starts_with("https:"), "tls needs an https URL")?;
+        require(
+            exchanged_issuer(&spec, exchange).is_some(),
+            "set issuer to the url of the issuer whose tokens may be sent there",
+        )?;
+    }
     Ok(spec)
+}
+
+/// A token is only ever sent back to the provider that issued it, so a choice among several is never guessed.
+fn exchanged_issuer<'a>(spec: &'a AgentTenantSpec, exchange: &TokenExchange) -> Option<&'a str> {
+    let mut urls = spec.authentication.issuers.iter().filter_map(|issuer| issuer.url.as_deref());
+    match &exchange.issuer {
+        Some(named) => urls.find(|url| **url == **named),
+        None => urls.next().filter(|_| urls.next().is_none()),
+    }
 }
 
 /// `None` if there is no such tenant.
 pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Option<Tenant>)> {
     let (input, settings) = (inputs.tenants.get(name)?, &inputs.installation.settings);
     let tenant = input.spec.as_ref().map_err(Clone::clone).and_then(|spec| build(inputs, name, spec));
-    let is_reference = |fault: &&Finding| matches!(fault.reason, Reason::SecretNotFound | Reason::InvalidSecret);
+    let is_reference = |fault: &&Finding| fault.is_about_absence() || fault.reason == Reason::InvalidSecret;
     let fault = tenant.as_ref().err();
     let report = Report {
         key: Key::new(Kind::AgentTenant, "", name),
@@ -88,62 +107,54 @@ pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Option<Tenant>)> 
 }
 
 fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, Finding> {
-    let issuers = spec.authentication.issuers.iter().map(|issuer| build_issuer(inputs, name, issuer));
+    let issuers = spec.authentication.issuers.iter().map(|issuer| issuers::build(inputs, name, issuer));
+    let passed_claims = spec.assertion.iter().flat_map(|assertion| &assertion.claims);
+    // The tenant's own faults come first, so that `check` finds them in files that lack its Secrets.
     Ok(Tenant {
+        rules: policy::rules(&spec.rules, &[CALLER, TOOL])?,
+        rate_limits: spec::rate_limits(&spec.rate_limits)?,
         instructions: spec.instructions.clone(),
+        advertised_scopes: spec.authentication.advertised_scopes.as_deref().map(spec::strings),
+        scopes: spec::strings(&spec.scopes),
+        assertion_claims: passed_claims.map(|(name, claim)| (name.clone(), Claim(claim.0.clone()))).collect(),
         authentication: if spec.authentication.anonymous {
             Authentication::Anonymous
         } else {
             Authentication::Issuers(issuers.collect::<Result<_, _>>()?)
         },
-        advertised_scopes: spec.authentication.advertised_scopes.as_deref().map(spec::strings),
-        scopes: spec::strings(&spec.scopes),
-        rate_limits: spec::rate_limits(&spec.rate_limits)?,
+        token_endpoints: spec
+            .token_exchange
+            .iter()
+            .map(|exchange| token_endpoint(inputs, spec, exchange))
+            .collect::<Result<_, _>>()?,
     })
 }
 
-fn build_issuer(inputs: &Inputs, tenant: &str, issuer: &crds::Issuer) -> Result<Issuer, Finding> {
-    let keys = if let Some(jwks) = &issuer.jwks {
-        KeySet::parse(jwks.as_bytes()).map_err(|error| {
-            Finding::new(Reason::InvalidKeys, format!("The jwks of issuer {}: {error}.", issuer.url))
-        })?;
-        KeySource::Inline(jwks.clone())
-    } else if let Some(reference) = &issuer.shared_secret {
-        let secret = inputs.secret(&inputs.installation.namespace, reference)?;
-        KeySet::shared(secret)
-            .map_err(|error| Finding::new(Reason::InvalidSecret, format!("Secret {}: {error}.", reference.name)))?;
-        KeySource::Shared(secret.clone())
-    } else {
-        issuer.jwks_url.as_ref().map_or(KeySource::Discovery, |url| KeySource::Url(url.0.clone()))
-    };
-    let claim = |name: &str| Claim(name.to_owned());
-    Ok(Issuer {
-        url: issuer.url.0.clone(),
-        audiences: match issuer.audiences.as_slice() {
-            [] => vec![inputs.installation.settings.endpoint_url(tenant)],
-            audiences => spec::strings(audiences),
+fn token_endpoint(inputs: &Inputs, spec: &AgentTenantSpec, exchange: &TokenExchange) -> Result<TokenEndpoint, Finding> {
+    let namespace = &inputs.installation.namespace;
+    Ok(TokenEndpoint {
+        url: exchange.token_url.0.clone(),
+        grant: match exchange.grant.unwrap_or_default() {
+            crds::Grant::TokenExchange => Grant::TokenExchange,
+            crds::Grant::OnBehalfOf => Grant::OnBehalfOf,
         },
-        subject_claim: claim(issuer.subject_claim.as_deref().unwrap_or("sub")),
-        subject_prefix: issuer.subject_prefix.as_deref().unwrap_or_default().to_owned(),
-        scope_claims: match &issuer.scope_claims {
-            Some(names) => names.iter().map(|name| claim(name)).collect(),
-            None => vec![claim("scope"), claim("scp")],
-        },
-        keys,
+        issuer: exchanged_issuer(spec, exchange).unwrap_or_default().to_owned(),
+        client_id: exchange.client_id.0.clone(),
+        client_secret: inputs.one_line_secret(namespace, &exchange.client_secret)?,
+        audiences: exchange
+            .audiences
+            .iter()
+            .map(|(audience, namespaces)| (audience.clone(), spec::strings(&namespaces.0)))
+            .collect(),
+        trust: inputs.trust(namespace, exchange.tls.as_ref())?,
     })
-}
-
-fn fetched_url(issuer: &crds::Issuer) -> Option<&str> {
-    (issuer.jwks.is_none() && issuer.shared_secret.is_none()).then(|| issuer.jwks_url.as_deref().unwrap_or(&issuer.url))
 }
 
 fn warnings(spec: &AgentTenantSpec) -> impl Iterator<Item = String> {
-    let is_local = |url: &Url| match url.host() {
-        Some(Host::Ipv4(ip)) => ip.is_loopback(),
-        Some(Host::Ipv6(ip)) => ip.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    (spec.authentication.issuers.iter().filter_map(|issuer| Url::parse(fetched_url(issuer)?).ok()))
-        .filter(move |url| url.scheme() == "http" && !is_local(url))
-        .map(|url| format!("Keys come from {url} without TLS; whoever can alter that traffic can call as anyone."))
+    let key_urls = spec.authentication.issuers.iter().filter_map(issuers::fetched_url);
+    (key_urls.chain(spec.token_exchange.iter().map(|exchange| &*exchange.token_url)))
+        .filter(|url| issuers::is_exposed(url))
+        .map(|url| {
+            format!("{url} is called without TLS; whoever can read or alter that traffic can act as any caller.")
+        })
 }

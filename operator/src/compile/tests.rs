@@ -13,7 +13,12 @@ struct World {
 
 fn installation() -> Installation {
     Installation {
-        settings: Settings { public_url: String::new(), issuer_url: String::new(), signing_seed: Secret::new([0; 32]) },
+        settings: Settings {
+            public_url: String::new(),
+            issuer_url: String::new(),
+            signing_seed: Secret::new([0; 32]),
+            standby_seeds: Vec::new(),
+        },
         namespace: "toolberth".into(),
         gateway_labels: BTreeMap::new(),
         allowed_backends: AllowedBackends::default(),
@@ -150,6 +155,7 @@ fn nobody_takes_a_name_by_version_suffix_case_or_renaming_an_old_object() {
         json!({"name": "order_get", "version": "1.9.0"}),
         json!({"name": "order.get", "version": "2.0.0"}),
         json!({"name": "order_get_v2"}),
+        json!({"name": "order-get"}),
         json!({"name": "Order.Get.V3"}),
     ] {
         world.tool("b/old", &claim);
@@ -207,6 +213,26 @@ fn within_a_namespace_two_tools_cannot_share_a_published_name() {
         ["a/second", "a/lookalike", "a/twin"].map(|id| world.reason(id)),
         ["Serving", "NameConflict", "VersionConflict"]
     );
+}
+
+#[test]
+fn a_conflict_within_a_namespace_is_found_without_the_tenant() {
+    let mut world = World::new();
+    for id in ["a/get", "a/twin", "b/get"] {
+        world.tool(id, &json!({"tenants": ["absent"]}));
+    }
+    assert_eq!(
+        ["a/get", "a/twin", "b/get"].map(|id| world.reason(id)),
+        ["TenantNotFound", "VersionConflict", "TenantNotFound"]
+    );
+}
+
+#[test]
+fn a_reserved_prefix_is_taken_as_it_is_written() {
+    let mut world = World::new();
+    world.set(tenant("acme", &json!({"owners": [{"prefix": "get_v2", "namespace": "b"}]})));
+    world.tool("a/get", &json!({"name": "get_order"}));
+    assert_eq!(world.reason("a/get"), "Serving");
 }
 
 #[test]

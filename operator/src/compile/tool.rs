@@ -8,19 +8,20 @@ use jsonschema::Validator;
 use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSpec, AuthMode, Method, Reason, Risk, ServiceReference, Size};
+use toolberth_crds::{AgentToolSpec, Method, Reason, Risk};
+use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::schema::InputSchema;
 use toolberth_table::{self as table, Credential, Tool};
 
+use super::backend::{self, References};
 use super::names::Name;
-use super::{operation, spec};
+use super::operation::{self, Arguments};
+use super::{policy, spec};
 use crate::report::Finding;
 use crate::resource::Key;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_mins(10);
-const DEFAULT_ANSWER_BYTES: usize = 1 << 20;
-const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 static BOUNDS: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<AgentToolSpec>);
 
@@ -28,7 +29,7 @@ pub struct CheckedTool {
     /// A faulty tool still claims its name, so that a typo does not hand it to someone else.
     pub claim: Option<Claim>,
     /// `None` if the spec cannot be decoded.
-    pub service: Option<ServiceReference>,
+    pub references: Option<References>,
     pub risk: Option<Risk>,
     pub draft: Result<Draft, Finding>,
 }
@@ -41,7 +42,7 @@ pub struct Claim {
 }
 
 pub struct Draft {
-    /// Complete, but for its tenants and what comes from its Service.
+    /// Complete, but for its tenants and what comes from other resources.
     pub tool: Tool,
     pub host: Option<String>,
     pub warnings: Vec<String>,
@@ -51,9 +52,9 @@ pub fn check(key: &Key, mut spec: Value) -> CheckedTool {
     let decoded = spec::decode::<AgentToolSpec>(&mut spec, &BOUNDS);
     let claim = claim(key, &spec);
     CheckedTool {
-        service: decoded.as_ref().ok().map(|spec| spec.backend.service.clone()),
+        references: decoded.as_ref().ok().map(|spec| References::of(&spec.backend)),
         risk: decoded.as_ref().ok().map(risk),
-        draft: decoded.and_then(|spec| draft(key, spec, claim.as_ref().map_err(Clone::clone)?)),
+        draft: decoded.and_then(|spec| draft(spec, claim.as_ref().map_err(Clone::clone)?)),
         claim: claim.ok(),
     }
 }
@@ -85,12 +86,17 @@ fn risk(spec: &AgentToolSpec) -> Risk {
     })
 }
 
-fn draft(key: &Key, spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
+fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let (method, risk) = (spec.backend.http.method, risk(&spec));
     if method == Method::Delete && risk == Risk::Read {
         return Err(spec::invalid("spec.risk: a DELETE is never Read; set risk to Write or Destructive"));
     }
-    let input_schema = spec.input_schema.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+    let auth = spec.backend.auth.clone().unwrap_or_default();
+    backend::check_auth(&auth)?;
+
+    let fixed_arguments = policy::fixed_arguments(spec.fixed_arguments)?;
+    let mut input_schema = spec.input_schema.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+    policy::hide(&mut input_schema, &fixed_arguments);
     let invalid_schema = |problem: String| Finding::new(Reason::InvalidSchema, format!("spec.inputSchema: {problem}."));
     let schema = InputSchema::compile(&input_schema).map_err(|error| invalid_schema(error.to_string()))?;
     if let Some(name) = schema.declared.iter().find(|name| !is_portable_argument(name)) {
@@ -100,15 +106,21 @@ fn draft(key: &Key, spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding
         )));
     }
 
-    let backend = spec.backend;
-    let timeout = backend.timeout.map(|timeout| spec::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));
-    let credential = match backend.auth.unwrap_or_default().mode.unwrap_or_default() {
-        AuthMode::Assertion => {
-            Credential::Assertion { audience: format!("{}.{}", backend.service.name, key.namespace).into() }
-        }
-        AuthMode::None => Credential::None,
+    if let Some(name) = schema.declared.iter().find(|name| fixed_arguments.contains_key(*name)) {
+        return Err(invalid_schema(format!("{name} is a fixed argument; take it out of the branch that declares it")));
+    }
+    let required = input_schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let arguments = Arguments {
+        known: schema.declared.iter().chain(fixed_arguments.keys()).map(String::as_str).collect(),
+        always_present: required.chain(fixed_arguments.keys().map(String::as_str)).collect(),
+        admits_others: schema.is_open,
     };
-    let max_size = spec.response.unwrap_or_default().max_size;
+    let known: Vec<&str> = arguments.known.iter().copied().collect();
+    let rules = policy::rules(&spec.rules, &[CALLER, (ARGUMENTS.0, (!schema.is_open).then_some(&known))])?;
+
+    let backend = spec.backend;
+    let operation = operation::compile(&backend.http, &arguments, auth.caller_header.map(|header| header.name.0))?;
+    let timeout = backend.timeout.map(|timeout| spec::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));
     let warnings = warnings(&input_schema, &schema);
     let tool = Tool {
         tenants: BTreeMap::new(),
@@ -125,13 +137,16 @@ fn draft(key: &Key, spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding
         idempotent: spec.idempotent.unwrap_or(matches!(method, Method::Get | Method::Put | Method::Delete)),
         scopes: spec::strings(&spec.scopes),
         rate_limits: spec::rate_limits(&spec.rate_limits)?,
-        max_answer_bytes: max_size.as_ref().map_or(Ok(DEFAULT_ANSWER_BYTES), answer_bytes)?,
+        response: policy::response(spec.response.unwrap_or_default())?,
+        rules,
+        fixed_arguments,
         backend: table::Backend {
             address: String::new(),
             host_header: String::new(),
             timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
-            credential,
-            operation: operation::compile(&backend.http, &input_schema, &schema)?,
+            credential: Credential::None,
+            tls: None,
+            operation,
         },
         input_schema,
     };
@@ -141,21 +156,6 @@ fn draft(key: &Key, spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding
 fn is_portable_argument(name: &str) -> bool {
     (1..=64).contains(&name.len())
         && name.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
-}
-
-fn answer_bytes(size: &Size) -> Result<usize, Finding> {
-    let (number, unit) = size.split_at(size.find(char::is_alphabetic).unwrap_or(size.len()));
-    let unit: usize = match unit {
-        "Ki" => 1 << 10,
-        "Mi" => 1 << 20,
-        "k" => 1_000,
-        "M" => 1_000_000,
-        _ => 1,
-    };
-    let bytes = number.parse::<usize>().ok().and_then(|number| number.checked_mul(unit));
-    bytes
-        .filter(|bytes| *bytes <= MAX_ANSWER_BYTES)
-        .ok_or_else(|| spec::invalid("spec.response.maxSize is at most 16Mi"))
 }
 
 fn warnings(document: &Value, schema: &InputSchema) -> Vec<String> {

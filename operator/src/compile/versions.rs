@@ -1,13 +1,14 @@
 //! Which of one namespace's tools answers to a published name.
 
-use toolberth_crds::{AgentTenantSpec, Reason, Risk, RiskAction};
+use toolberth_crds::Reason;
 use toolberth_table::Standing;
 
 use super::family::{Claimant, Ruling};
+use super::names::folded;
 use crate::report::Finding;
 
 /// Rules on rivals for one published name, given oldest first.
-pub fn select<'a>(tenant: &str, spec: &AgentTenantSpec, mut rivals: Vec<&'a Claimant<'a>>) -> Vec<Ruling<'a>> {
+pub fn select<'a>(tenant: &str, mut rivals: Vec<&'a Claimant<'a>>) -> Vec<Ruling<'a>> {
     let mut rulings = Vec::new();
     let mut rule = |claimant: &'a Claimant, finding: Finding, standing: Option<Standing>| {
         let has_served = claimant.claim.enabled && (claimant.has_served || standing == Some(Standing::Serving));
@@ -27,15 +28,13 @@ pub fn select<'a>(tenant: &str, spec: &AgentTenantSpec, mut rivals: Vec<&'a Clai
     }
 
     versions.sort_by(|a, b| b.claim.version.cmp(&a.claim.version));
-    let fault_of = |version: &Claimant| objection(tenant, spec, version).or_else(|| version.fault.cloned());
     // One that has served keeps its place when it turns faulty, since an older version may have weaker rules.
-    let current =
-        versions.iter().find(|version| version.has_served || fault_of(version).is_none()).or(versions.first());
+    let current = versions.iter().find(|version| version.has_served || version.fault.is_none()).or(versions.first());
     let Some(&current) = current else { return rulings };
     let name = &current.claim.name.published;
     for version in versions {
         let is_current = version.key == current.key;
-        match fault_of(version) {
+        match version.fault.clone() {
             Some(fault) => {
                 let standing = (is_current && fault.reason == Reason::RiskRefused).then_some(Standing::RiskRefused);
                 rule(version, fault, standing);
@@ -45,7 +44,7 @@ pub fn select<'a>(tenant: &str, spec: &AgentTenantSpec, mut rivals: Vec<&'a Clai
             }
             None => {
                 let (newer, resource) = (&current.claim.version, &current.key.name);
-                let message = match fault_of(current) {
+                let message = match current.fault {
                     None => format!("Version {newer} ({resource}) serves {name}."),
                     Some(_) => format!(
                         "Version {newer} ({resource}) is faulty, so {name} is unavailable; fix it, or disable or delete it to roll back."
@@ -56,6 +55,16 @@ pub fn select<'a>(tenant: &str, spec: &AgentTenantSpec, mut rivals: Vec<&'a Clai
         }
     }
     rulings
+}
+
+/// A conflict within one namespace, which holds whatever the tenant says.
+pub fn conflict_with_neighbours(tenant: &str, rival: &Claimant, older: &[Claimant]) -> Option<Finding> {
+    let place = |claimant: &Claimant| {
+        (claimant.claim.enabled, claimant.key.namespace.clone(), folded(&claimant.claim.name.published))
+    };
+    let senior: Vec<&Claimant> =
+        older.iter().filter(|other| rival.claim.enabled && place(other) == place(rival)).collect();
+    conflict(tenant, rival, &senior)
 }
 
 fn conflict(tenant: &str, rival: &Claimant, senior: &[&Claimant]) -> Option<Finding> {
@@ -73,22 +82,4 @@ fn conflict(tenant: &str, rival: &Claimant, senior: &[&Claimant]) -> Option<Find
         other.key.name, name.base
     );
     Some(Finding::new(Reason::VersionConflict, message))
-}
-
-/// Why the tenant will not serve the tool, however sound it is.
-fn objection(tenant: &str, spec: &AgentTenantSpec, version: &Claimant) -> Option<Finding> {
-    if spec.authentication.anonymous && version.needs_identity {
-        let message = format!(
-            "Callers of tenant {tenant} are anonymous and have no scopes; remove spec.scopes, or use another tenant."
-        );
-        return Some(Finding::new(Reason::ScopesUnavailable, message));
-    }
-    let (risk, policy) = (version.risk?, spec.risk.unwrap_or_default());
-    let (field, action) = match risk {
-        Risk::Read => return None,
-        Risk::Write => ("write", policy.write),
-        Risk::Destructive => ("destructive", policy.destructive),
-    };
-    let message = format!("Tenant {tenant} refuses {risk:?} tools; ask its owner to set spec.risk.{field} to Allow.");
-    (action.unwrap_or_default() == RiskAction::Refuse).then(|| Finding::new(Reason::RiskRefused, message))
 }

@@ -14,10 +14,11 @@ use super::graph::{ANY_PROPERTY, Graph, ITEMS, MAX_APPLYING, UNNAMED_PROPERTIES,
 const MAX_LEVELS: usize = 64;
 const MAX_STEPS: usize = 1_000_000;
 
-pub fn check(graph: &Graph) -> Result<(), SchemaError> {
+/// The most subschemas that judge any one value.
+pub fn fan_out(graph: &Graph) -> Result<usize, SchemaError> {
     let mut seen = HashSet::new();
     let mut level = vec![vec![graph.root]];
-    let mut steps = 0;
+    let (mut steps, mut widest) = (0, 1);
     for _ in 0..MAX_LEVELS {
         let mut below = Vec::new();
         for entering in level {
@@ -33,6 +34,7 @@ pub fn check(graph: &Graph) -> Result<(), SchemaError> {
                     return Err(SchemaError::TooCostly);
                 }
             }
+            widest = widest.max(applying.len());
             for entering in children(&applying) {
                 steps += applying.len() + entering.len();
                 if steps > MAX_STEPS {
@@ -42,7 +44,7 @@ pub fn check(graph: &Graph) -> Result<(), SchemaError> {
             }
         }
         if below.is_empty() {
-            return Ok(());
+            return Ok(widest);
         }
         level = below;
     }

@@ -165,3 +165,14 @@ async fn only_a_read_is_sent_again_when_the_connection_breaks() {
     assert_eq!(hang_up.await.unwrap(), [*b"PUT", *b"GET", *b"GET"]);
     assert_has(served.acme.call("put", json!({})).await.failure(), "Not run: the service cannot be reached");
 }
+
+#[tokio::test]
+async fn a_missing_or_malformed_media_type_corrupts_nothing_and_a_redirected_write_is_in_doubt() {
+    let served = served(json!({})).await;
+    for media_type in ["image/png;;", "nonsense"] {
+        served.backend.answer("/it", ([("content-type", media_type)], b"\x89PNG".as_slice()));
+        assert_has(served.acme.call("get", json!({})).await.raw, "iVBORw==");
+    }
+    served.backend.answer("/it", StatusCode::SEE_OTHER);
+    assert_has(served.acme.call("post", json!({})).await.failure(), "may or may not have taken effect");
+}

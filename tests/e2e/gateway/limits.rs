@@ -79,3 +79,66 @@ async fn connections_past_the_limit_are_told_so() {
     drop(streams);
     eventually("a free connection", async || served.acme.list().await.status == 200).await;
 }
+
+#[tokio::test]
+async fn a_stranger_is_refused_before_its_body_has_arrived() {
+    let served = Served::start(&[acme()]).await;
+    let unfinished =
+        "POST /t/acme/mcp HTTP/1.1\r\nhost: x\r\ncontent-length: 1000000\r\n\r\n".to_owned() + &" ".repeat(20_000);
+    assert_has(raw(&served, &unfinished).await, "401 Unauthorized");
+}
+
+#[tokio::test]
+async fn one_tenants_large_bodies_cannot_take_all_memory() {
+    let served = Served::start(&[acme(), tenant("other", json!({}))]).await;
+    let mut held = Vec::new();
+    for _ in 0..17 {
+        let mut socket = TcpStream::connect(&served.address).await.unwrap();
+        let _ = socket.write_all((head("content-length: 1048576\r\n\r\n") + &" ".repeat(1_000_000)).as_bytes()).await;
+        held.push(socket);
+    }
+    let large = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#.to_owned() + &" ".repeat(1_048_000);
+    eventually("a refusal", async || served.metrics().await.contains(r#"refusals_total{code="503"}"#)).await;
+    assert_eq!((served.acme.list().await.status, send(served.endpoint("other").post(&large)).await.status), (200, 200));
+    drop(held);
+    eventually("room", async || send(served.acme.post(&large)).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn an_id_and_a_batchs_answer_are_limited() {
+    let served = Served::start(&[acme(), tool("get", json!({}))]).await;
+    assert_has(
+        send(served.acme.post(json!({"jsonrpc": "2.0", "id": "x".repeat(257), "method": "ping"}))).await.raw,
+        "at most 256 bytes",
+    );
+    served.backend.answer("/get", "x".repeat(600_000));
+    let batch: Vec<_> = (0..3)
+        .map(|id| json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": "get"}}))
+        .collect();
+    assert_has(send(served.acme.post(json!(batch))).await.body[2]["error"].to_string(), "Not run");
+    assert_eq!(served.backend.seen().len(), 2);
+}
+
+#[tokio::test]
+async fn writes_that_their_clients_abandon_still_count_as_in_progress() {
+    let put =
+        tool("put", json!({"tenants": ["acme", "other"], "backend": {"timeout": "10m", "http": {"method": "PUT"}}}));
+    let served =
+        Served::start(&[acme(), tenant("other", json!({})), put, tool("get", json!({"tenants": ["other"]}))]).await;
+    served.backend.on("/put", |_| std::future::pending::<()>());
+    let calls: tokio::task::JoinSet<_> = (0..256).map(|_| served.acme.call_request("put", json!({})).send()).collect();
+    eventually("the calls", async || served.backend.seen().len() == 256).await;
+    drop(calls);
+    assert_has(served.acme.call("put", json!({})).await.failure(), "too many calls are in progress");
+    served.endpoint("other").call("get", json!({})).await.success();
+}
+
+#[tokio::test]
+async fn faults_in_large_branching_arguments_are_not_listed() {
+    let branch = |kind: &str| json!({"required": [kind], "properties": {kind: {"items": {"$ref": "#/$defs/node"}}}});
+    let schema = json!({"properties": {"a": {"$ref": "#/$defs/node"}}, "$defs": {"node": {"type": "object", "anyOf": [branch("x"), branch("y")]}}});
+    let served = Served::start(&[acme(), http_tool("post", json!({"method": "POST"}), schema)]).await;
+    let deep = (0..12).fold(json!({"x": vec![0; 10_000]}), |inner, _| json!({"x": [inner]}));
+    assert_has(served.acme.call("post", json!({"a": deep})).await.failure(), "too large for the fault to be named");
+    assert_has(served.acme.call("post", json!({"a": {"x": [0]}})).await.failure(), "anyOf");
+}

@@ -187,3 +187,27 @@ async fn no_inbound_header_reaches_the_backend() {
     assert_eq!(names, ["accept", "accept-encoding", "host", "user-agent"]);
     assert_eq!((seen.header("host"), seen.header("accept-encoding")), (Some("orders.internal"), Some("identity")));
 }
+
+#[tokio::test]
+async fn digits_become_an_integer_only_where_that_mends_the_arguments_and_nothing_is_rounded() {
+    let pair = |a: &str, b: &str| json!({"properties": {"a": {"type": a}, "b": {"type": b}}});
+    let schema = json!({"properties": {"level": {"enum": [1, 2]}, "id": {"type": "integer"}, "pair": {"anyOf": [pair("integer", "string"), pair("string", "integer")]}}});
+    let served = Served::start(&[acme(), http_tool("post", json!({"method": "POST"}), schema)]).await;
+    served.acme.call("post", json!({"level": "2", "pair": {"a": "1", "b": "2"}})).await.success();
+    assert_eq!(served.backend.last().body, r#"{"level":2,"pair":{"a":1,"b":"2"}}"#);
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"post","arguments":{"id":9007199254740993.0}}}"#;
+    assert_has(send(served.acme.post(call)).await.failure(), "plain digits");
+}
+
+#[tokio::test]
+async fn a_service_that_is_just_starting_gets_the_call() {
+    let address = format!("127.0.0.1:{}", free_port());
+    let late = tool("post", json!({"backend": {"service": {"name": "late"}, "http": {"method": "POST"}}}));
+    let served = Served::start_with(&[acme(), late], &[&format!("--service=late={address}")]).await;
+    let (answer, backend) = tokio::join!(served.acme.call("post", json!({})), async {
+        served.process.stderr.find("refused a connection").await;
+        Backend::start_at(&address).await
+    });
+    answer.success();
+    assert_eq!(backend.seen().len(), 1);
+}

@@ -10,11 +10,15 @@ pub fn toolberth() -> Command {
     Command::new(env!("CARGO_BIN_EXE_toolberth"))
 }
 
-/// One of the pinned programs.
-pub fn program(name: &str) -> Command {
+pub fn in_tools(path: &str) -> PathBuf {
     let tools =
         std::env::var_os("TOOLBERTH_TEST_TOOLS").expect("run this test with tests/run, which installs its tools");
-    Command::new(PathBuf::from(tools).join("bin").join(name))
+    PathBuf::from(tools).join(path)
+}
+
+/// One of the pinned programs.
+pub fn program(name: &str) -> Command {
+    Command::new(in_tools("bin").join(name))
 }
 
 /// For programs that cannot choose a port and say which. It lies below the range that the kernel hands out.
@@ -108,7 +112,7 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            let log = self.stderr.all();
+            let log = Some(self.stderr.all()).filter(|log| !log.is_empty()).unwrap_or_else(|| self.stdout.all());
             eprintln!("--- {}\n{}", self.name, log[log.len().saturating_sub(15)..].join("\n"));
         }
     }

@@ -46,6 +46,10 @@ impl Served {
         eventually("a reload", async || self.process.stderr.count("reloaded") > reloads).await;
     }
 
+    pub fn assertion_issuer(&self) -> String {
+        format!("http://{}/t/acme", self.address)
+    }
+
     pub fn endpoint(&self, tenant: &str) -> Endpoint {
         Endpoint::new(&self.address, tenant)
     }

@@ -21,6 +21,14 @@ async fn the_api_server_and_check_refuse_the_same_mistakes() {
         (tenant("acme", json!({"risk": {"write": "Maybe"}})), "spec.risk.write"),
         (tool("t", json!({"risk": "Read", "backend": {"http": {"method": "DELETE"}}})), "a DELETE is never Read"),
         (http_tool("t", styled, json!({"properties": {"a": {}}})), "style and explode apply only to Query parameters"),
+        (acme_trusting(json!([{"audiences": ["a"]}])), "set url or serviceAccounts"),
+        (tool("t", json!({"backend": {"auth": {"mode": "Exchange"}}})), "exchange and mode: Exchange go together"),
+        (tool("t", json!({"backend": {"auth": {"mode": "Secret"}}})), "secret and mode: Secret go together"),
+        (
+            tool("t", json!({"backend": {"auth": {"callerHeader": {"name": "Sudo"}}}})),
+            "callerHeader needs mode: Secret",
+        ),
+        (tool("t", json!({"fixedArguments": {"a": {"value": 1, "claim": "sub"}}})), "spec.fixedArguments.a"),
         (tool("t", json!({"tenants": []})), "spec.tenants"),
         (tool("t", json!({"scopes": ["two words"]})), "spec.scopes[0]"),
         (tool("t", json!({"version": "1.0"})), "spec.version"),
@@ -54,7 +62,7 @@ async fn the_api_server_and_check_refuse_the_same_mistakes() {
     };
     assert!(can("operator", "patch agenttools --subresource=status -A"));
     for action in
-        ["list secrets -n support", "patch agenttools -A", "update secrets -n toolberth", "create pods -n toolberth"]
+        ["create secrets -n support", "patch agenttools -A", "update secrets -n toolberth", "create pods -n toolberth"]
     {
         assert!(!can("operator", action), "{action}");
     }

@@ -12,7 +12,11 @@ struct Installation {
 }
 
 async fn install(resources: &[Value]) -> Installation {
-    let server = ApiServer::start("").await;
+    install_with("", resources).await
+}
+
+async fn install_with(helm_flags: &str, resources: &[Value]) -> Installation {
+    let server = ApiServer::start(helm_flags).await;
     let (backend, operator) = (server.backend("orders").await, server.operator().await);
     let gateway = server.gateway().await;
     server.kubectl.apply(resources);
@@ -220,4 +224,46 @@ async fn only_the_gateways_own_token_gets_the_table_and_ready_waits_for_every_ga
     kubectl.reaches("-n support agenttool/new", "Pending").await;
     second.process.signal("CONT");
     kubectl.reaches("-n support agenttool/new", "Serving").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_secret_is_followed_and_a_signing_key_is_published_before_it_signs() {
+    let keyed =
+        tool("keyed", json!({"backend": {"auth": {"mode": "Secret", "secret": {"name": "key", "key": "value"}}}}));
+    let resources = [acme(), tool("get", json!({})), keyed, secret("support", "key", "MARKER-1")];
+    let Installation { acme, backend, kubectl, operator, .. } =
+        &install_with("--set signingKeys.overlap=3s,logLevel=trace", &resources).await;
+    kubectl.reaches("-n support agenttool/keyed", "Serving").await;
+    kubectl.apply(&[secret("support", "key", "MARKER-2")]);
+    eventually("the new key", async || {
+        acme.call("keyed", json!({})).await.success();
+        backend.last().bearer() == "MARKER-2"
+    })
+    .await;
+    kubectl.apply(&[secret("support", "key", "MARKER\n3")]);
+    kubectl.reaches("-n support agenttool/keyed", "InvalidSecret").await;
+    kubectl.run("-n support label secret key toolberth.dev/credential-");
+    kubectl.reaches("-n support agenttool/keyed", "SecretNotFound").await;
+    assert!(
+        !(kubectl.run("-n support get agenttools,events -o yaml") + &operator.process.stderr.all().concat())
+            .contains("MARKER")
+    );
+
+    let published = async || {
+        let keys = get(acme.url.replace("/mcp", "/.well-known/jwks.json")).await.body["keys"].take();
+        keys.as_array().unwrap().iter().map(|key| key["kid"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let mut known = published().await;
+    let old = known[0].clone();
+    kubectl.run("-n toolberth annotate secret toolberth-keys toolberth.dev/rotate=now");
+    eventually("the old key to retire", async || {
+        acme.call("get", json!({})).await.success();
+        let signer = jsonwebtoken::decode_header(backend.last().bearer()).unwrap().kid.unwrap();
+        let now = published().await;
+        assert!(known.contains(&signer) && now.contains(&signer), "a service with cached keys would refuse this");
+        known = now;
+        !known.contains(&old)
+    })
+    .await;
 }

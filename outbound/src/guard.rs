@@ -1,80 +1,28 @@
-//! The one way out: every request that the gateway makes has its address checked as it connects.
+//! Checks each address at the moment of connecting, so that neither DNS nor an IP literal gets around it.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::Uri;
-use http_body_util::Full;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use rustls::{ClientConfig, RootCertStore};
+use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-pub const USER_AGENT: &str = concat!("toolberth/", env!("CARGO_PKG_VERSION"));
-
 const CONNECT_TIME: Duration = Duration::from_secs(5);
-/// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
-/// just as the other end closes it.
-const IDLE_TIME: Duration = Duration::from_millis(1500);
 
 /// Cloud metadata services that are not link-local.
 const METADATA: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)), IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254))];
 
-pub type Client = legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>;
-
-#[derive(Clone)]
-pub struct Outbound {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Reach {
     /// For addresses that a resource names.
-    pub configured: Client,
-    /// For addresses that a remote document names.
-    pub public: Client,
-}
-
-static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Arc::new(roots)
-});
-
-impl Outbound {
-    pub fn new() -> Self {
-        Self { configured: client(Reach::Configured), public: client(Reach::Public) }
-    }
-}
-
-pub fn tls_config(roots: impl Into<Arc<RootCertStore>>) -> ClientConfig {
-    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .expect("the provider supports the default versions")
-        .with_root_certificates(roots)
-        .with_no_client_auth()
-}
-
-fn client(reach: Reach) -> Client {
-    let tls =
-        HttpsConnectorBuilder::new().with_tls_config(tls_config(SYSTEM_ROOTS.clone())).https_or_http().enable_http1();
-    legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIME)
-        .build(tls.wrap_connector(Guarded(reach)))
-}
-
-/// An error with its causes, which hold the useful part.
-pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-#[derive(Clone, Copy)]
-enum Reach {
+    #[default]
     Configured,
+    /// For addresses that a remote document names.
     Public,
 }
 
@@ -95,7 +43,7 @@ impl Reach {
 }
 
 #[derive(Clone)]
-pub struct Guarded(Reach);
+pub struct Guarded(pub Reach);
 
 impl tower_service::Service<Uri> for Guarded {
     type Response = TokioIo<TcpStream>;

@@ -1,5 +1,6 @@
 //! The short-lived JWT that tells a backend who is calling.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aws_lc_rs::hmac;
@@ -9,7 +10,7 @@ use jsonwebtoken::jwk::{Jwk, PublicKeyUse, ThumbprintHash};
 use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
 use quick_cache::sync::Cache;
 use serde_json::{Value, json};
-use toolberth_table::{Secret, Settings};
+use toolberth_table::{Claim, Secret, Settings};
 
 use crate::auth::{Caller, Identity, unique_id};
 
@@ -26,22 +27,28 @@ pub struct Signer {
     settings: Settings,
     tenant: String,
     issuer: String,
+    passed_claims: BTreeMap<String, Claim>,
     key: EncodingKey,
-    public_key: Jwk,
+    /// The first is that of `key`.
+    public_keys: Vec<Jwk>,
 }
 
 impl Signer {
-    pub fn new(tenant: &str, settings: &Settings) -> Self {
-        let key = derive_key(&settings.signing_seed, tenant);
-        let mut public_key = Jwk::from_encoding_key(&key, Algorithm::ES256).expect("a P-256 key");
-        public_key.common.key_id = public_key.thumbprint(ThumbprintHash::SHA256).ok();
-        public_key.common.public_key_use = Some(PublicKeyUse::Signature);
-        let issuer = settings.assertion_issuer(tenant);
-        Self { id: unique_id(), settings: settings.clone(), tenant: tenant.to_owned(), issuer, key, public_key }
+    pub fn new(tenant: &str, settings: &Settings, passed_claims: &BTreeMap<String, Claim>) -> Self {
+        let seeds = std::iter::once(&settings.signing_seed).chain(&settings.standby_seeds);
+        Self {
+            id: unique_id(),
+            settings: settings.clone(),
+            tenant: tenant.to_owned(),
+            issuer: settings.assertion_issuer(tenant),
+            passed_claims: passed_claims.clone(),
+            key: derive_key(&settings.signing_seed, tenant),
+            public_keys: seeds.map(|seed| public_key(&derive_key(seed, tenant))).collect(),
+        }
     }
 
-    pub fn follows(&self, settings: &Settings) -> bool {
-        self.settings == *settings
+    pub fn follows(&self, settings: &Settings, passed_claims: &BTreeMap<String, Claim>) -> bool {
+        self.settings == *settings && self.passed_claims == *passed_claims
     }
 
     pub fn discovery_document(&self) -> Value {
@@ -55,7 +62,7 @@ impl Signer {
     }
 
     pub fn key_set(&self) -> Value {
-        json!({"keys": [self.public_key]})
+        json!({"keys": self.public_keys})
     }
 
     fn sign(&self, caller: &Caller, identity: &Identity, audience: &str, now: u64) -> Option<HeaderValue> {
@@ -71,12 +78,22 @@ impl Signer {
         if let Some(client) = &identity.client {
             claims["act"] = json!({"sub": client});
         }
-        let header = Header { kid: self.public_key.common.key_id.clone(), ..Header::new(Algorithm::ES256) };
+        for (name, claim) in &self.passed_claims {
+            if let Some(value) = caller.claim(claim) {
+                claims[name] = value.clone();
+            }
+        }
+        let header = Header { kid: self.public_keys[0].common.key_id.clone(), ..Header::new(Algorithm::ES256) };
         let token = jsonwebtoken::encode(&header, &claims, &self.key).ok()?;
-        let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
-        value.set_sensitive(true);
-        Some(value)
+        super::bearer(&token)
     }
+}
+
+fn public_key(key: &EncodingKey) -> Jwk {
+    let mut public_key = Jwk::from_encoding_key(key, Algorithm::ES256).expect("a P-256 key");
+    public_key.common.key_id = public_key.thumbprint(ThumbprintHash::SHA256).ok();
+    public_key.common.public_key_use = Some(PublicKeyUse::Signature);
+    public_key
 }
 
 /// Derived, so that every replica has the same key and a new tenant needs no new secret.
@@ -128,9 +145,13 @@ mod tests {
     use super::*;
 
     fn public_key(tenant: &str) -> Value {
-        let settings =
-            Settings { public_url: String::new(), issuer_url: String::new(), signing_seed: Secret::new([7; 32]) };
-        Signer::new(tenant, &settings).key_set()["keys"][0].take()
+        let settings = Settings {
+            public_url: String::new(),
+            issuer_url: String::new(),
+            signing_seed: Secret::new([7; 32]),
+            standby_seeds: Vec::new(),
+        };
+        Signer::new(tenant, &settings, &BTreeMap::new()).key_set()["keys"][0].take()
     }
 
     /// A release that derived other keys from a stored seed would fail calls while it rolls out.

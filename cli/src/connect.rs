@@ -1,0 +1,8 @@
+use toolberth_outbound::bridge;
+
+use crate::options::Remote;
+
+pub async fn run(remote: Remote) -> anyhow::Result<()> {
+    let token = remote.token().await?;
+    Ok(bridge::run(remote.url, token).await?)
+}

@@ -1,0 +1,38 @@
+use serde_json::Value;
+use toolberth_table::Issuer;
+
+/// OpenID Connect allows 255 characters; the rest is room for longer custom claims.
+const MAX_NAME_BYTES: usize = 512;
+
+/// The names that one issuer's callers may have, which no other issuer of the tenant can yield.
+pub struct Namespace {
+    prefix: String,
+    /// In lower case, since many services take user names without case.
+    foreign_prefixes: Vec<String>,
+}
+
+impl Namespace {
+    pub fn new(issuer: &Issuer, all: &[Issuer]) -> Self {
+        let prefixes =
+            all.iter().filter(|other| other.url != issuer.url).map(|other| other.subject_prefix.to_lowercase());
+        let foreign_prefixes = prefixes.filter(|prefix| prefix.len() > issuer.subject_prefix.len()).collect();
+        Self { prefix: issuer.subject_prefix.clone(), foreign_prefixes }
+    }
+
+    pub fn name(&self, claim: Option<&Value>) -> Result<String, &'static str> {
+        let name = match claim {
+            Some(Value::String(name)) => name.clone(),
+            Some(Value::Number(number)) if !number.is_f64() => number.to_string(),
+            _ => String::new(),
+        };
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) || name.trim() != name {
+            return Err("The claim that names the caller is missing or unusable");
+        }
+        let name = format!("{}{name}", self.prefix);
+        let folded = name.to_lowercase();
+        if self.foreign_prefixes.iter().any(|prefix| folded.starts_with(prefix)) {
+            return Err("The subject starts with the prefix of another issuer");
+        }
+        Ok(name)
+    }
+}

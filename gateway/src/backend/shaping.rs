@@ -1,0 +1,175 @@
+//! A tool's `response`: failures inside a 2xx, the part to pass on, and the values to hide.
+//!
+//! Decisions are made on parsed values, and carried out on the text, so numbers and order stay as they came.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use toolberth_table::ResponsePolicy;
+use toolberth_table::expression::{BODY, Condition};
+use toolberth_table::json::Bounded;
+use toolberth_table::json_path::{self, JsonPath};
+
+const MAX_DEPTH: usize = 64;
+const HIDDEN: &str = r#""[redacted]""#;
+
+pub struct Shaping {
+    error_when: Option<Condition>,
+    error_message: Option<String>,
+    select: Option<String>,
+    redact: Vec<JsonPath>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unshapable {
+    NotJson,
+    Undecided,
+    NothingSelected,
+}
+
+pub enum Shaped {
+    Success(String),
+    Failure(String),
+}
+
+impl Shaping {
+    pub fn compile(policy: &ResponsePolicy) -> Result<Self, Box<dyn Error>> {
+        Ok(Self {
+            error_when: policy.error_when.as_deref().map(|when| Condition::compile(when, &[BODY])).transpose()?,
+            error_message: policy.error_message.clone(),
+            select: policy.select.clone(),
+            redact: policy.redact.iter().map(|path| json_path::parse(path)).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.error_when.is_none() && self.select.is_none() && !self.redacts()
+    }
+
+    pub fn redacts(&self) -> bool {
+        !self.redact.is_empty()
+    }
+
+    pub fn judges(&self) -> bool {
+        self.error_when.is_some()
+    }
+
+    pub fn success(&self, text: &str) -> Result<Shaped, Unshapable> {
+        let body = parse(text)?;
+        let has_failed = self.error_when.as_ref().map(|when| when.evaluate(&[(BODY, &(&body).into())])).transpose();
+        let shown = self.redacted(text, &body)?;
+        if has_failed.map_err(|_| Unshapable::Undecided)? == Some(true) {
+            let message = self.error_message.as_deref().and_then(|pointer| part(&shown, pointer)).unwrap_or(&shown);
+            return Ok(Shaped::Failure(serde_json::from_str(message).unwrap_or_else(|_| message.to_owned())));
+        }
+        match &self.select {
+            Some(pointer) => {
+                part(&shown, pointer).map(|part| Shaped::Success(part.to_owned())).ok_or(Unshapable::NothingSelected)
+            }
+            None => Ok(Shaped::Success(shown)),
+        }
+    }
+
+    /// The body of an answer that is a failure by its status.
+    pub fn failure(&self, text: String) -> Result<String, Unshapable> {
+        if self.redacts() { self.redacted(&text, &parse(&text)?) } else { Ok(text) }
+    }
+
+    /// A path may be written for the whole answer or for the selected part; either way its values are hidden.
+    fn redacted(&self, text: &str, body: &Value) -> Result<String, Unshapable> {
+        let mut places = Places::default();
+        let selected = self.select.as_deref().and_then(|pointer| Some((pointer, body.pointer(pointer)?)));
+        for (prefix, root) in [("", body)].into_iter().chain(selected) {
+            for found in self.redact.iter().flat_map(|path| path.query_located(root)) {
+                let below = found.location().iter().map(|step| {
+                    step.as_name().map_or_else(|| step.as_index().unwrap_or_default().to_string(), str::to_owned)
+                });
+                steps(prefix)
+                    .chain(below)
+                    .fold(&mut places, |places, step| places.below.entry(step).or_default())
+                    .is_hidden = true;
+            }
+        }
+        let mut shown = String::with_capacity(text.len());
+        places.hide(text.trim(), &mut shown).map_err(|_| Unshapable::NotJson)?;
+        Ok(shown)
+    }
+}
+
+/// With a duplicate key, one of the two values would be judged and the other shown.
+fn parse(text: &str) -> Result<Value, Unshapable> {
+    Bounded::refusing_past(MAX_DEPTH).parse(text.as_bytes()).map_err(|_| Unshapable::NotJson)
+}
+
+fn steps(pointer: &str) -> impl Iterator<Item = String> {
+    pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"))
+}
+
+fn part<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
+    steps(pointer)
+        .try_fold(json, |json, step| Some(members(json).ok()?.into_iter().find(|(name, _)| *name == step)?.1.get()))
+}
+
+/// The fields of an object, or the items of an array under their indexes.
+fn members(json: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
+    if json.starts_with('[') {
+        let items: Vec<&RawValue> = serde_json::from_str(json)?;
+        Ok(items.into_iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect())
+    } else {
+        serde_json::from_str(json).map(|Fields(fields)| fields)
+    }
+}
+
+#[derive(Default)]
+struct Places {
+    is_hidden: bool,
+    below: HashMap<String, Places>,
+}
+
+impl Places {
+    fn hide(&self, json: &str, shown: &mut String) -> serde_json::Result<()> {
+        if self.is_hidden || self.below.is_empty() {
+            shown.push_str(if self.is_hidden { HIDDEN } else { json });
+            return Ok(());
+        }
+        let mut copied = 0;
+        for (name, member) in members(json)? {
+            if let Some(places) = self.below.get(&name) {
+                let start = member.get().as_ptr().addr() - json.as_ptr().addr();
+                shown.push_str(&json[copied..start]);
+                places.hide(member.get(), shown)?;
+                copied = start + member.get().len();
+            }
+        }
+        shown.push_str(&json[copied..]);
+        Ok(())
+    }
+}
+
+/// In the order of the text.
+struct Fields<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Fields<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
+        while let Some(field) = fields.next_entry()? {
+            self.0.push(field);
+        }
+        Ok(self)
+    }
+}

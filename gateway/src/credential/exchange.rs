@@ -1,0 +1,193 @@
+//! Trades the caller's token for one that the identity provider issues for the service.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use http::StatusCode;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
+use parking_lot::Mutex;
+use percent_encoding::{percent_encode, utf8_percent_encode};
+use quick_cache::sync::Cache;
+use serde_json::Value;
+use toolberth_outbound::{Client, Clients, Reach};
+use toolberth_table::path::VALUE;
+use toolberth_table::{Grant, TokenEndpoint};
+use url::form_urlencoded;
+
+use super::{CredentialError, Presented, Scrubber, bearer};
+use crate::auth::{Identity, unique_id};
+
+const CACHED_TOKENS: usize = 10_000;
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+const FETCH_TIME: Duration = Duration::from_secs(10);
+const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
+/// For a provider that does not say.
+const ASSUMED_LIFETIME: Duration = Duration::from_mins(1);
+const MAX_LIFETIME: Duration = Duration::from_hours(1);
+/// Spares the provider a retrying model.
+const FAILURE_LIFETIME: Duration = Duration::from_secs(2);
+const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
+/// Nothing else of a refusal is shown or logged, since it may quote the token.
+const ERROR_CODES: &[&str] = &[
+    "access_denied",
+    "consent_required",
+    "interaction_required",
+    "invalid_client",
+    "invalid_grant",
+    "invalid_request",
+    "invalid_scope",
+    "invalid_target",
+    "invalid_token",
+    "unauthorized_client",
+    "unsupported_grant_type",
+];
+
+pub struct TokenEndpoints(Vec<Arc<Endpoint>>);
+
+pub struct Endpoint {
+    id: u64,
+    spec: TokenEndpoint,
+    client: Client,
+}
+
+impl TokenEndpoints {
+    pub fn new(specs: &[TokenEndpoint], clients: &Clients) -> Self {
+        let endpoint = |spec: &TokenEndpoint| Endpoint {
+            id: unique_id(),
+            spec: spec.clone(),
+            client: clients.trusting(&spec.trust, Reach::Configured),
+        };
+        Self(specs.iter().map(endpoint).map(Arc::new).collect())
+    }
+
+    pub fn find(&self, issuer: &str, audience: &str, namespace: &str) -> Option<&Arc<Endpoint>> {
+        self.0.iter().find(|endpoint| {
+            endpoint.spec.issuer == issuer
+                && endpoint.spec.audiences.get(audience).is_some_and(|granted| granted.contains(namespace))
+        })
+    }
+}
+
+pub struct Request<'a> {
+    pub endpoint: &'a Arc<Endpoint>,
+    pub identity: &'a Identity,
+    pub token: &'a str,
+    pub audience: Arc<str>,
+}
+
+/// An outcome, and when it goes stale.
+type Fetch = Shared<BoxFuture<'static, (Result<Presented, CredentialError>, Instant)>>;
+type Slot = Arc<Mutex<Option<Fetch>>>;
+
+/// Keyed by the caller's token, not its name: a token with fewer rights must not get what another one earned.
+pub struct Exchanged(Cache<(u64, u64, Arc<str>), Slot>);
+
+impl Exchanged {
+    pub fn new() -> Self {
+        Self(Cache::new(CACHED_TOKENS))
+    }
+
+    pub async fn token(
+        &self,
+        Request { endpoint, identity, token, audience }: Request<'_>,
+    ) -> Result<Presented, CredentialError> {
+        let key = (endpoint.id, identity.token_id, audience.clone());
+        let Ok(slot) = self.0.get_or_insert_with(&key, || Ok::<_, std::convert::Infallible>(Slot::default()));
+        let start = || {
+            let task = tokio::spawn(endpoint.clone().fetch(token.to_owned(), audience));
+            task.map(|ended| ended.unwrap_or_else(|_| (Err(CredentialError::Failed), Instant::now()))).boxed().shared()
+        };
+        let fetch = {
+            let mut slot = slot.lock();
+            slot.take_if(|fetch| fetch.clone().now_or_never().is_some_and(|(_, stale_at)| stale_at <= Instant::now()));
+            slot.get_or_insert_with(start).clone()
+        };
+        fetch.await.0
+    }
+}
+
+impl Endpoint {
+    async fn fetch(
+        self: Arc<Self>,
+        token: String,
+        audience: Arc<str>,
+    ) -> (Result<Presented, CredentialError>, Instant) {
+        let (request, form) = self.request(&token, &audience);
+        let outcome = match self.client.fetch(request, form.into(), MAX_ANSWER_BYTES, FETCH_TIME).await {
+            Ok((status, body)) => read(status, &serde_json::from_slice(&body).unwrap_or_default()),
+            Err(error) => {
+                tracing::warn!(url = self.spec.url, %error, "cannot reach a token endpoint");
+                Err(CredentialError::Unavailable)
+            }
+        };
+        match outcome {
+            Ok((presented, lifetime)) => {
+                (Ok(presented), Instant::now() + lifetime.saturating_sub(EXPIRY_MARGIN).max(lifetime / 2))
+            }
+            Err(error) => {
+                tracing::info!(url = self.spec.url, %audience, %error, "a token exchange failed");
+                (Err(error), Instant::now() + FAILURE_LIFETIME)
+            }
+        }
+    }
+
+    fn request(&self, token: &str, audience: &str) -> (http::request::Builder, String) {
+        let TokenEndpoint { url, grant, client_id, client_secret, .. } = &self.spec;
+        let mut request = http::Request::post(url)
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
+            .header(ACCEPT, "application/json");
+        let mut form = form_urlencoded::Serializer::new(String::new());
+        match grant {
+            Grant::TokenExchange => {
+                let pair = format!(
+                    "{}:{}",
+                    utf8_percent_encode(client_id, VALUE),
+                    percent_encode(client_secret.expose(), VALUE)
+                );
+                request = request.header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(pair)));
+                form.extend_pairs([
+                    ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+                    ("subject_token", token),
+                    ("subject_token_type", ACCESS_TOKEN),
+                    ("requested_token_type", ACCESS_TOKEN),
+                    ("audience", audience),
+                ])
+            }
+            Grant::OnBehalfOf => form.extend_pairs([
+                ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+                ("requested_token_use", "on_behalf_of"),
+                ("assertion", token),
+                ("scope", &format!("{audience}/.default")),
+                ("client_id", client_id),
+                ("client_secret", &String::from_utf8_lossy(client_secret.expose())),
+            ]),
+        };
+        (request, form.finish())
+    }
+}
+
+fn read(status: StatusCode, answer: &Value) -> Result<(Presented, Duration), CredentialError> {
+    if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
+        return Err(CredentialError::Refused(
+            ERROR_CODES.iter().find(|code| answer["error"] == **code).unwrap_or(&"no known reason"),
+        ));
+    }
+    let token = answer["access_token"].as_str().filter(|token| status.is_success() && !token.is_empty());
+    let presented = token.and_then(|token| {
+        let authorization = bearer(token)?;
+        if jsonwebtoken::decode_header(token).is_ok() {
+            return Some(Presented::jwt(authorization));
+        }
+        Some(Presented {
+            scrubber: Scrubber::of_secret(token)?,
+            secret: Some((AUTHORIZATION, authorization)),
+            caller: None,
+        })
+    });
+    let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].as_str()?.parse().ok());
+    let lifetime = seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs).clamp(Duration::from_secs(1), MAX_LIFETIME);
+    Ok((presented.ok_or(CredentialError::Unavailable)?, lifetime))
+}

@@ -1,0 +1,119 @@
+//! Keeps a credential from reaching the model through a backend that echoes it.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use http::HeaderValue;
+use memchr::memmem;
+use regex::bytes::Regex;
+
+const REPLACEMENT: &str = "[redacted]";
+/// A shorter run of base64 could be part of an honest answer.
+const MIN_ENCODED_BYTES: usize = 8;
+
+#[derive(Clone, Default)]
+pub enum Scrubber {
+    #[default]
+    Nothing,
+    /// No common encoding changes a JWT's characters, so a plain search will do.
+    Jwt(HeaderValue),
+    Pattern(Arc<Regex>),
+}
+
+impl Scrubber {
+    /// Finds the secret as it is, escaped for JSON, a URL or HTML, and in base64.
+    pub fn of_secret(secret: &str) -> Option<Self> {
+        let password = BASE64_STANDARD
+            .decode(secret)
+            .ok()
+            .and_then(|pair| Some(str::from_utf8(&pair).ok()?.split_once(':')?.1.to_owned()));
+        let mut forms = vec![secret.to_owned()];
+        forms.extend(
+            (0..3)
+                .filter_map(|offset| encoded_at(secret, offset))
+                .chain(password)
+                .filter(|form| form.len() >= MIN_ENCODED_BYTES),
+        );
+        let pattern = forms.iter().map(|form| in_any_escaping(form)).collect::<Vec<_>>().join("|");
+        Regex::new(&pattern).ok().map(Arc::new).map(Self::Pattern)
+    }
+
+    pub fn text(&self, text: &mut String) {
+        if let Cow::Owned(scrubbed) = self.bytes(text.as_bytes()) {
+            *text = String::from_utf8_lossy(&scrubbed).into_owned();
+        }
+    }
+
+    pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        match self {
+            Self::Nothing => bytes.into(),
+            Self::Pattern(pattern) => pattern.replace_all(bytes, REPLACEMENT.as_bytes()),
+            Self::Jwt(authorization) => {
+                let token = authorization.as_bytes().strip_prefix(b"Bearer ").unwrap_or_default();
+                // The signature is what makes a token usable, and some servers quote it alone.
+                let signature = token
+                    .rsplit(|byte| *byte == b'.')
+                    .next()
+                    .filter(|signature| !signature.is_empty())
+                    .unwrap_or(token);
+                if memmem::find(bytes, signature).is_none() {
+                    bytes.into()
+                } else {
+                    replace(&replace(bytes, token), signature).into()
+                }
+            }
+        }
+    }
+}
+
+fn replace(bytes: &[u8], secret: &[u8]) -> Vec<u8> {
+    let (mut scrubbed, mut copied) = (Vec::new(), 0);
+    for start in memmem::find_iter(bytes, secret) {
+        scrubbed.extend([&bytes[copied..start], REPLACEMENT.as_bytes()].concat());
+        copied = start + secret.len();
+    }
+    scrubbed.extend(&bytes[copied..]);
+    scrubbed
+}
+
+/// The characters of base64 that depend on the secret alone, when `offset` bytes come before it.
+fn encoded_at(secret: &str, offset: usize) -> Option<String> {
+    let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], secret.as_bytes()].concat());
+    encoded.get((offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6).map(str::to_owned)
+}
+
+fn in_any_escaping(text: &str) -> String {
+    text.chars().fold(String::new(), |mut pattern, character| {
+        let (plain, code) = (regex::escape(&character.to_string()), u32::from(character));
+        let _ = match character {
+            _ if character.is_ascii_alphanumeric() => write!(pattern, "{plain}"),
+            ' ' => write!(pattern, r"(?:[ +]|%20)"),
+            _ => write!(
+                pattern,
+                r"(?:\\*{plain}|(?i-u:\\+u00{code:02x}|%(?:25)?{code:02x}|&#x0*{code:x};|&#0*{code};|&[a-z]{{2,6}};))"
+            ),
+        };
+        pattern
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_found_however_it_is_quoted() {
+        let key = "k3y/\"a+b&c=";
+        let scrubber = Scrubber::of_secret(key).unwrap();
+        for echo in [key, r#"k3y\/\"a\u002Bb\u0026c="#, "k3y%2F%22a%2bb%26c%3D", "k3y&#x2F;&quot;a&#43;b&amp;c="] {
+            assert_eq!(&*scrubber.bytes(format!("<{echo}>").as_bytes()), b"<[redacted]>", "{echo}");
+        }
+        for before in ["", "a", "ab", "Bearer "] {
+            let encoded = BASE64_STANDARD.encode(format!("{before}{key}!"));
+            assert!(matches!(scrubber.bytes(encoded.as_bytes()), Cow::Owned(_)), "{before}");
+        }
+        assert!(matches!(scrubber.bytes(b"k3y"), Cow::Borrowed(_)));
+    }
+}

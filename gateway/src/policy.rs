@@ -1,0 +1,84 @@
+//! Rules and fixed arguments.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use toolberth_table::expression::{Condition, Declared, Variable};
+use toolberth_table::{FixedArgument, Rule};
+
+use crate::auth::Caller;
+use crate::backend::same_name;
+
+/// A rule that cannot be compiled, which the operator rules out, denies everything.
+pub struct Rules(Vec<(Option<Condition>, Option<String>)>);
+
+pub struct Denied<'a> {
+    pub message: Option<&'a str>,
+    pub is_undecided: bool,
+}
+
+impl Rules {
+    pub fn compile(rules: &[Rule], variables: &[Declared]) -> Self {
+        Self(
+            rules
+                .iter()
+                .map(|rule| (Condition::compile(&rule.expression, variables).ok(), rule.message.clone()))
+                .collect(),
+        )
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn uses(&self, variable: &Declared) -> bool {
+        self.0.iter().any(|(condition, _)| condition.as_ref().is_some_and(|condition| condition.uses(variable)))
+    }
+
+    pub fn check(&self, variables: &[(Declared, &Variable)]) -> Result<(), Denied<'_>> {
+        self.0.iter().try_for_each(|(condition, message)| {
+            match condition.as_ref().and_then(|condition| condition.evaluate(variables).ok()) {
+                Some(true) => Ok(()),
+                verdict => Err(Denied { message: message.as_deref(), is_undecided: verdict.is_none() }),
+            }
+        })
+    }
+}
+
+pub enum FixError<'a> {
+    /// The model gave an argument of this name.
+    Supplied(String),
+    MissingClaim(&'a str),
+}
+
+pub fn fix_arguments<'a>(
+    fixed: &'a BTreeMap<String, FixedArgument>,
+    caller: &Caller,
+    arguments: &mut Value,
+) -> Result<(), FixError<'a>> {
+    let Some(arguments) = arguments.as_object_mut().filter(|_| !fixed.is_empty()) else { return Ok(()) };
+    if let Some(name) = arguments.keys().find(|name| fixed.keys().any(|fixed| same_name(fixed, name))) {
+        return Err(FixError::Supplied(name.clone()));
+    }
+    for (name, source) in fixed {
+        let value = match source {
+            FixedArgument::Value(value) => value,
+            FixedArgument::Claim(claim) => {
+                caller.claim(claim).filter(|value| !is_blank(value)).ok_or(FixError::MissingClaim(&claim.0))?
+            }
+        };
+        arguments.insert(name.clone(), value.clone());
+    }
+    Ok(())
+}
+
+/// Such a value would vanish from a query, or mean "any" to the service, and so lift the filter that it stands for.
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.iter().all(is_blank),
+        Value::Object(fields) => fields.values().all(is_blank),
+        _ => false,
+    }
+}

@@ -1,0 +1,62 @@
+//! Reads a request's body, within limits on its size, its time and the memory of all bodies together.
+
+use axum::body::Body;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+
+use crate::Config;
+use crate::capacity::{Allowance, Taken};
+use crate::mcp::RpcError;
+
+/// Any connection may send this much, as it may in headers. It is enough to learn which tool a stranger asked for.
+const FREE_BYTES: usize = 16 << 10;
+
+/// Without an allowance, only a small body is read.
+pub async fn read(
+    config: &Config,
+    allowance: Option<&Allowance>,
+    headers: &HeaderMap,
+    mut body: Body,
+) -> Result<(Vec<u8>, Taken), RpcError> {
+    if !headers.get(CONTENT_TYPE).is_none_or(is_json) {
+        return Err(RpcError::http(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send Content-Type: application/json."));
+    }
+    let (limit, time) = (config.max_body_bytes, config.header_timeout * 3);
+    let too_large = || {
+        RpcError::http(StatusCode::PAYLOAD_TOO_LARGE, format!("The body is larger than the limit of {limit} bytes."))
+    };
+    let busy = || {
+        RpcError::http(StatusCode::SERVICE_UNAVAILABLE, "Too many large requests are in progress. Try again shortly.")
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let reading = async {
+        let (mut bytes, mut taken) = (Vec::new(), Taken::default());
+        while !body.is_end_stream()
+            && let Some(frame) = body.frame().await
+        {
+            let frame = frame.map_err(|_| RpcError::http(StatusCode::BAD_REQUEST, "The body broke off."))?;
+            let Ok(data) = frame.into_data() else { continue };
+            if bytes.len() + data.len() > limit {
+                return Err(too_large());
+            }
+            if bytes.len() + data.len() > FREE_BYTES {
+                taken.add(allowance.and_then(|allowance| allowance.take(data.len())).ok_or_else(busy)?);
+            }
+            bytes.extend_from_slice(&data);
+        }
+        Ok((bytes, taken))
+    };
+    tokio::time::timeout(time, reading).await.unwrap_or_else(|_| {
+        let words = format!("The body did not arrive within {}.", humantime::format_duration(time));
+        Err(RpcError::http(StatusCode::REQUEST_TIMEOUT, words))
+    })
+}
+
+fn is_json(content_type: &HeaderValue) -> bool {
+    let name = content_type.as_bytes().split(|byte| *byte == b';').next();
+    name.is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(b"application/json"))
+}

@@ -1,0 +1,126 @@
+//! What a tool's backend needs from other resources: an address, a credential and whom to trust.
+
+use toolberth_crds::{self as crds, AuthMode, BackendAuth, ServiceReference, Tls};
+use toolberth_table::{CallerHeader, Claim, Credential, Trust};
+
+use super::inputs::Inputs;
+use super::service::{self, Destination};
+use super::spec::require;
+use crate::report::Finding;
+
+const DEFAULT_HEADER: &str = "authorization";
+/// Headers that frame the request, that proxies drop, or that the gateway sets itself.
+const RESERVED_HEADERS: &[&str] = &[
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "user-agent",
+];
+
+pub struct References {
+    pub service: ServiceReference,
+    pub auth: BackendAuth,
+    tls: Option<Tls>,
+}
+
+pub struct Resolved {
+    pub destination: Destination,
+    pub credential: Credential,
+    pub tls: Option<Trust>,
+}
+
+impl References {
+    pub fn of(backend: &crds::Backend) -> Self {
+        Self {
+            service: backend.service.clone(),
+            auth: backend.auth.clone().unwrap_or_default(),
+            tls: backend.tls.clone(),
+        }
+    }
+
+    pub fn uses_secret(&self, name: &str) -> bool {
+        let authority = self.tls.iter().flat_map(|tls| &tls.ca_secret).map(|secret| &secret.name);
+        self.auth.secret.iter().map(|key| &key.name).chain(authority).any(|used| **used == *name)
+    }
+
+    /// Every fault is returned, so that a missing Service does not hide a bad Secret.
+    pub fn resolve(&self, inputs: &Inputs, namespace: &str) -> Result<Resolved, Vec<Finding>> {
+        let tls = self.tls.as_ref().map(|tls| inputs.trust(namespace, Some(tls))).transpose();
+        let default_port = if self.tls.is_some() { 443 } else { 80 };
+        match (
+            service::resolve(inputs, namespace, &self.service, default_port),
+            self.credential(inputs, namespace),
+            tls,
+        ) {
+            (Ok(destination), Ok(credential), Ok(tls)) => Ok(Resolved { destination, credential, tls }),
+            (destination, credential, tls) => {
+                Err([destination.err(), credential.err(), tls.err()].into_iter().flatten().collect())
+            }
+        }
+    }
+
+    fn credential(&self, inputs: &Inputs, namespace: &str) -> Result<Credential, Finding> {
+        let BackendAuth { mode, exchange, secret, caller_header } = &self.auth;
+        Ok(match (mode.unwrap_or_default(), exchange, secret) {
+            (AuthMode::Assertion, ..) => {
+                Credential::Assertion { audience: format!("{}.{namespace}", self.service.name).into() }
+            }
+            (AuthMode::Exchange, Some(exchange), _) => Credential::Exchange { audience: (*exchange.audience).into() },
+            (AuthMode::Passthrough, ..) => Credential::Passthrough,
+            (AuthMode::Secret, _, Some(secret)) => {
+                let header = key_header(secret);
+                Credential::Key {
+                    key: inputs.one_line_secret(
+                        namespace,
+                        &crds::SecretKey { name: secret.name.clone(), key: secret.key.clone() },
+                    )?,
+                    prefix: secret
+                        .prefix
+                        .clone()
+                        .unwrap_or_else(|| if header == DEFAULT_HEADER { "Bearer ".into() } else { String::new() }),
+                    header,
+                    caller: caller_header.as_ref().map(|header| CallerHeader {
+                        name: header.name.0.clone(),
+                        claim: Claim(header.claim.as_deref().unwrap_or("sub").to_owned()),
+                    }),
+                }
+            }
+            _ => Credential::None,
+        })
+    }
+}
+
+fn key_header(secret: &crds::ApiKey) -> String {
+    secret.header.as_deref().unwrap_or(DEFAULT_HEADER).to_ascii_lowercase()
+}
+
+pub fn check_auth(BackendAuth { mode, exchange, secret, caller_header }: &BackendAuth) -> Result<(), Finding> {
+    let require = |holds: bool, problem: &str| require(holds, &format!("spec.backend.auth: {problem}"));
+    require(exchange.is_some() == (*mode == Some(AuthMode::Exchange)), "exchange and mode: Exchange go together")?;
+    require(secret.is_some() == (*mode == Some(AuthMode::Secret)), "secret and mode: Secret go together")?;
+    require(caller_header.is_none() || secret.is_some(), "callerHeader needs mode: Secret")?;
+    let headers: Vec<String> = secret
+        .iter()
+        .map(key_header)
+        .chain(caller_header.iter().map(|header| header.name.to_ascii_lowercase()))
+        .collect();
+    for header in &headers {
+        require(
+            !RESERVED_HEADERS.contains(&header.as_str()),
+            &format!("the header {header} cannot carry a credential; choose another"),
+        )?;
+    }
+    require(headers.len() < 2 || headers[0] != headers[1], "the key and the caller's name need different headers")
+}

@@ -1,0 +1,105 @@
+//! Why a tenant will not serve a tool, however sound the tool is.
+
+use toolberth_crds::{AgentTenantSpec, AuthMode, BackendAuth, Reason, Risk, RiskAction};
+use toolberth_table::FixedArgument;
+
+use super::inputs::{Inputs, ToolInput};
+use super::{issuers, ownership};
+use crate::report::Finding;
+use crate::resource::Key;
+
+pub fn objection(inputs: &Inputs, tenant: &str, key: &Key, tool: &ToolInput) -> Option<Finding> {
+    let spec = inputs.tenant_spec(tenant)?;
+    let auth = &tool.checked.references.as_ref()?.auth;
+    (to_anonymity(tenant, spec, tool, auth))
+        .or_else(|| to_risk(tenant, spec, tool.checked.risk?))
+        .or_else(|| to_delegation(tenant, spec, &key.namespace, auth))
+        .or_else(|| to_caller_names(inputs, tenant, spec, key, tool))
+}
+
+fn to_anonymity(tenant: &str, spec: &AgentTenantSpec, tool: &ToolInput, auth: &BackendAuth) -> Option<Finding> {
+    let tool = &tool.checked.draft.as_ref().ok().filter(|_| spec.authentication.anonymous)?.tool;
+    let needs = [
+        ("scopes", !tool.scopes.is_empty()),
+        ("fixedArguments", tool.fixed_arguments.values().any(|fixed| matches!(fixed, FixedArgument::Claim(_)))),
+        (
+            "backend.auth",
+            auth.caller_header.is_some() || matches!(auth.mode, Some(AuthMode::Exchange | AuthMode::Passthrough)),
+        ),
+    ];
+    let (field, _) = needs.into_iter().find(|(_, is_needed)| *is_needed)?;
+    let message = format!(
+        "Callers of tenant {tenant} are anonymous, and spec.{field} needs their token; change it, or use another tenant."
+    );
+    Some(Finding::new(Reason::CallerRequired, message))
+}
+
+fn to_risk(tenant: &str, spec: &AgentTenantSpec, risk: Risk) -> Option<Finding> {
+    let policy = spec.risk.unwrap_or_default();
+    let (field, action) = match risk {
+        Risk::Read => return None,
+        Risk::Write => ("write", policy.write),
+        Risk::Destructive => ("destructive", policy.destructive),
+    };
+    let message = format!("Tenant {tenant} refuses {risk:?} tools; ask its owner to set spec.risk.{field} to Allow.");
+    (action.unwrap_or_default() == RiskAction::Refuse).then(|| Finding::new(Reason::RiskRefused, message))
+}
+
+fn to_delegation(tenant: &str, spec: &AgentTenantSpec, namespace: &str, auth: &BackendAuth) -> Option<Finding> {
+    let (is_granted, what, field) = match (auth.mode?, &auth.exchange) {
+        (AuthMode::Passthrough, _) => {
+            let is_granted =
+                spec.token_passthrough.as_ref().is_some_and(|consent| consent.namespaces.contains(namespace));
+            (is_granted, "its callers' own tokens".to_owned(), "tokenPassthrough")
+        }
+        (AuthMode::Exchange, Some(exchange)) => {
+            let mut grants =
+                spec.token_exchange.iter().filter_map(|endpoint| endpoint.audiences.get(&exchange.audience.0));
+            (
+                grants.any(|namespaces| namespaces.contains(namespace)),
+                format!("tokens for the audience {}", exchange.audience),
+                "tokenExchange",
+            )
+        }
+        _ => return None,
+    };
+    let message =
+        format!("Tenant {tenant} does not give namespace {namespace} {what}; ask its owner to add it to spec.{field}.");
+    (!is_granted).then(|| Finding::new(Reason::DelegationRefused, message))
+}
+
+/// A service that is told a name cannot tell which tenant it came from. So of the tenants whose prefixes do not keep
+/// their names apart, only one may name callers to it, through any tool: the one that already does, else the first.
+fn to_caller_names(
+    inputs: &Inputs,
+    tenant: &str,
+    spec: &AgentTenantSpec,
+    key: &Key,
+    tool: &ToolInput,
+) -> Option<Finding> {
+    let service = tool.impersonated_service()?;
+    let mut tenants = Vec::new();
+    for (_, other) in inputs.tools_in(&key.namespace).filter(|(_, other)| other.impersonated_service() == Some(service))
+    {
+        for name in other.tenants() {
+            let has_served = other.record.tenants.iter().any(|verdict| verdict.name == *name && verdict.has_served);
+            tenants.push((!has_served, other.identity.seniority, name.as_str()));
+        }
+    }
+    tenants.sort_unstable();
+    let overlaps = |other: &AgentTenantSpec| {
+        let theirs: Vec<String> = other.authentication.issuers.iter().map(issuers::prefix).collect();
+        let mut ours = spec.authentication.issuers.iter().map(issuers::prefix);
+        ours.any(|ours| theirs.iter().any(|theirs| ours.starts_with(theirs) || theirs.starts_with(&ours)))
+    };
+    let rival = tenants.iter().map(|(.., name)| *name).take_while(|name| *name != tenant).find(|name| {
+        inputs
+            .tenant_spec(name)
+            .is_some_and(|other| overlaps(other) && ownership::admit(inputs, name, other, &key.namespace).is_ok())
+    })?;
+    let message = format!(
+        "Callers of tenants {rival} and {tenant} could reach Service {service} under the same name; give each issuer of both a \
+         subjectPrefix that does not start another's, or use one tenant."
+    );
+    Some(Finding::new(Reason::CallerNameConflict, message))
+}

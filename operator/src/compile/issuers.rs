@@ -1,0 +1,113 @@
+//! How a tenant's callers are recognised.
+
+use toolberth_crds::{self as crds, Authentication, Reason};
+use toolberth_table::keys::KeySet;
+use toolberth_table::{Claim, Issuer, KeySource, ServiceAccounts};
+use url::{Host, Url};
+
+use super::inputs::Inputs;
+use super::spec::{self, require};
+use crate::report::Finding;
+
+pub fn check(Authentication { issuers, .. }: &Authentication) -> Result<(), Finding> {
+    for (index, issuer) in issuers.iter().enumerate() {
+        let require =
+            |holds: bool, problem: &str| require(holds, &format!("spec.authentication.issuers[{index}]: {problem}"));
+        let sources = [issuer.jwks_url.is_some(), issuer.jwks.is_some(), issuer.shared_secret.is_some()];
+        require(sources.iter().filter(|set| **set).count() <= 1, "set at most one of jwksUrl, jwks and sharedSecret")?;
+        require(issuer.url.is_some() || issuer.service_accounts.is_some(), "set url or serviceAccounts")?;
+        require(
+            issuer.url.is_some() || !sources.contains(&true),
+            "without url, the keys are this cluster's own; remove the other source",
+        )?;
+        require(issuer.tls.is_none() || fetched_url(issuer).is_some(), "its keys are not fetched; remove tls")?;
+        require(
+            issuer.tls.is_none() || fetched_url(issuer).is_some_and(|url| url.starts_with("https:")),
+            "tls needs an https URL",
+        )?;
+        require(fetched_url(issuer).is_none_or(|url| Url::parse(url).is_ok()), "its URL is not valid")?;
+        for other in &issuers[..index] {
+            if other.url == issuer.url {
+                let both_list_accounts = other.service_accounts.is_some() && issuer.service_accounts.is_some();
+                require(both_list_accounts, "another issuer has this url; give one of them both audiences")?;
+            } else {
+                require(
+                    prefix(other) != prefix(issuer),
+                    "two issuers could name the same caller; give each its own subjectPrefix",
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// In lower case, since many services take user names without case.
+pub fn prefix(issuer: &crds::Issuer) -> String {
+    issuer.subject_prefix.as_deref().unwrap_or_default().to_lowercase()
+}
+
+pub fn build(inputs: &Inputs, tenant: &str, issuer: &crds::Issuer) -> Result<Issuer, Finding> {
+    let (url, keys) = if let Some(url) = &issuer.url {
+        (url.0.clone(), key_source(inputs, url, issuer)?)
+    } else {
+        let cluster = inputs.cluster_issuer.as_ref().ok_or_else(|| {
+            let message = "The cluster's keys for service account tokens cannot be read; give this issuer their url, and jwks or jwksUrl.";
+            Finding::new(Reason::ClusterIssuerNotFound, message)
+        })?;
+        (cluster.url.clone(), KeySource::Inline(cluster.jwks.clone()))
+    };
+    let claim = |name: &str| Claim(name.to_owned());
+    Ok(Issuer {
+        url,
+        audiences: match issuer.audiences.as_slice() {
+            [] => vec![inputs.installation.settings.endpoint_url(tenant)],
+            audiences => spec::strings(audiences),
+        },
+        subject_claim: claim(issuer.subject_claim.as_deref().unwrap_or("sub")),
+        subject_prefix: issuer.subject_prefix.as_deref().unwrap_or_default().to_owned(),
+        scope_claims: match &issuer.scope_claims {
+            Some(names) => names.iter().map(|name| claim(name)).collect(),
+            None => vec![claim("scope"), claim("scp")],
+        },
+        scope_prefix: issuer.scope_prefix.as_deref().unwrap_or_default().to_owned(),
+        granted_scopes: spec::strings(&issuer.grant_scopes),
+        service_accounts: issuer.service_accounts.as_ref().map(|accounts| ServiceAccounts {
+            namespaces: spec::strings(&accounts.namespaces),
+            names: accounts.names.as_deref().map(spec::strings),
+        }),
+        keys,
+        trust: inputs.trust(&inputs.installation.namespace, issuer.tls.as_ref())?,
+    })
+}
+
+fn key_source(inputs: &Inputs, url: &str, issuer: &crds::Issuer) -> Result<KeySource, Finding> {
+    if let Some(jwks) = &issuer.jwks {
+        KeySet::parse(jwks.as_bytes())
+            .map_err(|error| Finding::new(Reason::InvalidKeys, format!("The jwks of issuer {url}: {error}.")))?;
+        Ok(KeySource::Inline(jwks.clone()))
+    } else if let Some(reference) = &issuer.shared_secret {
+        let secret = inputs.secret(&inputs.installation.namespace, reference)?;
+        KeySet::shared(secret)
+            .map_err(|error| Finding::new(Reason::InvalidSecret, format!("Secret {}: {error}.", reference.name)))?;
+        Ok(KeySource::Shared(secret.clone()))
+    } else {
+        Ok(issuer.jwks_url.as_ref().map_or(KeySource::Discovery, |url| KeySource::Url(url.0.clone())))
+    }
+}
+
+pub fn fetched_url(issuer: &crds::Issuer) -> Option<&str> {
+    let is_fetched = issuer.jwks.is_none() && issuer.shared_secret.is_none();
+    issuer.jwks_url.as_deref().or(issuer.url.as_deref()).filter(|_| is_fetched)
+}
+
+/// Whether traffic to the URL leaves the machine without TLS.
+pub fn is_exposed(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| {
+        url.scheme() == "http"
+            && match url.host() {
+                Some(Host::Ipv4(ip)) => !ip.is_loopback(),
+                Some(Host::Ipv6(ip)) => !ip.is_loopback(),
+                host => host != Some(Host::Domain("localhost")),
+            }
+    })
+}

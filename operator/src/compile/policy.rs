@@ -1,0 +1,87 @@
+//! Rules, fixed arguments and the treatment of answers.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use toolberth_crds::{self as crds, PolicyRule, Reason, Response, Size};
+use toolberth_table::expression::{BODY, Condition, Declared};
+use toolberth_table::{Claim, FixedArgument, ResponsePolicy, Rule, json_path};
+
+use super::spec;
+use crate::report::Finding;
+
+const DEFAULT_ANSWER_BYTES: usize = 1 << 20;
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+/// Well short of where documents are cut.
+const MAX_VALUE_DEPTH: usize = 16;
+
+fn invalid(field: &str, problem: impl std::fmt::Display) -> Finding {
+    Finding::new(Reason::InvalidPolicy, format!("spec.{field}: {problem}."))
+}
+
+pub fn rules(rules: &[PolicyRule], variables: &[Declared]) -> Result<Vec<Rule>, Finding> {
+    let convert = |(index, rule): (usize, &PolicyRule)| {
+        Condition::compile(&rule.expression, variables)
+            .map_err(|error| invalid(&format!("rules[{index}].expression"), error))?;
+        Ok(Rule { expression: rule.expression.0.clone(), message: rule.message.clone().map(|message| message.0) })
+    };
+    rules.iter().enumerate().map(convert).collect()
+}
+
+pub fn fixed_arguments(
+    fixed: BTreeMap<String, crds::FixedArgument>,
+) -> Result<BTreeMap<String, FixedArgument>, Finding> {
+    let convert = |(name, source): (String, crds::FixedArgument)| match (source.value, source.claim) {
+        (Some(value), None) if toolberth_table::json::depth(&value) <= MAX_VALUE_DEPTH => {
+            Ok((name, FixedArgument::Value(value)))
+        }
+        (None, Some(claim)) => Ok((name, FixedArgument::Claim(Claim(claim.0)))),
+        _ => Err(invalid(
+            &format!("fixedArguments.{name}"),
+            format!("set a claim, or a value of at most {MAX_VALUE_DEPTH} levels"),
+        )),
+    };
+    fixed.into_iter().map(convert).collect()
+}
+
+/// Takes the fixed arguments out of the schema that the model sees.
+pub fn hide(schema: &mut Value, fixed: &BTreeMap<String, FixedArgument>) {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.retain(|name, _| !fixed.contains_key(name));
+    }
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| name.as_str().is_none_or(|name| !fixed.contains_key(name)));
+    }
+}
+
+pub fn response(response: Response) -> Result<ResponsePolicy, Finding> {
+    let (error_when, error_message) = response.error.map(|error| (error.when.0, error.message)).unzip();
+    if let Some(when) = &error_when {
+        Condition::compile(when, &[BODY]).map_err(|error| invalid("response.error.when", error))?;
+    }
+    for (index, path) in response.redact.iter().enumerate() {
+        json_path::parse(path).map_err(|error| invalid(&format!("response.redact[{index}]"), error))?;
+    }
+    Ok(ResponsePolicy {
+        max_bytes: response.max_size.as_ref().map_or(Ok(DEFAULT_ANSWER_BYTES), answer_bytes)?,
+        error_when,
+        error_message: error_message.flatten().map(|pointer| pointer.0),
+        select: response.select.map(|pointer| pointer.0),
+        redact: spec::strings(&response.redact),
+    })
+}
+
+fn answer_bytes(size: &Size) -> Result<usize, Finding> {
+    let (number, unit) = size.split_at(size.find(char::is_alphabetic).unwrap_or(size.len()));
+    let unit: usize = match unit {
+        "Ki" => 1 << 10,
+        "Mi" => 1 << 20,
+        "k" => 1_000,
+        "M" => 1_000_000,
+        _ => 1,
+    };
+    let bytes = number.parse::<usize>().ok().and_then(|number| number.checked_mul(unit));
+    bytes
+        .filter(|bytes| *bytes <= MAX_ANSWER_BYTES)
+        .ok_or_else(|| spec::invalid("spec.response.maxSize is at most 16Mi"))
+}

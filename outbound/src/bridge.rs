@@ -1,0 +1,210 @@
+//! Carries the messages of a client that only speaks stdio to an endpoint, and back.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+use toolberth_table::schema::{InputSchema, MirroredArgument};
+
+use crate::sse::Messages;
+use crate::{Client, Destination, describe, mcp};
+
+const MAX_MESSAGE_BYTES: usize = 128 << 20;
+const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+const HEADER_MISMATCH: i64 = -32020;
+const INTERNAL_ERROR: i64 = -32603;
+
+pub enum Token {
+    None,
+    Fixed(String),
+    /// Read for each request, so that it may rotate.
+    File(PathBuf),
+}
+
+impl Token {
+    pub async fn header(&self) -> Result<Option<HeaderValue>, String> {
+        let token = match self {
+            Self::None => return Ok(None),
+            Self::Fixed(token) => token.clone(),
+            Self::File(path) => tokio::fs::read_to_string(path)
+                .await
+                .map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+        };
+        let header = HeaderValue::try_from(format!("Bearer {}", token.trim_start_matches('\u{feff}').trim()));
+        header.map(Some).map_err(|_| "the token must be one line of text".to_owned())
+    }
+}
+
+struct Bridge {
+    url: Uri,
+    token: Token,
+    client: Client,
+    /// What `initialize` settled.
+    session: Mutex<HeaderMap>,
+    mirrored: Mutex<HashMap<String, Vec<MirroredArgument>>>,
+    /// One task writes, so that a cancelled request cannot leave half a line.
+    stdout: mpsc::Sender<Vec<u8>>,
+}
+
+/// Runs until stdin ends and every request has its answer.
+pub async fn run(url: Uri, token: Token) -> io::Result<()> {
+    let (client, (stdout, mut output)) = (Client::new(&Destination::default()), mpsc::channel::<Vec<u8>>(1));
+    let writer = tokio::spawn(async move {
+        let mut stdout = tokio::io::stdout();
+        while let Some(line) = output.recv().await {
+            stdout.write_all(&line).await?;
+            stdout.flush().await?;
+        }
+        Ok(())
+    });
+    let bridge = Arc::new(Bridge { url, token, client, session: Mutex::default(), mirrored: Mutex::default(), stdout });
+    let (mut requests, mut streams, mut running) =
+        (JoinSet::new(), JoinSet::new(), HashMap::<String, AbortHandle>::new());
+    let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
+    while let Some(line) = lines.next_segment().await? {
+        let line = Bytes::copy_from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii());
+        let message: Value = serde_json::from_slice(&line).unwrap_or_default();
+        let (id, method) = (message["id"].to_string(), message["method"].as_str().unwrap_or_default().to_owned());
+        let cancelled = message["params"]["requestId"].to_string();
+        let is_blank = line.is_empty();
+        let relay = bridge.clone().relay(message, line);
+        match method.as_str() {
+            _ if is_blank => {}
+            "initialize" => relay.await,
+            "notifications/initialized" => {
+                relay.await;
+                streams.spawn(bridge.clone().listen());
+            }
+            // Closing its connection is what cancels a request.
+            "notifications/cancelled" => running.remove(&cancelled).iter().for_each(AbortHandle::abort),
+            "subscriptions/listen" => drop(running.insert(id, streams.spawn(relay))),
+            _ => drop(running.insert(id, requests.spawn(relay))),
+        }
+        while requests.try_join_next().or_else(|| streams.try_join_next()).is_some() {}
+        running.retain(|_, task| !task.is_finished());
+    }
+    while requests.join_next().await.is_some() {}
+    drop((streams, bridge));
+    writer.await?
+}
+
+impl Bridge {
+    async fn relay(self: Arc<Self>, message: Value, text: Bytes) {
+        let mut outcome = self.exchange(&message, text.clone(), true).await;
+        // The tool wants arguments repeated in headers, and only the list says which. Nothing has run yet.
+        if message["method"] == "tools/call" && outcome.as_ref().is_err_and(|error| error["code"] == HEADER_MISMATCH) {
+            let list = json!({"jsonrpc": "2.0", "id": 0, "method": "tools/list", "params": {"_meta": message["params"]["_meta"]}});
+            let _ = self.exchange(&list, list.to_string().into(), false).await;
+            outcome = self.exchange(&message, text, true).await;
+        }
+        if let Err(error) = outcome {
+            tracing::warn!(error = %error["message"], "a message got no result");
+            if message.get("id").is_some() || !message.is_object() {
+                self.say(json!({"jsonrpc": "2.0", "id": message["id"], "error": error}).to_string().into()).await;
+            }
+        }
+    }
+
+    /// Fails with a JSON-RPC error object.
+    async fn exchange(&self, message: &Value, text: Bytes, is_relayed: bool) -> Result<(), Value> {
+        let name = message["params"]["name"].as_str().unwrap_or_default();
+        let headers = mcp::headers(message, self.mirrored.lock().get(name).map_or(&[], Vec::as_slice));
+        let response = self.send(Method::POST, headers, text).await.map_err(|words| failure(&words))?;
+        let (status, session) = (response.status(), response.headers().get(mcp::SESSION).cloned());
+        let mut answers = Messages::new(response, MAX_MESSAGE_BYTES);
+        let mut is_answered = message.get("id").is_none() && status.is_success();
+        while let Ok(Some(text)) = answers.next().await {
+            let Ok(mut answer) = serde_json::from_slice::<Value>(&text) else { break };
+            if !status.is_success() {
+                return Err(if answer["error"]["code"].is_i64() {
+                    answer["error"].take()
+                } else {
+                    failure(&format!("the endpoint answered {status}"))
+                });
+            }
+            is_answered |= answer["id"] == message["id"] && answer.get("method").is_none();
+            self.learn(&message["method"], &answer["result"], session.clone());
+            if is_relayed {
+                self.say(text).await;
+            }
+        }
+        if is_answered {
+            Ok(())
+        } else {
+            Err(failure(&format!("the endpoint answered {status}, with no result; a call may have taken effect")))
+        }
+    }
+
+    fn learn(&self, method: &Value, result: &Value, session: Option<HeaderValue>) {
+        if method == "initialize" {
+            let version = result["protocolVersion"].as_str().and_then(|version| version.parse().ok());
+            *self.session.lock() = [(mcp::VERSION, version), (mcp::SESSION, session)]
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect();
+        } else if let Some(tools) = result["tools"].as_array().filter(|_| method == "tools/list") {
+            let mirrored = |tool: &Value| {
+                Some((tool["name"].as_str()?.to_owned(), InputSchema::mirrored_in(&tool["inputSchema"]).ok()?))
+            };
+            self.mirrored.lock().extend(tools.iter().filter_map(mirrored));
+        }
+    }
+
+    /// The stream of the 2025 revisions ends with each token, and is opened again with the next.
+    async fn listen(self: Arc<Self>) {
+        let mut has_listened = false;
+        loop {
+            match self.send(Method::GET, mcp::headers(&Value::Null, &[]), Bytes::new()).await {
+                Ok(response) if response.status() == http::StatusCode::METHOD_NOT_ALLOWED => return,
+                Ok(response) if response.status().is_success() => {
+                    if std::mem::replace(&mut has_listened, true) {
+                        self.say(br#"{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}"#.into()).await;
+                    }
+                    let mut messages = Messages::new(response, MAX_MESSAGE_BYTES);
+                    while let Ok(Some(text)) = messages.next().await
+                        && serde_json::from_slice::<Value>(&text).is_ok()
+                    {
+                        self.say(text).await;
+                    }
+                }
+                _ => {}
+            }
+            tokio::time::sleep(RECONNECT_DELAY).await;
+        }
+    }
+
+    async fn send(&self, method: Method, headers: HeaderMap, body: Bytes) -> Result<Response<Incoming>, String> {
+        let mut request = Request::new(Full::new(body));
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (method, self.url.clone(), self.session.lock().clone());
+        request.headers_mut().extend(headers);
+        request.headers_mut().extend(self.token.header().await?.map(|token| (AUTHORIZATION, token)));
+        self.client.send(request).await.map_err(|error| {
+            let doubt = if error.is_connect() { "" } else { "; a call may have taken effect" };
+            format!("no answer from {}: {}{doubt}", self.url, describe(&error))
+        })
+    }
+
+    /// In valid JSON a line break can only be white space.
+    async fn say(&self, mut json: Vec<u8>) {
+        json.retain(|byte| !matches!(byte, b'\n' | b'\r'));
+        json.push(b'\n');
+        let _ = self.stdout.send(json).await;
+    }
+}
+
+fn failure(words: &str) -> Value {
+    json!({"code": INTERNAL_ERROR, "message": format!("toolberth connect: {words}")})
+}

@@ -1,0 +1,132 @@
+use std::collections::HashMap;
+use std::error::Error;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header, request};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use parking_lot::Mutex;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use toolberth_table::Trust;
+
+use crate::guard::{Guarded, Reach};
+
+pub const USER_AGENT: &str = concat!("toolberth/", env!("CARGO_PKG_VERSION"));
+
+/// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
+/// just as the other end closes it.
+const IDLE_TIME: Duration = Duration::from_millis(1500);
+
+static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    Arc::new(roots)
+});
+
+/// All that decides whether two users may share connections.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Destination {
+    pub reach: Reach,
+    pub trust: Trust,
+    /// The name that a certificate must have, if not the URL's host.
+    pub server_name: Option<ServerName<'static>>,
+}
+
+type Pool = legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>;
+
+#[derive(Clone)]
+pub struct Client(Arc<Pool>);
+
+/// Hands out one client for each kind of destination, for as long as someone holds it.
+#[derive(Default)]
+pub struct Clients(Mutex<HashMap<Destination, Weak<Pool>>>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct FetchError(String);
+
+impl Clients {
+    pub fn get(&self, destination: Destination) -> Client {
+        let mut clients = self.0.lock();
+        clients.get(&destination).and_then(Weak::upgrade).map_or_else(
+            || {
+                let client = Client::new(&destination);
+                clients.retain(|_, pool| pool.strong_count() > 0);
+                clients.insert(destination, Arc::downgrade(&client.0));
+                client
+            },
+            Client,
+        )
+    }
+
+    pub fn trusting(&self, trust: &Trust, reach: Reach) -> Client {
+        self.get(Destination { reach, trust: trust.clone(), server_name: None })
+    }
+}
+
+impl Client {
+    pub fn new(destination: &Destination) -> Self {
+        let roots = match &destination.trust {
+            Trust::System => SYSTEM_ROOTS.clone(),
+            Trust::Authorities(authorities) => {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(authorities.iter().map(|der| CertificateDer::from(der.expose())));
+                Arc::new(roots)
+            }
+        };
+        let mut tls = HttpsConnectorBuilder::new().with_tls_config(tls_config(roots)).https_or_http();
+        if let Some(name) = destination.server_name.clone() {
+            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        let connector = tls.enable_http1().wrap_connector(Guarded(destination.reach));
+        let mut builder = legacy::Client::builder(TokioExecutor::new());
+        Self(Arc::new(builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME).build(connector)))
+    }
+
+    pub fn send(
+        &self,
+        request: Request<Full<Bytes>>,
+    ) -> impl Future<Output = Result<Response<Incoming>, legacy::Error>> + use<> {
+        self.0.request(request)
+    }
+
+    /// Sends a request and reads its whole answer, within limits on size and time.
+    pub async fn fetch(
+        &self,
+        request: request::Builder,
+        body: Bytes,
+        max_bytes: usize,
+        time: Duration,
+    ) -> Result<(StatusCode, Bytes), FetchError> {
+        let fetch = async {
+            let request = request.header(header::USER_AGENT, USER_AGENT).body(Full::new(body))?;
+            let (head, body) = self.send(request).await?.into_parts();
+            Ok::<_, Box<dyn Error + Send + Sync>>((
+                head.status,
+                Limited::new(body, max_bytes).collect().await?.to_bytes(),
+            ))
+        };
+        let answer =
+            tokio::time::timeout(time, fetch).await.map_err(|_| FetchError(format!("no answer within {time:?}")))?;
+        answer.map_err(|error| FetchError(describe(&*error)))
+    }
+}
+
+pub fn tls_config(roots: impl Into<Arc<RootCertStore>>) -> ClientConfig {
+    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .expect("the provider supports the default versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth()
+}
+
+/// An error with its causes, which hold the useful part.
+pub fn describe(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

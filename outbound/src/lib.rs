@@ -1,0 +1,11 @@
+//! The one way out: every request that Toolberth makes goes through a [`Client`], which checks each address as it
+//! connects and follows no redirect.
+
+pub mod bridge;
+mod client;
+mod guard;
+pub mod mcp;
+pub mod sse;
+
+pub use client::{Client, Clients, Destination, FetchError, USER_AGENT, describe, tls_config};
+pub use guard::Reach;

@@ -1,0 +1,53 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Claim, Secret};
+
+/// What a backend is sent to tell it who is calling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub enum Credential {
+    Assertion { audience: Arc<str> },
+    Exchange { audience: Arc<str> },
+    Passthrough,
+    Key { header: String, prefix: String, key: Secret, caller: Option<CallerHeader> },
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CallerHeader {
+    pub name: String,
+    pub claim: Claim,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenEndpoint {
+    pub url: String,
+    pub grant: Grant,
+    /// No other issuer's tokens are sent there.
+    pub issuer: String,
+    pub client_id: String,
+    pub client_secret: Secret,
+    /// The namespaces that may ask for each audience.
+    pub audiences: BTreeMap<String, BTreeSet<String>>,
+    pub trust: Trust,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Grant {
+    TokenExchange,
+    OnBehalfOf,
+}
+
+/// Whose certificates a TLS connection accepts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Trust {
+    #[default]
+    System,
+    /// DER, and nothing else of the Secret that held it.
+    Authorities(Vec<Secret>),
+}

@@ -1,0 +1,27 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Claim;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub expression: String,
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FixedArgument {
+    Value(Value),
+    Claim(Claim),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ResponsePolicy {
+    pub max_bytes: usize,
+    pub error_when: Option<String>,
+    pub error_message: Option<String>,
+    pub select: Option<String>,
+    pub redact: Vec<String>,
+}

@@ -1,0 +1,152 @@
+use axum::http::StatusCode;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn a_tenants_rules_decide_listing_and_calling_alike() {
+    let rules = json!([
+        {"expression": "'support' in caller.claims.groups", "message": "Support only."},
+        {"expression": "tool.risk == 'Read' || caller.subject == 'lead'"},
+    ]);
+    let served = Served::start(&[
+        tenant("acme", json!({"rules": rules})),
+        tool("get", json!({})),
+        tool("put", json!({"risk": "Write"})),
+    ])
+    .await;
+    for (claims, listed) in [
+        (json!({"groups": ["support"], "sub": "lead"}), &["get", "put"][..]),
+        (json!({"groups": ["support"]}), &["get"]),
+        (json!({"groups": ["sales"]}), &[]),
+        (json!({"groups": 7}), &[]),
+        (json!({}), &[]),
+    ] {
+        let caller = served.acme.with_claims(claims);
+        assert_eq!(caller.names().await, listed);
+        for name in ["get", "put"] {
+            assert_eq!(caller.call(name, json!({})).await.body["result"]["isError"], !listed.contains(&name));
+        }
+    }
+    assert_eq!(served.backend.seen().len(), 3);
+    assert_has(served.acme.call("get", json!({})).await.failure(), "Support only.");
+    assert_eq!(served.audit_line(3).await["outcome"], "rule_denied");
+}
+
+#[tokio::test]
+async fn a_tools_rules_judge_what_is_sent_and_deny_on_any_error() {
+    let schema = json!({"type": "object", "properties": {"priority": {"type": "integer"}, "many": {}}});
+    let rules = json!([
+        {"expression": "arguments.priority > 1 || 'leads' in caller.claims.groups", "message": "Only leads may set priority 1."},
+        {"expression": "!has(arguments.many) || arguments.many.all(a, arguments.many.all(b, a == b))"},
+    ]);
+    let served = Served::start(&[acme(), tool("get", json!({"inputSchema": schema, "rules": rules}))]).await;
+    let member = served.acme.with_claims(json!({"groups": []}));
+    for arguments in [json!({"priority": 1}), json!({"priority": "1"}), json!({})] {
+        assert_has(member.call("get", arguments).await.failure(), "Only leads");
+    }
+    assert_has(member.call("get", json!({"priority": 2, "many": vec![1; 500]})).await.failure(), "cannot be checked");
+    assert!(served.backend.seen().is_empty());
+    member.call("get", json!({"priority": 2})).await.success();
+    served.acme.with_claims(json!({"groups": ["leads"]})).call("get", json!({"priority": 1})).await.success();
+}
+
+#[tokio::test]
+async fn fixed_arguments_are_hidden_and_cannot_be_overridden() {
+    let fixed = json!({"region": {"value": "eu"}, "user": {"claim": "sub"}, "team": {"claim": "/org/team"}});
+    let schema = json!({"required": ["region"], "properties": {"region": {}, "q": {}}, "additionalProperties": true});
+    let fixing = |name: &str, http: Value| {
+        merged(http_tool(name, http, schema.clone()), json!({"spec": {"fixedArguments": fixed}}))
+    };
+    let served = Served::start(&[
+        acme(),
+        fixing("get", json!({"path": "/{region}"})),
+        fixing("post", json!({"method": "POST"})),
+    ])
+    .await;
+    assert!(!served.acme.list().await.raw.contains("region"));
+    let caller = served.acme.with_claims(json!({"org": {"team": 7}}));
+    for arguments in [json!({"region": "us"}), json!({"USER": "root"}), json!({"user[]": "root"})] {
+        assert_has(caller.call("get", arguments).await.failure(), "invalid arguments");
+    }
+    for team in [Value::Null, json!(""), json!([])] {
+        assert_has(
+            served.acme.with_claims(json!({"org": {"team": team}})).call("get", json!({})).await.failure(),
+            "needs the claim /org/team",
+        );
+    }
+    assert!(served.backend.seen().is_empty());
+    caller.call("get", json!({"q": 1})).await.success();
+    assert_eq!(served.backend.last().target, "/eu?q=1&team=7&user=alice");
+    caller.call("post", json!({})).await.success();
+    assert_eq!(served.backend.last().body, r#"{"region":"eu","team":7,"user":"alice"}"#);
+}
+
+async fn answering(response: Value) -> Served {
+    let of = |name: &str| {
+        tool(name, json!({"response": response, "backend": {"http": {"method": name.to_uppercase(), "path": "/it"}}}))
+    };
+    Served::start(&[acme(), of("get"), of("put")]).await
+}
+
+#[tokio::test]
+async fn a_failure_inside_a_200_is_an_error_and_a_success_is_unwrapped() {
+    let served =
+        answering(json!({"error": {"when": "body.code != 0", "message": "/message"}, "select": "/data"})).await;
+    let call = async |name: &str, body: &'static str| {
+        served.backend.answer("/it", ([("content-type", "application/json")], body));
+        served.acme.call(name, json!({})).await
+    };
+    let exact = call("get", r#" {"code": 0, "data": {"z": 1.10, "id": 123456789012345678901}}"#).await;
+    assert_eq!(exact.success(), r#"{"z": 1.10, "id": 123456789012345678901}"#);
+    assert_has(
+        call("get", r#"{"code": 4, "message": "No such plan.", "data": 1}"#).await.failure(),
+        "\n\nNo such plan.",
+    );
+    assert_has(call("get", r#"{"code": 0}"#).await.failure(), "lacks the part");
+    assert_has(call("put", r#"{"code": 0}"#).await.success(), "Do not repeat");
+    assert_has(call("put", r#"{"data": 1}"#).await.failure(), "may or may not have taken effect");
+}
+
+#[tokio::test]
+async fn redaction_holds_for_every_status_and_framing() {
+    let served = answering(json!({"redact": ["$..phone", "$.cards[*]", "$.data.pin"], "select": "/data"})).await;
+    let body = r#"{"data": {"name": "kept", "ph\u006fne": "HIDDEN", "pin": "HIDDEN", "cards": ["HIDDEN"], "to": [{"phone": {"a": "HIDDEN"}}]}}"#;
+    for (status, media_type) in [
+        (200, "application/json"),
+        (201, "Application/JSON; charset=UTF-8"),
+        (200, "text/plain"),
+        (404, "application/problem+json"),
+    ] {
+        served.backend.answer("/it", (StatusCode::from_u16(status).unwrap(), [("content-type", media_type)], body));
+        let answer = served.acme.call("get", json!({})).await.raw;
+        assert!(answer.contains("kept") && !answer.contains("HIDDEN"), "{answer}");
+    }
+    for (media_type, body) in [
+        ("text/event-stream", format!("data: {body}\n\n")),
+        ("application/json", format!("{body}{body}")),
+        ("application/json", r#"{"data": {"phone": "HIDDEN"}, "data": {}}"#.into()),
+        ("application/octet-stream", body.into()),
+    ] {
+        for status in [StatusCode::OK, StatusCode::BAD_GATEWAY] {
+            served.backend.answer("/it", (status, [("content-type", media_type)], body.clone()));
+            assert!(!served.acme.call("get", json!({})).await.failure().contains("HIDDEN"));
+        }
+    }
+}
+
+#[test]
+fn a_mistake_in_a_policy_is_found_when_it_is_compiled() {
+    for (changes, words) in [
+        (
+            json!({"rules": [{"expression": "arguments.typo > 1"}]}),
+            "spec.rules[0].expression: arguments has no field typo",
+        ),
+        (json!({"response": {"redact": [".data | .phone"]}}), "spec.response.redact[0]: it is not JSONPath"),
+        (json!({"response": {"error": {"when": "code != 0"}}}), "no variable code"),
+    ] {
+        assert_has(
+            run(toolberth().args(["check", "-f", "/dev/stdin"]), &tool("t", changes).to_string()).unwrap_err(),
+            words,
+        );
+    }
+}
