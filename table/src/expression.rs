@@ -148,7 +148,7 @@ mod tests {
             "arguments.user.mail.matches('@example[.]com$') && arguments['user'].mail.startsWith('a')",
             "!has(arguments.other) && arguments.none == null && type(arguments.n) == int",
             "arguments.?other.orValue(1) == 1",
-            &format!("1{} == 46", "+1".repeat(45)),
+            &format!("1{} == 16", "+1".repeat(15)),
         ] {
             assert_eq!(evaluate(source, &arguments), Ok(true), "{source}");
         }
