@@ -2,8 +2,8 @@ use std::fmt::Write;
 
 use anyhow::{bail, ensure};
 use toolberth_operator::compile::Compiler;
-use toolberth_operator::files;
 use toolberth_operator::report::{Finding, printable};
+use toolberth_operator::{files, local};
 
 use crate::options::{self, Files};
 use crate::process;
@@ -22,9 +22,12 @@ pub fn run(Args { files, strict }: &Args) -> anyhow::Result<()> {
     let url = options::local_url(crate::serve::DEFAULT_LISTEN)?;
     let mut compiler = Compiler::new(options::local_installation(&url, &url, files.stand_ins.clone(), files.backends));
     manifests.resources.into_iter().for_each(|resource| compiler.set(resource));
-    let mut reports = compiler.compile().reports;
+    let mut reports: Vec<_> = local::judge(&mut compiler)
+        .into_values()
+        .filter(|report| manifests.sources.contains_key(&report.key))
+        .collect();
     reports.sort_by_key(|report| report.identity.seniority);
-    ensure!(!reports.is_empty(), "the files hold no AgentTenant or AgentTool");
+    ensure!(!reports.is_empty(), "the files hold no AgentTenant, AgentTool or AgentToolSet");
 
     let (mut text, mut faulty, mut unchecked) = (String::new(), 0, 0);
     for report in &reports {
@@ -46,7 +49,7 @@ pub fn run(Args { files, strict }: &Args) -> anyhow::Result<()> {
         if let Some(Finding { reason, message }) = &report.standing {
             writeln!(text, "  {reason}: {message}")?;
         }
-        for warning in report.details.warnings() {
+        for warning in report.details.notes() {
             writeln!(text, "  warning: {warning}")?;
         }
     }

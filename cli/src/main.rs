@@ -4,6 +4,7 @@ mod check;
 mod connect;
 mod demo;
 mod gateway;
+mod import;
 mod operator;
 mod options;
 mod process;
@@ -36,6 +37,9 @@ enum Command {
     Serve(serve::Args),
     /// Print the status that each resource in the files would get
     Check(check::Args),
+    /// Print an `AgentTool` for each chosen operation of a service
+    #[command(subcommand)]
+    Import(import::Source),
     /// Let an MCP client that only speaks stdio use an endpoint
     Connect(options::Remote),
     /// Print the custom resource definitions
@@ -55,6 +59,7 @@ async fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args).await,
         Command::Check(args) => check::run(&args),
         Command::Connect(remote) => connect::run(remote).await,
+        Command::Import(source) => import::run(source).await,
         Command::Crds => process::print(&toolberth_crds::definitions_yaml()),
         Command::Operator(args) => operator::run(args).await,
         Command::Gateway(args) => gateway::run(args).await,

@@ -1,5 +1,4 @@
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::time::Duration;
 
 use prometheus::Registry;
 use toolberth_gateway::{Gateway, Origin, admin};
@@ -10,7 +9,6 @@ use crate::options::{self, Files, Serving};
 use crate::process;
 
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8080));
-const POLL_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,8 +37,7 @@ pub async fn run(Args { files, listen, admin_listen, public_url, issuer_url, ser
     let [public_url, issuer_url] = [public_url, issuer_url].map(|url| url.unwrap_or_else(|| own_url.clone()));
     let installation = options::local_installation(&public_url, &issuer_url, files.stand_ins, files.backends);
     let settings = installation.settings.clone();
-    let (mut source, contents) = FileSource::open(files.paths, installation)?;
-
+    let (mut source, contents) = FileSource::open(files.paths, installation).await?;
     let registry = Registry::new();
     let gateway = Gateway::new(serving.config(), &registry, std::io::stdout());
     gateway.apply(Update::Snapshot(settings, contents));
@@ -48,13 +45,11 @@ pub async fn run(Args { files, listen, admin_listen, public_url, issuer_url, ser
         tokio::spawn(admin::serve(process::listen("metrics and probes", address)?, registry, || true));
     }
     let reloading = gateway.clone();
-    std::thread::spawn(move || {
+    tokio::spawn(async move {
         loop {
-            std::thread::sleep(POLL_EVERY);
-            if let Some(changes) = source.poll() {
-                reloading.apply(Update::Delta(changes));
-                tracing::info!("reloaded the files");
-            }
+            let (changes, cause) = source.next().await;
+            tokio::task::block_in_place(|| reloading.apply(Update::Delta(changes)));
+            tracing::info!("{cause}");
         }
     });
     gateway.serve(listener, stop, serving.shutdown_grace).await;

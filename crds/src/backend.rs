@@ -5,20 +5,22 @@ use kube::KubeSchema;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{BackendAuth, DnsLabel, Duration, ShortText, Tls};
+use crate::{BackendAuth, DnsLabel, Duration, Host, MediaType, ShortText, Tls, UrlPath};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(deny_unknown_fields)]
+#[x_kube(validation = Rule::new("has(self.http) != has(self.mcp)").message("set one of http and mcp"))]
 pub struct Backend {
     /// A Service in this tool's namespace.
     pub service: ServiceReference,
     /// How long the whole answer may take. Default 30s; at most 10m.
     pub timeout: Option<Duration>,
     /// The HTTP request that a call makes.
-    pub http: HttpOperation,
+    pub http: Option<HttpOperation>,
+    /// The tool of an MCP server that a call is passed to.
+    pub mcp: Option<McpTool>,
     /// The Host header. It does not change where the request goes. Default: SERVICE.NAMESPACE.svc and the port.
-    #[schemars(length(max = 260), regex(pattern = "^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$"))]
-    pub host: Option<String>,
+    pub host: Option<Host>,
     /// Calls the service over TLS. Its certificate must be for the name in the Host header.
     pub tls: Option<Tls>,
     /// How the service learns who is calling.
@@ -62,6 +64,15 @@ impl JsonSchema for Port {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct McpTool {
+    /// The path of the server's Streamable HTTP endpoint. Default: /mcp.
+    pub path: Option<UrlPath>,
+    /// The tool's name at the server.
+    pub tool: ShortText,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct HttpOperation {
     /// GET, POST, PUT, PATCH or DELETE.
     pub method: Method,
@@ -73,6 +84,9 @@ pub struct HttpOperation {
     #[serde(default)]
     #[schemars(length(max = 256))]
     pub parameters: Vec<Parameter>,
+    /// The body's type: a JSON type, application/x-www-form-urlencoded, or any other for a WholeBody that is a string.
+    /// Default: application/json.
+    pub content_type: Option<MediaType>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,21 +99,20 @@ pub enum Method {
     Delete,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[x_kube(validation = Rule::new("self.__in__ == 'Query' || !(has(self.style) || has(self.explode))")
-    .message("style and explode apply only to Query parameters"))]
 pub struct Parameter {
     /// A property of inputSchema.
     pub argument: ShortText,
-    /// Path, Query, Body (a field of the JSON body) or WholeBody (the JSON body itself).
+    /// Path, Query, Header, Body (a field of the body) or WholeBody (the body itself).
     #[serde(rename = "in")]
     pub location: Location,
     /// The name that the service knows. Default: the argument's.
     pub name: Option<ShortText>,
-    /// Form, SpaceDelimited, PipeDelimited or DeepObject, as in OpenAPI. Default: DeepObject for objects, else Form.
+    /// As in OpenAPI. In a query or a form: Form, SpaceDelimited, PipeDelimited, TabDelimited or DeepObject; by default
+    /// DeepObject for objects, else Form. In a path: Label or Matrix. Json, anywhere, sends the value as JSON text.
     pub style: Option<Style>,
-    /// Whether each item of an array repeats the name. Default: true, but false for SpaceDelimited and PipeDelimited.
+    /// Whether each item of an array repeats the name. Default: true for Form and DeepObject.
     pub explode: Option<bool>,
 }
 
@@ -107,6 +120,7 @@ pub struct Parameter {
 pub enum Location {
     Path,
     Query,
+    Header,
     Body,
     WholeBody,
 }
@@ -116,5 +130,9 @@ pub enum Style {
     Form,
     SpaceDelimited,
     PipeDelimited,
+    TabDelimited,
     DeepObject,
+    Label,
+    Matrix,
+    Json,
 }

@@ -3,7 +3,7 @@
 //! ```text
 //! AgentTenant ── admits ──► Namespace ◄── lives in ── AgentTool ── calls ──► Service
 //!      ▲                                                  │
-//!      └──────────────────── names ───────────────────────┘
+//!      └──────────────────── names ───────────────────────┴── owned by ──► AgentToolSet
 //! ```
 //!
 //! Doc comments on these types are the text of `kubectl explain`, so they are written for users.
@@ -17,7 +17,9 @@ mod delegation;
 mod policy;
 mod rate_limit;
 mod scalars;
+mod set;
 mod status;
+mod template;
 mod tenant;
 mod tool;
 
@@ -28,7 +30,9 @@ pub use delegation::*;
 pub use policy::*;
 pub use rate_limit::*;
 pub use scalars::*;
+pub use set::*;
 pub use status::*;
+pub use template::*;
 pub use tenant::*;
 pub use tool::*;
 

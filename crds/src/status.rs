@@ -106,6 +106,9 @@ pub enum Reason {
     SecretNotFound,
     InvalidSecret,
     ClusterIssuerNotFound,
+    SourceUnavailable,
+    InvalidSource,
+    NoTools,
 }
 
 impl fmt::Display for Reason {

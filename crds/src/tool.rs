@@ -36,7 +36,7 @@ use crate::{
     )
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(validation = Rule::new("!(has(self.risk) && self.risk == 'Read' && self.backend.http.method == 'DELETE')")
+#[x_kube(validation = Rule::new("!(has(self.risk) && self.risk == 'Read' && has(self.backend.http) && self.backend.http.method == 'DELETE')")
     .message("a DELETE is never Read; set risk to Write or Destructive"))]
 pub struct AgentToolSpec {
     /// The AgentTenants to publish in. Each must admit this namespace.
@@ -53,7 +53,7 @@ pub struct AgentToolSpec {
     /// Tells the model what the tool does and when to use it.
     #[schemars(length(min = 1, max = 8192))]
     pub description: String,
-    /// Read, Write or Destructive. Default: GET is Read, DELETE is Destructive, and the rest are Write.
+    /// Read, Write or Destructive. Default: GET is Read, DELETE and MCP are Destructive, the rest Write.
     pub risk: Option<Risk>,
     /// Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE.
     pub idempotent: Option<bool>,
@@ -68,6 +68,10 @@ pub struct AgentToolSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::scalars::free_form_object")]
     pub input_schema: Option<Value>,
+    /// A JSON Schema of the answer. Clients get its names and descriptions only, so that it cannot fail a good answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::scalars::free_form_object")]
+    pub output_schema: Option<Value>,
     /// Arguments that the gateway sets, each from a value or a claim. The model neither sees nor overrides them.
     #[serde(default)]
     #[schemars(extend("maxProperties" = 32))]

@@ -34,7 +34,7 @@ class Reservation(BaseModel):
     holder: str = Field(description="Who may collect the parts.")
 
 
-@app.post("/parts/{part}/reservations", operation_id="reserve_part")
+@app.post("/parts/{part}/reservations", operation_id="reserve_part", openapi_extra={"x-agent-tool": True})
 def reserve_part(part: str, request: Request, claims: Annotated[dict[str, Any], Depends(verified)]) -> Reservation:
     """Set parts aside for the signed-in user."""
     if "storekeeper" not in claims.get("roles", []):

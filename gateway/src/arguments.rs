@@ -1,12 +1,10 @@
 //! Checks a call's arguments against the tool's schema, and says how to mend them.
 
-use std::sync::Arc;
-
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::types::JsonType;
 use serde_json::{Number, Value};
-use tokio::sync::Semaphore;
+
 use toolberth_table::schema::InputSchema;
 
 use crate::catalog::ServedTool;
@@ -15,32 +13,24 @@ const MAX_PROBLEMS: usize = 8;
 /// The validator copies a value into the error of each branch above it, so explaining is allowed this much memory.
 const MAX_BYTES_TO_EXPLAIN: usize = 16 << 20;
 const BYTES_PER_ERROR: usize = 128;
-/// More work than this leaves the threads that serve other calls, and waits for one of a few of its own.
 const MAX_INLINE_WORK: usize = 512 << 10;
-static HEAVY_CHECKS: Semaphore = Semaphore::const_new(2);
+/// Rules may scan a value with patterns.
+const RULE_WEIGHT: usize = 32;
 
-/// Returns exactly what was validated.
-pub async fn check(tool: &Arc<ServedTool>, arguments: Value) -> Result<Value, String> {
-    let footprint = footprint(&arguments, 1);
-    if footprint.saturating_mul(tool.schema.weight) <= MAX_INLINE_WORK {
-        return validate(&tool.schema, arguments, footprint);
-    }
-    let (turn, tool) = (HEAVY_CHECKS.acquire().await, tool.clone());
-    let checking = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        validate(&tool.schema, arguments, footprint)
-    });
-    checking.await.unwrap_or_else(|_| Err("they could not be checked".to_owned()))
+pub fn is_heavy(tool: &ServedTool, arguments: &Value) -> bool {
+    let weight = tool.schema.weight + if tool.rules.is_empty() { 0 } else { RULE_WEIGHT };
+    footprint(arguments, 1).saturating_mul(weight) > MAX_INLINE_WORK
 }
 
-fn validate(schema: &InputSchema, mut arguments: Value, footprint: usize) -> Result<Value, String> {
+/// Returns exactly what was validated.
+pub fn check(schema: &InputSchema, mut arguments: Value) -> Result<Value, String> {
     if has_rounded_number(&arguments) {
         return Err("a number is too large to be exact as it is written; write an integer in plain digits".to_owned());
     }
     if schema.validator.is_valid(&arguments) {
         return Ok(arguments);
     }
-    if footprint.saturating_mul(schema.fan_out) > MAX_BYTES_TO_EXPLAIN {
+    if footprint(&arguments, 1).saturating_mul(schema.fan_out) > MAX_BYTES_TO_EXPLAIN {
         return Err("they do not match the tool's inputSchema, and are too large for the fault to be named".to_owned());
     }
     // JavaScript clients can only send a long id as a string, and some send every number as one.

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use toolberth_table::Risk;
 
 use crate::auth::Caller;
-use crate::catalog::{Route, ServedTenant};
+use crate::catalog::{Route, ServedTenant, ServedTool};
 
 /// Each running call holds a place, so this is well above the default limit on connections. When the reader of the
 /// log stalls and it fills, calls wait: none goes unrecorded.
@@ -29,6 +29,7 @@ pub enum Outcome {
     BackendUnavailable,
     Timeout,
     AnswerWithheld,
+    InputRequired,
     Cancelled,
 
     Unauthenticated,
@@ -45,12 +46,13 @@ pub enum Outcome {
 
 impl Outcome {
     /// In the order of the variants.
-    pub const NAMES: [&str; 16] = [
+    pub const NAMES: [&str; 17] = [
         "ok",
         "backend_error",
         "backend_unavailable",
         "timeout",
         "answer_withheld",
+        "input_required",
         "cancelled",
         "unauthenticated",
         "insufficient_scope",
@@ -171,6 +173,14 @@ fn in_milliseconds<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Res
 }
 
 impl Record {
+    pub fn resolved(&mut self, route: &Arc<Route>) {
+        self.tool = Ok(route.clone());
+    }
+
+    pub fn tool(&self) -> Option<&Arc<ServedTool>> {
+        self.tool.as_ref().ok().map(|route| &route.tool)
+    }
+
     pub fn backend_answered(&mut self, status: Option<StatusCode>, duration: Duration) {
         self.backend = Some((status, duration));
     }

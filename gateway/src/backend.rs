@@ -1,13 +1,88 @@
-//! From validated arguments to an HTTP request, and from its answer to a tool result.
+//! From validated arguments to a request, and from its answer to a tool result.
 
 mod answer;
 mod exchange;
 mod media;
 mod query;
+mod relay;
 mod request;
 mod shaping;
+mod simple;
 
-pub use answer::{OUTCOME_UNKNOWN, shape};
-pub use exchange::send;
-pub use request::{Prepared, prepare, same_name};
+use http::StatusCode;
+use serde_json::Value;
+use toolberth_table::Target;
+
+pub use answer::OUTCOME_UNKNOWN;
+pub use relay::{Links, Relaying};
+pub use request::could_pass_for;
 pub use shaping::Shaping;
+
+use crate::audit::Outcome;
+use crate::capacity::{Meter, compute};
+use crate::catalog::{Route, ServedTool};
+use crate::credential::Presented;
+use crate::mcp::RpcError;
+use crate::tool_result::ToolResult;
+
+pub enum Prepared {
+    Http(request::HttpRequest),
+    Mcp(Box<relay::McpRequest>),
+}
+
+pub struct Answered {
+    pub outcome: Outcome,
+    pub status: Option<StatusCode>,
+    pub reply: Reply,
+}
+
+pub enum Reply {
+    Result(ToolResult),
+    /// An MCP server wants something from the client before it goes on.
+    Input {
+        requests: Value,
+        state: Option<String>,
+    },
+    Error(RpcError),
+}
+
+pub fn prepare(
+    tool: &ServedTool,
+    arguments: &Value,
+    relaying: impl FnOnce() -> Relaying,
+) -> Result<Prepared, request::RequestError> {
+    Ok(match &tool.spec.backend.target {
+        Target::Http(operation) => Prepared::Http(request::prepare(tool, operation, arguments)?),
+        Target::Mcp { path, tool: name } => {
+            let uri = tool.uri(path.clone()).ok_or(request::RequestError::TooLong)?;
+            Prepared::Mcp(Box::new(relay::McpRequest {
+                uri,
+                name: name.clone(),
+                arguments: arguments.clone(),
+                relaying: relaying(),
+            }))
+        }
+    })
+}
+
+pub async fn send(links: &Links, route: &Route, request: Prepared, credential: &Presented) -> Answered {
+    let (tool, meter) = (&*route.tool, Meter::new(Some(&route.lane.answer_bytes)));
+    let mut answered = match request {
+        Prepared::Http(request) => {
+            let exchange = exchange::send(tool, &request, credential, &meter).await;
+            let status = exchange.as_ref().ok().map(|answer| answer.status);
+            let size = exchange.as_ref().ok().and_then(|answer| answer.body.as_ref().ok()).map_or(0, Vec::len);
+            let (outcome, result) =
+                compute(tool.shaping.is_heavy_for(size), || answer::shape(tool, &credential.scrubber, exchange)).await;
+            Answered { outcome, status, reply: Reply::Result(result) }
+        }
+        Prepared::Mcp(request) => Box::pin(relay::send(links, tool, *request, credential, &meter)).await,
+    };
+    if answered.status == Some(StatusCode::UNAUTHORIZED) {
+        credential.was_rejected();
+    }
+    if let Reply::Result(result) = &mut answered.reply {
+        result.room = meter.into_taken();
+    }
+    answered
+}

@@ -5,6 +5,7 @@ mod exchange;
 mod scrub;
 
 use std::error::Error;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use http::header::AUTHORIZATION;
@@ -40,6 +41,8 @@ pub struct Presented {
     secret: Option<(HeaderName, HeaderValue)>,
     caller: Option<(HeaderName, HeaderValue)>,
     pub scrubber: Scrubber,
+    /// Of an exchanged token.
+    rejected: Option<Arc<AtomicBool>>,
 }
 
 impl Presented {
@@ -47,8 +50,13 @@ impl Presented {
         Self {
             scrubber: Scrubber::Jwt(authorization.clone()),
             secret: Some((AUTHORIZATION, authorization)),
-            caller: None,
+            ..Self::default()
         }
+    }
+
+    /// The provider may have revoked it, so a fresh one is worth asking for.
+    pub fn was_rejected(&self) {
+        self.rejected.iter().for_each(|rejected| rejected.store(true, Ordering::Relaxed));
     }
 
     pub fn add_to(&self, headers: &mut HeaderMap) {
@@ -94,6 +102,7 @@ impl ApiKey {
         Ok(Presented {
             secret: Some(self.header.clone()),
             caller: named.transpose()?,
+            rejected: None,
             scrubber: scrubber.clone().ok_or(CredentialError::Failed)?,
         })
     }
@@ -101,9 +110,10 @@ impl ApiKey {
 
 /// Servers read other bytes each in their own way, and a comma as the end of a value.
 fn user_name(caller: &Caller, identity: &Identity, claim: &Claim) -> Option<HeaderValue> {
-    let name = match claim.0.as_str() {
-        "sub" | "/sub" => identity.subject.to_string(),
-        _ => identity.namespace.name(caller.claim(claim)).ok()?,
+    let name = if identity.namespace.holds_subject(claim) {
+        identity.subject.to_string()
+    } else {
+        identity.namespace.name(caller.claim(claim)).ok()?
     };
     Some(name).filter(|name| name.is_ascii() && !name.contains(','))?.try_into().ok()
 }

@@ -26,6 +26,7 @@ mod metrics;
 mod numbers;
 mod policy;
 mod rate_limit;
+mod seal;
 mod server;
 mod tool_result;
 
@@ -57,6 +58,7 @@ pub struct Gateway {
 
     callers: auth::CallerCache,
     credentials: credential::Credentials,
+    links: backend::Links,
     limiter: rate_limit::Limiter,
     audit: audit::AuditLog,
     metrics: metrics::Metrics,
@@ -76,6 +78,7 @@ impl Gateway {
             catalog,
             callers: auth::CallerCache::new(),
             credentials: credential::Credentials::new(),
+            links: backend::Links::new(),
             limiter: rate_limit::Limiter::new(),
             audit: audit::AuditLog::new(audit, metrics.audit_lines_lost.clone()),
             metrics,

@@ -5,6 +5,7 @@ mod headers;
 mod message;
 mod methods;
 mod notifications;
+mod progress;
 mod reply;
 mod revision;
 
@@ -12,8 +13,11 @@ use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
 
+use futures::FutureExt;
+use http::header::ACCEPT;
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
+use tokio::sync::mpsc;
 
 pub use error::RpcError;
 pub use headers::check_mirrored;
@@ -21,9 +25,10 @@ pub use headers::check_mirrored;
 use crate::Gateway;
 use crate::audit::Outcome;
 use crate::auth::{AuthError, Caller};
+use crate::call::{self, Call};
 use crate::catalog::ServedTenant;
 use message::{Envelope, Message};
-use reply::Reply;
+use reply::{Rendering, Reply};
 use revision::Revision;
 
 const MAX_BATCH_ANSWER_BYTES: usize = 1 << 20;
@@ -55,7 +60,7 @@ impl<'a> Exchange<'a> {
         let envelope = Envelope::parse(&body);
         drop(body);
         match envelope {
-            Ok(Envelope::One(message)) => self.answer(message).await.into_response(),
+            Ok(Envelope::One(message)) => self.answer(message, self.accepts_streams()).await.into_response(),
             Ok(Envelope::Batch(messages)) => Box::pin(self.answer_batch(messages)).await.into_response(),
             Err(error) => self.refusal(error).into_response(),
         }
@@ -87,10 +92,17 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    async fn answer(&self, mut message: Message) -> Reply {
+    fn accepts_streams(&self) -> bool {
+        self.headers
+            .get_all(ACCEPT)
+            .iter()
+            .any(|accept| memchr::memmem::find(accept.as_bytes(), b"text/event-stream").is_some())
+    }
+
+    async fn answer(&self, mut message: Message, may_stream: bool) -> Reply {
         let id = message.id.take();
         let reply = match (&id, message.method.as_str()) {
-            (Some(id), "tools/call") => self.call(id, message).await,
+            (Some(id), "tools/call") => self.call(id, message, may_stream).await,
             (Some(id), _) => self.member().and_then(|caller| methods::answer(self, caller, id, &message)),
             (None, "tools/call") => {
                 let error = self.refusal(RpcError::invalid_request("tools/call needs an id."));
@@ -101,7 +113,7 @@ impl<'a> Exchange<'a> {
         reply.unwrap_or_else(|error| Reply::Error(id, error))
     }
 
-    async fn call(&self, id: &Value, mut message: Message) -> Result<Reply, RpcError> {
+    async fn call(&self, id: &Value, mut message: Message, may_stream: bool) -> Result<Reply, RpcError> {
         let checked = self.caller().and_then(|caller| {
             let revision = revision::negotiate(self.headers, &message)?;
             Ok((caller, revision, message.take_arguments()?))
@@ -110,19 +122,22 @@ impl<'a> Exchange<'a> {
             Ok(checked) => checked,
             Err(error) => return Err(self.refuse_call(&message, error).await),
         };
-        let name = message.name().unwrap_or_default();
-        let record = self.gateway.audit.begin(self.tenant, Some(caller), name).await;
+        let (name, params) = (message.name().unwrap_or_default(), &message.params);
+        let mut record = self.gateway.audit.begin(self.tenant, Some(caller), name).await;
+        let token = params["_meta"].get("progressToken").filter(|token| may_stream && message::is_id(token));
+        let (progress, reports) = token.map(|_| mpsc::channel(progress::QUEUE)).unzip();
+        let (tenant, headers, is_rounded, is_modern) =
+            (&**self.tenant, self.headers, message.is_rounded, revision == Revision::Modern);
+        let call = Call { tenant, caller, name, arguments, is_rounded, headers, params, is_modern, progress };
 
-        let call = crate::call::Call {
-            tenant: self.tenant,
-            caller,
-            name,
-            arguments,
-            is_rounded: message.is_rounded,
-            headers: self.headers,
-            mirrors_arguments: revision == Revision::Modern,
-        };
-        Ok(reply::tool_result(id, revision, name, &crate::call::call(self.gateway, call, record).await?))
+        let admission = call::admit(self.gateway, call, &mut record).await;
+        let rendering = Rendering { id: id.clone(), revision, tool: record.tool().cloned() };
+        let replying =
+            call::run(self.gateway.clone(), admission, record).map(move |conclusion| rendering.reply(conclusion));
+        Ok(match token.zip(reports) {
+            Some((token, reports)) => Box::pin(progress::follow(token.clone(), reports, replying.boxed())).await,
+            None => replying.await,
+        })
     }
 
     async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
@@ -153,7 +168,7 @@ impl<'a> Exchange<'a> {
                     }
                     Reply::Error(message.id, error)
                 }
-                Ok(message) => self.answer(message).await,
+                Ok(message) => self.answer(message, false).await,
                 Err(error) => Reply::Error(None, error),
             });
         }

@@ -1,13 +1,12 @@
 //! Rules and fixed arguments.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
-use toolberth_table::expression::{Condition, Declared, Variable};
+use toolberth_table::expression::{Allotment, Condition, Declared, Variable};
 use toolberth_table::{FixedArgument, Rule};
 
 use crate::auth::Caller;
-use crate::backend::same_name;
+use crate::backend::could_pass_for;
+use crate::catalog::ServedTool;
 
 /// A rule that cannot be compiled, which the operator rules out, denies everything.
 pub struct Rules(Vec<(Option<Condition>, Option<String>)>);
@@ -36,8 +35,9 @@ impl Rules {
     }
 
     pub fn check(&self, variables: &[(Declared, &Variable)]) -> Result<(), Denied<'_>> {
+        let time = Allotment::new();
         self.0.iter().try_for_each(|(condition, message)| {
-            match condition.as_ref().and_then(|condition| condition.evaluate(variables).ok()) {
+            match condition.as_ref().and_then(|condition| condition.evaluate(variables, &time).ok()) {
                 Some(true) => Ok(()),
                 verdict => Err(Denied { message: message.as_deref(), is_undecided: verdict.is_none() }),
             }
@@ -51,25 +51,28 @@ pub enum FixError<'a> {
     MissingClaim(&'a str),
 }
 
-pub fn fix_arguments<'a>(
-    fixed: &'a BTreeMap<String, FixedArgument>,
-    caller: &Caller,
-    arguments: &mut Value,
-) -> Result<(), FixError<'a>> {
+pub fn fix_arguments<'a>(tool: &'a ServedTool, caller: &Caller, arguments: &mut Value) -> Result<(), FixError<'a>> {
+    let fixed = &tool.spec.fixed_arguments;
     let Some(arguments) = arguments.as_object_mut().filter(|_| !fixed.is_empty()) else { return Ok(()) };
-    if let Some(name) = arguments.keys().find(|name| fixed.keys().any(|fixed| same_name(fixed, name))) {
+    if let Some(name) = arguments.keys().find(|name| fixed.keys().any(|fixed| could_pass_for(name, fixed))) {
         return Err(FixError::Supplied(name.clone()));
     }
     for (name, source) in fixed {
         let value = match source {
-            FixedArgument::Value(value) => value,
+            FixedArgument::Value(value) => value.clone(),
             FixedArgument::Claim(claim) => {
-                caller.claim(claim).filter(|value| !is_blank(value)).ok_or(FixError::MissingClaim(&claim.0))?
+                let value = caller.claim(claim).filter(|value| !is_blank(value));
+                value.and_then(|value| fitted(tool, name, value)).ok_or(FixError::MissingClaim(&claim.0))?
             }
         };
-        arguments.insert(name.clone(), value.clone());
+        arguments.insert(name.clone(), value);
     }
     Ok(())
+}
+
+fn fitted(tool: &ServedTool, name: &str, value: &Value) -> Option<Value> {
+    let Some(schema) = &tool.fixed_schema else { return Some(value.clone()) };
+    Some(crate::arguments::check(schema, serde_json::json!({name: value})).ok()?[name].take())
 }
 
 /// Such a value would vanish from a query, or mean "any" to the service, and so lift the filter that it stands for.

@@ -101,7 +101,7 @@ async fn close(gateway: &Gateway, mut socket: TcpStream, refusal: Option<(Status
             gateway.metrics.count_refusal(status);
             // Clients take an answer that comes before their request for a broken connection.
             if status == StatusCode::SERVICE_UNAVAILABLE && lingering.is_ok() {
-                let _ = timeout(LINGER_TIME / 2, socket.readable()).await;
+                let _ = timeout(LINGER_TIME / 2, socket.peek(&mut [0])).await;
             }
             let body = RpcError::http(status, words).to_json(None).to_string();
             let head = format!(

@@ -1,5 +1,6 @@
 //! The operator in a cluster: watch, compile, publish, report.
 
+mod derived;
 mod feed;
 mod gateways;
 mod keys;
@@ -22,6 +23,7 @@ use toolberth_table::Settings;
 
 use crate::compile::{AllowedBackends, Compiled, Compiler, Installation};
 use crate::resource::{Kind, Labels};
+use crate::sets::Followers;
 use feed::Feed;
 use gateways::Gateways;
 use metrics::Metrics;
@@ -86,9 +88,11 @@ pub async fn run(
     let mut statuses = Statuses::new(client.clone(), metrics.clone());
     let feed = Arc::new(Feed::new(settings, gateways.clone(), client.clone(), &config));
 
+    let (mut followers, mut offers) = Followers::new(Some(client.clone()));
+    let mut derived = derived::DerivedTools::new(client.clone());
     let mut tasks = JoinSet::new();
     let (sender, mut observations) = mpsc::channel(OBSERVATION_QUEUE);
-    for kind in Kind::ALL {
+    for kind in Kind::watched() {
         let namespace =
             if kind == Kind::Secret && !config.reads_tool_secrets { config.namespace.clone() } else { String::new() };
         tasks.spawn(watch::resources(client.clone(), kind, namespace, sender.clone(), metrics.clone()));
@@ -99,7 +103,7 @@ pub async fn run(
     tasks.spawn(Rotation { secrets, name, schedule, feed: feed.clone(), acknowledged: acknowledged.clone() }.run());
     tasks.spawn(watch::gateway_pods(client, config.namespace, config.gateway_labels, gateways, metrics.clone()));
 
-    let (mut unlisted, mut knows_issuer) = (BTreeSet::from(Kind::ALL), false);
+    let (mut unlisted, mut knows_issuer) = (Kind::watched().collect::<BTreeSet<_>>(), false);
     let mut unopened = Some((listener, keys.tls));
     let mut batches = Vec::new();
     loop {
@@ -109,6 +113,8 @@ pub async fn run(
                 statuses.acknowledge(*acknowledged.borrow_and_update());
                 continue;
             }
+            Some(offered) = offers.recv() => compiler.offer(offered),
+            () = derived.work() => continue,
             () = statuses.work() => continue,
             _ = tasks.join_next() => return Err(OperatorError::TaskEnded),
         }
@@ -136,7 +142,9 @@ pub async fn run(
         if !unlisted.is_empty() || !knows_issuer {
             continue;
         }
-        let Compiled { changes, reports } = compiler.compile();
+        let Compiled { changes, reports, writes, discoveries } = compiler.compile();
+        followers.update(discoveries);
+        derived.want(writes);
         let revision = feed.publish(changes);
         metrics.published(revision, compiler.table());
         statuses.report(reports, revision);

@@ -7,19 +7,22 @@
 mod backend;
 mod consent;
 mod family;
+pub(crate) mod headers;
 mod inputs;
 mod installation;
 mod issuers;
-mod names;
-mod operation;
+pub(crate) mod names;
+pub(crate) mod operation;
+pub(crate) mod output;
 mod ownership;
 mod policy;
 mod service;
-mod spec;
+pub mod set;
+pub(crate) mod spec;
 mod tenant;
 #[cfg(test)]
 mod tests;
-mod tool;
+pub(crate) mod tool;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,15 +35,21 @@ pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
 
 use crate::report::{Report, Status};
-use crate::resource::{Content, Identity, Key, Kind, Resource};
+use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
+use crate::sets::{Discovery, Offered};
 use backend::References;
 use inputs::{Inputs, TenantInput, ToolInput};
+use set::SetInput;
 
 #[derive(Default)]
 pub struct Compiled {
     pub changes: Changes,
     /// One for each resource that was compiled again, whether or not its outcome changed.
     pub reports: Vec<Report>,
+    /// For each set that was compiled, all that its tools still lack.
+    pub writes: Vec<(Key, Vec<set::Write>)>,
+    /// The sets whose source has changed.
+    pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
 }
 
 pub struct Compiler {
@@ -50,6 +59,8 @@ pub struct Compiler {
     stale_tenants: BTreeSet<String>,
     stale_families: BTreeSet<String>,
     removed_tools: BTreeSet<Key>,
+    sets: BTreeMap<Key, SetInput>,
+    stale_sets: BTreeSet<Key>,
 }
 
 impl Compiler {
@@ -61,6 +72,8 @@ impl Compiler {
             stale_tenants: BTreeSet::new(),
             stale_families: BTreeSet::new(),
             removed_tools: BTreeSet::new(),
+            sets: BTreeMap::new(),
+            stale_sets: BTreeSet::new(),
         }
     }
 
@@ -70,9 +83,16 @@ impl Compiler {
 
     pub fn set(&mut self, Resource { key, identity, content }: Resource) {
         let changed = match content {
-            Content::Ours { spec, status } if key.kind == Kind::AgentTool => {
-                return self.set_tool(key, identity, spec, &status);
+            Content::Ours { spec, status, origin } if key.kind == Kind::AgentTool => {
+                return self.set_tool(key, identity, spec, &status, origin);
             }
+            Content::Ours { spec, .. } if key.kind == Kind::AgentToolSet => {
+                let previous = self.sets.remove(&key).filter(|previous| previous.identity.uid == identity.uid);
+                self.sets.insert(key.clone(), SetInput::new(identity, spec, previous));
+                self.stale_sets.insert(key);
+                return;
+            }
+            Content::ConfigMap(data) => replace(&mut self.inputs.config_maps, key.clone(), data),
             Content::Ours { spec, .. } => {
                 self.stale_tenants.insert(key.name.clone());
                 self.inputs
@@ -87,6 +107,22 @@ impl Compiler {
         if changed {
             self.touch_dependents(&key);
         }
+    }
+
+    pub fn offer(&mut self, Offered { set, discovery, offer }: Offered) {
+        if let Some(input) = self.sets.get_mut(&set).filter(|input| input.discovery.as_ref() == Some(&discovery)) {
+            input.offered(offer);
+            self.stale_sets.insert(set);
+        }
+    }
+
+    /// The tools that a set owns.
+    pub fn owned_by(&self, set: &Key) -> Vec<Key> {
+        let owned = self
+            .inputs
+            .tools_in(&set.namespace)
+            .filter(|(_, tool)| tool.origin.as_ref().is_some_and(|(origin, _)| origin.set == set.name));
+        owned.map(|(key, _)| key.clone()).collect()
     }
 
     pub fn set_cluster_issuer(&mut self, issuer: Option<ClusterIssuer>) {
@@ -105,6 +141,12 @@ impl Compiler {
                 self.stale_tenants.insert(key.name.clone());
                 self.inputs.tenants.remove(&key.name).is_some()
             }
+            Kind::AgentToolSet => {
+                self.sets.remove(key);
+                self.stale_sets.insert(key.clone());
+                return;
+            }
+            Kind::ConfigMap => self.inputs.config_maps.remove(key).is_some(),
             Kind::Namespace => self.inputs.namespaces.remove(&key.name).is_some(),
             Kind::Service => self.inputs.services.remove(key).is_some(),
             Kind::Secret => self.inputs.secrets.remove(key).is_some(),
@@ -134,19 +176,42 @@ impl Compiler {
             let Some(members) = self.families.get(&family) else { continue };
             for (report, tool) in family::compile(&self.inputs, &self.table.tenants, &family, members) {
                 if let (Some(input), Status::Tool(record)) = (self.inputs.tools.get_mut(&report.key), &report.details) {
-                    input.record = record.clone();
+                    (input.record, input.fault) = (record.clone(), report.faults().next().cloned());
+                    self.stale_sets.extend(input.set(&report.key));
                 }
                 tools.push((report.key.tool_id(), tool.map(Arc::new)));
                 compiled.reports.push(report);
             }
         }
         compiled.changes.tools = self.table.apply(Changes { tenants: Vec::new(), tools }).tools;
+        self.compile_sets(&mut compiled);
         compiled
     }
 
-    fn set_tool(&mut self, key: Key, identity: Identity, spec: Value, status: &Value) {
+    fn compile_sets(&mut self, compiled: &mut Compiled) {
+        for key in std::mem::take(&mut self.stale_sets) {
+            let Some(input) = self.sets.get_mut(&key) else {
+                compiled.discoveries.push((key.clone(), None));
+                compiled.writes.push((key, Vec::new()));
+                continue;
+            };
+            let before = input.discovery.clone();
+            let (report, writes) = input.compile(&self.inputs, &key);
+            if input.discovery != before {
+                compiled.discoveries.push((key.clone(), input.discovery.clone()));
+            }
+            compiled.reports.extend(report);
+            compiled.writes.push((key, writes));
+        }
+    }
+
+    fn set_tool(&mut self, key: Key, identity: Identity, spec: Value, status: &Value, origin: Option<Origin>) {
         self.removed_tools.remove(&key);
         let previous = self.take_tool(&key).filter(|previous| previous.identity.uid == identity.uid);
+        let origin = origin.map(|origin| {
+            let stamp = set::stamp(&spec, &origin);
+            (origin, stamp)
+        });
         let mut checked = tool::check(&key, spec);
         // The compiler's own record is newer than the stored one, which only carries it across restarts.
         let record = match previous {
@@ -158,7 +223,7 @@ impl Compiler {
             }
             None => serde::Deserialize::deserialize(status).unwrap_or_default(),
         };
-        let input = ToolInput { identity, checked, record };
+        let input = ToolInput { identity, checked, record, origin, fault: None };
         let family = input.family(&key);
         self.families.entry(family.clone()).or_default().insert(key.clone());
         self.stale_families.insert(family);
@@ -168,6 +233,7 @@ impl Compiler {
 
     fn take_tool(&mut self, key: &Key) -> Option<ToolInput> {
         let input = self.inputs.tools.remove(key)?;
+        self.stale_sets.extend(input.set(key));
         let family = input.family(key);
         if let Some(members) = self.families.get_mut(&family) {
             members.remove(key);
@@ -190,6 +256,7 @@ impl Compiler {
     fn touch_dependents(&mut self, key: &Key) {
         let refers =
             |tool: &ToolInput, test: &dyn Fn(&References) -> bool| tool.checked.references.as_ref().is_some_and(test);
+        self.stale_sets.extend(self.sets.keys().filter(|set| set.namespace == key.namespace).cloned());
         match key.kind {
             Kind::AgentTenant => {
                 let is_affected =
@@ -205,7 +272,7 @@ impl Compiler {
                     self.stale_tenants.extend(self.inputs.tenants.keys().cloned());
                 }
             }
-            Kind::AgentTool => {}
+            Kind::AgentTool | Kind::AgentToolSet | Kind::ConfigMap => {}
         }
     }
 

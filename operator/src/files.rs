@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::Deserialize;
-use serde::de::DeserializeSeed;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 use toolberth_crds::GROUP;
@@ -98,7 +97,7 @@ impl Manifests {
         if malformed {
             return Err(FileError::new(file, "it is not valid UTF-8; save it as UTF-8"));
         }
-        let documents = if has_extension(file, "json") { json_documents(&text) } else { yaml_documents(&text) };
+        let documents = if has_extension(file, "json") { json_documents(&text) } else { crate::yaml::documents(&text) };
         for (index, document) in documents.map_err(|problem| FileError::new(file, problem))?.into_iter().enumerate() {
             self.add_document(file, index + 1, document).map_err(|problem| FileError::new(file, problem))?;
         }
@@ -146,8 +145,8 @@ impl Manifests {
             generation: 1,
             seniority: i64::try_from(self.resources.len()).unwrap_or(i64::MAX),
         };
-        if let Content::Ours { status, .. } = &mut resource.content {
-            *status = Value::Null;
+        if let Content::Ours { status, origin, .. } = &mut resource.content {
+            (*status, *origin) = (Value::Null, None);
         }
         self.resources.push(resource);
         Ok(())
@@ -164,7 +163,7 @@ fn kind_of(document: &Value) -> Result<Option<Kind>, DecodeError> {
             Err(DecodeError(format!("apiVersion: {kind} is in {}, not {api_version}", kind.api_version())))
         }
         None if api_version.starts_with(GROUP) => {
-            Err(DecodeError(format!("kind: {GROUP} has AgentTenant and AgentTool, but no {name}")))
+            Err(DecodeError(format!("kind: {GROUP} has AgentTenant, AgentTool and AgentToolSet, but no {name}")))
         }
         _ => Ok(None),
     }
@@ -198,27 +197,4 @@ fn json_documents(text: &str) -> Result<Vec<Value>, String> {
         .map(|document| document_reader().parse(document?.get().as_bytes()))
         .collect::<Result<_, _>>()
         .map_err(|error| error.to_string())
-}
-
-fn yaml_documents(text: &str) -> Result<Vec<Value>, String> {
-    serde_yaml::Deserializer::from_str(text)
-        .map(|document| {
-            let mut document = serde_yaml::to_value(document_reader().deserialize(document)?)?;
-            apply_merges(&mut document)?;
-            Value::deserialize(document)
-        })
-        .collect::<Result<_, _>>()
-        .map_err(|error| error.to_string())
-}
-
-/// Innermost first, since `apply_merge` leaves a `<<` that another one brought in.
-fn apply_merges(value: &mut serde_yaml::Value) -> serde_yaml::Result<()> {
-    match value {
-        serde_yaml::Value::Mapping(fields) => {
-            fields.values_mut().try_for_each(apply_merges)?;
-            if fields.contains_key("<<") { value.apply_merge() } else { Ok(()) }
-        }
-        serde_yaml::Value::Sequence(items) => items.iter_mut().try_for_each(apply_merges),
-        _ => Ok(()),
-    }
 }

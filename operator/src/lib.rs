@@ -12,5 +12,8 @@ pub mod cluster;
 pub mod compile;
 pub mod files;
 pub mod local;
+mod openapi;
 pub mod report;
 pub mod resource;
+pub mod sets;
+pub mod yaml;

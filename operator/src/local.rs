@@ -1,52 +1,149 @@
 //! The operator without a cluster: compiles files, and again whenever they change.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
+use serde_json::Value;
+use tokio::sync::mpsc;
 use toolberth_crds::Reason;
 use toolberth_table::Changes;
 
 use crate::compile::{Compiled, Compiler, Installation};
 use crate::files::{self, FileError, Manifests};
 use crate::report::{Finding, Report};
-use crate::resource::{Key, Resource};
+use crate::resource::{Content, Identity, Key, Kind, Resource};
+use crate::sets::{Discovery, Followers, Offered};
+
+const POLL_EVERY: Duration = Duration::from_millis(200);
+/// How long a start waits for the first answer of each set's source.
+const DISCOVERY_TIME: Duration = Duration::from_secs(10);
 
 type Fingerprint = Option<Vec<(PathBuf, Option<(SystemTime, u64)>)>>;
+
+/// All that came of compiling until nothing more changed.
+#[derive(Default)]
+pub struct Settled {
+    pub changes: Changes,
+    pub reports: BTreeMap<Key, Report>,
+    pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
+}
+
+/// Plays the API server: the tools that sets write go straight back in.
+pub fn settle(compiler: &mut Compiler) -> Settled {
+    let mut settled = Settled::default();
+    let (mut tenants, mut tools) = (BTreeMap::new(), BTreeMap::new());
+    loop {
+        let Compiled { changes, reports, writes, discoveries } = compiler.compile();
+        tenants.extend(changes.tenants);
+        tools.extend(changes.tools);
+        settled.reports.extend(reports.into_iter().map(|report| (report.key.clone(), report)));
+        settled.discoveries.extend(discoveries);
+        let writes: Vec<_> = writes.into_iter().flat_map(|(_, writes)| writes).collect();
+        if writes.is_empty() {
+            settled.changes = Changes { tenants: tenants.into_iter().collect(), tools: tools.into_iter().collect() };
+            return settled;
+        }
+        for (key, wanted) in writes {
+            let Some((spec, origin)) = wanted else {
+                compiler.remove(&key);
+                continue;
+            };
+            let identity = Identity { seniority: i64::MAX, ..Identity::default() };
+            compiler.set(Resource {
+                key,
+                identity,
+                content: Content::Ours { spec, status: Value::Null, origin: Some(origin) },
+            });
+        }
+    }
+}
+
+/// The report of each resource, without asking any service.
+pub fn judge(compiler: &mut Compiler) -> BTreeMap<Key, Report> {
+    let Settled { mut reports, discoveries, .. } = settle(compiler);
+    for (set, discovery) in discoveries {
+        if let Some(discovery) = discovery.filter(|_| !reports.contains_key(&set)) {
+            let offer = Err(Finding::new(Reason::SourceUnavailable, "The files do not hold its operations."));
+            compiler.offer(Offered { set, discovery, offer });
+        }
+    }
+    reports.extend(settle(compiler).reports);
+    reports
+}
 
 pub struct FileSource {
     paths: Vec<PathBuf>,
     compiler: Compiler,
     applied: HashMap<Key, Resource>,
+    sources: HashMap<Key, PathBuf>,
     loaded: Fingerprint,
     seen: Fingerprint,
+    followers: Followers,
+    offers: mpsc::Receiver<Offered>,
+    unasked: BTreeSet<Key>,
 }
 
 impl FileSource {
     /// Refuses a spec that `kubectl apply` would refuse too, since someone is there to see it. Other faults, and all
     /// faults on a reload, cost only their own resource.
-    pub fn open(paths: Vec<PathBuf>, installation: Installation) -> Result<(Self, Changes), FileError> {
-        let loaded = fingerprint(&paths);
-        let Manifests { resources, sources } = files::read(&paths)?;
+    pub async fn open(paths: Vec<PathBuf>, installation: Installation) -> Result<(Self, Changes), FileError> {
+        let (loaded, manifests, (followers, offers)) =
+            (fingerprint(&paths), files::read(&paths)?, Followers::new(None));
+        let (compiler, seen) = (Compiler::new(installation), loaded.clone());
         let mut source = Self {
             paths,
-            compiler: Compiler::new(installation),
+            compiler,
             applied: HashMap::new(),
-            seen: loaded.clone(),
+            sources: HashMap::new(),
             loaded,
+            seen,
+            followers,
+            offers,
+            unasked: BTreeSet::new(),
         };
-        let Compiled { changes, reports } = source.compile(resources);
-        for report in &reports {
-            if let Some(fault) = report.faults().find(|fault| fault.reason == Reason::InvalidSpec) {
-                return Err(FileError::new(&sources[&report.key], format!("{}: {}", report.key, fault.message)));
+        source.apply(manifests);
+        let settled = settle(&mut source.compiler);
+        for report in settled.reports.values() {
+            if let Some((fault, file)) =
+                report.faults().find(|fault| fault.reason == Reason::InvalidSpec).zip(source.sources.get(&report.key))
+            {
+                return Err(FileError::new(file, format!("{}: {}", report.key, fault.message)));
             }
         }
-        log(&reports, &sources);
-        Ok((source, changes))
+        source.publish(settled);
+        let deadline = tokio::time::Instant::now() + DISCOVERY_TIME;
+        while !source.unasked.is_empty()
+            && let Ok(Some(offered)) = tokio::time::timeout_at(deadline, source.offers.recv()).await
+        {
+            source.take(offered);
+        }
+        let contents = source.compiler.table().contents();
+        Ok((source, contents))
     }
 
-    /// The table's changes, if the files have changed and then held still since the last poll.
-    pub fn poll(&mut self) -> Option<Changes> {
+    /// The table's next changes, and what caused them.
+    pub async fn next(&mut self) -> (Changes, &'static str) {
+        loop {
+            if let Ok(Some(offered)) = tokio::time::timeout(POLL_EVERY, self.offers.recv()).await {
+                return (tokio::task::block_in_place(|| self.take(offered)), "refreshed a set");
+            }
+            if let Some(changes) = tokio::task::block_in_place(|| self.poll()) {
+                return (changes, "reloaded the files");
+            }
+        }
+    }
+
+    fn take(&mut self, offered: Offered) -> Changes {
+        self.unasked.remove(&offered.set);
+        self.compiler.offer(offered);
+        let settled = settle(&mut self.compiler);
+        self.publish(settled)
+    }
+
+    /// Acts if the files have changed, and then held still since the last poll.
+    fn poll(&mut self) -> Option<Changes> {
         let now = fingerprint(&self.paths);
         let is_still = std::mem::replace(&mut self.seen, now) == self.seen;
         if !is_still || self.seen == self.loaded {
@@ -57,15 +154,14 @@ impl FileSource {
             return None;
         }
         self.loaded.clone_from(&self.seen);
-        let Manifests { resources, sources } =
-            manifests.inspect_err(|error| tracing::error!("{error}; still serving what was read before")).ok()?;
-        let Compiled { changes, reports } = self.compile(resources);
-        log(&reports, &sources);
-        Some(changes)
+        self.apply(manifests.inspect_err(|error| tracing::error!("{error}; still serving what was read before")).ok()?);
+        let settled = settle(&mut self.compiler);
+        Some(self.publish(settled))
     }
 
-    fn compile(&mut self, resources: Vec<Resource>) -> Compiled {
+    fn apply(&mut self, Manifests { resources, sources }: Manifests) {
         let mut gone = std::mem::take(&mut self.applied);
+        self.sources = sources;
         for resource in resources {
             if gone.remove(&resource.key).as_ref() != Some(&resource) {
                 self.compiler.set(resource.clone());
@@ -73,9 +169,21 @@ impl FileSource {
             self.applied.insert(resource.key.clone(), resource);
         }
         for key in gone.keys() {
+            if key.kind == Kind::AgentToolSet {
+                self.compiler.owned_by(key).iter().for_each(|tool| self.compiler.remove(tool));
+            }
             self.compiler.remove(key);
         }
-        self.compiler.compile()
+    }
+
+    fn publish(&mut self, Settled { changes, reports, discoveries }: Settled) -> Changes {
+        self.unasked
+            .extend(discoveries.iter().filter(|(_, discovery)| discovery.is_some()).map(|(set, _)| set.clone()));
+        self.followers.update(discoveries);
+        for (report, file) in reports.values().filter_map(|report| Some((report, self.sources.get(&report.key)?))) {
+            log(report, &file.display().to_string());
+        }
+        changes
     }
 }
 
@@ -85,22 +193,16 @@ fn fingerprint(paths: &[PathBuf]) -> Fingerprint {
     Some(files::list(paths).ok()?.into_iter().map(|file| (file.clone(), stamp(&file))).collect())
 }
 
-fn log(reports: &[Report], sources: &HashMap<Key, PathBuf>) {
-    for report @ Report { key, .. } in reports {
-        let file = sources[key].display();
-        for Finding { reason, message } in report.faults() {
-            let hint = if *reason == Reason::ServiceNotFound {
-                " With no cluster, give its address with --service."
-            } else {
-                ""
-            };
-            tracing::warn!("{file}: {key} is not ready: {reason}: {message}{hint}");
-        }
-        for warning in report.details.warnings() {
-            tracing::warn!("{file}: {key}: {warning}");
-        }
-        if let (Some(standing), crate::resource::Kind::AgentTenant) = (&report.standing, key.kind) {
-            tracing::info!("{key}: {}", standing.message);
-        }
+fn log(report @ Report { key, .. }: &Report, file: &str) {
+    for Finding { reason, message } in report.faults() {
+        let hint =
+            if *reason == Reason::ServiceNotFound { " With no cluster, give its address with --service." } else { "" };
+        tracing::warn!("{file}: {key} is not ready: {reason}: {message}{hint}");
+    }
+    for note in report.details.notes() {
+        tracing::warn!("{file}: {key}: {note}");
+    }
+    if let Some(standing) = report.standing.as_ref().filter(|_| key.kind != Kind::AgentTool) {
+        tracing::info!("{key}: {}", standing.message);
     }
 }

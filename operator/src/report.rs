@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use toolberth_crds::{ACCEPTED, AgentTenantStatus, AgentToolStatus, PROGRAMMED, READY, RESOLVED_REFS, Reason};
+use toolberth_crds::{
+    ACCEPTED, AgentTenantStatus, AgentToolSetStatus, AgentToolStatus, PROGRAMMED, READY, RESOLVED_REFS, Reason,
+};
 
 use crate::resource::{Identity, Key, Kind};
 
@@ -39,6 +41,7 @@ impl Finding {
                 | ServiceNotFound
                 | SecretNotFound
                 | ClusterIssuerNotFound
+                | Reason::SourceUnavailable
         )
     }
 }
@@ -74,24 +77,40 @@ pub struct Report {
 pub enum Status {
     Tenant(AgentTenantStatus),
     Tool(AgentToolStatus),
+    Set(AgentToolSetStatus),
 }
 
 impl Status {
     pub fn decode(kind: Kind, status: &Value) -> Self {
         match kind {
             Kind::AgentTenant => Self::Tenant(Deserialize::deserialize(status).unwrap_or_default()),
+            Kind::AgentToolSet => Self::Set(Deserialize::deserialize(status).unwrap_or_default()),
             _ => Self::Tool(Deserialize::deserialize(status).unwrap_or_default()),
         }
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        let (Self::Tenant(AgentTenantStatus { conditions, .. }) | Self::Tool(AgentToolStatus { conditions, .. })) =
-            self;
+        let (Self::Tenant(AgentTenantStatus { conditions, .. })
+        | Self::Tool(AgentToolStatus { conditions, .. })
+        | Self::Set(AgentToolSetStatus { conditions, .. })) = self;
         conditions.iter().find(|condition| condition.type_ == kind)
     }
 
-    pub fn warnings(&self) -> &[String] {
-        let (Self::Tenant(AgentTenantStatus { warnings, .. }) | Self::Tool(AgentToolStatus { warnings, .. })) = self;
+    /// What a set has skipped or held, and all warnings.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Self::Set(AgentToolSetStatus { skipped, held, .. }) = self {
+            for (what, operations) in [("skipped", skipped), ("held", held)] {
+                notes.extend(operations.iter().map(|note| format!("{what} {}: {}", note.operation, note.reason)));
+            }
+        }
+        [notes, self.warnings().to_vec()].concat()
+    }
+
+    fn warnings(&self) -> &[String] {
+        let (Self::Tenant(AgentTenantStatus { warnings, .. })
+        | Self::Tool(AgentToolStatus { warnings, .. })
+        | Self::Set(AgentToolSetStatus { warnings, .. })) = self;
         warnings
     }
 }
@@ -122,6 +141,7 @@ impl Report {
 
         let waiting = match (&self.standing, acknowledged) {
             (None, _) => Some(Finding::new(Reason::NotPublished, "Not in the routing table.")),
+            (Some(standing), _) if standing.reason == Reason::Pending => Some(standing.clone()),
             (Some(_), false) => {
                 Some(Finding::new(Reason::Pending, "Waiting for every ready gateway, and at least one."))
             }
@@ -145,6 +165,7 @@ impl Report {
         let observed_generation = self.identity.generation;
         match self.details.clone() {
             Status::Tenant(details) => Status::Tenant(AgentTenantStatus { observed_generation, conditions, ..details }),
+            Status::Set(details) => Status::Set(AgentToolSetStatus { observed_generation, conditions, ..details }),
             Status::Tool(details) => Status::Tool(AgentToolStatus { observed_generation, conditions, ..details }),
         }
     }

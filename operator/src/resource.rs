@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ServiceSpec;
@@ -17,20 +18,39 @@ pub type Labels = BTreeMap<String, String>;
 /// The API server stores documents deeper than parsers will recurse. They are cut well below the deepest schema
 /// that is allowed, so such a resource is refused on its own instead of failing a whole list.
 pub fn document_reader() -> Bounded {
-    Bounded::cutting_past(2 * toolberth_table::schema::MAX_DEPTH)
+    Bounded::cutting_past(READ_DEPTH)
 }
+
+pub const READ_DEPTH: usize = 2 * toolberth_table::schema::MAX_DEPTH;
+/// On a derived tool: what its set made it from.
+pub const DEFINITION_ANNOTATION: &str = "toolberth.dev/definition";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     AgentTenant,
     AgentTool,
+    AgentToolSet,
     Namespace,
     Service,
     Secret,
+    ConfigMap,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::AgentTenant, Self::AgentTool, Self::Namespace, Self::Service, Self::Secret];
+    pub const ALL: [Self; 7] = [
+        Self::AgentTenant,
+        Self::AgentTool,
+        Self::AgentToolSet,
+        Self::Namespace,
+        Self::Service,
+        Self::Secret,
+        Self::ConfigMap,
+    ];
+
+    /// A cluster's `ConfigMap`s are many and large, so the few that sets name are fetched instead.
+    pub fn watched() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|kind| *kind != Self::ConfigMap)
+    }
 
     pub fn is_namespaced(self) -> bool {
         !matches!(self, Self::AgentTenant | Self::Namespace)
@@ -38,7 +58,7 @@ impl Kind {
 
     /// Whether the kind is Toolberth's own, with a status to report.
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::AgentTenant | Self::AgentTool)
+        matches!(self, Self::AgentTenant | Self::AgentTool | Self::AgentToolSet)
     }
 
     pub fn api_version(self) -> &'static str {
@@ -108,10 +128,36 @@ pub enum Content {
     Ours {
         spec: Value,
         status: Value,
+        origin: Option<Origin>,
     },
     Namespace(Labels),
     Service(Box<ServiceSpec>),
     Secret(SecretData),
+    ConfigMap(BTreeMap<String, Arc<str>>),
+}
+
+/// The set that owns a tool.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub set: String,
+    pub set_uid: String,
+    pub definition: String,
+}
+
+impl Origin {
+    fn of(metadata: &ObjectMeta) -> Option<Self> {
+        let owner = metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .find(|owner| owner.kind == Kind::AgentToolSet.to_string() && owner.controller == Some(true))?;
+        let definition = metadata.annotations.as_ref().and_then(|annotations| annotations.get(DEFINITION_ANNOTATION));
+        Some(Self {
+            set: owner.name.clone(),
+            set_uid: owner.uid.clone(),
+            definition: definition.cloned().unwrap_or_default(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -126,11 +172,17 @@ pub struct DecodeError(pub String);
 
 impl Resource {
     pub fn decode(kind: Kind, metadata: ObjectMeta, mut document: Value) -> Result<Self, DecodeError> {
-        let key = Key::of(kind, &metadata);
+        let (key, origin) = (Key::of(kind, &metadata), Origin::of(&metadata));
         let labels = metadata.labels.unwrap_or_default();
         let content = match kind {
-            Kind::AgentTenant | Kind::AgentTool => {
-                Content::Ours { spec: document["spec"].take(), status: document["status"].take() }
+            Kind::AgentTenant | Kind::AgentTool | Kind::AgentToolSet => {
+                Content::Ours { spec: document["spec"].take(), status: document["status"].take(), origin }
+            }
+            Kind::ConfigMap => {
+                let entries = document["data"].as_object().into_iter().flatten();
+                Content::ConfigMap(
+                    entries.filter_map(|(key, text)| Some((key.clone(), text.as_str()?.into()))).collect(),
+                )
             }
             Kind::Namespace => Content::Namespace(labels),
             Kind::Service => {

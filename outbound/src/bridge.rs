@@ -19,7 +19,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use toolberth_table::schema::{InputSchema, MirroredArgument};
 
 use crate::sse::Messages;
-use crate::{Client, Destination, describe, mcp};
+use crate::{Client, Destination, mcp};
 
 const MAX_MESSAGE_BYTES: usize = 128 << 20;
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
@@ -192,8 +192,8 @@ impl Bridge {
         request.headers_mut().extend(headers);
         request.headers_mut().extend(self.token.header().await?.map(|token| (AUTHORIZATION, token)));
         self.client.send(request).await.map_err(|error| {
-            let doubt = if error.is_connect() { "" } else { "; a call may have taken effect" };
-            format!("no answer from {}: {}{doubt}", self.url, describe(&error))
+            let doubt = if error.was_sent { "; a call may have taken effect" } else { "" };
+            format!("no answer from {}: {error}{doubt}", self.url)
         })
     }
 

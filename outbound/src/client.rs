@@ -1,12 +1,14 @@
 use std::collections::HashMap;
 use std::error::Error;
+use std::io;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, header, request};
+use http::{Request, Response, StatusCode, Uri, header, request};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
+use hyper::client::conn::http1;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -14,6 +16,7 @@ use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use toolberth_table::Trust;
+use tower_service::Service;
 
 use crate::guard::{Guarded, Reach};
 
@@ -38,7 +41,54 @@ pub struct Destination {
     pub server_name: Option<ServerName<'static>>,
 }
 
-type Pool = legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>;
+struct Pool {
+    shared: legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>,
+    connector: HttpsConnector<Guarded>,
+}
+
+/// One connection, and so one pod of a Service, for as long as the other end keeps it open.
+pub struct Pinned {
+    connector: HttpsConnector<Guarded>,
+    sender: Option<http1::SendRequest<Full<Bytes>>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", describe(&**cause))]
+pub struct SendError {
+    pub was_sent: bool,
+    cause: Box<dyn Error + Send + Sync>,
+}
+
+impl SendError {
+    pub fn is_refused(&self) -> bool {
+        let mut causes = std::iter::successors(Some::<&(dyn Error + 'static)>(&*self.cause), |&error| error.source());
+        causes.any(|cause| {
+            cause.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
+        })
+    }
+}
+
+impl Pinned {
+    pub async fn send(&mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
+        let unsent = |cause: Box<dyn Error + Send + Sync>| SendError { was_sent: false, cause };
+        let mut sender = self.sender.take();
+        let is_open = if let Some(sender) = &mut sender { sender.ready().await.is_ok() } else { false };
+        let sender = if let Some(sender) = sender.filter(|_| is_open) {
+            sender
+        } else {
+            let socket = self.connector.call(request.uri().clone()).await.map_err(unsent)?;
+            let (sender, connection) = http1::handshake(socket).await.map_err(|error| unsent(error.into()))?;
+            tokio::spawn(connection);
+            sender
+        };
+        *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        self.sender
+            .insert(sender)
+            .send_request(request)
+            .await
+            .map_err(|error| SendError { was_sent: true, cause: error.into() })
+    }
+}
 
 #[derive(Clone)]
 pub struct Client(Arc<Pool>);
@@ -50,6 +100,16 @@ pub struct Clients(Mutex<HashMap<Destination, Weak<Pool>>>);
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct FetchError(String);
+
+impl Destination {
+    /// With TLS, a Service's certificate must be for the name in the Host header.
+    pub fn of_service(tls: Option<&Trust>, host_header: &str) -> Option<Self> {
+        let Some(trust) = tls.cloned() else { return Some(Self::default()) };
+        let host: http::uri::Authority = host_header.parse().ok()?;
+        let server_name = ServerName::try_from(host.host().trim_matches(['[', ']']).to_owned()).ok()?;
+        Some(Self { trust, server_name: Some(server_name), ..Self::default() })
+    }
+}
 
 impl Clients {
     pub fn get(&self, destination: Destination) -> Client {
@@ -86,14 +146,20 @@ impl Client {
         }
         let connector = tls.enable_http1().wrap_connector(Guarded(destination.reach));
         let mut builder = legacy::Client::builder(TokioExecutor::new());
-        Self(Arc::new(builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME).build(connector)))
+        let shared = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME).build(connector.clone());
+        Self(Arc::new(Pool { shared, connector }))
     }
 
-    pub fn send(
-        &self,
-        request: Request<Full<Bytes>>,
-    ) -> impl Future<Output = Result<Response<Incoming>, legacy::Error>> + use<> {
-        self.0.request(request)
+    pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
+        self.0
+            .shared
+            .request(request)
+            .await
+            .map_err(|error| SendError { was_sent: !error.is_connect(), cause: error.into() })
+    }
+
+    pub fn pinned(&self) -> Pinned {
+        Pinned { connector: self.0.connector.clone(), sender: None }
     }
 
     /// Sends a request and reads its whole answer, within limits on size and time.
@@ -127,6 +193,6 @@ pub fn tls_config(roots: impl Into<Arc<RootCertStore>>) -> ClientConfig {
 }
 
 /// An error with its causes, which hold the useful part.
-pub fn describe(error: &(dyn Error + 'static)) -> String {
+fn describe(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

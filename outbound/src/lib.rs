@@ -6,6 +6,7 @@ mod client;
 mod guard;
 pub mod mcp;
 pub mod sse;
+pub mod upstream;
 
-pub use client::{Client, Clients, Destination, FetchError, USER_AGENT, describe, tls_config};
+pub use client::{Client, Clients, Destination, FetchError, Pinned, SendError, USER_AGENT, tls_config};
 pub use guard::Reach;

@@ -9,6 +9,8 @@ use toolberth_table::schema::MirroredArgument;
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const MODERN: &str = "2026-07-28";
 
 /// The headers that follow from a message. From 2026-07-28 on, they repeat parts of it.
 pub fn headers(message: &Value, mirrored: &[MirroredArgument]) -> HeaderMap {

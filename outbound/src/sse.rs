@@ -11,6 +11,8 @@ use hyper::body::Incoming;
 pub enum ReadError {
     #[error("a message is too large")]
     TooLarge,
+    #[error("there is no room for the answer")]
+    NoRoom,
     #[error("the answer broke off")]
     Broken,
 }
@@ -29,6 +31,13 @@ impl Messages {
     }
 
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>, ReadError> {
+        self.next_within(&|_| true).await
+    }
+
+    pub async fn next_within(
+        &mut self,
+        has_room: &(dyn Fn(usize) -> bool + Sync),
+    ) -> Result<Option<Vec<u8>>, ReadError> {
         while self.parser.events.is_empty()
             && let Some(body) = &mut self.body
         {
@@ -39,6 +48,9 @@ impl Messages {
                 );
             };
             let Ok(bytes) = frame.map_err(|_| ReadError::Broken)?.into_data() else { continue };
+            if !has_room(bytes.len()) {
+                return Err(ReadError::NoRoom);
+            }
             if self.is_stream { self.parser.feed(&bytes)? } else { self.parser.extend_line(&bytes)? }
         }
         Ok(self.parser.events.pop_front())

@@ -1,10 +1,11 @@
 //! CEL conditions: checked when a resource is compiled, and bounded when they run.
 
 mod inspect;
+mod tool_names;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
@@ -44,6 +45,8 @@ pub enum ExpressionError {
     UnknownFunction(String),
     #[error("matches needs a quoted, valid and small regular expression")]
     Pattern,
+    #[error("tool.name has no version suffix; test tool.version instead")]
+    VersionedName,
     #[error("it must yield true or false")]
     NotCondition,
     #[error("it could be too costly: {0}")]
@@ -53,6 +56,16 @@ pub enum ExpressionError {
 /// Why a condition has no answer. It says no more, since the cause may quote a claim or an argument.
 #[derive(Debug, PartialEq)]
 pub struct Undecided;
+
+/// The time that all conditions of one decision share.
+pub struct Allotment(Instant);
+
+impl Allotment {
+    #[allow(clippy::new_without_default, reason = "it reads the clock")]
+    pub fn new() -> Self {
+        Self(Instant::now() + MAX_TIME)
+    }
+}
 
 pub struct Condition(IdedExpr);
 
@@ -70,11 +83,12 @@ impl Condition {
     }
 
     fn parse(source: &str, variables: &[Declared]) -> Result<Self, ExpressionError> {
-        let expression = ENVIRONMENT.parser().max_recursion_depth(MAX_NESTING).parse(source).map_err(|errors| {
+        let mut expression = ENVIRONMENT.parser().max_recursion_depth(MAX_NESTING).parse(source).map_err(|errors| {
             let first = errors.errors.into_iter().next();
             first.map_or(ExpressionError::NotCondition, |error| ExpressionError::Syntax(error.pos.1, error.msg))
         })?;
         inspect::check(&expression, &ENVIRONMENT, variables)?;
+        tool_names::fold(&mut expression)?;
         Ok(Self(expression))
     }
 
@@ -82,8 +96,9 @@ impl Condition {
         self.0.references().has_variable(variable.0)
     }
 
-    pub fn evaluate(&self, variables: &[(Declared, &Variable)]) -> Result<bool, Undecided> {
-        let (bound, deadline) = (Bound(variables), Deadline::after(MAX_TIME));
+    pub fn evaluate(&self, variables: &[(Declared, &Variable)], time: &Allotment) -> Result<bool, Undecided> {
+        let left = time.0.checked_duration_since(Instant::now()).ok_or(Undecided)?;
+        let (bound, deadline) = (Bound(variables), Deadline::after(left));
         let mut context = Context::with_env(ENVIRONMENT.clone());
         context.set_variable_resolver(&bound);
         context.set_interrupt(&deadline);
@@ -135,7 +150,7 @@ mod tests {
     use super::*;
 
     fn evaluate(source: &str, arguments: &Value) -> Result<bool, Undecided> {
-        Condition::compile(source, &[ARGUMENTS]).unwrap().evaluate(&[(ARGUMENTS, &arguments.into())])
+        Condition::compile(source, &[ARGUMENTS]).unwrap().evaluate(&[(ARGUMENTS, &arguments.into())], &Allotment::new())
     }
 
     #[test]
@@ -176,6 +191,8 @@ mod tests {
             ("'a' in caller.groups", "caller has no field groups"),
             ("caller.subject.startswith('a')", "no function startswith"),
             ("body.matches(body)", "quoted"),
+            (r"body.matches('\\pL{15}')", "small"),
+            (&["body.matches('a')"; 5].join(" && "), "four patterns"),
             ("body.matches('(')", "valid"),
             ("1 + 1", "true or false"),
             ("'yes'", "true or false"),

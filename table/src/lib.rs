@@ -14,6 +14,7 @@ pub mod expression;
 pub mod json;
 pub mod json_path;
 pub mod keys;
+pub mod names;
 mod operation;
 pub mod path;
 mod policy;

@@ -2,6 +2,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::path::PathTemplate;
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub enum Target {
+    Http(Operation),
+    Mcp { path: String, tool: String },
+}
+
 /// How arguments become an HTTP request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -9,12 +16,17 @@ pub struct Operation {
     pub method: Method,
     /// Its variables are argument names.
     pub path: PathTemplate,
-    pub query: Vec<QueryParameter>,
+    /// The path's variables that have a style of their own.
+    pub path_styles: Vec<Parameter>,
+    pub query: Vec<Parameter>,
+    pub headers: Vec<Parameter>,
     pub body: Body,
+    pub content_type: Option<String>,
     /// Where arguments go that the schema admits without declaring them.
     pub undeclared: Option<Undeclared>,
-    /// A query name that the model may not use. Some services let it override the header that names the caller.
-    pub reserved_name: Option<String>,
+    /// Names that the model may not choose anywhere, since many services merge query and body: those of fixed arguments,
+    /// and that of the header which names the caller.
+    pub reserved_names: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,10 +40,10 @@ pub enum Method {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct QueryParameter {
+pub struct Parameter {
     pub argument: String,
     pub name: String,
-    /// Without one, objects are deep objects and the rest are forms.
+    /// Without one, a query has deep objects and forms, and a path or a header has lists with commas.
     pub style: Option<Style>,
     pub explode: bool,
 }
@@ -41,21 +53,25 @@ pub enum Style {
     Form,
     SpaceDelimited,
     PipeDelimited,
+    TabDelimited,
     DeepObject,
+    Label,
+    Matrix,
+    Json,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Body {
     None,
-    Fields(Vec<BodyField>),
-    Whole { argument: String },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct BodyField {
-    pub argument: String,
-    pub name: String,
+    Fields(Vec<Parameter>),
+    Form(Vec<Parameter>),
+    Whole {
+        argument: String,
+    },
+    /// A string, sent as it is.
+    Text {
+        argument: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,14 +81,24 @@ pub enum Undeclared {
 }
 
 impl Operation {
+    /// Only JSON has a null. Anywhere else, it is sent as nothing.
+    pub fn sends_null(&self, argument: &str) -> bool {
+        match &self.body {
+            Body::Fields(_) if !self.places(argument) => self.undeclared == Some(Undeclared::InBody),
+            Body::Fields(fields) => fields.iter().any(|field| field.argument == argument),
+            Body::Whole { argument: whole } => whole == argument,
+            _ => false,
+        }
+    }
+
     /// Whether the argument has a place of its own in the request.
     pub fn places(&self, argument: &str) -> bool {
         self.path.variables().any(|variable| variable == argument)
-            || self.query.iter().any(|parameter| parameter.argument == argument)
+            || self.query.iter().chain(&self.headers).any(|parameter| parameter.argument == argument)
             || match &self.body {
                 Body::None => false,
-                Body::Fields(fields) => fields.iter().any(|field| field.argument == argument),
-                Body::Whole { argument: whole } => whole == argument,
+                Body::Fields(fields) | Body::Form(fields) => fields.iter().any(|field| field.argument == argument),
+                Body::Whole { argument: whole } | Body::Text { argument: whole } => whole == argument,
             }
     }
 }

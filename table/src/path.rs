@@ -66,11 +66,11 @@ impl PathTemplate {
         }
     }
 
-    /// Appends the path to `url`. A variable has one value, or several that are joined with commas.
-    pub fn fill<V: AsRef<str>, E: From<UnsafeValue>>(
+    /// Appends the path to `url`. `append` adds a variable's text, made of values that went through [`encode`].
+    pub fn fill<E: From<UnsafeValue>>(
         &self,
         url: &mut String,
-        values_of: impl Fn(&str) -> Result<Vec<V>, E>,
+        append: impl Fn(&mut String, &str) -> Result<(), E>,
     ) -> Result<(), E> {
         for segment in &self.0 {
             url.push('/');
@@ -81,7 +81,7 @@ impl PathTemplate {
                     Piece::Literal(text) => url.push_str(text),
                     Piece::Variable(name) => {
                         last_variable = Some(name);
-                        append_values(url, name, &values_of(name)?)?;
+                        append(url, name)?;
                     }
                 }
             }
@@ -96,18 +96,11 @@ impl PathTemplate {
     }
 }
 
-fn append_values(url: &mut String, name: &str, values: &[impl AsRef<str>]) -> Result<(), UnsafeValue> {
-    let is_unsafe = |value: &str| value.is_empty() || value.contains(char::is_control);
-    if values.is_empty() || values.iter().any(|value| is_unsafe(value.as_ref())) {
+pub fn encode(name: &str, value: &str) -> Result<String, UnsafeValue> {
+    if value.is_empty() || value.contains(char::is_control) {
         return Err(UnsafeValue(name.to_owned()));
     }
-    for (index, value) in values.iter().enumerate() {
-        if index > 0 {
-            url.push(',');
-        }
-        url.extend(utf8_percent_encode(value.as_ref(), VALUE));
-    }
-    Ok(())
+    Ok(utf8_percent_encode(value, VALUE).to_string())
 }
 
 /// Servlet containers drop what follows a semicolon, and Windows servers split at backslashes.
@@ -147,7 +140,9 @@ mod tests {
 
     fn fill(template: &str, value: &str) -> Result<String, UnsafeValue> {
         let mut url = String::new();
-        PathTemplate::parse(template).unwrap().fill(&mut url, |_| Ok::<_, UnsafeValue>(vec![value]))?;
+        PathTemplate::parse(template)
+            .unwrap()
+            .fill(&mut url, |url, name| encode(name, value).map(|text| url.push_str(&text)))?;
         Ok(url)
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Credential, FixedArgument, Operation, ResponsePolicy, Rule, Trust};
+use crate::{Credential, FixedArgument, ResponsePolicy, Rule, Target, Trust};
 
 /// The resource that a tool was compiled from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -36,7 +36,10 @@ pub struct Tool {
     pub scopes: Vec<String>,
     /// What the model sees, so without the fixed arguments.
     pub input_schema: Value,
+    /// It admits every object.
+    pub output_schema: Option<Value>,
     pub fixed_arguments: BTreeMap<String, FixedArgument>,
+    pub fixed_schema: Option<Value>,
     pub rules: Vec<Rule>,
     pub rate_limits: Vec<RateLimit>,
     pub response: ResponsePolicy,
@@ -82,5 +85,5 @@ pub struct Backend {
     pub tls: Option<Trust>,
     pub timeout: Duration,
     pub credential: Credential,
-    pub operation: Operation,
+    pub target: Target,
 }

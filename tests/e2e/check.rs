@@ -50,7 +50,7 @@ fn a_document_that_cannot_be_placed_is_an_error_and_other_kinds_are_passed_over(
         (documents(&[get.clone(), get.clone()]), "already defined"),
         ("kind: A\nkind: B\n".into(), "duplicate key"),
         ("a: [\n".into(), "line 2"),
-        (String::new(), "no AgentTenant or AgentTool"),
+        (String::new(), "hold no AgentTenant"),
     ] {
         assert_has(check(contents).unwrap_err(), words);
     }

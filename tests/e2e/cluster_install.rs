@@ -18,7 +18,9 @@ impl Drop for Installed {
             }
         }
         let _ = self.0.helm("uninstall toolberth -n toolberth");
-        let _ = self.0.try_run("delete crd agenttools.toolberth.dev agenttenants.toolberth.dev", "");
+        let _ = self
+            .0
+            .try_run("delete crd agenttoolsets.toolberth.dev agenttools.toolberth.dev agenttenants.toolberth.dev", "");
         let _ = self.0.try_run("delete namespace support toolberth --wait=false", "");
     }
 }

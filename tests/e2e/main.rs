@@ -1,11 +1,23 @@
 //! Tests of the `toolberth` binary as users meet it. Those marked `ignore` need the tools that `tests/run` installs.
-#![allow(clippy::unwrap_used, clippy::needless_pass_by_value, clippy::too_many_lines, reason = "tests")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::needless_pass_by_value,
+    clippy::too_many_lines,
+    clippy::similar_names,
+    reason = "tests"
+)]
 
 mod check;
 mod clients;
 mod cluster_install;
 mod connect;
 mod demo;
+mod derived {
+    mod conformance;
+    mod corpus;
+    mod mcp;
+    mod openapi;
+}
 mod services {
     mod fastapi;
     mod gitea;

@@ -654,6 +654,11 @@ spec:
                   http:
                     description: The HTTP request that a call makes.
                     properties:
+                      contentType:
+                        description: 'The body''s type: a JSON type, application/x-www-form-urlencoded, or any other for a WholeBody that is a string. Default: application/json.'
+                        maxLength: 128
+                        pattern: ^[a-z0-9.+-]+/[A-Za-z0-9.+_-]+( ?;[ -~]*)?$
+                        type: string
                       method:
                         description: GET, POST, PUT, PATCH or DELETE.
                         enum:
@@ -673,13 +678,14 @@ spec:
                               pattern: ^.+$
                               type: string
                             explode:
-                              description: 'Whether each item of an array repeats the name. Default: true, but false for SpaceDelimited and PipeDelimited.'
+                              description: 'Whether each item of an array repeats the name. Default: true for Form and DeepObject.'
                               type: boolean
                             in:
-                              description: Path, Query, Body (a field of the JSON body) or WholeBody (the JSON body itself).
+                              description: Path, Query, Header, Body (a field of the body) or WholeBody (the body itself).
                               enum:
                               - Path
                               - Query
+                              - Header
                               - Body
                               - WholeBody
                               type: string
@@ -689,20 +695,21 @@ spec:
                               pattern: ^.+$
                               type: string
                             style:
-                              description: 'Form, SpaceDelimited, PipeDelimited or DeepObject, as in OpenAPI. Default: DeepObject for objects, else Form.'
+                              description: 'As in OpenAPI. In a query or a form: Form, SpaceDelimited, PipeDelimited, TabDelimited or DeepObject; by default DeepObject for objects, else Form. In a path: Label or Matrix. Json, anywhere, sends the value as JSON text.'
                               enum:
                               - Form
                               - SpaceDelimited
                               - PipeDelimited
+                              - TabDelimited
                               - DeepObject
+                              - Label
+                              - Matrix
+                              - Json
                               type: string
                           required:
                           - argument
                           - in
                           type: object
-                          x-kubernetes-validations:
-                          - message: style and explode apply only to Query parameters
-                            rule: self.__in__ == 'Query' || !(has(self.style) || has(self.explode))
                         maxItems: 256
                         type: array
                       path:
@@ -713,6 +720,22 @@ spec:
                     required:
                     - method
                     - path
+                    type: object
+                  mcp:
+                    description: The tool of an MCP server that a call is passed to.
+                    properties:
+                      path:
+                        description: 'The path of the server''s Streamable HTTP endpoint. Default: /mcp.'
+                        maxLength: 2048
+                        pattern: ^/[A-Za-z0-9._~!$&'()*+,;=:@%/?-]*$
+                        type: string
+                      tool:
+                        description: The tool's name at the server.
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                    required:
+                    - tool
                     type: object
                   service:
                     description: A Service in this tool's namespace.
@@ -759,9 +782,11 @@ spec:
                         type: object
                     type: object
                 required:
-                - http
                 - service
                 type: object
+                x-kubernetes-validations:
+                - message: set one of http and mcp
+                  rule: has(self.http) != has(self.mcp)
               description:
                 description: Tells the model what the tool does and when to use it.
                 maxLength: 8192
@@ -800,6 +825,11 @@ spec:
                 maxLength: 64
                 pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
                 type: string
+              outputSchema:
+                description: A JSON Schema of the answer. Clients get its names and descriptions only, so that it cannot fail a good answer.
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
               rateLimits:
                 description: Limits on calls. All versions of a tool name share their buckets.
                 items:
@@ -872,7 +902,7 @@ spec:
                     type: string
                 type: object
               risk:
-                description: 'Read, Write or Destructive. Default: GET is Read, DELETE is Destructive, and the rest are Write.'
+                description: 'Read, Write or Destructive. Default: GET is Read, DELETE and MCP are Destructive, the rest Write.'
                 enum:
                 - Read
                 - Write
@@ -931,7 +961,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: a DELETE is never Read; set risk to Write or Destructive
-              rule: '!(has(self.risk) && self.risk == ''Read'' && self.backend.http.method == ''DELETE'')'
+              rule: '!(has(self.risk) && self.risk == ''Read'' && has(self.backend.http) && self.backend.http.method == ''DELETE'')'
           status:
             default:
               observedGeneration: -1
@@ -1017,6 +1047,853 @@ spec:
         required:
         - spec
         title: AgentTool
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agenttoolsets.toolberth.dev
+spec:
+  group: toolberth.dev
+  names:
+    categories:
+    - toolberth
+    kind: AgentToolSet
+    plural: agenttoolsets
+    singular: agenttoolset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.tools
+      name: Tools
+      type: integer
+    - jsonPath: .status.listBytes
+      name: Bytes
+      type: integer
+    - jsonPath: .status.held[0].operation
+      name: Held
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An AgentToolSet derives AgentTools from a Service's OpenAPI document or MCP server, and owns them.
+        properties:
+          spec:
+            description: Where the operations are described, which of them to publish, and under what policy.
+            properties:
+              discoveryAuth:
+                description: For a document or a list of tools that needs a credential.
+                properties:
+                  secret:
+                    description: 'A Secret in this namespace with the label toolberth.dev/credential: "true".'
+                    properties:
+                      header:
+                        description: 'The header to send it in. Default: Authorization.'
+                        maxLength: 64
+                        pattern: ^[A-Za-z0-9_-]+$
+                        type: string
+                      key:
+                        description: The key within the Secret's data.
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      prefix:
+                        description: 'Put before it. Default: "Bearer " for Authorization, and otherwise nothing.'
+                        maxLength: 64
+                        pattern: ^[ -~]*$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secret
+                type: object
+              include:
+                description: What to publish, beside the operations marked x-agent-tool. An entry matches where all of its fields do.
+                items:
+                  minProperties: 1
+                  properties:
+                    methods:
+                      description: Operations that have one of these methods.
+                      items:
+                        enum:
+                        - GET
+                        - POST
+                        - PUT
+                        - PATCH
+                        - DELETE
+                        type: string
+                      maxItems: 5
+                      minItems: 1
+                      type: array
+                    operations:
+                      description: Operations by operationId or "METHOD /path". A * at the end stands for anything.
+                      items:
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    tags:
+                      description: Operations that have one of these tags.
+                      items:
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    tools:
+                      description: An MCP server's tools by name. A * at the end stands for anything.
+                      items:
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                  type: object
+                maxItems: 64
+                type: array
+              mcp:
+                description: Derives the tools from a Streamable HTTP MCP server.
+                properties:
+                  path:
+                    description: 'The path of the server''s endpoint. Default: /mcp.'
+                    maxLength: 2048
+                    pattern: ^/[A-Za-z0-9._~!$&'()*+,;=:@%/?-]*$
+                    type: string
+                type: object
+              openapi:
+                description: Derives the tools from an OpenAPI 3 or Swagger 2 document.
+                properties:
+                  basePath:
+                    description: 'Put before each operation''s path. Default: the path of the document''s first server, or its basePath.'
+                    maxLength: 2048
+                    pattern: ^/[A-Za-z0-9._~!$&'()*+,;=:@%/?-]*$
+                    type: string
+                  configMap:
+                    description: A ConfigMap in this namespace that holds the document.
+                    properties:
+                      key:
+                        description: The key within its data.
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      name:
+                        description: The ConfigMap's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  headers:
+                    description: 'The header parameters that the model may fill. Default: none.'
+                    items:
+                      maxLength: 64
+                      pattern: ^[A-Za-z0-9_-]+$
+                      type: string
+                    maxItems: 32
+                    type: array
+                  path:
+                    description: Where the Service serves the document.
+                    maxLength: 2048
+                    pattern: ^/[A-Za-z0-9._~!$&'()*+,;=:@%/?-]*$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set one of path and configMap
+                  rule: has(self.path) != has(self.configMap)
+              overrides:
+                additionalProperties:
+                  properties:
+                    acceptDigest:
+                      description: 'Of an MCP tool: publishes only the definition with this digest, as the set''s status gives it.'
+                      maxLength: 71
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      type: string
+                    backend:
+                      description: How the Service is called. The template's host and tls also apply to discovery.
+                      properties:
+                        auth:
+                          description: As in an AgentTool.
+                          properties:
+                            callerHeader:
+                              description: 'For Secret: names the caller to a service that lets its key act as a user.'
+                              properties:
+                                claim:
+                                  description: 'The claim that holds the user''s name; its issuer''s subjectPrefix is put before it. A caller without it is refused. Use one that users cannot edit. Default: sub.'
+                                  maxLength: 256
+                                  pattern: ^.+$
+                                  type: string
+                                name:
+                                  description: The header, such as Sudo.
+                                  maxLength: 64
+                                  pattern: ^[A-Za-z0-9_-]+$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            exchange:
+                              description: For Exchange.
+                              properties:
+                                audience:
+                                  description: The audience to ask for. The tenant's tokenExchange must grant it to this namespace.
+                                  maxLength: 256
+                                  pattern: ^.+$
+                                  type: string
+                              required:
+                              - audience
+                              type: object
+                            mode:
+                              description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing.'
+                              enum:
+                              - Assertion
+                              - Exchange
+                              - Passthrough
+                              - Secret
+                              - None
+                              type: string
+                            secret:
+                              description: 'For Secret: a Secret in this namespace with the label toolberth.dev/credential: "true".'
+                              properties:
+                                header:
+                                  description: 'The header to send it in. Default: Authorization.'
+                                  maxLength: 64
+                                  pattern: ^[A-Za-z0-9_-]+$
+                                  type: string
+                                key:
+                                  description: The key within the Secret's data.
+                                  maxLength: 256
+                                  pattern: ^.+$
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                                prefix:
+                                  description: 'Put before it. Default: "Bearer " for Authorization, and otherwise nothing.'
+                                  maxLength: 64
+                                  pattern: ^[ -~]*$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'exchange and mode: Exchange go together'
+                            rule: has(self.exchange) == (has(self.mode) && self.mode == 'Exchange')
+                          - message: 'secret and mode: Secret go together'
+                            rule: has(self.secret) == (has(self.mode) && self.mode == 'Secret')
+                          - message: 'callerHeader needs mode: Secret'
+                            rule: '!has(self.callerHeader) || has(self.secret)'
+                        host:
+                          description: As in an AgentTool.
+                          maxLength: 260
+                          pattern: ^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$
+                          type: string
+                        timeout:
+                          description: As in an AgentTool.
+                          maxLength: 32
+                          pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                          type: string
+                        tls:
+                          description: As in an AgentTool.
+                          properties:
+                            caSecret:
+                              description: 'The only certificate authorities to trust, in PEM. Default: the public ones.'
+                              properties:
+                                key:
+                                  description: The key within the Secret's data.
+                                  maxLength: 256
+                                  pattern: ^.+$
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      type: object
+                    description:
+                      description: As in an AgentTool.
+                      maxLength: 8192
+                      minLength: 1
+                      type: string
+                    enabled:
+                      description: As in an AgentTool.
+                      type: boolean
+                    fixedArguments:
+                      additionalProperties:
+                        maxProperties: 1
+                        minProperties: 1
+                        properties:
+                          claim:
+                            description: A claim of the caller's token, by name or JSON Pointer. A caller without it is refused.
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          value:
+                            description: Any JSON value.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      description: As in an AgentTool.
+                      maxProperties: 32
+                      type: object
+                    idempotent:
+                      description: As in an AgentTool.
+                      type: boolean
+                    name:
+                      description: The tool's whole name; the prefix is not added.
+                      maxLength: 64
+                      pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
+                      type: string
+                    rateLimits:
+                      description: As in an AgentTool.
+                      items:
+                        description: 'A token bucket: it holds `burst` calls and regains `requests` of them evenly over each `period`.'
+                        properties:
+                          burst:
+                            description: 'Calls allowed at once after a quiet spell. Default: `requests`.'
+                            maximum: 1000000000.0
+                            minimum: 1.0
+                            type: integer
+                          per:
+                            description: 'Who shares a bucket. Caller (default): each caller has one. Tenant: all callers of a tenant share one. Tool: on a tool, all of its tenants share one; on a tenant, each of its tools has one.'
+                            enum:
+                            - Caller
+                            - Tenant
+                            - Tool
+                            type: string
+                          period:
+                            description: For example 1s, 1m or 24h.
+                            maxLength: 32
+                            pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                            type: string
+                          requests:
+                            description: Calls allowed in each period.
+                            maximum: 1000000000.0
+                            minimum: 1.0
+                            type: integer
+                        required:
+                        - period
+                        - requests
+                        type: object
+                      maxItems: 8
+                      type: array
+                    response:
+                      description: As in an AgentTool.
+                      properties:
+                        error:
+                          description: For a service that reports failure inside a 2xx answer.
+                          properties:
+                            message:
+                              description: 'A JSON Pointer to the service''s own explanation. Default: the whole answer.'
+                              maxLength: 256
+                              pattern: ^(/([^~/]|~[01])*)+$
+                              type: string
+                            when:
+                              description: CEL over `body`, the answer's JSON, that yields true for a failure.
+                              maxLength: 1024
+                              pattern: \S
+                              type: string
+                          required:
+                          - when
+                          type: object
+                        maxSize:
+                          description: 'The largest answer to pass on, after decompression: for example 256Ki. Default 1Mi; at most 16Mi.'
+                          maxLength: 12
+                          pattern: ^[1-9][0-9]{0,8}(Ki|Mi|k|M)?$
+                          type: string
+                        redact:
+                          description: JSONPath (RFC 9535) of values to hide, in errors too. An answer that is not JSON is then withheld.
+                          items:
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          maxItems: 32
+                          type: array
+                        select:
+                          description: A JSON Pointer to the part of a successful answer to pass on.
+                          maxLength: 256
+                          pattern: ^(/([^~/]|~[01])*)+$
+                          type: string
+                      type: object
+                    risk:
+                      description: As in an AgentTool.
+                      enum:
+                      - Read
+                      - Write
+                      - Destructive
+                      type: string
+                    rules:
+                      description: As in an AgentTool.
+                      items:
+                        properties:
+                          expression:
+                            description: CEL that must yield true. Any error, such as a missing claim, refuses the call.
+                            maxLength: 1024
+                            pattern: \S
+                            type: string
+                          message:
+                            description: Told to the model when the rule refuses a call.
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                        required:
+                        - expression
+                        type: object
+                      maxItems: 16
+                      type: array
+                    scopes:
+                      description: As in an AgentTool.
+                      items:
+                        maxLength: 256
+                        pattern: ^[!#-\[\]-~]+$
+                        type: string
+                      maxItems: 32
+                      type: array
+                    title:
+                      description: As in an AgentTool.
+                      maxLength: 256
+                      pattern: ^.+$
+                      type: string
+                    version:
+                      description: As in an AgentTool.
+                      maxLength: 32
+                      pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})$
+                      type: string
+                  type: object
+                description: 'Fields that replace the template''s for one tool: by operationId, "METHOD /path", or the MCP tool''s name.'
+                maxProperties: 256
+                type: object
+              prefix:
+                description: 'Put before each tool''s name. Default: the Service''s name and _ for names made from operations, else nothing.'
+                maxLength: 24
+                pattern: ^([A-Za-z][A-Za-z0-9_.-]*)?$
+                type: string
+              refreshEvery:
+                description: How often to look for changes. Default 1m; at least 1s.
+                maxLength: 32
+                pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                type: string
+              service:
+                description: The Service in this namespace that the tools call.
+                properties:
+                  name:
+                    description: The Service's name.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  port:
+                    description: One of the Service's ports, by number or name.
+                    maxLength: 63
+                    maximum: 65535.0
+                    minimum: 1.0
+                    x-kubernetes-int-or-string: true
+                required:
+                - name
+                - port
+                type: object
+              template:
+                description: AgentTool fields for every derived tool. A mark in a document can add to its scopes and raise its risk.
+                properties:
+                  backend:
+                    description: How the Service is called. The template's host and tls also apply to discovery.
+                    properties:
+                      auth:
+                        description: As in an AgentTool.
+                        properties:
+                          callerHeader:
+                            description: 'For Secret: names the caller to a service that lets its key act as a user.'
+                            properties:
+                              claim:
+                                description: 'The claim that holds the user''s name; its issuer''s subjectPrefix is put before it. A caller without it is refused. Use one that users cannot edit. Default: sub.'
+                                maxLength: 256
+                                pattern: ^.+$
+                                type: string
+                              name:
+                                description: The header, such as Sudo.
+                                maxLength: 64
+                                pattern: ^[A-Za-z0-9_-]+$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          exchange:
+                            description: For Exchange.
+                            properties:
+                              audience:
+                                description: The audience to ask for. The tenant's tokenExchange must grant it to this namespace.
+                                maxLength: 256
+                                pattern: ^.+$
+                                type: string
+                            required:
+                            - audience
+                            type: object
+                          mode:
+                            description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing.'
+                            enum:
+                            - Assertion
+                            - Exchange
+                            - Passthrough
+                            - Secret
+                            - None
+                            type: string
+                          secret:
+                            description: 'For Secret: a Secret in this namespace with the label toolberth.dev/credential: "true".'
+                            properties:
+                              header:
+                                description: 'The header to send it in. Default: Authorization.'
+                                maxLength: 64
+                                pattern: ^[A-Za-z0-9_-]+$
+                                type: string
+                              key:
+                                description: The key within the Secret's data.
+                                maxLength: 256
+                                pattern: ^.+$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                              prefix:
+                                description: 'Put before it. Default: "Bearer " for Authorization, and otherwise nothing.'
+                                maxLength: 64
+                                pattern: ^[ -~]*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: 'exchange and mode: Exchange go together'
+                          rule: has(self.exchange) == (has(self.mode) && self.mode == 'Exchange')
+                        - message: 'secret and mode: Secret go together'
+                          rule: has(self.secret) == (has(self.mode) && self.mode == 'Secret')
+                        - message: 'callerHeader needs mode: Secret'
+                          rule: '!has(self.callerHeader) || has(self.secret)'
+                      host:
+                        description: As in an AgentTool.
+                        maxLength: 260
+                        pattern: ^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$
+                        type: string
+                      timeout:
+                        description: As in an AgentTool.
+                        maxLength: 32
+                        pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                        type: string
+                      tls:
+                        description: As in an AgentTool.
+                        properties:
+                          caSecret:
+                            description: 'The only certificate authorities to trust, in PEM. Default: the public ones.'
+                            properties:
+                              key:
+                                description: The key within the Secret's data.
+                                maxLength: 256
+                                pattern: ^.+$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                    type: object
+                  enabled:
+                    description: As in an AgentTool.
+                    type: boolean
+                  fixedArguments:
+                    additionalProperties:
+                      maxProperties: 1
+                      minProperties: 1
+                      properties:
+                        claim:
+                          description: A claim of the caller's token, by name or JSON Pointer. A caller without it is refused.
+                          maxLength: 256
+                          pattern: ^.+$
+                          type: string
+                        value:
+                          description: Any JSON value.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    description: As in an AgentTool.
+                    maxProperties: 32
+                    type: object
+                  idempotent:
+                    description: As in an AgentTool.
+                    type: boolean
+                  rateLimits:
+                    description: As in an AgentTool.
+                    items:
+                      description: 'A token bucket: it holds `burst` calls and regains `requests` of them evenly over each `period`.'
+                      properties:
+                        burst:
+                          description: 'Calls allowed at once after a quiet spell. Default: `requests`.'
+                          maximum: 1000000000.0
+                          minimum: 1.0
+                          type: integer
+                        per:
+                          description: 'Who shares a bucket. Caller (default): each caller has one. Tenant: all callers of a tenant share one. Tool: on a tool, all of its tenants share one; on a tenant, each of its tools has one.'
+                          enum:
+                          - Caller
+                          - Tenant
+                          - Tool
+                          type: string
+                        period:
+                          description: For example 1s, 1m or 24h.
+                          maxLength: 32
+                          pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                          type: string
+                        requests:
+                          description: Calls allowed in each period.
+                          maximum: 1000000000.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - period
+                      - requests
+                      type: object
+                    maxItems: 8
+                    type: array
+                  response:
+                    description: As in an AgentTool.
+                    properties:
+                      error:
+                        description: For a service that reports failure inside a 2xx answer.
+                        properties:
+                          message:
+                            description: 'A JSON Pointer to the service''s own explanation. Default: the whole answer.'
+                            maxLength: 256
+                            pattern: ^(/([^~/]|~[01])*)+$
+                            type: string
+                          when:
+                            description: CEL over `body`, the answer's JSON, that yields true for a failure.
+                            maxLength: 1024
+                            pattern: \S
+                            type: string
+                        required:
+                        - when
+                        type: object
+                      maxSize:
+                        description: 'The largest answer to pass on, after decompression: for example 256Ki. Default 1Mi; at most 16Mi.'
+                        maxLength: 12
+                        pattern: ^[1-9][0-9]{0,8}(Ki|Mi|k|M)?$
+                        type: string
+                      redact:
+                        description: JSONPath (RFC 9535) of values to hide, in errors too. An answer that is not JSON is then withheld.
+                        items:
+                          maxLength: 256
+                          pattern: ^.+$
+                          type: string
+                        maxItems: 32
+                        type: array
+                      select:
+                        description: A JSON Pointer to the part of a successful answer to pass on.
+                        maxLength: 256
+                        pattern: ^(/([^~/]|~[01])*)+$
+                        type: string
+                    type: object
+                  risk:
+                    description: As in an AgentTool.
+                    enum:
+                    - Read
+                    - Write
+                    - Destructive
+                    type: string
+                  rules:
+                    description: As in an AgentTool.
+                    items:
+                      properties:
+                        expression:
+                          description: CEL that must yield true. Any error, such as a missing claim, refuses the call.
+                          maxLength: 1024
+                          pattern: \S
+                          type: string
+                        message:
+                          description: Told to the model when the rule refuses a call.
+                          maxLength: 256
+                          pattern: ^.+$
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    maxItems: 16
+                    type: array
+                  scopes:
+                    description: As in an AgentTool.
+                    items:
+                      maxLength: 256
+                      pattern: ^[!#-\[\]-~]+$
+                      type: string
+                    maxItems: 32
+                    type: array
+                  version:
+                    description: As in an AgentTool.
+                    maxLength: 32
+                    pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})$
+                    type: string
+                type: object
+              tenants:
+                description: The AgentTenants to publish in. Each must admit this namespace.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+            required:
+            - service
+            - tenants
+            type: object
+            x-kubernetes-validations:
+            - message: set one of openapi and mcp
+              rule: has(self.openapi) != has(self.mcp)
+            - message: mcp needs include
+              rule: '!has(self.mcp) || (has(self.include) && size(self.include) > 0)'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator made of the set.
+            properties:
+              conditions:
+                description: Accepted, ResolvedRefs, Programmed and their summary, Ready.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              held:
+                description: Changes that wait for the set's owner.
+                items:
+                  properties:
+                    digest:
+                      description: Of an MCP tool's new definition, for acceptDigest.
+                      type: string
+                    operation:
+                      description: Its key in include and overrides.
+                      type: string
+                    reason:
+                      description: Why, and what to do.
+                      type: string
+                  type: object
+                type: array
+              listBytes:
+                description: About how much they add to a client's list of tools.
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              published:
+                description: The operations that have an AgentTool.
+                items:
+                  properties:
+                    digest:
+                      description: Of an MCP tool's definition, for acceptDigest.
+                      type: string
+                    name:
+                      description: The tool's name.
+                      type: string
+                    operation:
+                      description: Its key in include and overrides.
+                      type: string
+                    resource:
+                      description: The AgentTool.
+                      type: string
+                  type: object
+                type: array
+              skipped:
+                description: Chosen operations that cannot be served.
+                items:
+                  properties:
+                    digest:
+                      description: Of an MCP tool's new definition, for acceptDigest.
+                      type: string
+                    operation:
+                      description: Its key in include and overrides.
+                      type: string
+                    reason:
+                      description: Why, and what to do.
+                      type: string
+                  type: object
+                type: array
+              tools:
+                description: How many tools are published.
+                minimum: 0.0
+                type: integer
+              warnings:
+                description: Things that work, but deserve a look.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: AgentToolSet
         type: object
     served: true
     storage: true

@@ -7,8 +7,11 @@ metadata:
   labels:
     {{- include "toolberth.labels" $this | nindent 4 }}
 rules:
-  - {apiGroups: [toolberth.dev], resources: [agenttenants, agenttools], verbs: [list, watch]}
-  - {apiGroups: [toolberth.dev], resources: [agenttenants/status, agenttools/status], verbs: [patch]}
+  - {apiGroups: [toolberth.dev], resources: [agenttenants, agenttools, agenttoolsets], verbs: [list, watch]}
+  # The tools that sets own, and the documents that they name.
+  - {apiGroups: [toolberth.dev], resources: [agenttools], verbs: [create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [toolberth.dev], resources: [agenttenants/status, agenttools/status, agenttoolsets/status], verbs: [patch]}
   - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
@@ -53,7 +56,7 @@ metadata:
     {{- include "toolberth.labels" $this | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [toolberth.dev], resources: [agenttools], verbs: [get, list, watch]}
+  - {apiGroups: [toolberth.dev], resources: [agenttools, agenttoolsets], verbs: [get, list, watch]}
 ---
 # Neither tenants nor status: a tool's status records who owns its name.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -64,5 +67,5 @@ metadata:
     {{- include "toolberth.labels" $this | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  - {apiGroups: [toolberth.dev], resources: [agenttools], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [toolberth.dev], resources: [agenttools, agenttoolsets], verbs: [create, update, patch, delete, deletecollection]}
 {{- end }}

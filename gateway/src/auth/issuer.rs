@@ -125,11 +125,16 @@ impl Verifier {
         plain.chain(self.issuer.granted_scopes.iter().cloned()).collect()
     }
 
-    fn caller(&self, claims: Claims) -> Result<Caller, AuthError> {
+    fn caller(&self, mut claims: Claims) -> Result<Caller, AuthError> {
         if !self.admits_account(&claims) {
             return Err(AuthError::Invalid("This tenant does not admit the service account"));
         }
         let subject = self.namespace.name(self.issuer.subject_claim.find(&claims)).map_err(AuthError::Invalid)?;
+        if let Some(claim) =
+            claims.get_mut(&self.issuer.subject_claim.0).filter(|_| !self.issuer.subject_prefix.is_empty())
+        {
+            *claim = subject.as_str().into();
+        }
         #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "saturates, and was validated")]
         let expires = claims.get("exp").and_then(Value::as_f64).unwrap_or_default() as u64;
         let identity = Identity {

@@ -1,5 +1,5 @@
 use serde_json::Value;
-use toolberth_table::Issuer;
+use toolberth_table::{Claim, Issuer};
 
 /// OpenID Connect allows 255 characters; the rest is room for longer custom claims.
 const MAX_NAME_BYTES: usize = 512;
@@ -7,6 +7,7 @@ const MAX_NAME_BYTES: usize = 512;
 /// The names that one issuer's callers may have, which no other issuer of the tenant can yield.
 pub struct Namespace {
     prefix: String,
+    subject_claim: String,
     /// In lower case, since many services take user names without case.
     foreign_prefixes: Vec<String>,
 }
@@ -16,7 +17,12 @@ impl Namespace {
         let prefixes =
             all.iter().filter(|other| other.url != issuer.url).map(|other| other.subject_prefix.to_lowercase());
         let foreign_prefixes = prefixes.filter(|prefix| prefix.len() > issuer.subject_prefix.len()).collect();
-        Self { prefix: issuer.subject_prefix.clone(), foreign_prefixes }
+        Self { prefix: issuer.subject_prefix.clone(), subject_claim: issuer.subject_claim.0.clone(), foreign_prefixes }
+    }
+
+    /// Whether the claim has its prefix already.
+    pub fn holds_subject(&self, claim: &Claim) -> bool {
+        ["sub", &self.subject_claim].contains(&claim.0.trim_start_matches('/'))
     }
 
     pub fn name(&self, claim: Option<&Value>) -> Result<String, &'static str> {

@@ -27,26 +27,31 @@ pub fn shape(tool: &ServedTool, scrubber: &Scrubber, exchange: Result<Answer, No
         let body = media.ok().flatten().and_then(Media::into_text).and_then(|text| tool.shaping.failure(text).ok());
         return (Outcome::BackendError, failed(tool, status, retry_after_seconds, body.as_deref()));
     }
-    let content = match media {
-        Ok(Some(media)) if tool.shaping.is_empty() => media.into_content(),
-        Ok(Some(media)) => {
-            match media.into_text().ok_or(Unshapable::NotJson).and_then(|text| tool.shaping.success(&text)) {
-                Ok(Shaped::Success(json)) => Media::Json(json).into_content(),
-                Ok(Shaped::Failure(message)) => {
-                    let text = with_body(
-                        "The service reported a failure. Check the arguments against its answer before you call again."
-                            .into(),
-                        Some(&message),
-                    );
-                    return (Outcome::BackendError, ToolResult::error(text));
-                }
-                Err(fault) => return withheld(tool, status, BodyFault::Unshapable(fault)),
-            }
-        }
-        Ok(None) => Content::Text(format!("Done. The service answered {}.", describe(status))),
-        Err(fault) => return withheld(tool, status, fault),
-    };
-    (Outcome::Ok, ToolResult::success(content))
+    match media {
+        Ok(Some(media)) if tool.shaping.is_empty() => (Outcome::Ok, ToolResult::success(media.into_content())),
+        Ok(Some(media)) => under_policy(tool, status, media.into_text()),
+        Ok(None) if tool.shaping.judges() && status != StatusCode::NO_CONTENT => under_policy(tool, status, None),
+        Ok(None) => (
+            Outcome::Ok,
+            ToolResult::success(Content::Text(format!("Done. The service answered {}.", describe(status)))),
+        ),
+        Err(fault) => withheld(tool, status, fault),
+    }
+}
+
+pub fn under_policy(tool: &ServedTool, status: StatusCode, text: Option<String>) -> (Outcome, ToolResult) {
+    match text.ok_or(Unshapable::NotJson).and_then(|text| tool.shaping.success(&text)) {
+        Ok(Shaped::Success(json)) => (Outcome::Ok, ToolResult::success(Media::Json(json).into_content())),
+        Ok(Shaped::Failure(message)) => (Outcome::BackendError, reported_failure(Some(&message))),
+        Err(fault) => withheld(tool, status, BodyFault::Unshapable(fault)),
+    }
+}
+
+pub fn reported_failure(message: Option<&str>) -> ToolResult {
+    ToolResult::error(with_body(
+        "The service reported a failure. Check the arguments against its answer before you call again.".into(),
+        message,
+    ))
 }
 
 fn with_body(mut text: String, body: Option<&str>) -> String {
@@ -61,11 +66,11 @@ fn describe(status: StatusCode) -> String {
     format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default()).trim_end().to_owned()
 }
 
-fn after_doubt(tool: &ServedTool) -> &'static str {
+pub fn after_doubt(tool: &ServedTool) -> &'static str {
     if tool.spec.risk == Risk::Read { "Try again later." } else { OUTCOME_UNKNOWN }
 }
 
-fn unanswered(tool: &ServedTool, failure: NoAnswer) -> (Outcome, ToolResult) {
+pub fn unanswered(tool: &ServedTool, failure: NoAnswer) -> (Outcome, ToolResult) {
     let (timeout, advice) = (humantime::format_duration(tool.spec.backend.timeout), after_doubt(tool));
     let (outcome, text) = match failure {
         NoAnswer::NotSent => {
@@ -81,7 +86,12 @@ fn unanswered(tool: &ServedTool, failure: NoAnswer) -> (Outcome, ToolResult) {
     (outcome, ToolResult::error(text))
 }
 
-fn failed(tool: &ServedTool, status: StatusCode, retry_after_seconds: Option<u32>, body: Option<&str>) -> ToolResult {
+pub fn failed(
+    tool: &ServedTool,
+    status: StatusCode,
+    retry_after_seconds: Option<u32>,
+    body: Option<&str>,
+) -> ToolResult {
     let advice = match (status.as_u16(), retry_after_seconds) {
         (429 | 503, Some(seconds)) => &format!("Wait {seconds} seconds, then call again."),
         (408 | 429, _) => "Wait a little, then call again.",
@@ -99,7 +109,7 @@ fn failed(tool: &ServedTool, status: StatusCode, retry_after_seconds: Option<u32
     }
 }
 
-fn withheld(tool: &ServedTool, status: StatusCode, fault: BodyFault) -> (Outcome, ToolResult) {
+pub fn withheld(tool: &ServedTool, status: StatusCode, fault: BodyFault) -> (Outcome, ToolResult) {
     let (problem, advice) = match fault {
         BodyFault::TooLarge => (
             format!("is larger than the limit of {} bytes", tool.spec.response.max_bytes),
@@ -117,6 +127,7 @@ fn withheld(tool: &ServedTool, status: StatusCode, fault: BodyFault) -> (Outcome
             };
             (problem.to_owned(), "Tell the tool's owner.")
         }
+        BodyFault::NoRoom => ("is large, and too many large answers are in progress".to_owned(), "Try again later."),
         BodyFault::Broken => ("broke off".to_owned(), "Try again later."),
         BodyFault::Undecodable => ("has a content encoding that cannot be read".to_owned(), "Tell the tool's owner."),
     };

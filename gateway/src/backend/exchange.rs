@@ -11,14 +11,18 @@ use hyper::body::{Body, Incoming};
 use tokio::time::{Instant, sleep, timeout_at};
 use toolberth_table::Risk;
 
-use super::Prepared;
+use super::request::HttpRequest;
 use super::shaping::Unshapable;
+use crate::capacity::Meter;
 use crate::catalog::ServedTool;
 use crate::credential::Presented;
 
 /// A Service refuses connections for a moment after its pod is ready, until kube-proxy has caught up.
 const CONNECT_RETRIES: [Duration; 4] =
     [Duration::from_millis(50), Duration::from_millis(200), Duration::from_millis(500), Duration::from_millis(750)];
+
+/// What a backend announces is not yet charged to it.
+const MAX_RESERVED_BYTES: usize = 64 << 10;
 
 pub struct Answer {
     pub status: StatusCode,
@@ -37,13 +41,19 @@ pub enum NoAnswer {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BodyFault {
     TooLarge,
+    NoRoom,
     Broken,
     Timeout,
     Undecodable,
     Unshapable(Unshapable),
 }
 
-pub async fn send(tool: &ServedTool, request: &Prepared, credential: &Presented) -> Result<Answer, NoAnswer> {
+pub async fn send(
+    tool: &ServedTool,
+    request: &HttpRequest,
+    credential: &Presented,
+    meter: &Meter<'_>,
+) -> Result<Answer, NoAnswer> {
     let deadline = Instant::now() + tool.spec.backend.timeout;
     // A pooled connection may have been closed under the request. Only a read is safe to send again.
     let mut may_resend = tool.spec.risk == Risk::Read;
@@ -54,43 +64,34 @@ pub async fn send(tool: &ServedTool, request: &Prepared, credential: &Presented)
             Ok(Err(error)) => error,
             Err(_) => return Err(NoAnswer::Timeout),
         };
-        if is_refused(&error)
+        if error.is_refused()
             && let Some(delay) = delays.next()
         {
             tracing::debug!(tool = tool.resource, "a backend refused a connection; trying again");
             sleep(delay).await;
-        } else if error.is_connect() || !std::mem::take(&mut may_resend) {
+        } else if !error.was_sent || !std::mem::take(&mut may_resend) {
             tracing::warn!(
                 tool = tool.resource,
-                error = toolberth_outbound::describe(&error),
+                %error,
                 "a backend gave no answer"
             );
-            return Err(if error.is_connect() { NoAnswer::NotSent } else { NoAnswer::Broken });
+            return Err(if error.was_sent { NoAnswer::Broken } else { NoAnswer::NotSent });
         }
     };
     let limit = tool.spec.response.max_bytes;
-    let body = timeout_at(deadline, read(body, limit)).await.unwrap_or(Err(BodyFault::Timeout));
+    let body = timeout_at(deadline, read(body, limit, meter)).await.unwrap_or(Err(BodyFault::Timeout));
     Ok(Answer {
         status: head.status,
         retry_after_seconds: head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()),
-        body: body.and_then(|body| decompress(body, head.headers.get(CONTENT_ENCODING), limit)),
+        body: body.and_then(|body| decompress(body, head.headers.get(CONTENT_ENCODING), limit, meter)),
         content_type: head.headers.remove(CONTENT_TYPE),
     })
 }
 
-fn is_refused(error: &(dyn std::error::Error + 'static)) -> bool {
-    let mut causes = std::iter::successors(Some(error), |&error| error.source());
-    causes.any(|cause| {
-        cause
-            .downcast_ref::<std::io::Error>()
-            .is_some_and(|cause| cause.kind() == std::io::ErrorKind::ConnectionRefused)
-    })
-}
-
-async fn read(mut body: Incoming, limit: usize) -> Result<Vec<u8>, BodyFault> {
+async fn read(mut body: Incoming, limit: usize, meter: &Meter<'_>) -> Result<Vec<u8>, BodyFault> {
     let announced =
         usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit).ok_or(BodyFault::TooLarge)?;
-    let mut bytes = Vec::with_capacity(announced);
+    let mut bytes = Vec::with_capacity(announced.min(MAX_RESERVED_BYTES));
     while !body.is_end_stream()
         && let Some(frame) = body.frame().await
     {
@@ -98,13 +99,21 @@ async fn read(mut body: Incoming, limit: usize) -> Result<Vec<u8>, BodyFault> {
         if bytes.len() + data.len() > limit {
             return Err(BodyFault::TooLarge);
         }
+        if !meter.admits(data.len()) {
+            return Err(BodyFault::NoRoom);
+        }
         bytes.extend_from_slice(&data);
     }
     Ok(bytes)
 }
 
 /// Compression is never asked for, but some servers apply it regardless.
-fn decompress(body: Vec<u8>, encoding: Option<&HeaderValue>, limit: usize) -> Result<Vec<u8>, BodyFault> {
+fn decompress(
+    body: Vec<u8>,
+    encoding: Option<&HeaderValue>,
+    limit: usize,
+    meter: &Meter,
+) -> Result<Vec<u8>, BodyFault> {
     let Some(encoding) = encoding.filter(|_| !body.is_empty()) else { return Ok(body) };
     let decoder: Box<dyn Read> = match encoding.as_bytes().to_ascii_lowercase().as_slice() {
         b"identity" | b"" => return Ok(body),
@@ -114,5 +123,8 @@ fn decompress(body: Vec<u8>, encoding: Option<&HeaderValue>, limit: usize) -> Re
     };
     let mut plain = Vec::new();
     decoder.take(limit as u64 + 1).read_to_end(&mut plain).map_err(|_| BodyFault::Undecodable)?;
-    if plain.len() > limit { Err(BodyFault::TooLarge) } else { Ok(plain) }
+    if plain.len() > limit {
+        return Err(BodyFault::TooLarge);
+    }
+    if meter.admits(plain.len()) { Ok(plain) } else { Err(BodyFault::NoRoom) }
 }

@@ -1,45 +1,68 @@
-//! Arguments as a query string, in OpenAPI's styles.
+//! Arguments as a query string or a form, in OpenAPI's styles.
 
 use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
 use toolberth_table::path::VALUE;
-use toolberth_table::{Operation, QueryParameter, Style, Undeclared};
+use toolberth_table::{Operation, Parameter, Style, Undeclared};
 
-use super::request::{MAX_TARGET_BYTES, RequestError, same_name, scalar, undeclared};
+use super::request::{MAX_TARGET_BYTES, RequestError, could_pass_for, scalar, undeclared};
+
+/// Names are repeated for each item, so a form can be far longer than its arguments.
+const MAX_FORM_BYTES: usize = 4 << 20;
 
 pub fn append(target: &mut String, operation: &Operation, arguments: &Value) -> Result<(), RequestError> {
-    let mut query =
-        Query { target, separator: '?', declared: &operation.query, reserved: operation.reserved_name.as_deref() };
-    for parameter in &operation.query {
-        query.parameter(parameter, &arguments[&parameter.argument])?;
-    }
-    for (name, value) in undeclared(operation, arguments, Undeclared::InQuery) {
-        query.check_unclaimed(name, None)?;
-        query.parameter(
-            &QueryParameter { argument: name.clone(), name: name.clone(), style: None, explode: true },
-            value,
-        )?;
-    }
-    Ok(())
+    let reserved = &operation.reserved_names;
+    Query { target, separator: "?", declared: &operation.query, reserved, limit: MAX_TARGET_BYTES }.write(
+        operation,
+        arguments,
+        Undeclared::InQuery,
+    )
+}
+
+pub fn form(fields: &[Parameter], operation: &Operation, arguments: &Value) -> Result<String, RequestError> {
+    let (mut form, reserved) = (String::new(), &operation.reserved_names);
+    Query { target: &mut form, separator: "", declared: fields, reserved, limit: MAX_FORM_BYTES }.write(
+        operation,
+        arguments,
+        Undeclared::InBody,
+    )?;
+    Ok(form)
 }
 
 struct Query<'a> {
     target: &'a mut String,
-    separator: char,
-    declared: &'a [QueryParameter],
-    reserved: Option<&'a str>,
+    separator: &'static str,
+    limit: usize,
+    declared: &'a [Parameter],
+    reserved: &'a [String],
 }
 
 impl Query<'_> {
-    fn parameter(&mut self, parameter: &QueryParameter, value: &Value) -> Result<(), RequestError> {
-        let QueryParameter { argument, name, style, explode } = parameter;
+    fn write(mut self, operation: &Operation, arguments: &Value, destination: Undeclared) -> Result<(), RequestError> {
+        for parameter in self.declared {
+            self.parameter(parameter, &arguments[&parameter.argument])?;
+        }
+        for (name, value) in undeclared(operation, arguments, destination) {
+            self.check_unclaimed(name, None)?;
+            self.parameter(
+                &Parameter { argument: name.clone(), name: name.clone(), style: None, explode: true },
+                value,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn parameter(&mut self, parameter: &Parameter, value: &Value) -> Result<(), RequestError> {
+        let Parameter { argument, name, style, explode } = parameter;
         match value {
+            Value::Null => Ok(()),
+            _ if *style == Some(Style::Json) => self.repeated(argument, name, &value.to_string().into()),
             Value::Object(_) if *style == Some(Style::DeepObject) || (style.is_none() && *explode) => {
                 self.deep(argument, name, value)
             }
             Value::Object(fields) if *explode => fields.iter().try_for_each(|(key, field)| {
                 self.check_unclaimed(key, Some(parameter))?;
-                self.repeated(argument, key, field)
+                self.deep(argument, key, field)
             }),
             Value::Object(fields) => {
                 let present = fields.iter().filter(|(_, field)| !field.is_null());
@@ -55,10 +78,9 @@ impl Query<'_> {
     }
 
     /// A name that the model chose must not stand in for one that was validated.
-    fn check_unclaimed(&self, name: &str, within: Option<&QueryParameter>) -> Result<(), RequestError> {
-        let stem = |name| str::split(name, '[').next().unwrap_or_default();
+    fn check_unclaimed(&self, name: &str, within: Option<&Parameter>) -> Result<(), RequestError> {
         let others = self.declared.iter().filter(|other| Some(*other) != within).map(|other| other.name.as_str());
-        if others.chain(self.reserved).any(|other| same_name(stem(other), stem(name))) {
+        if others.chain(self.reserved.iter().map(String::as_str)).any(|other| could_pass_for(name, other)) {
             Err(RequestError::Collision(name.to_owned()))
         } else {
             Ok(())
@@ -78,12 +100,13 @@ impl Query<'_> {
     /// `name=a,b`, or with spaces or pipes.
     fn joined(
         &mut self,
-        QueryParameter { argument, name, style, .. }: &QueryParameter,
+        Parameter { argument, name, style, .. }: &Parameter,
         items: &[Value],
     ) -> Result<(), RequestError> {
         let (delimiter, encoded) = match style {
             Some(Style::SpaceDelimited) => (' ', "%20"),
             Some(Style::PipeDelimited) => ('|', "%7C"),
+            Some(Style::TabDelimited) => ('\t', "%09"),
             _ => (',', ","),
         };
         for (index, item) in items.iter().filter(|item| !item.is_null()).enumerate() {
@@ -123,10 +146,10 @@ impl Query<'_> {
     }
 
     fn start(&mut self, name: &str) -> Result<(), RequestError> {
-        if self.target.len() > MAX_TARGET_BYTES {
+        if self.target.len() > self.limit {
             return Err(RequestError::TooLong);
         }
-        self.target.push(std::mem::replace(&mut self.separator, '&'));
+        self.target.push_str(std::mem::replace(&mut self.separator, "&"));
         self.target.extend(utf8_percent_encode(name, VALUE));
         self.target.push('=');
         Ok(())

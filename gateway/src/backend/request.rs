@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
-use http::uri::Scheme;
-use http::{HeaderValue, Request, Uri};
+
+use http::{HeaderName, HeaderValue, Request, Uri};
 use http_body_util::Full;
 use serde_json::{Map, Value};
 use toolberth_table::path::UnsafeValue;
 use toolberth_table::{Body, Method, Operation, Undeclared};
 
-use super::query;
+use super::{query, simple};
 use crate::catalog::ServedTool;
 use crate::credential::Presented;
 
@@ -32,32 +32,36 @@ pub enum RequestError {
     Delimiter(String, char),
     #[error("a key of `{0:.100}` holds a square bracket, which would change its place in the request")]
     Bracket(String),
-    #[error("they make the request's URL longer than {MAX_TARGET_BYTES} bytes")]
+    #[error("`{0:.100}` goes into a header, so it must be one line of ASCII, with no comma in an item of a list")]
+    Header(String),
+    #[error("`{0:.100}` is sent as it is, so it must be a string")]
+    NotText(String),
+    #[error("they make the request too long; its URL may have {MAX_TARGET_BYTES} bytes")]
     TooLong,
 }
 
-pub struct Prepared {
+pub struct HttpRequest {
     method: Method,
     uri: Uri,
+    headers: Vec<(HeaderName, HeaderValue)>,
     body: Option<Bytes>,
 }
 
-pub fn prepare(tool: &ServedTool, arguments: &Value) -> Result<Prepared, RequestError> {
-    let operation = &tool.spec.backend.operation;
-    let (target, body) = (target(operation, arguments)?, body(operation, arguments)?);
-    let scheme = if tool.spec.backend.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
-    let uri = Uri::builder().scheme(scheme).authority(tool.authority.clone()).path_and_query(target);
-    Ok(Prepared { method: operation.method, uri: uri.build().map_err(|_| RequestError::TooLong)?, body })
+pub fn prepare(tool: &ServedTool, operation: &Operation, arguments: &Value) -> Result<HttpRequest, RequestError> {
+    let given = operation.headers.iter().filter(|header| !arguments[&header.argument].is_null());
+    Ok(HttpRequest {
+        method: operation.method,
+        uri: tool.uri(target(operation, arguments)?).ok_or(RequestError::TooLong)?,
+        headers: given.map(|header| simple::header(header, &arguments[&header.argument])).collect::<Result<_, _>>()?,
+        body: body(operation, arguments)?,
+    })
 }
 
 fn target(operation: &Operation, arguments: &Value) -> Result<String, RequestError> {
     let mut target = String::with_capacity(64);
-    operation.path.fill(&mut target, |argument| {
-        let values = match &arguments[argument] {
-            Value::Array(items) => items.as_slice(),
-            value => std::slice::from_ref(value),
-        };
-        values.iter().map(|value| scalar(argument, value)).collect::<Result<Vec<_>, RequestError>>()
+    operation.path.fill(&mut target, |url, argument| {
+        let styled = operation.path_styles.iter().find(|parameter| parameter.argument == argument);
+        simple::append_to_path(url, argument, styled, &arguments[argument])
     })?;
     query::append(&mut target, operation, arguments)?;
     if target.len() > MAX_TARGET_BYTES { Err(RequestError::TooLong) } else { Ok(target) }
@@ -91,13 +95,24 @@ fn body(operation: &Operation, arguments: &Value) -> Result<Option<Bytes>, Reque
     let fields = match &operation.body {
         Body::None => return Ok(None),
         Body::Whole { argument } => return Ok(arguments.get(argument).map(|whole| whole.to_string().into())),
+        Body::Text { argument } => {
+            let text = arguments
+                .get(argument)
+                .map(|text| text.as_str().ok_or_else(|| RequestError::NotText(argument.clone())));
+            return Ok(text.transpose()?.map(|text| text.to_owned().into()));
+        }
+        Body::Form(fields) => return Ok(Some(query::form(fields, operation, arguments)?.into())),
         Body::Fields(fields) => fields,
     };
     let mut body: Map<String, Value> =
         fields.iter().filter_map(|field| Some((field.name.clone(), arguments.get(&field.argument)?.clone()))).collect();
     for (name, value) in undeclared(operation, arguments, Undeclared::InBody) {
-        // Go and .NET match field names without case, so `Role` would replace a validated `role`.
-        if fields.iter().any(|field| same_name(&field.name, name)) {
+        if fields
+            .iter()
+            .map(|field| &field.name)
+            .chain(&operation.reserved_names)
+            .any(|taken| could_pass_for(name, taken))
+        {
             return Err(RequestError::Collision(name.clone()));
         }
         body.insert(name.clone(), value.clone());
@@ -105,12 +120,23 @@ fn body(operation: &Operation, arguments: &Value) -> Result<Option<Bytes>, Reque
     Ok(Some(Value::Object(body).to_string().into()))
 }
 
-pub fn same_name(a: &str, b: &str) -> bool {
-    let folded = |name| str::chars(name).flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-    folded(a).eq(folded(b))
+/// Whether some server would take a name that the model chose for another. Go and .NET ignore case, Express and Rails
+/// read brackets as structure, Spring does so with dots, and PHP turns dots and spaces into underscores.
+pub fn could_pass_for(chosen: &str, taken: &str) -> bool {
+    fn stem(name: &str) -> &str {
+        name.trim_start_matches([' ', '[', ']']).split(['[', ']', '\0']).next().unwrap_or_default()
+    }
+    let folded = |name| {
+        str::chars(name)
+            .flat_map(char::to_uppercase)
+            .flat_map(char::to_lowercase)
+            .map(|letter| if ". ".contains(letter) { '_' } else { letter })
+    };
+    let (chosen, taken) = (stem(chosen), stem(taken));
+    [chosen, chosen.split('.').next().unwrap_or_default()].into_iter().any(|form| folded(form).eq(folded(taken)))
 }
 
-impl Prepared {
+impl HttpRequest {
     pub fn to_request(&self, tool: &ServedTool, credential: &Presented) -> Request<Full<Bytes>> {
         let mut request = Request::new(Full::new(self.body.clone().unwrap_or_default()));
         *request.uri_mut() = self.uri.clone();
@@ -128,10 +154,11 @@ impl Prepared {
         headers.insert(ACCEPT_ENCODING, const { HeaderValue::from_static("identity") });
         headers.insert(USER_AGENT, const { HeaderValue::from_static(toolberth_outbound::USER_AGENT) });
         if self.body.is_some() {
-            headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+            headers.insert(CONTENT_TYPE, tool.content_type.clone());
         } else if matches!(self.method, Method::Post | Method::Put | Method::Patch) {
             headers.insert(CONTENT_LENGTH, 0.into());
         }
+        headers.extend(self.headers.iter().cloned());
         credential.add_to(headers);
         request
     }

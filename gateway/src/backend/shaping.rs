@@ -2,7 +2,7 @@
 //!
 //! Decisions are made on parsed values, and carried out on the text, so numbers and order stay as they came.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::error::Error;
 use std::fmt;
 
@@ -10,11 +10,12 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use toolberth_table::ResponsePolicy;
-use toolberth_table::expression::{BODY, Condition};
+use toolberth_table::expression::{Allotment, BODY, Condition};
 use toolberth_table::json::Bounded;
 use toolberth_table::json_path::{self, JsonPath};
 
 const MAX_DEPTH: usize = 64;
+const MAX_INLINE_BYTES: usize = 16 << 10;
 const HIDDEN: &str = r#""[redacted]""#;
 
 pub struct Shaping {
@@ -50,6 +51,10 @@ impl Shaping {
         self.error_when.is_none() && self.select.is_none() && !self.redacts()
     }
 
+    pub fn is_heavy_for(&self, bytes: usize) -> bool {
+        !self.is_empty() && bytes > MAX_INLINE_BYTES
+    }
+
     pub fn redacts(&self) -> bool {
         !self.redact.is_empty()
     }
@@ -60,7 +65,11 @@ impl Shaping {
 
     pub fn success(&self, text: &str) -> Result<Shaped, Unshapable> {
         let body = parse(text)?;
-        let has_failed = self.error_when.as_ref().map(|when| when.evaluate(&[(BODY, &(&body).into())])).transpose();
+        let has_failed = self
+            .error_when
+            .as_ref()
+            .map(|when| when.evaluate(&[(BODY, &(&body).into())], &Allotment::new()))
+            .transpose();
         let shown = self.redacted(text, &body)?;
         if has_failed.map_err(|_| Unshapable::Undecided)? == Some(true) {
             let message = self.error_message.as_deref().and_then(|pointer| part(&shown, pointer)).unwrap_or(&shown);
@@ -81,19 +90,12 @@ impl Shaping {
 
     /// A path may be written for the whole answer or for the selected part; either way its values are hidden.
     fn redacted(&self, text: &str, body: &Value) -> Result<String, Unshapable> {
-        let mut places = Places::default();
-        let selected = self.select.as_deref().and_then(|pointer| Some((pointer, body.pointer(pointer)?)));
-        for (prefix, root) in [("", body)].into_iter().chain(selected) {
-            for found in self.redact.iter().flat_map(|path| path.query_located(root)) {
-                let below = found.location().iter().map(|step| {
-                    step.as_name().map_or_else(|| step.as_index().unwrap_or_default().to_string(), str::to_owned)
-                });
-                steps(prefix)
-                    .chain(below)
-                    .fold(&mut places, |places, step| places.below.entry(step).or_default())
-                    .is_hidden = true;
-            }
-        }
+        let roots = [body].into_iter().chain(self.select.as_deref().and_then(|pointer| body.pointer(pointer)));
+        let hidden: HashSet<*const Value> = roots
+            .flat_map(|root| self.redact.iter().flat_map(|path| path.query(root).all()))
+            .map(std::ptr::from_ref)
+            .collect();
+        let places = Places::of(body, &hidden).unwrap_or_default();
         let mut shown = String::with_capacity(text.len());
         places.hide(text.trim(), &mut shown).map_err(|_| Unshapable::NotJson)?;
         Ok(shown)
@@ -131,6 +133,26 @@ struct Places {
 }
 
 impl Places {
+    /// `None` if nothing within the value is hidden.
+    fn of(value: &Value, hidden: &HashSet<*const Value>) -> Option<Self> {
+        let below: HashMap<String, Self> = match value {
+            _ if hidden.contains(&std::ptr::from_ref(value)) => {
+                return Some(Self { is_hidden: true, ..Self::default() });
+            }
+            Value::Object(fields) => fields
+                .iter()
+                .filter_map(|(name, field)| Self::of(field, hidden).map(|places| (name.clone(), places)))
+                .collect(),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .filter_map(|(index, item)| Self::of(item, hidden).map(|places| (index.to_string(), places)))
+                .collect(),
+            _ => return None,
+        };
+        (!below.is_empty()).then_some(Self { is_hidden: false, below })
+    }
+
     fn hide(&self, json: &str, shown: &mut String) -> serde_json::Result<()> {
         if self.is_hidden || self.below.is_empty() {
             shown.push_str(if self.is_hidden { HIDDEN } else { json });

@@ -10,15 +10,15 @@ use crate::credential::CredentialError;
 use crate::mcp::RpcError;
 use crate::policy::{Denied, FixError};
 use crate::rate_limit::{Exceeded, SetBy};
-use crate::tool_result::ToolResult;
+use crate::tool_result::{Conclusion, ToolResult};
 
 /// What the model can act on is a tool result; what its client must act on is an error.
 pub struct Refusal(Outcome, Box<Result<ToolResult, RpcError>>);
 
 impl Refusal {
-    pub fn conclude(self, record: Record) -> Result<ToolResult, RpcError> {
+    pub fn conclude(self, record: Record) -> Result<Conclusion, RpcError> {
         record.finish(self.0);
-        *self.1
+        (*self.1).map(Conclusion::Result)
     }
 
     pub fn error(outcome: Outcome, error: RpcError) -> Self {
@@ -48,6 +48,11 @@ impl Refusal {
             format_args!("invalid arguments: {problems}. Correct them and call again."),
             None,
         )
+    }
+
+    pub fn stale_state() -> Self {
+        let words = "requestState has expired, was altered, or belongs to another call. Call again without it.";
+        Self::error(Outcome::InvalidRequest, RpcError::invalid_params(words))
     }
 
     pub fn overloaded() -> Self {
@@ -91,7 +96,9 @@ impl From<FixError<'_>> for Refusal {
             FixError::Supplied(name) => Self::arguments(format_args!("there is no argument {name:.200}")),
             FixError::MissingClaim(claim) => Self::not_run(
                 Outcome::RuleDenied,
-                format_args!("this tool needs the claim {claim}, which your token lacks. Tell the user."),
+                format_args!(
+                    "this tool needs the claim {claim}, which your token lacks or has in another form. Tell the user."
+                ),
                 None,
             ),
         }

@@ -8,10 +8,11 @@ use toolberth_table::{Settings, Standing, Tenant};
 
 use super::{Commons, ServedTool, ToolChanges};
 use crate::auth::{Authenticator, Caller, Challenges};
-use crate::capacity::{Allowance, TenantCapacity};
+use crate::capacity::{Lane, TenantCapacity};
 use crate::credential::{Signer, TokenEndpoints};
 use crate::metrics::{CallCounts, TenantMetrics};
 use crate::policy::{Denied, Rules};
+use crate::seal::Sealer;
 
 pub struct ServedTenant {
     pub name: Arc<str>,
@@ -19,6 +20,7 @@ pub struct ServedTenant {
     pub authenticator: Arc<Authenticator>,
     pub challenges: Challenges,
     pub signer: Arc<Signer>,
+    pub sealer: Arc<Sealer>,
     pub token_endpoints: Arc<TokenEndpoints>,
     pub capacity: Arc<TenantCapacity>,
     rules: Rules,
@@ -34,7 +36,7 @@ pub struct Route {
     pub tool: Arc<ServedTool>,
     pub standing: Standing,
     pub calls: Arc<CallCounts>,
-    pub in_flight: Allowance,
+    pub lane: Arc<Lane>,
     /// The tool, as the tenant's rules see it.
     variable: OnceLock<Variable>,
 }
@@ -43,8 +45,7 @@ impl Route {
     fn variable(&self) -> &Variable {
         self.variable.get_or_init(|| {
             let ServedTool { spec, namespace, .. } = &*self.tool;
-            (&json!({"name": spec.published_name, "version": spec.version, "namespace": namespace, "risk": spec.risk}))
-                .into()
+            (&json!({"name": spec.family, "version": spec.version, "namespace": namespace, "risk": spec.risk})).into()
         })
     }
 }
@@ -70,11 +71,8 @@ impl ServedTenant {
                 .and_then(|previous| previous.routes.get(published))
                 .filter(|old| old.tool.spec.version == tool.spec.version);
             let calls = same_version.map(|old| old.calls.clone()).unwrap_or_default();
-            let (standing, in_flight) = (tool.spec.tenants[name], capacity.calls_to(&tool.spec.backend.address));
-            routes.insert(
-                published.into(),
-                Arc::new(Route { standing, calls, in_flight, variable: OnceLock::new(), tool }),
-            );
+            let (standing, lane) = (tool.spec.tenants[name], capacity.lane_to(&tool.spec.backend.address));
+            routes.insert(published.into(), Arc::new(Route { standing, calls, lane, variable: OnceLock::new(), tool }));
         }
 
         let advertised = spec.advertised_scopes.clone().unwrap_or_else(|| {
@@ -101,6 +99,7 @@ impl ServedTenant {
             challenges: Challenges::new(name, settings, &spec.authentication, advertised),
             authenticator,
             signer,
+            sealer: Arc::new(Sealer::new(name, settings)),
             token_endpoints,
             capacity,
             rules: Rules::compile(&spec.rules, &[CALLER, TOOL]),

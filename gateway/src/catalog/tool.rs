@@ -2,13 +2,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use http::HeaderValue;
-use http::uri::Authority;
-use rustls::pki_types::ServerName;
+use http::uri::{Authority, Scheme, Uri};
+use toolberth_table::json::MAX_SAFE_INTEGER;
+
 use serde_json::{Value, json};
 use toolberth_outbound::{Client, Clients, Destination};
 use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::schema::InputSchema;
-use toolberth_table::{Risk, Tool, ToolId};
+use toolberth_table::{Operation, Risk, Target, Tool, ToolId};
 
 use crate::backend::Shaping;
 use crate::credential::ApiKey;
@@ -22,11 +23,13 @@ pub struct ServedTool {
     /// What its rate limits are kept under, whichever version serves.
     pub limit_owner: Arc<str>,
     pub schema: InputSchema,
+    pub fixed_schema: Option<Box<InputSchema>>,
     pub rules: Rules,
     pub shaping: Shaping,
     pub api_key: Option<ApiKey>,
     pub client: Client,
-    pub authority: Authority,
+    authority: Authority,
+    pub content_type: HeaderValue,
     pub host: HeaderValue,
     /// The tool's JSON in `tools/list`.
     pub list_entry: Box<str>,
@@ -42,11 +45,19 @@ impl ServedTool {
             resource: id.to_string(),
             limit_owner: format!("{}/{}", id.namespace, spec.family).into(),
             schema: InputSchema::compile(&spec.input_schema)?,
+            fixed_schema: spec.fixed_schema.as_ref().map(InputSchema::compile).transpose()?.map(Box::new),
             namespace: id.namespace.clone(),
             rules: Rules::compile(&spec.rules, &[CALLER, ARGUMENTS]),
             shaping: Shaping::compile(&spec.response)?,
             api_key: ApiKey::of(&spec.backend.credential)?,
-            client: clients.get(destination(&spec)?),
+            client: clients.get(
+                Destination::of_service(spec.backend.tls.as_ref(), &spec.backend.host_header)
+                    .ok_or("its host is no TLS name")?,
+            ),
+            content_type: match &spec.backend.target {
+                Target::Http(Operation { content_type: Some(declared), .. }) => declared.parse()?,
+                _ => HeaderValue::from_static("application/json"),
+            },
             authority: spec.backend.address.parse()?,
             host: spec.backend.host_header.parse()?,
             list_entry,
@@ -54,17 +65,36 @@ impl ServedTool {
             spec,
         })
     }
+
+    pub fn uri(&self, target: String) -> Option<Uri> {
+        let scheme = if self.spec.backend.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
+        Uri::builder().scheme(scheme).authority(self.authority.clone()).path_and_query(target).build().ok()
+    }
 }
 
-fn destination(tool: &Tool) -> Result<Destination, Box<dyn std::error::Error>> {
-    let Some(trust) = tool.backend.tls.clone() else { return Ok(Destination::default()) };
-    let host: Authority = tool.backend.host_header.parse()?;
-    let server_name = ServerName::try_from(host.host().trim_matches(['[', ']']).to_owned())?;
-    Ok(Destination { trust, server_name: Some(server_name), ..Destination::default() })
+/// JavaScript rounds a long id as it reads the model's number, but leaves a string alone.
+fn offer_long_integers_as_strings(schema: &mut Value) {
+    let is_safe = schema["maximum"].as_u64().is_some_and(|maximum| maximum <= MAX_SAFE_INTEGER);
+    if (schema["format"] == "int64" || schema["format"] == "uint64")
+        && !is_safe
+        && schema.get("enum").or(schema.get("x-mcp-header")).is_none()
+    {
+        let mut types = schema["type"].as_array().cloned().unwrap_or_else(|| vec![schema["type"].clone()]);
+        if types.contains(&json!("integer")) && !types.contains(&json!("string")) {
+            types.push(json!("string"));
+            (schema["type"], schema["pattern"]) = (types.into(), json!("^-?[0-9]+$"));
+        }
+    }
+    match schema {
+        Value::Object(keywords) => keywords.values_mut().for_each(offer_long_integers_as_strings),
+        Value::Array(branches) => branches.iter_mut().for_each(offer_long_integers_as_strings),
+        _ => {}
+    }
 }
 
 fn list_entry(tool: &Tool) -> Value {
     let mut schema = tool.input_schema.clone();
+    offer_long_integers_as_strings(&mut schema);
     // One boolean schema here fails the whole list in the 1.x TypeScript client.
     for property in
         schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut())
@@ -84,6 +114,9 @@ fn list_entry(tool: &Tool) -> Value {
         },
         "_meta": {"toolberth.dev/version": tool.version},
     });
+    if let Some(schema) = &tool.output_schema {
+        entry["outputSchema"] = schema.clone();
+    }
     if let Some(title) = &tool.title {
         entry["title"] = json!(title);
         entry["annotations"]["title"] = json!(title);

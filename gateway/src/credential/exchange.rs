@@ -1,6 +1,7 @@
 //! Trades the caller's token for one that the identity provider issues for the service.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -78,8 +79,30 @@ pub struct Request<'a> {
     pub audience: Arc<str>,
 }
 
-/// An outcome, and when it goes stale.
-type Fetch = Shared<BoxFuture<'static, (Result<Presented, CredentialError>, Instant)>>;
+#[derive(Clone)]
+struct Fetched {
+    outcome: Result<Presented, CredentialError>,
+    at: Instant,
+    lifetime: Duration,
+}
+
+impl Fetched {
+    fn new(outcome: Result<Presented, CredentialError>, lifetime: Duration) -> Self {
+        let outcome = outcome.map(|presented| Presented { rejected: Some(Arc::default()), ..presented });
+        Self { outcome, at: Instant::now(), lifetime }
+    }
+
+    fn is_stale(&self) -> bool {
+        let is_rejected = self
+            .outcome
+            .iter()
+            .flat_map(|presented| &presented.rejected)
+            .any(|rejected| rejected.load(Ordering::Relaxed));
+        self.at.elapsed() >= if is_rejected { FAILURE_LIFETIME.min(self.lifetime) } else { self.lifetime }
+    }
+}
+
+type Fetch = Shared<BoxFuture<'static, Fetched>>;
 type Slot = Arc<Mutex<Option<Fetch>>>;
 
 /// Keyed by the caller's token, not its name: a token with fewer rights must not get what another one earned.
@@ -98,23 +121,21 @@ impl Exchanged {
         let Ok(slot) = self.0.get_or_insert_with(&key, || Ok::<_, std::convert::Infallible>(Slot::default()));
         let start = || {
             let task = tokio::spawn(endpoint.clone().fetch(token.to_owned(), audience));
-            task.map(|ended| ended.unwrap_or_else(|_| (Err(CredentialError::Failed), Instant::now()))).boxed().shared()
+            task.map(|ended| ended.unwrap_or_else(|_| Fetched::new(Err(CredentialError::Failed), Duration::ZERO)))
+                .boxed()
+                .shared()
         };
         let fetch = {
             let mut slot = slot.lock();
-            slot.take_if(|fetch| fetch.clone().now_or_never().is_some_and(|(_, stale_at)| stale_at <= Instant::now()));
+            slot.take_if(|fetch| fetch.clone().now_or_never().is_some_and(|fetched| fetched.is_stale()));
             slot.get_or_insert_with(start).clone()
         };
-        fetch.await.0
+        fetch.await.outcome
     }
 }
 
 impl Endpoint {
-    async fn fetch(
-        self: Arc<Self>,
-        token: String,
-        audience: Arc<str>,
-    ) -> (Result<Presented, CredentialError>, Instant) {
+    async fn fetch(self: Arc<Self>, token: String, audience: Arc<str>) -> Fetched {
         let (request, form) = self.request(&token, &audience);
         let outcome = match self.client.fetch(request, form.into(), MAX_ANSWER_BYTES, FETCH_TIME).await {
             Ok((status, body)) => read(status, &serde_json::from_slice(&body).unwrap_or_default()),
@@ -125,11 +146,11 @@ impl Endpoint {
         };
         match outcome {
             Ok((presented, lifetime)) => {
-                (Ok(presented), Instant::now() + lifetime.saturating_sub(EXPIRY_MARGIN).max(lifetime / 2))
+                Fetched::new(Ok(presented), lifetime.saturating_sub(EXPIRY_MARGIN).max(lifetime / 2))
             }
             Err(error) => {
                 tracing::info!(url = self.spec.url, %audience, %error, "a token exchange failed");
-                (Err(error), Instant::now() + FAILURE_LIFETIME)
+                Fetched::new(Err(error), FAILURE_LIFETIME)
             }
         }
     }
@@ -184,7 +205,7 @@ fn read(status: StatusCode, answer: &Value) -> Result<(Presented, Duration), Cre
         Some(Presented {
             scrubber: Scrubber::of_secret(token)?,
             secret: Some((AUTHORIZATION, authorization)),
-            caller: None,
+            ..Presented::default()
         })
     });
     let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].as_str()?.parse().ok());

@@ -17,7 +17,7 @@ const MIN_ENCODED_BYTES: usize = 8;
 pub enum Scrubber {
     #[default]
     Nothing,
-    /// No common encoding changes a JWT's characters, so a plain search will do.
+    /// No encoding changes a JWT's letters and digits, so a plain search tells whether to look closer.
     Jwt(HeaderValue),
     Pattern(Arc<Regex>),
 }
@@ -25,15 +25,15 @@ pub enum Scrubber {
 impl Scrubber {
     /// Finds the secret as it is, escaped for JSON, a URL or HTML, and in base64.
     pub fn of_secret(secret: &str) -> Option<Self> {
-        let password = BASE64_STANDARD
-            .decode(secret)
-            .ok()
-            .and_then(|pair| Some(str::from_utf8(&pair).ok()?.split_once(':')?.1.to_owned()));
+        let pair =
+            BASE64_STANDARD.decode(secret).ok().and_then(|pair| String::from_utf8(pair).ok()).unwrap_or_default();
+        let halves =
+            pair.split_once(':').into_iter().flat_map(|(user, password)| [user.to_owned(), password.to_owned()]);
         let mut forms = vec![secret.to_owned()];
         forms.extend(
             (0..3)
                 .filter_map(|offset| encoded_at(secret, offset))
-                .chain(password)
+                .chain(halves)
                 .filter(|form| form.len() >= MIN_ENCODED_BYTES),
         );
         let pattern = forms.iter().map(|form| in_any_escaping(form)).collect::<Vec<_>>().join("|");
@@ -58,11 +58,21 @@ impl Scrubber {
                     .next()
                     .filter(|signature| !signature.is_empty())
                     .unwrap_or(token);
-                if memmem::find(bytes, signature).is_none() {
-                    bytes.into()
-                } else {
-                    replace(&replace(bytes, token), signature).into()
+                let probe = signature
+                    .split(|byte| !byte.is_ascii_alphanumeric())
+                    .max_by_key(|run| run.len())
+                    .unwrap_or_default();
+                if memmem::find(bytes, probe).is_none() {
+                    return bytes.into();
                 }
+                let mut scrubbed = replace(&replace(bytes, token), signature);
+                if memmem::find(&scrubbed, probe).is_some() {
+                    let pattern = Regex::new(&in_any_escaping(&String::from_utf8_lossy(signature)));
+                    scrubbed = pattern
+                        .map(|pattern| pattern.replace_all(&scrubbed, REPLACEMENT.as_bytes()).into_owned())
+                        .unwrap_or_default();
+                }
+                scrubbed.into()
             }
         }
     }
@@ -115,5 +125,9 @@ mod tests {
             assert!(matches!(scrubber.bytes(encoded.as_bytes()), Cow::Owned(_)), "{before}");
         }
         assert!(matches!(scrubber.bytes(b"k3y"), Cow::Borrowed(_)));
+        let as_user = Scrubber::of_secret(&BASE64_STANDARD.encode("sk_live_1234:")).unwrap();
+        assert_eq!(&*as_user.bytes(b"<sk_live_1234>"), b"<[redacted]>");
+        let jwt = Scrubber::Jwt(HeaderValue::from_static("Bearer a.b.sig-nature_1"));
+        assert_eq!(&*jwt.bytes(br"a.b.sig\u002Dnature\u005f1"), b"a.b.[redacted]");
     }
 }

@@ -54,6 +54,18 @@ impl RpcError {
         Self { data, ..Self::new(StatusCode::BAD_REQUEST, -32022, message) }
     }
 
+    pub fn missing_capability(required: Value) -> Self {
+        let data = Some(Box::new([("requiredCapabilities", required)].into_iter().collect()));
+        Self {
+            data,
+            ..Self::new(
+                StatusCode::BAD_REQUEST,
+                -32021,
+                "This tool needs a capability that the client did not declare.",
+            )
+        }
+    }
+
     pub fn with_status(self, status: StatusCode) -> Self {
         Self { status, ..self }
     }

@@ -56,10 +56,7 @@ impl Message {
             _ => return Err(RpcError::invalid_request("A message needs a method.")),
         };
         let id = fields.remove("id");
-        if id
-            .as_ref()
-            .is_some_and(|id| !(id.as_str().is_some_and(|id| id.len() <= MAX_ID_BYTES) || id.is_i64() || id.is_u64()))
-        {
+        if id.as_ref().is_some_and(|id| !is_id(id)) {
             return Err(RpcError::invalid_request(format!(
                 "An id is an integer, or a string of at most {MAX_ID_BYTES} bytes."
             )));
@@ -82,4 +79,8 @@ impl Message {
             _ => Err(RpcError::invalid_params("params.arguments must be an object.")),
         }
     }
+}
+
+pub fn is_id(id: &Value) -> bool {
+    id.as_str().is_some_and(|id| id.len() <= MAX_ID_BYTES) || id.is_i64() || id.is_u64()
 }

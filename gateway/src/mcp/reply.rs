@@ -1,10 +1,12 @@
 //! Writes results. JSON that is already rendered, such as list entries and backends' answers, is copied as it is.
 
-use std::sync::LazyLock;
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use serde::Serialize;
@@ -12,7 +14,9 @@ use serde_json::{Value, json};
 
 use super::RpcError;
 use super::revision::Revision;
-use crate::tool_result::{Content, ToolResult};
+use crate::capacity::Taken;
+use crate::catalog::ServedTool;
+use crate::tool_result::{Conclusion, Content, ToolResult};
 
 static SERVER_META: LazyLock<String> =
     LazyLock::new(|| format!(r#""io.modelcontextprotocol/serverInfo":{}"#, server_info()));
@@ -22,7 +26,7 @@ pub fn server_info() -> Value {
 }
 
 pub enum Reply {
-    Json(Vec<u8>),
+    Json(Bytes),
     Error(Option<Value>, RpcError),
     Accepted,
     /// A stream, or an answer with headers of its own. No method that may be batched gives one.
@@ -34,15 +38,21 @@ impl Reply {
         if let Self::Json(json) = self { json.len() } else { 0 }
     }
 
+    pub fn into_json(self) -> Option<Bytes> {
+        match self {
+            Self::Json(json) => Some(json),
+            Self::Error(id, error) => Some(error.to_json(id.as_ref()).to_string().into()),
+            Self::Accepted | Self::Other(_) => None,
+        }
+    }
+
     pub fn batch(replies: Vec<Self>) -> Self {
-        let elements: Vec<Vec<u8>> = (replies.into_iter())
-            .filter_map(|reply| match reply {
-                Self::Json(json) => Some(json),
-                Self::Error(id, error) => Some(error.to_json(id.as_ref()).to_string().into()),
-                Self::Accepted | Self::Other(_) => None,
-            })
-            .collect();
-        if elements.is_empty() { Self::Accepted } else { Self::Json([b"[", &*elements.join(&b','), b"]"].concat()) }
+        let elements: Vec<Bytes> = replies.into_iter().filter_map(Self::into_json).collect();
+        if elements.is_empty() {
+            Self::Accepted
+        } else {
+            Self::Json([b"[", &*elements.join(&b','), b"]"].concat().into())
+        }
     }
 }
 
@@ -103,6 +113,10 @@ impl ResultWriter {
         self.raw("]");
     }
 
+    fn text_block(&mut self, text: &str) -> &mut Self {
+        self.raw_field(r#"{"type":"text","text":"#).value(text).raw("}")
+    }
+
     pub fn finish(self) -> Reply {
         self.finish_with(None)
     }
@@ -120,33 +134,93 @@ impl ResultWriter {
             self.raw("}");
         }
         self.raw("}}");
-        Reply::Json(self.json)
+        Reply::Json(self.json.into())
     }
 }
 
-pub fn tool_result(id: &Value, revision: Revision, tool: &str, result: &ToolResult) -> Reply {
-    let size = match &result.content {
-        Content::Text(text) | Content::Json { text, .. } => text.len(),
-        Content::Binary { bytes, .. } => bytes.len(),
-    };
-    let mut writer = ResultWriter::new(id, revision, size * 5 / 2 + 256);
-    writer.raw_field(r#""content":["#);
-    match &result.content {
-        Content::Text(text) | Content::Json { text, .. } => {
-            writer.raw(r#"{"type":"text","text":"#).value(text).raw("}]")
-        }
-        Content::Binary { media_type, bytes } => writer.value(&binary(tool, media_type, bytes)).raw("]"),
-    };
-    if let Content::Json { text, structured } = &result.content
-        && revision != Revision::First
-    {
-        let json = structured.as_ref().unwrap_or(text).trim();
-        let (before, after) =
-            if revision == Revision::Modern || json.starts_with('{') { ("", "") } else { (r#"{"result":"#, "}") };
-        writer.raw_field(r#""structuredContent":"#).raw(before).raw(json).raw(after);
+struct Charged {
+    json: Bytes,
+    _room: Taken,
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
     }
-    writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
-    writer.finish_with(result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into())))
+}
+
+/// How the result of one call is to be written.
+pub struct Rendering {
+    pub id: Value,
+    pub revision: Revision,
+    pub tool: Option<Arc<ServedTool>>,
+}
+
+impl Rendering {
+    pub fn reply(&self, conclusion: Result<Conclusion, RpcError>) -> Reply {
+        match conclusion {
+            Ok(Conclusion::Result(result)) => match (self.tool_result(&result), result.room) {
+                (Reply::Json(json), Some(room)) => Reply::Json(Bytes::from_owner(Charged { json, _room: room })),
+                (reply, _) => reply,
+            },
+            Ok(Conclusion::InputRequired { requests, state }) => {
+                let mut result =
+                    json!({"resultType": "input_required", "inputRequests": requests, "requestState": state});
+                result.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
+                Reply::Json(json!({"jsonrpc": "2.0", "id": self.id, "result": result}).to_string().into())
+            }
+            Err(error) => Reply::Error(Some(self.id.clone()), error),
+        }
+    }
+
+    fn tool_result(&self, result: &ToolResult) -> Reply {
+        let size = if let Content::Text(text) | Content::Json { text, .. } = &result.content { text.len() } else { 0 };
+        let mut writer = ResultWriter::new(&self.id, self.revision, size * 5 / 2 + 256);
+        writer.raw_field(r#""content":["#);
+        match &result.content {
+            Content::Text(text) | Content::Json { text, .. } => {
+                writer.text_block(text);
+            }
+            Content::Binary { media_type, bytes } => {
+                writer.value(&binary(
+                    self.tool.as_ref().map_or("", |tool| &tool.spec.published_name),
+                    media_type,
+                    bytes,
+                ));
+            }
+            Content::Blocks { blocks, .. } => {
+                for block in blocks {
+                    let is_too_new = self.revision == Revision::First && block["type"] == "resource_link";
+                    if is_too_new {
+                        writer.text_block(&block.to_string())
+                    } else {
+                        writer.raw_field("").value(block)
+                    };
+                }
+            }
+        }
+        writer.raw("]");
+        if self.revision != Revision::First && !result.is_error {
+            self.structured(&mut writer, &result.content);
+        }
+        writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
+        writer.finish_with(result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into())))
+    }
+
+    /// Clients fail a success that lacks the object which an output schema promises.
+    fn structured(&self, writer: &mut ResultWriter, content: &Content) {
+        let is_promised = self.tool.as_ref().is_some_and(|tool| tool.spec.output_schema.is_some());
+        let json: Cow<str> = match content {
+            Content::Json { text, structured } => structured.as_ref().unwrap_or(text).trim().into(),
+            Content::Blocks { structured: Some(json), .. } => json.into(),
+            Content::Text(text) if is_promised => json!(text).to_string().into(),
+            _ if is_promised => "{}".into(),
+            _ => return,
+        };
+        let is_bare = json.starts_with('{') || (self.revision == Revision::Modern && !is_promised);
+        let (before, after) = if is_bare { ("", "") } else { (r#"{"result":"#, "}") };
+        writer.raw_field(r#""structuredContent":"#).raw(before).raw(&json).raw(after);
+    }
 }
 
 fn binary(tool: &str, media_type: &str, bytes: &[u8]) -> Value {

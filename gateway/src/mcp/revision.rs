@@ -1,18 +1,14 @@
 //! Which revision of the protocol a request speaks, decided from that request alone.
 
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, StatusCode};
+use toolberth_outbound::mcp::{CAPABILITIES_KEY, MODERN, VERSION as VERSION_HEADER, VERSION_KEY};
 
 use super::message::Message;
 use super::{RpcError, headers};
 
-pub const MODERN: &str = "2026-07-28";
 /// Newest first.
 pub const SUPPORTED: [&str; 4] = [MODERN, "2025-11-25", "2025-06-18", "2025-03-26"];
 pub const LEGACY: &[&str] = SUPPORTED.split_at(1).1;
-
-const VERSION_HEADER: HeaderName = HeaderName::from_static("mcp-protocol-version");
-const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
-const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 
 /// The revisions, as far as they differ for a server of tools.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,19 +7,16 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 
 use crate::Config;
-use crate::capacity::{Allowance, Taken};
+use crate::capacity::{Allowance, Meter, Taken};
 use crate::mcp::RpcError;
 
-/// Any connection may send this much, as it may in headers. It is enough to learn which tool a stranger asked for.
-const FREE_BYTES: usize = 16 << 10;
-
-/// Without an allowance, only a small body is read.
+/// Without an allowance, only a small body is read: enough to learn which tool a stranger asked for.
 pub async fn read(
     config: &Config,
     allowance: Option<&Allowance>,
     headers: &HeaderMap,
     mut body: Body,
-) -> Result<(Vec<u8>, Taken), RpcError> {
+) -> Result<(Vec<u8>, Option<Taken>), RpcError> {
     if !headers.get(CONTENT_TYPE).is_none_or(is_json) {
         return Err(RpcError::http(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send Content-Type: application/json."));
     }
@@ -34,7 +31,7 @@ pub async fn read(
         return Err(too_large());
     }
     let reading = async {
-        let (mut bytes, mut taken) = (Vec::new(), Taken::default());
+        let (mut bytes, meter) = (Vec::new(), Meter::new(allowance));
         while !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
@@ -43,12 +40,12 @@ pub async fn read(
             if bytes.len() + data.len() > limit {
                 return Err(too_large());
             }
-            if bytes.len() + data.len() > FREE_BYTES {
-                taken.add(allowance.and_then(|allowance| allowance.take(data.len())).ok_or_else(busy)?);
+            if !meter.admits(data.len()) {
+                return Err(busy());
             }
             bytes.extend_from_slice(&data);
         }
-        Ok((bytes, taken))
+        Ok((bytes, meter.into_taken()))
     };
     tokio::time::timeout(time, reading).await.unwrap_or_else(|_| {
         let words = format!("The body did not arrive within {}.", humantime::format_duration(time));

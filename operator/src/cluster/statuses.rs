@@ -13,7 +13,7 @@ use toolberth_crds::READY;
 use super::metrics::Metrics;
 use super::status_write::StatusWriter;
 use crate::report::{Report, Status};
-use crate::resource::{Content, Identity, Key, Resource};
+use crate::resource::{Content, Identity, Key, Origin, Resource};
 
 /// Gateways answer within milliseconds, so waiting this long saves a write that would only say "pending".
 const ACKNOWLEDGEMENT_GRACE: Duration = Duration::from_secs(1);
@@ -35,6 +35,7 @@ pub struct Statuses {
 
 struct Entry {
     identity: Identity,
+    origin: Option<Origin>,
     stored: Status,
     desired: Option<Status>,
     /// The reason that the last Event gave.
@@ -65,10 +66,12 @@ impl Statuses {
 
     /// Notes a stored status. Returns whether anything else about the resource may have changed.
     pub fn observe(&mut self, Resource { key, identity, content }: &Resource) -> bool {
-        let Content::Ours { status, .. } = content else { return true };
+        let Content::Ours { status, origin, .. } = content else { return true };
         let stored = Status::decode(key.kind, status);
         if let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.identity.uid == identity.uid) {
-            let is_edited = entry.identity != *identity;
+            // Its owner and annotations can change within a generation.
+            let is_edited =
+                std::mem::replace(&mut entry.origin, origin.clone()) != *origin || entry.identity != *identity;
             (entry.identity, entry.stored) = (identity.clone(), stored);
             self.enqueue(key);
             return is_edited;
@@ -77,7 +80,14 @@ impl Statuses {
         let announced = stored.condition(READY).map(|ready| ready.reason.clone());
         self.entries.insert(
             key.clone(),
-            Entry { identity: identity.clone(), stored, desired: None, announced, is_busy: false },
+            Entry {
+                identity: identity.clone(),
+                origin: origin.clone(),
+                stored,
+                desired: None,
+                announced,
+                is_busy: false,
+            },
         );
         true
     }

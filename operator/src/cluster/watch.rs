@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
-use k8s_openapi::api::core::v1::{Namespace, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{ApiResource, DynamicResourceScope};
 use kube::runtime::WatchStreamExt;
@@ -16,12 +16,12 @@ use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tokio::sync::mpsc;
-use toolberth_crds::{AgentTenant, AgentTool, CREDENTIAL_LABEL};
+use toolberth_crds::{AgentTenant, AgentTool, AgentToolSet, CREDENTIAL_LABEL};
 
 use super::gateways::Gateways;
 use super::metrics::Metrics;
 use crate::compile::ClusterIssuer;
-use crate::resource::{Key, Kind, Labels, Resource, document_reader};
+use crate::resource::{DEFINITION_ANNOTATION, Key, Kind, Labels, Resource, document_reader};
 
 /// A connection that died silently is otherwise noticed only after five minutes.
 const WATCH_SECONDS: u32 = 60;
@@ -34,10 +34,18 @@ pub enum Observation {
 }
 
 /// An object of any kind. Only its metadata is decoded here, so that a fault in the rest costs no other object.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(transparent)]
 pub struct Document {
+    #[serde(skip)]
     metadata: ObjectMeta,
     body: Value,
+}
+
+impl Document {
+    pub fn to_send(body: Value) -> Self {
+        Self { metadata: ObjectMeta::default(), body }
+    }
 }
 
 impl<'de> Deserialize<'de> for Document {
@@ -46,7 +54,9 @@ impl<'de> Deserialize<'de> for Document {
         let mut metadata = body.get_mut("metadata").map(Value::take).unwrap_or_default();
         if let Some(fields) = metadata.as_object_mut() {
             fields.remove("managedFields");
-            fields.remove("annotations");
+            if let Some(Value::Object(annotations)) = fields.get_mut("annotations") {
+                annotations.retain(|name, _| name == DEFINITION_ANNOTATION);
+            }
         }
         Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body })
     }
@@ -86,6 +96,8 @@ pub fn api(client: Client, kind: Kind, namespace: &str) -> Api<Document> {
     let resource = match kind {
         Kind::AgentTenant => ApiResource::erase::<AgentTenant>(&()),
         Kind::AgentTool => ApiResource::erase::<AgentTool>(&()),
+        Kind::AgentToolSet => ApiResource::erase::<AgentToolSet>(&()),
+        Kind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
         Kind::Namespace => ApiResource::erase::<Namespace>(&()),
         Kind::Service => ApiResource::erase::<Service>(&()),
         Kind::Secret => ApiResource::erase::<Secret>(&()),

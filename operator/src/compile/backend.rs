@@ -3,36 +3,16 @@
 use toolberth_crds::{self as crds, AuthMode, BackendAuth, ServiceReference, Tls};
 use toolberth_table::{CallerHeader, Claim, Credential, Trust};
 
+use super::headers;
 use super::inputs::Inputs;
 use super::service::{self, Destination};
 use super::spec::require;
 use crate::report::Finding;
 
-const DEFAULT_HEADER: &str = "authorization";
-/// Headers that frame the request, that proxies drop, or that the gateway sets itself.
-const RESERVED_HEADERS: &[&str] = &[
-    "accept",
-    "accept-encoding",
-    "connection",
-    "content-encoding",
-    "content-length",
-    "content-type",
-    "expect",
-    "host",
-    "keep-alive",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-    "user-agent",
-];
-
 pub struct References {
     pub service: ServiceReference,
     pub auth: BackendAuth,
-    tls: Option<Tls>,
+    pub tls: Option<Tls>,
 }
 
 pub struct Resolved {
@@ -80,16 +60,13 @@ impl References {
             (AuthMode::Exchange, Some(exchange), _) => Credential::Exchange { audience: (*exchange.audience).into() },
             (AuthMode::Passthrough, ..) => Credential::Passthrough,
             (AuthMode::Secret, _, Some(secret)) => {
-                let header = key_header(secret);
+                let (header, prefix) = headers::of_key(secret);
                 Credential::Key {
                     key: inputs.one_line_secret(
                         namespace,
                         &crds::SecretKey { name: secret.name.clone(), key: secret.key.clone() },
                     )?,
-                    prefix: secret
-                        .prefix
-                        .clone()
-                        .unwrap_or_else(|| if header == DEFAULT_HEADER { "Bearer ".into() } else { String::new() }),
+                    prefix,
                     header,
                     caller: caller_header.as_ref().map(|header| CallerHeader {
                         name: header.name.0.clone(),
@@ -102,23 +79,15 @@ impl References {
     }
 }
 
-fn key_header(secret: &crds::ApiKey) -> String {
-    secret.header.as_deref().unwrap_or(DEFAULT_HEADER).to_ascii_lowercase()
-}
-
-pub fn check_auth(BackendAuth { mode, exchange, secret, caller_header }: &BackendAuth) -> Result<(), Finding> {
+pub fn check_auth(auth @ BackendAuth { mode, exchange, secret, caller_header }: &BackendAuth) -> Result<(), Finding> {
     let require = |holds: bool, problem: &str| require(holds, &format!("spec.backend.auth: {problem}"));
     require(exchange.is_some() == (*mode == Some(AuthMode::Exchange)), "exchange and mode: Exchange go together")?;
     require(secret.is_some() == (*mode == Some(AuthMode::Secret)), "secret and mode: Secret go together")?;
     require(caller_header.is_none() || secret.is_some(), "callerHeader needs mode: Secret")?;
-    let headers: Vec<String> = secret
-        .iter()
-        .map(key_header)
-        .chain(caller_header.iter().map(|header| header.name.to_ascii_lowercase()))
-        .collect();
+    let headers = headers::of(auth);
     for header in &headers {
         require(
-            !RESERVED_HEADERS.contains(&header.as_str()),
+            !headers::RESERVED.contains(&header.as_str()),
             &format!("the header {header} cannot carry a credential; choose another"),
         )?;
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use toolberth_crds::{AgentToolStatus, Reason, TenantVerdict};
-use toolberth_table::{Standing, Tenant, Tool};
+use toolberth_table::{Standing, Target, Tenant, Tool};
 
 use super::backend::Resolved;
 use super::inputs::{Inputs, ToolInput};
@@ -202,7 +202,8 @@ impl<'a> Member<'a> {
         tool.tenants =
             rulings.iter().filter_map(|(tenant, ruling)| Some(((*tenant).to_owned(), ruling.standing?))).collect();
         tool.backend.address.clone_from(&destination.address);
-        tool.backend.host_header.clone_from(draft.host.as_ref().unwrap_or(&destination.host_header));
+        tool.backend.host_header =
+            destination.host(draft.host.as_deref(), matches!(tool.backend.target, Target::Mcp { .. }));
         (tool.backend.credential, tool.backend.tls) = (credential.clone(), tls.clone());
         (!tool.tenants.is_empty()).then_some(tool)
     }

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ServiceSpec;
 use rustls::pki_types::CertificateDer;
@@ -9,7 +10,7 @@ use toolberth_table::{Secret, Trust};
 use super::Installation;
 use super::tool::CheckedTool;
 use crate::report::Finding;
-use crate::resource::{Identity, Key, Kind, Labels, SecretData};
+use crate::resource::{Identity, Key, Kind, Labels, Origin, SecretData};
 
 /// What common servers accept in a header.
 const MAX_KEY_BYTES: usize = 8 << 10;
@@ -22,6 +23,7 @@ pub struct Inputs {
     pub namespaces: BTreeMap<String, Labels>,
     pub services: BTreeMap<Key, Box<ServiceSpec>>,
     pub secrets: BTreeMap<Key, SecretData>,
+    pub config_maps: BTreeMap<Key, BTreeMap<String, Arc<str>>>,
     pub cluster_issuer: Option<ClusterIssuer>,
 }
 
@@ -42,6 +44,10 @@ pub struct ToolInput {
     pub checked: CheckedTool,
     /// The last verdicts: who owned the name, and whether this version has served.
     pub record: AgentToolStatus,
+    /// The set that owns it, and its stamp.
+    pub origin: Option<(Origin, String)>,
+    /// From the last compile.
+    pub fault: Option<Finding>,
 }
 
 impl Inputs {
@@ -53,6 +59,7 @@ impl Inputs {
             namespaces: BTreeMap::new(),
             services: BTreeMap::new(),
             secrets: BTreeMap::new(),
+            config_maps: BTreeMap::new(),
             cluster_issuer: None,
         }
     }
@@ -117,6 +124,10 @@ impl ToolInput {
     /// A tool that claims no name is a family of its own; no name has a slash.
     pub fn family(&self, key: &Key) -> String {
         self.checked.claim.as_ref().map_or_else(|| key.tool_id().to_string(), |claim| claim.name.family.clone())
+    }
+
+    pub fn set(&self, key: &Key) -> Option<Key> {
+        self.origin.as_ref().map(|(origin, _)| Key::new(Kind::AgentToolSet, &key.namespace, &origin.set))
     }
 
     pub fn tenants(&self) -> &[String] {

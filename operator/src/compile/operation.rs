@@ -2,37 +2,48 @@
 
 use std::collections::BTreeSet;
 
-use toolberth_crds::{self as crds, HttpOperation, Location, Parameter, Reason};
+use toolberth_crds::{self as crds, BackendAuth, HttpOperation, Location, Parameter, Reason};
 use toolberth_table::path::PathTemplate;
-use toolberth_table::{Body, BodyField, Method, Operation, QueryParameter, Style, Undeclared};
+use toolberth_table::{self as table, Body, Method, Operation, Style, Undeclared};
 
+use super::headers;
 use crate::report::Finding;
 
 pub struct Arguments<'a> {
     pub known: BTreeSet<&'a str>,
     pub always_present: BTreeSet<&'a str>,
+    pub fixed: BTreeSet<&'a str>,
     pub admits_others: bool,
 }
 
-pub fn compile(
-    http: &HttpOperation,
-    arguments: &Arguments,
-    reserved_name: Option<String>,
-) -> Result<Operation, Finding> {
-    place_arguments(http, arguments, reserved_name)
+#[derive(Clone, Copy, PartialEq)]
+pub enum Encoding {
+    Json,
+    Form,
+    Text,
+}
+
+impl Encoding {
+    pub fn of(media_type: &str) -> Self {
+        let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        match essence.as_str() {
+            "application/x-www-form-urlencoded" => Self::Form,
+            _ if essence.ends_with("/json") || essence.ends_with("+json") => Self::Json,
+            _ => Self::Text,
+        }
+    }
+}
+
+pub fn compile(http: &HttpOperation, arguments: &Arguments, auth: &BackendAuth) -> Result<Operation, Finding> {
+    place_arguments(http, arguments, auth)
         .map_err(|problem| Finding::new(Reason::InvalidRequest, format!("spec.backend.http.{problem}.")))
 }
 
-fn place_arguments(
-    http: &HttpOperation,
-    arguments: &Arguments,
-    reserved_name: Option<String>,
-) -> Result<Operation, String> {
+fn place_arguments(http: &HttpOperation, arguments: &Arguments, auth: &BackendAuth) -> Result<Operation, String> {
     if let Some(Parameter { argument, .. }) = http.parameters.iter().find(|p| !arguments.known.contains(&*p.argument)) {
         return Err(format!("parameters: there is no argument {argument}; add it to inputSchema.properties"));
     }
     let path = path(http, arguments)?;
-
     let (default_location, undeclared) = match http.method {
         crds::Method::Get | crds::Method::Delete => (Location::Query, Undeclared::InQuery),
         _ => (Location::Body, Undeclared::InBody),
@@ -46,33 +57,50 @@ fn place_arguments(
         explode: None,
     });
     let parameters: Vec<Parameter> = http.parameters.iter().cloned().chain(by_default).collect();
-    check_names(&parameters)?;
-    let is_reserved = |parameter: &&Parameter| {
-        reserved_name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(wire_name(parameter)))
-    };
-    if let Some(Parameter { argument, .. }) =
-        parameters.iter().filter(|p| p.location == Location::Query).find(is_reserved)
-    {
-        return Err(format!(
-            "parameters: in the query, {argument} could override the callerHeader of the same name; remove it"
-        ));
-    }
+    let encoding = http.content_type.as_deref().map_or(Encoding::Json, Encoding::of);
+    check_names(&parameters, encoding, auth)?;
 
-    let undeclared = arguments.admits_others.then_some(undeclared);
-    let body = body(&parameters, undeclared)?;
-    if http.method == crds::Method::Get && body != Body::None {
-        return Err("parameters: a GET has no body; send the argument in the Query, or use POST with risk: Read".into());
-    }
-    let query =
-        parameters.iter().filter(|p| p.location == Location::Query).map(query_parameter).collect::<Result<_, _>>()?;
-    let method = match http.method {
-        crds::Method::Get => Method::Get,
-        crds::Method::Post => Method::Post,
-        crds::Method::Put => Method::Put,
-        crds::Method::Patch => Method::Patch,
-        crds::Method::Delete => Method::Delete,
+    let located = |location: Location| -> Result<Vec<table::Parameter>, String> {
+        parameters
+            .iter()
+            .filter(|parameter| parameter.location == location)
+            .map(|parameter| styled(parameter, encoding))
+            .collect()
     };
-    Ok(Operation { method, path, query, body, undeclared, reserved_name })
+    let undeclared = arguments.admits_others.then_some(undeclared);
+    if parameters.iter().any(|parameter| parameter.location == Location::WholeBody && parameter.name.is_some()) {
+        return Err("parameters: a WholeBody has no name on the wire; remove name".into());
+    }
+    let body = body(located(Location::Body)?, located(Location::WholeBody)?, undeclared, encoding)?;
+    if body == Body::None && http.content_type.is_some() {
+        return Err("contentType: no argument goes into a body; remove it".into());
+    }
+    let fixed_on_the_wire =
+        parameters.iter().filter(|parameter| arguments.fixed.contains(&*parameter.argument)).map(wire_name);
+    Ok(Operation {
+        method: match http.method {
+            crds::Method::Get => Method::Get,
+            crds::Method::Post => Method::Post,
+            crds::Method::Put => Method::Put,
+            crds::Method::Patch => Method::Patch,
+            crds::Method::Delete => Method::Delete,
+        },
+        path,
+        path_styles: located(Location::Path)?,
+        query: located(Location::Query)?,
+        headers: located(Location::Header)?,
+        body,
+        content_type: http.content_type.as_deref().map(str::to_owned),
+        undeclared,
+        reserved_names: arguments
+            .fixed
+            .iter()
+            .copied()
+            .chain(fixed_on_the_wire)
+            .chain(auth.caller_header.as_ref().map(|header| &*header.name))
+            .map(str::to_owned)
+            .collect(),
+    })
 }
 
 fn wire_name(parameter: &Parameter) -> &str {
@@ -101,47 +129,80 @@ fn path(http: &HttpOperation, arguments: &Arguments) -> Result<PathTemplate, Str
     Ok(path)
 }
 
-fn check_names(parameters: &[Parameter]) -> Result<(), String> {
+fn check_names(parameters: &[Parameter], encoding: Encoding, auth: &BackendAuth) -> Result<(), String> {
     let mut taken = BTreeSet::new();
-    for parameter in parameters {
-        let (name, location) = (wire_name(parameter), parameter.location);
-        if location != Location::Query && (parameter.style.is_some() || parameter.explode.is_some()) {
-            return Err("parameters: style and explode apply only to Query parameters".into());
-        }
-        if !taken.insert((location as u8, name)) {
+    for parameter @ Parameter { argument, location, .. } in parameters {
+        let name = wire_name(parameter);
+        if !taken.insert((*location as u8, name)) {
             return Err(format!("parameters: two arguments are sent as {name} in the {location:?}; rename one"));
+        }
+        if *location == Location::Header
+            && (!headers::may_be_argument(name) || headers::of(auth).contains(&name.to_ascii_lowercase()))
+        {
+            return Err(format!("parameters: the header {name} cannot be an argument; remove it"));
+        }
+        let is_form_value = *location == Location::Query || (*location == Location::Body && encoding == Encoding::Form);
+        if is_form_value && auth.caller_header.as_ref().is_some_and(|header| header.name.eq_ignore_ascii_case(name)) {
+            return Err(format!("parameters: {argument} could override the callerHeader of the same name; remove it"));
         }
     }
     Ok(())
 }
 
-fn body(parameters: &[Parameter], undeclared: Option<Undeclared>) -> Result<Body, String> {
-    let located = |location: Location| parameters.iter().filter(move |parameter| parameter.location == location);
-    let fields: Vec<BodyField> = located(Location::Body)
-        .map(|parameter| BodyField { argument: parameter.argument.0.clone(), name: wire_name(parameter).to_owned() })
-        .collect();
+fn body(
+    fields: Vec<table::Parameter>,
+    mut whole: Vec<table::Parameter>,
+    undeclared: Option<Undeclared>,
+    encoding: Encoding,
+) -> Result<Body, String> {
     let has_fields = !fields.is_empty() || undeclared == Some(Undeclared::InBody);
-    match located(Location::WholeBody).collect::<Vec<_>>().as_slice() {
-        [] if has_fields => Ok(Body::Fields(fields)),
-        [] => Ok(Body::None),
-        [Parameter { name: Some(_), .. }] => Err("parameters: a WholeBody has no name on the wire; remove name".into()),
-        [whole] if !has_fields => Ok(Body::Whole { argument: whole.argument.0.clone() }),
-        _ => {
+    match (whole.pop(), encoding) {
+        (Some(_), _) if has_fields || !whole.is_empty() => {
             Err("parameters: a WholeBody leaves no room for other arguments in the body; send them in the Query".into())
+        }
+        (Some(whole), Encoding::Json) => Ok(Body::Whole { argument: whole.argument }),
+        (Some(whole), Encoding::Text) => Ok(Body::Text { argument: whole.argument }),
+        (Some(whole), Encoding::Form) => {
+            Ok(Body::Form(vec![table::Parameter { style: Some(Style::Form), explode: true, ..whole }]))
+        }
+        (None, _) if !has_fields => Ok(Body::None),
+        (None, Encoding::Json) => Ok(Body::Fields(fields)),
+        (None, Encoding::Form) => Ok(Body::Form(fields)),
+        (None, Encoding::Text) => {
+            Err("contentType: a body of this type is one string; send one argument as the WholeBody".into())
         }
     }
 }
 
-fn query_parameter(parameter: &Parameter) -> Result<QueryParameter, String> {
+fn styled(
+    parameter @ Parameter { argument, location, .. }: &Parameter,
+    encoding: Encoding,
+) -> Result<table::Parameter, String> {
     let style = parameter.style.map(|style| match style {
         crds::Style::Form => Style::Form,
         crds::Style::SpaceDelimited => Style::SpaceDelimited,
         crds::Style::PipeDelimited => Style::PipeDelimited,
+        crds::Style::TabDelimited => Style::TabDelimited,
         crds::Style::DeepObject => Style::DeepObject,
+        crds::Style::Label => Style::Label,
+        crds::Style::Matrix => Style::Matrix,
+        crds::Style::Json => Style::Json,
     });
-    let explode = parameter.explode.unwrap_or(!matches!(style, Some(Style::SpaceDelimited | Style::PipeDelimited)));
-    if style == Some(Style::DeepObject) && !explode {
-        return Err("parameters: a DeepObject is always exploded; remove explode".into());
+    let is_form_value = *location == Location::Query || (*location == Location::Body && encoding == Encoding::Form);
+    let has_styles = is_form_value || matches!(location, Location::Path | Location::Header);
+    let fits = match style {
+        None => has_styles || parameter.explode.is_none(),
+        Some(Style::Json) => has_styles && parameter.explode.is_none(),
+        Some(Style::Label | Style::Matrix) => *location == Location::Path,
+        Some(Style::DeepObject) => is_form_value && parameter.explode != Some(false),
+        Some(_) => is_form_value,
+    };
+    if !fits {
+        return Err(format!(
+            "parameters: this style or explode does not apply to {argument} in the {location:?}; remove it"
+        ));
     }
-    Ok(QueryParameter { argument: parameter.argument.0.clone(), name: wire_name(parameter).to_owned(), style, explode })
+    let explode =
+        parameter.explode.unwrap_or(is_form_value && matches!(style, None | Some(Style::Form | Style::DeepObject)));
+    Ok(table::Parameter { argument: argument.0.clone(), name: wire_name(parameter).to_owned(), style, explode })
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 use toolberth_crds::{self as crds, PolicyRule, Reason, Response, Size};
 use toolberth_table::expression::{BODY, Condition, Declared};
+use toolberth_table::schema::InputSchema;
 use toolberth_table::{Claim, FixedArgument, ResponsePolicy, Rule, json_path};
 
 use super::spec;
@@ -44,14 +45,30 @@ pub fn fixed_arguments(
     fixed.into_iter().map(convert).collect()
 }
 
-/// Takes the fixed arguments out of the schema that the model sees.
-pub fn hide(schema: &mut Value, fixed: &BTreeMap<String, FixedArgument>) {
-    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        properties.retain(|name, _| !fixed.contains_key(name));
-    }
+/// Takes the fixed arguments out of the schema that the model sees. Returns the schema that they must still fit.
+pub fn hide(schema: &mut Value, fixed: &BTreeMap<String, FixedArgument>) -> Result<Option<Value>, Finding> {
     if let Some(Value::Array(required)) = schema.get_mut("required") {
         required.retain(|name| name.as_str().is_none_or(|name| !fixed.contains_key(name)));
     }
+    let Some(Value::Object(properties)) = schema.get_mut("properties") else { return Ok(None) };
+    let hidden: Map<String, Value> = fixed.keys().filter_map(|name| properties.remove_entry(name)).collect();
+    if hidden.is_empty() {
+        return Ok(None);
+    }
+    let mut own = json!({"type": "object", "properties": hidden, "additionalProperties": true});
+    for keyword in ["$schema", "$defs", "definitions"].into_iter().filter(|keyword| schema.get(keyword).is_some()) {
+        own[keyword] = schema[keyword].clone();
+    }
+    let compiled = InputSchema::compile(&own).map_err(|error| invalid("inputSchema", error))?;
+    for (name, source) in fixed {
+        if matches!(source, FixedArgument::Value(value) if !compiled.validator.is_valid(&json!({name: value}))) {
+            return Err(invalid(
+                &format!("fixedArguments.{name}"),
+                "its value does not fit its property in inputSchema",
+            ));
+        }
+    }
+    Ok(Some(own))
 }
 
 pub fn response(response: Response) -> Result<ResponsePolicy, Finding> {

@@ -13,7 +13,17 @@ use crate::resource::{Key, Kind};
 
 pub struct Destination {
     pub address: String,
-    pub host_header: String,
+    host_header: String,
+}
+
+impl Destination {
+    pub fn host(&self, chosen: Option<&str>, is_mcp: bool) -> String {
+        match (chosen, self.address.rsplit_once(':')) {
+            // The official Python server admits localhost only with a port.
+            (Some("localhost"), Some((_, port))) if is_mcp => format!("localhost:{port}"),
+            _ => chosen.unwrap_or(&self.host_header).to_owned(),
+        }
+    }
 }
 
 pub fn resolve(

@@ -13,7 +13,7 @@ use crate::report::Finding;
 use crate::resource::decode_field;
 
 /// Fields that hold any JSON, in which a null means something.
-const FREE_FORM: &[&str] = &["inputSchema", "value"];
+const FREE_FORM: &[&str] = &["inputSchema", "outputSchema", "value"];
 const MAX_PERIOD: Duration = Duration::from_hours(31 * 24);
 
 pub fn invalid(message: impl AsRef<str>) -> Finding {
@@ -54,7 +54,7 @@ fn out_of_bounds(error: &jsonschema::ValidationError) -> Finding {
 }
 
 /// The API server takes `scopes:` with nothing after it as absent.
-fn prune_nulls(value: &mut Value) {
+pub fn prune_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());

@@ -36,7 +36,7 @@ fn ours(key: Key, seniority: i64, mut spec: Value, changes: &Value) -> Resource 
     Resource {
         key,
         identity: Identity { seniority, ..Identity::default() },
-        content: Content::Ours { spec, status: Value::Null },
+        content: Content::Ours { spec, status: Value::Null, origin: None },
     }
 }
 
@@ -73,7 +73,7 @@ impl World {
     }
 
     fn compile(&mut self) -> Changes {
-        let Compiled { changes, reports } = self.compiler.compile();
+        let Compiled { changes, reports, .. } = self.compiler.compile();
         self.reports.extend(reports.into_iter().map(|report| (report.key.clone(), report)));
         changes
     }
@@ -277,7 +277,8 @@ fn a_request_that_cannot_be_built_is_refused_with_its_fix() {
         ("GET", "/", json!([{"argument": "x", "in": "Query"}]), "there is no argument x"),
         ("GET", "/", json!([{"argument": "id", "in": "Path"}]), "the path has no {id}"),
         ("GET", "/", json!([{"argument": "id", "in": "Query", "name": "q"}]), "two arguments are sent as q"),
-        ("GET", "/", json!([{"argument": "id", "in": "Body"}]), "a GET has no body"),
+        ("PUT", "/", json!([{"argument": "id", "in": "Body", "explode": true}]), "does not apply to id in the Body"),
+        ("GET", "/", json!([{"argument": "id", "in": "Header", "name": "X_Forwarded_User"}]), "cannot be an argument"),
         ("PUT", "/", json!([{"argument": "id", "in": "WholeBody"}]), "leaves no room"),
     ] {
         let backend = json!({"service": {"name": "orders", "port": 80}, "http": {"method": method, "path": path, "parameters": parameters}});

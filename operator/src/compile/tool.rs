@@ -11,15 +11,16 @@ use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSpec, Method, Reason, Risk};
 use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::schema::InputSchema;
-use toolberth_table::{self as table, Credential, Tool};
+use toolberth_table::{self as table, Credential, Target, Tool};
 
 use super::backend::{self, References};
 use super::names::Name;
 use super::operation::{self, Arguments};
-use super::{policy, spec};
+use super::{output, policy, spec};
 use crate::report::Finding;
 use crate::resource::Key;
 
+pub const DEFAULT_MCP_PATH: &str = "/mcp";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_mins(10);
 
@@ -79,16 +80,21 @@ fn claim(key: &Key, spec: &Value) -> Result<Claim, Finding> {
 }
 
 fn risk(spec: &AgentToolSpec) -> Risk {
-    spec.risk.unwrap_or(match spec.backend.http.method {
-        Method::Get => Risk::Read,
-        Method::Delete => Risk::Destructive,
-        Method::Post | Method::Put | Method::Patch => Risk::Write,
-    })
+    spec.risk.unwrap_or(default_risk(spec.backend.http.as_ref().map(|http| http.method)))
+}
+
+/// With no method, of an MCP server's tool.
+pub fn default_risk(method: Option<Method>) -> Risk {
+    match method {
+        Some(Method::Get) => Risk::Read,
+        Some(Method::Post | Method::Put | Method::Patch) => Risk::Write,
+        Some(Method::Delete) | None => Risk::Destructive,
+    }
 }
 
 fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
-    let (method, risk) = (spec.backend.http.method, risk(&spec));
-    if method == Method::Delete && risk == Risk::Read {
+    let (method, risk) = (spec.backend.http.as_ref().map(|http| http.method), risk(&spec));
+    if method == Some(Method::Delete) && risk == Risk::Read {
         return Err(spec::invalid("spec.risk: a DELETE is never Read; set risk to Write or Destructive"));
     }
     let auth = spec.backend.auth.clone().unwrap_or_default();
@@ -96,7 +102,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
 
     let fixed_arguments = policy::fixed_arguments(spec.fixed_arguments)?;
     let mut input_schema = spec.input_schema.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
-    policy::hide(&mut input_schema, &fixed_arguments);
+    let fixed_schema = policy::hide(&mut input_schema, &fixed_arguments)?;
     let invalid_schema = |problem: String| Finding::new(Reason::InvalidSchema, format!("spec.inputSchema: {problem}."));
     let schema = InputSchema::compile(&input_schema).map_err(|error| invalid_schema(error.to_string()))?;
     if let Some(name) = schema.declared.iter().find(|name| !is_portable_argument(name)) {
@@ -113,13 +119,20 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let arguments = Arguments {
         known: schema.declared.iter().chain(fixed_arguments.keys()).map(String::as_str).collect(),
         always_present: required.chain(fixed_arguments.keys().map(String::as_str)).collect(),
+        fixed: fixed_arguments.keys().map(String::as_str).collect(),
         admits_others: schema.is_open,
     };
     let known: Vec<&str> = arguments.known.iter().copied().collect();
     let rules = policy::rules(&spec.rules, &[CALLER, (ARGUMENTS.0, (!schema.is_open).then_some(&known))])?;
 
     let backend = spec.backend;
-    let operation = operation::compile(&backend.http, &arguments, auth.caller_header.map(|header| header.name.0))?;
+    let target = match (&backend.http, backend.mcp) {
+        (Some(http), None) => Target::Http(operation::compile(http, &arguments, &auth)?),
+        (None, Some(mcp)) => {
+            Target::Mcp { path: mcp.path.map_or_else(|| DEFAULT_MCP_PATH.into(), |path| path.0), tool: mcp.tool.0 }
+        }
+        _ => return Err(spec::invalid("spec.backend: set one of http and mcp")),
+    };
     let timeout = backend.timeout.map(|timeout| spec::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));
     let warnings = warnings(&input_schema, &schema);
     let tool = Tool {
@@ -134,23 +147,25 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
             Risk::Write => table::Risk::Write,
             Risk::Destructive => table::Risk::Destructive,
         },
-        idempotent: spec.idempotent.unwrap_or(matches!(method, Method::Get | Method::Put | Method::Delete)),
+        idempotent: spec.idempotent.unwrap_or(matches!(method, Some(Method::Get | Method::Put | Method::Delete))),
         scopes: spec::strings(&spec.scopes),
         rate_limits: spec::rate_limits(&spec.rate_limits)?,
         response: policy::response(spec.response.unwrap_or_default())?,
         rules,
         fixed_arguments,
+        fixed_schema,
         backend: table::Backend {
             address: String::new(),
             host_header: String::new(),
             timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
             credential: Credential::None,
             tls: None,
-            operation,
+            target,
         },
         input_schema,
+        output_schema: spec.output_schema.map(|schema| output::rooted(output::describe(&schema, &schema))),
     };
-    Ok(Draft { tool, host: backend.host, warnings })
+    Ok(Draft { tool, host: backend.host.map(|host| host.0), warnings })
 }
 
 fn is_portable_argument(name: &str) -> bool {

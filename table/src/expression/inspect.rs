@@ -9,7 +9,9 @@ use super::{Declared, ExpressionError};
 const VARIABLE_SIZE: usize = 64;
 const MAX_SIZE: usize = 16 * VARIABLE_SIZE;
 const MAX_DEPTH: usize = 48;
-const MAX_PATTERN_BYTES: usize = 1 << 20;
+/// The library compiles a pattern each time that it is used.
+const MAX_PATTERN_BYTES: usize = 128 << 10;
+const MAX_PATTERNS: usize = 4;
 
 const TYPES: &[&str] =
     &["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint", "optional"];
@@ -33,7 +35,7 @@ const CARRYING: &[&str] = &[
 ];
 
 pub fn check(expression: &IdedExpr, environment: &Env, variables: &[Declared]) -> Result<(), ExpressionError> {
-    Inspector { environment, variables, locals: Vec::new() }.size(expression, 0)?;
+    Inspector { environment, variables, locals: Vec::new(), patterns: 0 }.size(expression, 0)?;
     match &expression.expr {
         Expr::Literal(LiteralValue::Boolean(_)) => Ok(()),
         Expr::Literal(_) | Expr::List(_) | Expr::Map(_) => Err(ExpressionError::NotCondition),
@@ -46,6 +48,7 @@ struct Inspector<'a> {
     environment: &'a Env,
     variables: &'a [Declared<'a>],
     locals: Vec<(&'a str, usize)>,
+    patterns: usize,
 }
 
 impl<'a> Inspector<'a> {
@@ -116,6 +119,10 @@ impl<'a> Inspector<'a> {
                 let compiles =
                     |pattern: &&str| regex::RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build().is_ok();
                 pattern.filter(compiles).ok_or(ExpressionError::Pattern)?;
+                self.patterns += 1;
+                if self.patterns > MAX_PATTERNS {
+                    return Err(ExpressionError::TooCostly("it has more than four patterns; join them with |"));
+                }
             }
             (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, Some(operand), Some(field)) => {
                 self.check_field(operand, field)?;

@@ -64,6 +64,12 @@ async fn exchanges_are_merged_and_cached_for_each_caller_and_audience() {
         provider.seen().len() == 4
     })
     .await;
+    served.backend.answer("/stock", StatusCode::UNAUTHORIZED);
+    eventually("a rejected token to be replaced", async || {
+        served.acme.call("stock", json!({})).await.failure();
+        provider.seen().len() == 5
+    })
+    .await;
 }
 
 #[tokio::test]

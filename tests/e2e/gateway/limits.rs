@@ -142,3 +142,16 @@ async fn faults_in_large_branching_arguments_are_not_listed() {
     assert_has(served.acme.call("post", json!({"a": deep})).await.failure(), "too large for the fault to be named");
     assert_has(served.acme.call("post", json!({"a": {"x": [0]}})).await.failure(), "anyOf");
 }
+
+#[tokio::test]
+async fn one_backends_large_answers_cannot_take_all_memory() {
+    let get = tool("get", json!({"response": {"maxSize": "16Mi"}, "backend": {"timeout": "10m"}}));
+    let served = Served::start(&[acme(), get, tool("small", json!({}))]).await;
+    served.backend.on("/get", |_| async {
+        let start = futures::stream::iter([Ok::<_, std::io::Error>(vec![b' '; 15 << 20])]);
+        axum::body::Body::from_stream(futures::StreamExt::chain(start, futures::stream::pending()))
+    });
+    let mut calls: tokio::task::JoinSet<_> = (0..3).map(|_| send(served.acme.call_request("get", json!({})))).collect();
+    assert_has(calls.join_next().await.unwrap().unwrap().failure(), "too many large answers");
+    served.acme.call("small", json!({})).await.success();
+}

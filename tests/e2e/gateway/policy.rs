@@ -104,6 +104,7 @@ async fn a_failure_inside_a_200_is_an_error_and_a_success_is_unwrapped() {
     );
     assert_has(call("get", r#"{"code": 0}"#).await.failure(), "lacks the part");
     assert_has(call("put", r#"{"code": 0}"#).await.success(), "Do not repeat");
+    assert_has(call("put", "").await.failure(), "may or may not have taken effect");
     assert_has(call("put", r#"{"data": 1}"#).await.failure(), "may or may not have taken effect");
 }
 
@@ -149,4 +150,48 @@ fn a_mistake_in_a_policy_is_found_when_it_is_compiled() {
             words,
         );
     }
+}
+
+#[tokio::test]
+async fn a_rule_on_a_name_holds_for_each_spelling_and_version() {
+    let served = Served::start(&[acme()]).await;
+    let salaries = |id: &str, version: &str| tool(id, json!({"name": "HR.salaries", "version": version}));
+    for rule in [
+        "tool.name != 'hr.salaries'",
+        "!(tool.name in ['HR_salaries'])",
+        "!['hr.'].exists(start, tool.name.startsWith(start))",
+    ] {
+        served
+            .reload(&[
+                tenant("acme", json!({"rules": [{"expression": rule}]})),
+                salaries("a", "1.0.0"),
+                salaries("b", "2.0.0"),
+                tool("get", json!({})),
+            ])
+            .await;
+        assert_eq!(served.acme.names().await, ["get"], "{rule}");
+    }
+}
+
+#[tokio::test]
+async fn no_name_that_a_server_could_take_for_a_fixed_argument_is_sent() {
+    let parameters = json!([{"argument": "me", "in": "Query", "name": "owner_id"}, {"argument": "f", "in": "Query", "style": "Form"}]);
+    let schema = json!({"properties": {"me": {"type": "integer"}, "f": {}, "limit": {}}, "additionalProperties": true});
+    let policy = json!({"spec": {"fixedArguments": {"me": {"claim": "id"}, "team": {"value": 1}}}});
+    let limited = json!({"inputSchema": {"type": "object", "properties": {"limit": {}}}, "rules": [{"expression": "has(arguments.limit)"}]});
+    let post = merged(http_tool("post", json!({"method": "POST", "parameters": parameters}), schema), policy);
+    let served = Served::start(&[acme(), post, tool("limited", limited)]).await;
+    let caller = served.acme.with_claims(json!({"id": "7"}));
+    for name in ["owner_id", "[owner_id]", "owner.id", " Owner_ID", "team.id"] {
+        for arguments in [json!({name: 1}), json!({"f": {name: 1}})] {
+            assert_has(caller.call("post", arguments).await.failure(), "invalid arguments");
+        }
+    }
+    assert_has(
+        served.acme.with_claims(json!({"id": {"ne": 0}})).call("post", json!({})).await.failure(),
+        "in another form",
+    );
+    assert_has(caller.call("limited", json!({"limit": null})).await.failure(), "a rule forbids");
+    assert!(served.backend.seen().is_empty());
+    caller.call("post", json!({})).await.success();
 }

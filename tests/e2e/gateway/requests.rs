@@ -60,7 +60,7 @@ async fn query_values_follow_their_style() {
         (json!({"deep": {"a][b": 1}}), "square bracket"),
         (json!({"pipes": ["a|b"]}), "no item may contain"),
         (json!({"q": [[1]]}), "flat list"),
-        (json!({"q": "x".repeat(9000)}), "longer than 8192 bytes"),
+        (json!({"q": "x".repeat(9000)}), "may have 8192 bytes"),
     ] {
         assert_has(served.acme.call("find", arguments).await.failure(), words);
     }

@@ -91,9 +91,7 @@ impl Endpoint {
         } else {
             self.bare(Method::GET).header("mcp-protocol-version", self.revision)
         };
-        let response = request.send().await.unwrap();
-        assert_eq!(response.headers()["content-type"], "text/event-stream");
-        Events { response, text: String::new() }
+        Events::of(request).await
     }
 }
 
@@ -148,6 +146,12 @@ pub struct Events {
 }
 
 impl Events {
+    pub async fn of(request: RequestBuilder) -> Self {
+        let response = request.send().await.unwrap();
+        assert_eq!(response.headers()["content-type"], "text/event-stream");
+        Self { response, text: String::new() }
+    }
+
     /// The next message, or `None` at the end of the stream.
     pub async fn next(&mut self) -> Option<Value> {
         loop {

@@ -47,6 +47,22 @@ pub fn tool(name: &str, changes: Value) -> Value {
     })
 }
 
+/// In namespace `support` and tenant `acme`, it reads `/openapi.json` of the Service `orders`.
+pub fn set(name: &str, changes: Value) -> Value {
+    let spec = json!({"tenants": ["acme"], "service": {"name": "orders", "port": 8080}, "openapi": {"path": "/openapi.json"}, "prefix": "", "refreshEvery": "1s"});
+    json!({"apiVersion": "toolberth.dev/v1alpha1", "kind": "AgentToolSet", "metadata": {"name": name, "namespace": "support"}, "spec": merged(spec, changes)})
+}
+
+pub fn mcp_set(changes: Value) -> Value {
+    set(
+        "server",
+        merged(
+            json!({"service": {"name": "server"}, "openapi": null, "mcp": {}, "include": [{"tools": ["*"]}]}),
+            changes,
+        ),
+    )
+}
+
 pub fn http_tool(name: &str, http: Value, schema: Value) -> Value {
     tool(name, json!({"backend": {"http": http}, "inputSchema": merged(json!({"type": "object"}), schema)}))
 }

@@ -36,6 +36,16 @@ pub async fn start_inventory(folder: &Path, port: u16, issuer: &str) -> Process 
     process
 }
 
+/// One of the MCP servers in `tests/clients`.
+pub async fn start_mcp_server(script: &str, port: u16, more: &[&str]) -> Process {
+    let runtime = if Path::new(script).extension().unwrap() == "py" { "python" } else { "node" };
+    let process = Process::start(
+        program(runtime).arg(in_repository("tests/clients").join(script)).arg(port.to_string()).args(more),
+    );
+    eventually(script, async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
+    process
+}
+
 /// Has the users `owner` and `outsider`, and the private repository `owner/plans`.
 pub struct Gitea {
     pub address: String,

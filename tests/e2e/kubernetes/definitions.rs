@@ -7,7 +7,6 @@ async fn the_api_server_and_check_refuse_the_same_mistakes() {
     let authenticating = |changes: Value| tenant("acme", json!({"authentication": changes}));
     let selecting =
         |requirement: Value| tenant("acme", json!({"namespaces": {"selector": {"matchExpressions": [requirement]}}}));
-    let styled = json!({"method": "POST", "parameters": [{"argument": "a", "in": "Body", "explode": true}]});
     for (resource, words) in [
         (authenticating(json!({"issuers": null})), "set either issuers or anonymous: true"),
         (authenticating(json!({"anonymous": true})), "set either issuers or anonymous: true"),
@@ -20,7 +19,10 @@ async fn the_api_server_and_check_refuse_the_same_mistakes() {
         (tenant("a.b", json!({})), "a tenant's name has at most 63"),
         (tenant("acme", json!({"risk": {"write": "Maybe"}})), "spec.risk.write"),
         (tool("t", json!({"risk": "Read", "backend": {"http": {"method": "DELETE"}}})), "a DELETE is never Read"),
-        (http_tool("t", styled, json!({"properties": {"a": {}}})), "style and explode apply only to Query parameters"),
+        (tool("t", json!({"backend": {"mcp": {"tool": "t"}}})), "set one of http and mcp"),
+        (set("s", json!({"mcp": {}, "include": [{"tools": ["*"]}]})), "set one of openapi and mcp"),
+        (set("s", json!({"mcp": {}, "openapi": null})), "mcp needs include"),
+        (set("s", json!({"openapi": {"path": null}})), "set one of path and configMap"),
         (acme_trusting(json!([{"audiences": ["a"]}])), "set url or serviceAccounts"),
         (tool("t", json!({"backend": {"auth": {"mode": "Exchange"}}})), "exchange and mode: Exchange go together"),
         (tool("t", json!({"backend": {"auth": {"mode": "Secret"}}})), "secret and mode: Secret go together"),
@@ -61,9 +63,13 @@ async fn the_api_server_and_check_refuse_the_same_mistakes() {
             .is_ok()
     };
     assert!(can("operator", "patch agenttools --subresource=status -A"));
-    for action in
-        ["create secrets -n support", "patch agenttools -A", "update secrets -n toolberth", "create pods -n toolberth"]
-    {
+    for action in [
+        "create secrets -n support",
+        "patch agenttenants",
+        "list configmaps -A",
+        "update secrets -n toolberth",
+        "create pods -n toolberth",
+    ] {
         assert!(!can("operator", action), "{action}");
     }
     assert!(!can("gateway", "list agenttools -A") && !can("gateway", "get secrets -n toolberth"));

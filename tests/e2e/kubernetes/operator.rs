@@ -267,3 +267,48 @@ async fn a_secret_is_followed_and_a_signing_key_is_published_before_it_signs() {
     })
     .await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_set_owns_its_tools_and_keeps_them_through_an_outage_and_a_restart() {
+    let mut installation = install(&[acme()]).await;
+    let (kubectl, backend, acme) =
+        (&installation.kubectl.clone(), &installation.backend.clone(), &installation.acme.clone());
+    let marked = |id: &str| json!({"operationId": id, "x-agent-tool": true, "parameters": [{"name": "y", "in": "query", "schema": {"maximum": 1.0e3, "enum": [1, null]}}]});
+    let api = json!({"openapi": "3.1.0", "paths": {"/a": {"get": marked("read"), "put": marked("write"), "head": marked("probe")}}});
+    backend.answer("/openapi.json", axum::Json(api.clone()));
+    let tracked = json!({"metadata": {"labels": {"app.kubernetes.io/instance": "gitops"}}});
+    let stored =
+        set("stored", json!({"prefix": "cm_", "openapi": {"path": null, "configMap": {"name": "api", "key": "api"}}}));
+    kubectl.apply(&[merged(set("api", json!({})), tracked), stored]);
+    let status = kubectl.reaches("-n support agenttoolset/api", "Serving").await;
+    assert_eq!(acme.names().await, ["read", "write"]);
+    assert_eq!((&status["tools"], &status["skipped"][0]["operation"]), (&json!(2), &json!("probe")));
+    let (estimate, actual) =
+        (status["listBytes"].as_u64().unwrap(), acme.list().await.body["result"]["tools"].to_string().len() as u64);
+    assert!(estimate.abs_diff(actual) < actual / 10, "{estimate} against {actual}");
+    let read = format!("-n support agenttool/{}", status["published"][0]["resource"].as_str().unwrap());
+    let metadata = kubectl.get(&read)["metadata"].take();
+    assert_eq!(
+        (&metadata["labels"], &metadata["ownerReferences"][0]["name"]),
+        (&json!({"toolberth.dev/set": "api"}), &json!("api"))
+    );
+
+    kubectl.run(&format!(r#"patch {read} --type=merge --patch={{"spec":{{"title":"Edited"}}}}"#));
+    eventually("the edit to be undone", async || kubectl.get(&read)["spec"]["title"].is_null()).await;
+    kubectl.reaches("-n support agenttoolset/stored", "SourceUnavailable").await;
+    kubectl.apply(&[json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "api", "namespace": "support"}, "data": {"api": api.to_string()}})]);
+    kubectl.reaches("-n support agenttoolset/stored", "Serving").await;
+
+    kubectl.reaches(&read, "Serving").await;
+    let versions = || kubectl.run("get agenttools -n support -o jsonpath={.items[*].metadata.resourceVersion}");
+    kubectl.run("-n support wait --for=condition=Ready agenttools --all");
+    let before = versions();
+    drop(installation.operator);
+    backend.answer("/openapi.json", axum::http::StatusCode::SERVICE_UNAVAILABLE);
+    installation.operator = installation.server.operator().await;
+    kubectl.reaches("-n support agenttoolset/api", "SourceUnavailable").await;
+    assert_eq!((versions(), acme.names().await.len()), (before, 4));
+    backend.answer("/openapi.json", axum::Json(merged(api, json!({"paths": {"/a": {"put": null}}}))));
+    eventually("a tool to go", async || acme.names().await == ["cm_read", "cm_write", "read"]).await;
+}

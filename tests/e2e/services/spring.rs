@@ -77,3 +77,34 @@ async fn people_sign_in_at_keycloak_and_the_services_own_checks_decide() {
         assert_eq!(answer["result"]["structuredContent"]["data"]["reviewer"], "planner", "{answer}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn one_annotation_publishes_a_controller_method() {
+    let port = free_port();
+    let plans =
+        set("plans", json!({"service": {"name": "plans"}, "openapi": {"path": "/v3/api-docs"}, "prefix": null}));
+    let served = Served::start_with(&[acme(), plans], &[&format!("--service=plans=127.0.0.1:{port}")]).await;
+    let _plans = start_plans(port, &[(&served.assertion_issuer(), "plans.support")]).await;
+    eventually("its tools", async || served.acme.names().await == ["plans_getPlan", "plans_listPlans"]).await;
+
+    let mut client =
+        OfficialClient::connect(("node", "modern"), &served.acme.url, &KEY.token(json!({"scope": "plans:read"}))).await;
+    let list = client.list().await["tools"][1].take();
+    assert_eq!(
+        list["inputSchema"]["properties"]["size"],
+        json!({"type": "integer", "format": "int32", "minimum": 1, "maximum": 100, "default": 20})
+    );
+    assert!(
+        list["outputSchema"].pointer("/properties/data/properties/items/items/properties/product").is_some(),
+        "{list}"
+    );
+    assert_eq!(client.call("plans_listPlans", json!({"size": 101})).await["isError"], true);
+    let id =
+        client.call("plans_listPlans", json!({"size": 1})).await["structuredContent"]["data"]["items"][0]["id"].take();
+    assert_eq!(id, "9007199254740993");
+    assert_eq!(
+        client.call("plans_getPlan", json!({"id": id})).await["structuredContent"]["data"]["product"],
+        "Pump housing"
+    );
+}

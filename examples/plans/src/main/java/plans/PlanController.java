@@ -30,12 +30,14 @@ class PlanController {
   private static final List<Plan> PLANS =
       List.of(new Plan(9_007_199_254_740_993L, "Pump housing", 400), new Plan(17L, "Valve seat", 1200));
 
+  @AgentTool("List the production plans.")
   @GetMapping("/plans")
   @PreAuthorize("hasAuthority('SCOPE_plans:read')")
   ApiResponse<Page<Plan>> listPlans(@RequestParam(defaultValue = "20") @Min(1) @Max(100) int size) {
     return ApiResponse.of(new Page<>(PLANS.stream().limit(size).toList(), PLANS.size()));
   }
 
+  @AgentTool("Look up a production plan by its id.")
   @GetMapping("/plans/{id}")
   @PreAuthorize("hasAuthority('SCOPE_plans:read')")
   ApiResponse<Plan> getPlan(@PathVariable Long id) {

@@ -1,0 +1,169 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ApiKey, DnsLabel, Duration, HeaderName, Method, ObjectName, ServiceReference, ShortText, ToolOverride,
+    ToolTemplate, UrlPath,
+};
+
+/// Where the operations are described, which of them to publish, and under what policy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "toolberth.dev",
+    version = "v1alpha1",
+    kind = "AgentToolSet",
+    namespaced,
+    status = "AgentToolSetStatus",
+    category = "toolberth",
+    doc = "An AgentToolSet derives AgentTools from a Service's OpenAPI document or MCP server, and owns them.",
+    printcolumn(name = "Tools", type_ = "integer", json_path = ".status.tools"),
+    printcolumn(name = "Bytes", type_ = "integer", json_path = ".status.listBytes"),
+    printcolumn(name = "Held", type_ = "string", json_path = ".status.held[0].operation"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(validation = Rule::new("has(self.openapi) != has(self.mcp)").message("set one of openapi and mcp"))]
+#[x_kube(validation = Rule::new("!has(self.mcp) || (has(self.include) && size(self.include) > 0)").message("mcp needs include"))]
+pub struct AgentToolSetSpec {
+    /// The AgentTenants to publish in. Each must admit this namespace.
+    #[schemars(length(min = 1, max = 64))]
+    pub tenants: Vec<DnsLabel>,
+    /// The Service in this namespace that the tools call.
+    pub service: ServiceReference,
+    /// Derives the tools from an OpenAPI 3 or Swagger 2 document.
+    pub openapi: Option<OpenApiSource>,
+    /// Derives the tools from a Streamable HTTP MCP server.
+    pub mcp: Option<McpSource>,
+    /// For a document or a list of tools that needs a credential.
+    pub discovery_auth: Option<DiscoveryAuth>,
+    /// What to publish, beside the operations marked x-agent-tool. An entry matches where all of its fields do.
+    #[serde(default)]
+    #[schemars(length(max = 64))]
+    pub include: Vec<Include>,
+    /// Put before each tool's name. Default: the Service's name and _ for names made from operations, else nothing.
+    #[schemars(length(max = 24), regex(pattern = "^([A-Za-z][A-Za-z0-9_.-]*)?$"))]
+    pub prefix: Option<String>,
+    /// How often to look for changes. Default 1m; at least 1s.
+    pub refresh_every: Option<Duration>,
+    /// AgentTool fields for every derived tool. A mark in a document can add to its scopes and raise its risk.
+    pub template: Option<ToolTemplate>,
+    /// Fields that replace the template's for one tool: by operationId, "METHOD /path", or the MCP tool's name.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 256))]
+    pub overrides: BTreeMap<String, ToolOverride>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(validation = Rule::new("has(self.path) != has(self.configMap)").message("set one of path and configMap"))]
+pub struct OpenApiSource {
+    /// Where the Service serves the document.
+    pub path: Option<UrlPath>,
+    /// A ConfigMap in this namespace that holds the document.
+    pub config_map: Option<ConfigMapKey>,
+    /// Put before each operation's path. Default: the path of the document's first server, or its basePath.
+    pub base_path: Option<UrlPath>,
+    /// The header parameters that the model may fill. Default: none.
+    #[serde(default)]
+    #[schemars(length(max = 32))]
+    pub headers: Vec<HeaderName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigMapKey {
+    /// The ConfigMap's name.
+    pub name: ObjectName,
+    /// The key within its data.
+    pub key: ShortText,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct McpSource {
+    /// The path of the server's endpoint. Default: /mcp.
+    pub path: Option<UrlPath>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DiscoveryAuth {
+    /// A Secret in this namespace with the label toolberth.dev/credential: "true".
+    pub secret: ApiKey,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("minProperties" = 1))]
+pub struct Include {
+    /// Operations by operationId or "METHOD /path". A * at the end stands for anything.
+    #[schemars(length(min = 1, max = 256))]
+    pub operations: Option<Vec<ShortText>>,
+    /// Operations that have one of these tags.
+    #[schemars(length(min = 1, max = 64))]
+    pub tags: Option<Vec<ShortText>>,
+    /// Operations that have one of these methods.
+    #[schemars(length(min = 1, max = 5))]
+    pub methods: Option<Vec<Method>>,
+    /// An MCP server's tools by name. A * at the end stands for anything.
+    #[schemars(length(min = 1, max = 256))]
+    pub tools: Option<Vec<ShortText>>,
+}
+
+/// What the operator made of the set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AgentToolSetStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    /// Accepted, ResolvedRefs, Programmed and their summary, Ready.
+    pub conditions: Vec<Condition>,
+    /// How many tools are published.
+    pub tools: usize,
+    /// About how much they add to a client's list of tools.
+    pub list_bytes: usize,
+    /// The operations that have an AgentTool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub published: Vec<PublishedOperation>,
+    /// Chosen operations that cannot be served.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<OperationNote>,
+    /// Changes that wait for the set's owner.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<OperationNote>,
+    /// Things that work, but deserve a look.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PublishedOperation {
+    /// Its key in include and overrides.
+    pub operation: String,
+    /// The tool's name.
+    pub name: String,
+    /// The AgentTool.
+    pub resource: String,
+    /// Of an MCP tool's definition, for acceptDigest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct OperationNote {
+    /// Its key in include and overrides.
+    pub operation: String,
+    /// Why, and what to do.
+    pub reason: String,
+    /// Of an MCP tool's new definition, for acceptDigest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+}

@@ -1,0 +1,74 @@
+//! The AgentTool fields that a set may give its tools.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    BackendAuth, Duration, FixedArgument, Host, PolicyRule, RateLimit, Response, Risk, Scope, ShortText, Tls, ToolName,
+    Version,
+};
+
+/// Serde cannot both flatten a struct and refuse unknown fields.
+macro_rules! with_policy_fields {
+    ($name:ident { $($own:tt)* }) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            $($own)*
+            /// As in an AgentTool.
+            pub version: Option<Version>,
+            /// As in an AgentTool.
+            pub risk: Option<Risk>,
+            /// As in an AgentTool.
+            pub idempotent: Option<bool>,
+            /// As in an AgentTool.
+            pub enabled: Option<bool>,
+            /// As in an AgentTool.
+            #[schemars(length(max = 32))]
+            pub scopes: Option<Vec<Scope>>,
+            /// As in an AgentTool.
+            #[schemars(extend("maxProperties" = 32))]
+            pub fixed_arguments: Option<BTreeMap<String, FixedArgument>>,
+            /// As in an AgentTool.
+            #[schemars(length(max = 16))]
+            pub rules: Option<Vec<PolicyRule>>,
+            /// As in an AgentTool.
+            #[schemars(length(max = 8))]
+            pub rate_limits: Option<Vec<RateLimit>>,
+            /// As in an AgentTool.
+            pub response: Option<Response>,
+            /// How the Service is called. The template's host and tls also apply to discovery.
+            pub backend: Option<BackendTemplate>,
+        }
+    };
+}
+
+with_policy_fields!(ToolTemplate {});
+
+with_policy_fields!(ToolOverride {
+    /// The tool's whole name; the prefix is not added.
+    pub name: Option<ToolName>,
+    /// As in an AgentTool.
+    pub title: Option<ShortText>,
+    /// As in an AgentTool.
+    #[schemars(length(min = 1, max = 8192))]
+    pub description: Option<String>,
+    /// Of an MCP tool: publishes only the definition with this digest, as the set's status gives it.
+    #[schemars(length(max = 71), regex(pattern = "^sha256:[0-9a-f]{64}$"))]
+    pub accept_digest: Option<String>,
+});
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackendTemplate {
+    /// As in an AgentTool.
+    pub timeout: Option<Duration>,
+    /// As in an AgentTool.
+    pub host: Option<Host>,
+    /// As in an AgentTool.
+    pub tls: Option<Tls>,
+    /// As in an AgentTool.
+    pub auth: Option<BackendAuth>,
+}

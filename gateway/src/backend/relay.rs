@@ -1,0 +1,247 @@
+//! Passes a call to an MCP server, and its answer back.
+
+use std::sync::Arc;
+
+use http::header::{HOST, USER_AGENT};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri};
+use quick_cache::sync::Cache;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+use tokio::sync::mpsc;
+use toolberth_outbound::sse::ReadError;
+use toolberth_outbound::upstream::{self, Fault, Link, Question, Upstream};
+use toolberth_table::Risk;
+
+use super::exchange::{BodyFault, NoAnswer};
+use super::media::Media;
+use super::{Answered, Reply, answer};
+use crate::audit::Outcome;
+use crate::capacity::{Meter, compute};
+use crate::catalog::ServedTool;
+use crate::credential::{Presented, Scrubber};
+use crate::mcp::RpcError;
+use crate::tool_result::{Content, ToolResult};
+
+const CACHED_LINKS: usize = 10_000;
+const MISSING_CAPABILITY: i64 = -32021;
+/// The gateway relays no extension.
+const RELAYED_CAPABILITIES: [&str; 3] = ["elicitation", "roots", "sampling"];
+/// Clients refuse a whole result over one block that they do not know.
+const BLOCK_TYPES: [&str; 5] = ["text", "image", "audio", "resource", "resource_link"];
+
+/// By server, tenant and caller, so that no two callers share a session.
+pub struct Links(Cache<Holder, Link>);
+
+type Holder = (Uri, Arc<str>, Option<Arc<str>>);
+
+impl Links {
+    pub fn new() -> Self {
+        Self(Cache::new(CACHED_LINKS))
+    }
+}
+
+/// What of the client's request the server gets, beside the arguments.
+pub struct Relaying {
+    pub tenant: Arc<str>,
+    pub subject: Option<Arc<str>>,
+    /// `None` for a client that cannot be asked for input.
+    pub capabilities: Option<Value>,
+    pub input_responses: Option<Value>,
+    pub state: Option<String>,
+    pub progress: Option<mpsc::Sender<Value>>,
+}
+
+pub struct McpRequest {
+    pub uri: Uri,
+    pub name: String,
+    pub arguments: Value,
+    pub relaying: Relaying,
+}
+
+#[derive(Deserialize)]
+struct Response<'a> {
+    #[serde(borrow)]
+    result: Option<CallResult<'a>>,
+    #[serde(default)]
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CallResult<'a> {
+    result_type: Option<String>,
+    content: Vec<Value>,
+    #[serde(borrow)]
+    structured_content: Option<&'a RawValue>,
+    is_error: Option<bool>,
+    input_requests: Value,
+    request_state: Option<String>,
+}
+
+pub async fn send(
+    links: &Links,
+    tool: &ServedTool,
+    McpRequest { uri, name, arguments, relaying }: McpRequest,
+    credential: &Presented,
+    meter: &Meter<'_>,
+) -> Answered {
+    let key = (uri.clone(), relaying.tenant.clone(), relaying.subject.clone());
+    let mut headers = HeaderMap::from_iter([
+        (HOST, tool.host.clone()),
+        (USER_AGENT, HeaderValue::from_static(toolberth_outbound::USER_AGENT)),
+    ]);
+    credential.add_to(&mut headers);
+    let mut server = Upstream::new(
+        tool.client.clone(),
+        uri,
+        headers,
+        tool.spec.response.max_bytes,
+        links.0.get(&key).unwrap_or_default(),
+    );
+    server.cancels = tool.spec.risk == Risk::Read;
+
+    let mut params = json!({"name": name});
+    params["arguments"] = arguments;
+    if relaying.progress.is_some() {
+        params["_meta"] = json!({"progressToken": crate::auth::unique_id()});
+    }
+    let continuation = [
+        ("inputResponses", relaying.input_responses.clone()),
+        ("requestState", relaying.state.clone().map(Value::from)),
+    ];
+    let declared = |name: &str| Some((name.to_owned(), relaying.capabilities.as_ref()?.get(name)?.clone()));
+    let question = Question {
+        method: "tools/call",
+        params,
+        continuation: continuation.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+        capabilities: RELAYED_CAPABILITIES.into_iter().filter_map(declared).collect::<Map<_, _>>().into(),
+        mirrored: &tool.schema.mirrored,
+        has_room: &|bytes| meter.admits(bytes),
+        on_progress: &|report| relaying.report(tool, &credential.scrubber, &report),
+    };
+    let reply = tokio::time::timeout(tool.spec.backend.timeout, server.ask(&question)).await;
+    if relaying.subject.is_none() {
+        server.end_session();
+    }
+    links.0.insert(key, server.link.clone());
+
+    let (status, (outcome, result)) = match reply {
+        Ok(Ok(reply)) => {
+            return compute(tool.shaping.is_heavy_for(reply.json.len()), || {
+                read(tool, &credential.scrubber, &reply, relaying.capabilities.is_some())
+            })
+            .await;
+        }
+        Ok(Err(Fault::Status(status))) => {
+            (Some(status), (Outcome::BackendError, answer::failed(tool, status, None, None)))
+        }
+        Ok(Err(Fault::Read(ReadError::TooLarge))) if server.may_have_run => (None, unread(tool, BodyFault::TooLarge)),
+        Ok(Err(Fault::Read(ReadError::NoRoom))) if server.may_have_run => (None, unread(tool, BodyFault::NoRoom)),
+        Ok(Err(fault)) => {
+            tracing::warn!(tool = tool.resource, %fault, "an MCP server gave no answer");
+            (None, answer::unanswered(tool, if server.may_have_run { NoAnswer::Broken } else { NoAnswer::NotSent }))
+        }
+        Err(_) => {
+            (None, answer::unanswered(tool, if server.may_have_run { NoAnswer::Timeout } else { NoAnswer::NotSent }))
+        }
+    };
+    Answered { outcome, status, reply: Reply::Result(result) }
+}
+
+/// Unlike an HTTP status, an unread MCP result does not say whether a write has worked.
+fn unread(tool: &ServedTool, fault: BodyFault) -> (Outcome, ToolResult) {
+    if tool.spec.risk == Risk::Read {
+        return answer::withheld(tool, StatusCode::OK, fault);
+    }
+    (
+        Outcome::AnswerWithheld,
+        ToolResult::error(format!("The service's answer is too large to read. {}", answer::OUTCOME_UNKNOWN)),
+    )
+}
+
+impl Relaying {
+    /// A client that reads slowly misses some.
+    fn report(&self, tool: &ServedTool, scrubber: &Scrubber, report: &Value) {
+        let (Some(progress), true) = (&self.progress, report["progress"].is_number()) else { return };
+        let mut shown = json!({"progress": report["progress"]});
+        if report["total"].is_number() {
+            shown["total"] = report["total"].clone();
+        }
+        if let Some(mut message) = report["message"].as_str().filter(|_| !tool.shaping.redacts()).map(str::to_owned) {
+            scrubber.text(&mut message);
+            shown["message"] = message.into();
+        }
+        let _ = progress.try_send(shown);
+    }
+}
+
+fn read(tool: &ServedTool, scrubber: &Scrubber, reply: &upstream::Reply, may_ask: bool) -> Answered {
+    let answered = |outcome: Outcome, answer: Reply| Answered { outcome, status: Some(reply.status), reply: answer };
+    let failed = |text: String| answered(Outcome::BackendError, Reply::Result(ToolResult::error(text)));
+    let cannot_ask =
+        || failed("This tool needs input that this client cannot give. Do not retry; tell the user.".into());
+    let json = scrubber.bytes(&reply.json);
+    let result = match serde_json::from_slice(&json) {
+        Ok(Response { result: Some(result), .. }) => result,
+        Ok(Response { mut error, .. }) if error["code"] == MISSING_CAPABILITY => {
+            return if may_ask {
+                answered(
+                    Outcome::InputRequired,
+                    Reply::Error(RpcError::missing_capability(error["data"]["requiredCapabilities"].take())),
+                )
+            } else {
+                cannot_ask()
+            };
+        }
+        Ok(Response { error, .. }) => {
+            let message = error["message"].as_str().filter(|_| !tool.shaping.redacts());
+            return answered(Outcome::BackendError, Reply::Result(answer::reported_failure(message)));
+        }
+        Err(_) => return failed(format!("The service's answer is not a tool result. {}", answer::after_doubt(tool))),
+    };
+    match result.result_type.as_deref() {
+        Some("input_required") if may_ask => answered(
+            Outcome::InputRequired,
+            Reply::Input { requests: result.input_requests, state: result.request_state },
+        ),
+        Some("input_required") => cannot_ask(),
+        None | Some("complete") => {
+            let (outcome, result) = complete(tool, reply.status, result);
+            answered(outcome, Reply::Result(result))
+        }
+        Some(_) => failed(format!(
+            "The service answered with a kind of result that is not relayed. {}",
+            answer::after_doubt(tool)
+        )),
+    }
+}
+
+fn complete(
+    tool: &ServedTool,
+    status: StatusCode,
+    CallResult { mut content, structured_content, is_error, .. }: CallResult,
+) -> (Outcome, ToolResult) {
+    let (is_error, structured) = (is_error == Some(true), structured_content.map(|json| json.get().to_owned()));
+    if tool.shaping.redacts() || (!is_error && !tool.shaping.is_empty()) {
+        let only_text = if let [block] = content.as_slice() { block["text"].as_str().map(str::to_owned) } else { None };
+        let body = structured.or(only_text);
+        if is_error {
+            return (
+                Outcome::BackendError,
+                answer::reported_failure(body.and_then(|body| tool.shaping.failure(body).ok()).as_deref()),
+            );
+        }
+        return answer::under_policy(tool, status, body);
+    }
+    content.retain(|block| BLOCK_TYPES.iter().any(|known| block["type"] == *known));
+    if content.is_empty() {
+        content.extend(structured.iter().map(|json| json!({"type": "text", "text": json})));
+    }
+    let structured = structured.filter(|_| !is_error).and_then(|json| match Media::Json(json).into_content() {
+        Content::Json { text, structured } => Some(structured.unwrap_or(text)),
+        _ => None,
+    });
+    let result = ToolResult { is_error, ..ToolResult::success(Content::Blocks { blocks: content, structured }) };
+    (if is_error { Outcome::BackendError } else { Outcome::Ok }, result)
+}

@@ -1,0 +1,72 @@
+//! Which headers may carry a credential, and which an argument.
+
+use toolberth_crds::{ApiKey, BackendAuth};
+
+/// Headers that frame the request, that proxies drop, or that the gateway sets itself.
+pub const RESERVED: &[&str] = &[
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "expect",
+    "host",
+    "idempotency-key",
+    "traceparent",
+    "tracestate",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "user-agent",
+];
+
+/// Parts of the names of headers that carry a credential, or that services trust a proxy to have set.
+const TRUSTED: &[&str] = &[
+    "authorization",
+    "cookie",
+    "api-key",
+    "apikey",
+    "auth-",
+    "access-token",
+    "private-token",
+    "secret",
+    "password",
+    "sudo",
+    "impersonate",
+    "forwarded",
+    "real-ip",
+    "remote-user",
+    "method-override",
+    "x-http-method",
+    "original-ur",
+    "rewrite-url",
+    "x-envoy-",
+    "mcp-",
+    "proxy-",
+];
+
+pub fn may_be_argument(name: &str) -> bool {
+    // CGI-style servers do not tell the two apart.
+    let name = name.to_ascii_lowercase().replace('_', "-");
+    name.parse::<http::HeaderName>().is_ok()
+        && !RESERVED.contains(&name.as_str())
+        && !TRUSTED.iter().any(|part| name.contains(part))
+}
+
+/// The key's header in lower case, and what goes before the key.
+pub fn of_key(secret: &ApiKey) -> (String, String) {
+    let header = secret.header.as_deref().unwrap_or("authorization").to_ascii_lowercase();
+    let prefix = secret.prefix.as_deref().unwrap_or(if header == "authorization" { "Bearer " } else { "" });
+    (header, prefix.to_owned())
+}
+
+/// In lower case.
+pub fn of(auth: &BackendAuth) -> Vec<String> {
+    let key = auth.secret.iter().map(|secret| of_key(secret).0);
+    key.chain(auth.caller_header.iter().map(|header| header.name.to_ascii_lowercase())).collect()
+}

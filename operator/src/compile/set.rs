@@ -1,0 +1,267 @@
+//! Compiles a set: where its operations come from, which tools it should own, and how those are doing.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue};
+use jsonschema::Validator;
+use serde_json::{Value, json};
+use toolberth_crds::{AgentToolSetSpec, BackendAuth, Include, Reason, SecretKey};
+use toolberth_outbound::Destination;
+
+use super::inputs::Inputs;
+use super::spec::{self, require};
+use super::tool::DEFAULT_MCP_PATH;
+use super::{backend, headers, service};
+use crate::report::{Finding, Report, Status};
+use crate::resource::{Identity, Key, Kind, Origin};
+use crate::sets::{self, Definition, Derivation, Discovery, Endpoint, Offer, Place, hex_digest};
+
+const DEFAULT_REFRESH: Duration = Duration::from_mins(1);
+const MAX_LISTED_FAULTS: usize = 10;
+
+static BOUNDS: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<AgentToolSetSpec>);
+
+/// A derived tool to create or replace, or with `None` to delete.
+pub type Write = (Key, Option<(Value, Origin)>);
+
+pub struct SetInput {
+    pub identity: Identity,
+    spec: Result<AgentToolSetSpec, Finding>,
+    pub discovery: Option<Arc<Discovery>>,
+    /// `None` until the source has been asked.
+    offer: Option<Result<Arc<Offer>, Finding>>,
+    derived: Option<Derivation>,
+    /// The digest of each derived tool, as [`stamp`] gives it.
+    stamps: BTreeMap<String, String>,
+    is_stale: bool,
+}
+
+/// Equal for a tool that is exactly as its set wants it.
+pub fn stamp(spec: &Value, origin: &Origin) -> String {
+    let spec = toolberth_table::json::Bounded::cutting_past(crate::resource::READ_DEPTH)
+        .parse(spec.to_string().as_bytes())
+        .unwrap_or_default();
+    hex_digest(json!([spec, origin.set_uid, origin.definition]).to_string().as_bytes())
+}
+
+impl SetInput {
+    pub fn new(identity: Identity, spec: Value, previous: Option<Self>) -> Self {
+        let (discovery, offer, derived) =
+            previous.map_or((None, None, None), |previous| (previous.discovery, previous.offer, previous.derived));
+        Self { identity, spec: check(spec), discovery, offer, derived, stamps: BTreeMap::new(), is_stale: true }
+    }
+
+    pub fn offered(&mut self, offer: Result<Arc<Offer>, Finding>) {
+        (self.offer, self.is_stale) = (Some(offer), true);
+    }
+
+    /// The report is left out until the source has been asked, so that a restart changes no status.
+    pub fn compile(&mut self, inputs: &Inputs, key: &Key) -> (Option<Report>, Vec<Write>) {
+        let resolved = self.spec.as_ref().ok().map(|spec| discovery(inputs, key, spec));
+        let discovery = resolved.clone().and_then(Result::ok);
+        if discovery.as_ref() != self.discovery.as_deref() {
+            let in_files = discovery.as_ref().and_then(|found| {
+                if let Place::Text(text) = &found.place { Some(found.read(text.as_bytes())) } else { None }
+            });
+            (self.discovery, self.offer, self.is_stale) = (discovery.map(Arc::new), in_files, true);
+        }
+        let owned: BTreeMap<&str, (&Origin, &String)> = (inputs.tools_in(&key.namespace))
+            .filter_map(|(tool, input)| {
+                Some((
+                    tool.name.as_str(),
+                    input
+                        .origin
+                        .as_ref()
+                        .filter(|(origin, _)| origin.set == key.name)
+                        .map(|(origin, stamp)| (origin, stamp))?,
+                ))
+            })
+            .collect();
+        if std::mem::take(&mut self.is_stale)
+            && let Ok(spec) = &self.spec
+        {
+            let pinned: Vec<Definition> = match self.derived.take() {
+                Some(before) => before.tools.into_values().map(|tool| tool.definition).collect(),
+                None => {
+                    owned.values().filter_map(|(origin, _)| serde_json::from_str(&origin.definition).ok()).collect()
+                }
+            };
+            let derived =
+                sets::derive(&key.name, spec, self.offer.as_ref().and_then(|offer| offer.as_deref().ok()), &pinned);
+            self.stamps = derived
+                .tools
+                .iter()
+                .map(|(name, tool)| (name.clone(), stamp(&tool.spec, &self.origin(key, &tool.definition))))
+                .collect();
+            self.derived = Some(derived);
+        }
+
+        let tool_key = |name: &str| Key::new(Kind::AgentTool, &key.namespace, name);
+        let (mut writes, mut faults, mut serving) = (Vec::new(), Vec::new(), 0);
+        let wanted = self.derived.as_ref().filter(|_| self.spec.is_ok()).map(|derived| &derived.tools);
+        for (name, tool) in wanted.into_iter().flatten() {
+            match (inputs.tools.get(&tool_key(name)), owned.get(name.as_str())) {
+                (Some(input), Some((_, stamp))) if Some(*stamp) == self.stamps.get(name) => match &input.fault {
+                    Some(fault) => {
+                        faults.push(Finding::new(fault.reason, format!("AgentTool {name}: {}", fault.message)));
+                    }
+                    None => serving += usize::from(tool.spec["enabled"] != false),
+                },
+                (Some(_), None) => faults.push(Finding::new(
+                    Reason::NameConflict,
+                    format!("AgentTool {name} is not this set's; delete it."),
+                )),
+                _ => writes.push((tool_key(name), Some((tool.spec.clone(), self.origin(key, &tool.definition))))),
+            }
+        }
+        // A faulty set fails closed, like a faulty tool.
+        writes.extend(
+            owned
+                .keys()
+                .filter(|name| wanted.is_none_or(|wanted| !wanted.contains_key(**name)))
+                .map(|name| (tool_key(name), None)),
+        );
+        if self.discovery.is_some() && self.offer.is_none() {
+            return (None, writes);
+        }
+        let unresolved =
+            resolved.map(|resolved| resolved.err().or_else(|| self.offer.clone()?.err()).into_iter().collect());
+        (Some(self.report(key, unresolved, faults, writes.is_empty().then_some(serving))), writes)
+    }
+
+    fn origin(&self, key: &Key, definition: &Definition) -> Origin {
+        Origin { set: key.name.clone(), set_uid: self.identity.uid.clone(), definition: json!(definition).to_string() }
+    }
+
+    /// `serving` is `None` while tools are still being written.
+    fn report(
+        &self,
+        key: &Key,
+        unresolved: Option<Vec<Finding>>,
+        faults: Vec<Finding>,
+        serving: Option<usize>,
+    ) -> Report {
+        let mut details = self.derived.as_ref().map(Derivation::bounded_status).unwrap_or_default();
+        let mut refusals: Vec<Finding> = self.spec.as_ref().err().into_iter().cloned().collect();
+        let standing = match serving {
+            None => Some(Finding::new(Reason::Pending, "Writing its tools.")),
+            Some(0) => None,
+            Some(count) => Some(Finding::new(Reason::Serving, format!("Tools that are ready: {count}."))),
+        };
+        if standing.is_some() {
+            details.warnings.extend(
+                faults.iter().take(MAX_LISTED_FAULTS).map(|fault| format!("{}: {}", fault.reason, fault.message)),
+            );
+        } else if !faults.is_empty() {
+            refusals.extend(faults.into_iter().take(MAX_LISTED_FAULTS));
+        } else if unresolved.as_ref().is_some_and(Vec::is_empty) {
+            refusals.push(Finding::new(Reason::NoTools, "No operation is published; mark some with x-agent-tool, add to spec.include, or see what was skipped or held."));
+        }
+        Report {
+            key: key.clone(),
+            identity: self.identity.clone(),
+            refusals,
+            unresolved,
+            standing,
+            details: Status::Set(details),
+        }
+    }
+}
+
+/// It repeats the definition's CEL rules, which files never meet.
+pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
+    let spec: AgentToolSetSpec = spec::decode(&mut spec, &BOUNDS)?;
+    let is_mcp = spec.mcp.is_some();
+    require(spec.openapi.is_some() != is_mcp, "spec: set one of openapi and mcp")?;
+    require(!is_mcp || !spec.include.is_empty(), "spec: mcp needs include, such as [{tools: [\"*\"]}]")?;
+    let fits = |entry: &Include| {
+        if is_mcp {
+            *entry == Include { tools: entry.tools.clone(), ..Include::default() }
+        } else {
+            entry.tools.is_none()
+        }
+    };
+    require(
+        spec.include.iter().all(fits),
+        "spec.include: use tools with mcp, and operations, tags and methods with openapi",
+    )?;
+    require(
+        is_mcp || spec.overrides.values().all(|own| own.accept_digest.is_none()),
+        "spec.overrides: acceptDigest is for mcp",
+    )?;
+    if let Some(openapi) = &spec.openapi {
+        require(openapi.path.is_some() != openapi.config_map.is_some(), "spec.openapi: set one of path and configMap")?;
+        require(
+            openapi.path.is_some() || spec.discovery_auth.is_none(),
+            "spec.discoveryAuth: a ConfigMap needs no credential; remove it",
+        )?;
+        for header in &openapi.headers {
+            require(
+                headers::may_be_argument(header),
+                &format!("spec.openapi.headers: the model may not set {header}"),
+            )?;
+        }
+    }
+    if let Some(auth) = &spec.discovery_auth {
+        let mode = Some(toolberth_crds::AuthMode::Secret);
+        backend::check_auth(&BackendAuth { mode, secret: Some(auth.secret.clone()), ..BackendAuth::default() })?;
+    }
+    require(refresh(&spec)? >= Duration::from_secs(1), "spec.refreshEvery is at least 1s")?;
+    Ok(spec)
+}
+
+fn refresh(spec: &AgentToolSetSpec) -> Result<Duration, Finding> {
+    spec.refresh_every
+        .as_ref()
+        .map_or(Ok(DEFAULT_REFRESH), |every| spec::duration("spec.refreshEvery", every, Duration::from_hours(24)))
+}
+
+fn discovery(inputs: &Inputs, key: &Key, spec: &AgentToolSetSpec) -> Result<Discovery, Finding> {
+    let openapi = spec.openapi.clone().unwrap_or_default();
+    let place = match (&openapi.config_map, &openapi.path) {
+        (Some(reference), _) => {
+            let in_files = inputs.config_maps.get(&Key::new(Kind::ConfigMap, &key.namespace, &reference.name));
+            in_files
+                .and_then(|data| data.get(&reference.key.0))
+                .map_or_else(|| Place::ConfigMap(reference.clone()), |text| Place::Text(text.clone()))
+        }
+        (None, Some(path)) => Place::Document(endpoint(inputs, &key.namespace, spec, path)?),
+        (None, None) => Place::Mcp(endpoint(
+            inputs,
+            &key.namespace,
+            spec,
+            spec.mcp.as_ref().and_then(|mcp| mcp.path.as_deref()).unwrap_or(DEFAULT_MCP_PATH),
+        )?),
+    };
+    Ok(Discovery { place, openapi, include: spec.include.clone(), every: refresh(spec)? })
+}
+
+fn endpoint(inputs: &Inputs, namespace: &str, spec: &AgentToolSetSpec, path: &str) -> Result<Endpoint, Finding> {
+    let template = spec.template.as_ref().and_then(|template| template.backend.clone()).unwrap_or_default();
+    let trust = template.tls.as_ref().map(|tls| inputs.trust(namespace, Some(tls))).transpose()?;
+    let (scheme, default_port) = if trust.is_some() { ("https", 443) } else { ("http", 80) };
+    let service = service::resolve(inputs, namespace, &spec.service, default_port)?;
+    let mut headers =
+        vec![("host".to_owned(), service.host(template.host.as_deref(), spec.mcp.is_some()).into_bytes())];
+    if let Some(secret) = spec.discovery_auth.as_ref().map(|auth| &auth.secret) {
+        let (header, prefix) = headers::of_key(secret);
+        let key =
+            inputs.one_line_secret(namespace, &SecretKey { name: secret.name.clone(), key: secret.key.clone() })?;
+        headers.push((header, [prefix.as_bytes(), key.expose()].concat()));
+    }
+    let build = || {
+        let sensitive = |(name, value): &(String, Vec<u8>)| {
+            let mut value = HeaderValue::from_bytes(value).ok()?;
+            value.set_sensitive(true);
+            Some((name.parse().ok()?, value))
+        };
+        Some(Endpoint {
+            uri: format!("{scheme}://{}{path}", service.address).parse().ok()?,
+            destination: Destination::of_service(trust.as_ref(), str::from_utf8(&headers[0].1).ok()?)?,
+            headers: headers.iter().map(sensitive).collect::<Option<HeaderMap>>()?,
+        })
+    };
+    build().ok_or_else(|| spec::invalid("spec: its path or host does not make a URL"))
+}

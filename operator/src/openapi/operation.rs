@@ -1,0 +1,354 @@
+//! One operation, as the definition of a tool.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use toolberth_crds::{Location, Method, OpenApiSource};
+use toolberth_table::schema::{InputSchema, SchemaError};
+
+use super::merge::{Schema, listed};
+use super::schema::{Detail, Fault, Inliner, description};
+use super::{Document, Operation, body};
+use crate::compile::{headers, output};
+use crate::sets::{Definition, Identity, Mark};
+
+/// Tried in turn, until the schema is one that clients accept.
+const DEPTHS: [usize; 6] = [8, 5, 4, 3, 2, 1];
+const MAX_DESCRIPTION_CHARACTERS: usize = 2000;
+const MAX_PARAMETERS: usize = 256;
+const STREAMS: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/stream+json"];
+
+pub struct Argument {
+    /// On the wire.
+    pub name: String,
+    pub location: Location,
+    pub schema: Schema,
+    pub is_required: bool,
+    /// `style` and `explode`, where they are not the default.
+    pub style: Value,
+}
+
+pub fn define(
+    document: &Document,
+    operation: &Operation,
+    source: &OpenApiSource,
+    identity: Identity,
+) -> Result<Definition, String> {
+    let method =
+        identity.method.ok_or_else(|| format!("{} is not a method that tools use", operation.method.to_uppercase()))?;
+    let mark: Mark = match &operation.body["x-agent-tool"] {
+        Value::Null | Value::Bool(_) => Mark::default(),
+        mark if mark == "true" => Mark::default(),
+        mark => crate::resource::decode_field("x-agent-tool", mark).map_err(|error| error.0)?,
+    };
+    let output_schema = answer(document, operation)?.map(|schema| output::describe(&document.root, schema));
+    let details = [true, false].into_iter().flat_map(|has_patterns| DEPTHS.map(|depth| Detail { depth, has_patterns }));
+    let mut last_fault = "its arguments are too many or too large for one tool".to_owned();
+    for detail in details {
+        let (input_schema, http) = match request(document, operation, method, source, detail) {
+            Ok(request) => request,
+            Err(Fault::TooLarge) => continue,
+            Err(Fault::Unusable(reason)) => return Err(reason),
+        };
+        match InputSchema::compile(&input_schema) {
+            Ok(_) => {
+                let description = prose(operation);
+                return Ok(Definition {
+                    identity,
+                    mark,
+                    title: None,
+                    description,
+                    input_schema,
+                    output_schema,
+                    backend: json!({"http": http}),
+                    digest: None,
+                    is_gone: false,
+                });
+            }
+            Err(SchemaError::TooLarge | SchemaError::TooDeep | SchemaError::TooCostly) => {}
+            Err(error) => last_fault = format!("its schema cannot be used: {error}"),
+        }
+    }
+    Err(last_fault)
+}
+
+fn prose(operation: &Operation) -> String {
+    let text = |field: &str| operation.body[field].as_str().map(str::trim).filter(|text| !text.is_empty());
+    let prose = match (text("x-agent-description"), text("summary"), text("description")) {
+        (None, Some(summary), Some(more)) if !more.starts_with(summary) => format!("{summary}\n\n{more}"),
+        (chosen, summary, more) => chosen
+            .or(more)
+            .or(summary)
+            .map_or_else(|| format!("{} {}", operation.method.to_uppercase(), operation.path), str::to_owned),
+    };
+    format!(
+        "{}{prose:.MAX_DESCRIPTION_CHARACTERS$}",
+        if operation.body["deprecated"] == true { "Deprecated. " } else { "" }
+    )
+}
+
+/// The schema of the first successful JSON answer.
+fn answer<'a>(document: &'a Document, operation: &Operation<'a>) -> Result<Option<&'a Value>, String> {
+    let responses = operation.body["responses"].as_object().into_iter().flatten();
+    let successes: Vec<&Value> = responses
+        .filter(|(status, _)| status.starts_with('2'))
+        .filter_map(|(_, response)| document.follow(response).ok())
+        .collect();
+    let offered: Vec<(&str, &Value)> = if document.is_swagger {
+        let produces = listed(operation.body.get("produces").unwrap_or(&document.root["produces"]));
+        let types = produces.iter().filter_map(Value::as_str).chain(produces.is_empty().then_some("*/*"));
+        types.flat_map(|declared| successes.iter().map(move |response| (declared, *response))).collect()
+    } else {
+        successes
+            .iter()
+            .flat_map(|response| response["content"].as_object().into_iter().flatten())
+            .map(|(declared, media)| (declared.as_str(), media))
+            .collect()
+    };
+    if !offered.is_empty()
+        && offered.iter().all(|(declared, _)| STREAMS.iter().any(|stream| declared.starts_with(stream)))
+    {
+        return Err("it answers with a stream, and a tool has one result".into());
+    }
+    Ok(offered
+        .iter()
+        .filter(|(declared, _)| declared.contains("json") || *declared == "*/*")
+        .find_map(|(_, media)| media.get("schema")))
+}
+
+/// The tool's input schema, and its `backend.http`.
+fn request(
+    document: &Document,
+    operation: &Operation,
+    method: Method,
+    source: &OpenApiSource,
+    detail: Detail,
+) -> Result<(Value, Value), Fault> {
+    let parameters = parameters(document, operation)?;
+    let mut inliner = Inliner::new(document, detail);
+    let variables: Vec<&str> =
+        operation.path.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).collect();
+    let mut arguments = Vec::new();
+    for parameter in &parameters {
+        if let Some(location) = location(document, parameter, source, &variables)? {
+            arguments.push(Argument::of_parameter(document, parameter, location, &mut inliner)?);
+        }
+    }
+    for variable in &variables {
+        if !arguments.iter().any(|argument| argument.location == Location::Path && argument.name == *variable) {
+            let schema = Schema::from_iter([("type".to_owned(), "string".into())]);
+            arguments.push(Argument {
+                name: (*variable).to_owned(),
+                location: Location::Path,
+                schema,
+                is_required: true,
+                style: json!({}),
+            });
+        }
+    }
+    arguments.sort_by_key(|argument| argument.location as u8);
+    let mut http = json!({"method": method, "path": format!("{}/{}", base_path(document, operation, source).trim_end_matches('/'), operation.path.trim_start_matches('/'))});
+    if let Some((fields, media_type)) = body::arguments(document, operation, &parameters, &mut inliner)? {
+        arguments.extend(fields);
+        if media_type != "application/json" {
+            http["contentType"] = media_type.into();
+        }
+    }
+
+    let default_location =
+        if matches!(method, Method::Get | Method::Delete) { Location::Query } else { Location::Body };
+    let (mut properties, mut required, mut placed) = (Schema::new(), Vec::new(), Vec::new());
+    for (name, argument) in names(&arguments).into_iter().zip(arguments) {
+        let mut place = argument.style;
+        if name != argument.name && argument.location != Location::WholeBody {
+            place["name"] = argument.name.into();
+        }
+        if place != json!({}) || ![Location::Path, default_location].contains(&argument.location) {
+            (place["argument"], place["in"]) = (json!(name), json!(argument.location));
+            placed.push(place);
+        }
+        required.extend(argument.is_required.then(|| name.clone()));
+        properties.insert(name, argument.schema.into());
+    }
+    let mut schema = json!({"type": "object", "properties": properties});
+    if !required.is_empty() {
+        schema["required"] = required.into();
+    }
+    if !placed.is_empty() {
+        http["parameters"] = placed.into();
+    }
+    Ok((schema, http))
+}
+
+/// Those of the path item and of the operation. Where both declare one, the operation's counts.
+fn parameters<'a>(document: &'a Document, operation: &Operation<'a>) -> Result<Vec<&'a Value>, String> {
+    let mut merged: Vec<&Value> = Vec::new();
+    for parameter in listed(&operation.item["parameters"]).iter().chain(listed(&operation.body["parameters"])) {
+        let parameter = document.follow(parameter)?;
+        merged.retain(|other| (&other["name"], &other["in"]) != (&parameter["name"], &parameter["in"]));
+        merged.push(parameter);
+        if merged.len() > MAX_PARAMETERS {
+            return Err(format!("it has more than {MAX_PARAMETERS} parameters"));
+        }
+    }
+    Ok(merged)
+}
+
+/// `None` for a parameter that the model is not offered, or that belongs to the body.
+fn location(
+    document: &Document,
+    parameter: &Value,
+    source: &OpenApiSource,
+    variables: &[&str],
+) -> Result<Option<Location>, String> {
+    let (name, place) = (parameter["name"].as_str().unwrap_or_default(), parameter["in"].as_str().unwrap_or_default());
+    let schemes = document.root["components"].get("securitySchemes").unwrap_or(&document.root["securityDefinitions"]);
+    let is_key = |scheme: &Value| {
+        scheme["in"] == place && scheme["name"].as_str().is_some_and(|key| key.eq_ignore_ascii_case(name))
+    };
+    let is_credential = schemes.as_object().is_some_and(|schemes| schemes.values().any(is_key));
+    let is_required = parameter["required"] == true;
+    match place {
+        "path" => Ok(variables.contains(&name).then_some(Location::Path)),
+        "query" if !is_credential && !name.is_empty() => Ok(Some(Location::Query)),
+        // These are the business of backend.auth, or of the gateway.
+        "header" if is_credential || !headers::may_be_argument(name) => Ok(None),
+        "header" if source.headers.iter().any(|named| named.eq_ignore_ascii_case(name)) => Ok(Some(Location::Header)),
+        "header" if is_required => {
+            Err(format!("it needs the header {name:.64}; name it in openapi.headers to let the model fill it"))
+        }
+        "query" | "cookie" if is_required => {
+            Err(format!("it needs the {place} value {name:.64}, which the model may not set"))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Only the path of a server counts. The host is always the set's Service.
+fn base_path(document: &Document, operation: &Operation, source: &OpenApiSource) -> String {
+    if let Some(chosen) = &source.base_path {
+        return chosen.0.clone();
+    }
+    let server = [operation.body, operation.item, &document.root]
+        .into_iter()
+        .find_map(|holder| holder["servers"].get(0))
+        .unwrap_or(&Value::Null);
+    let mut url = server["url"].as_str().or(document.root["basePath"].as_str()).unwrap_or_default().to_owned();
+    for (name, variable) in server["variables"].as_object().into_iter().flatten().take(16) {
+        url = format!(
+            "{:.2048}",
+            url.replacen(&format!("{{{name}}}"), variable["default"].as_str().unwrap_or_default(), 1)
+        );
+    }
+    let path = url.split_once("//").map_or(url.as_str(), |(_, rest)| rest.find('/').map_or("", |start| &rest[start..]));
+    path.split('/').filter(|segment| !["", "."].contains(segment)).flat_map(|segment| ["/", segment]).collect()
+}
+
+/// Names that model APIs accept, all different even without case. One that is fine as it is has first claim.
+fn names(arguments: &[Argument]) -> Vec<String> {
+    let safe = |name: &str| {
+        let words = name.split(|character: char| !character.is_ascii_alphanumeric() && !"_.-".contains(character));
+        format!("{:.56}", words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_"))
+    };
+    let mut taken = BTreeSet::new();
+    let mut claim = |name: String| Some(name).filter(|name| !name.is_empty() && taken.insert(name.to_lowercase()));
+    let kept: Vec<Option<String>> = arguments
+        .iter()
+        .map(|argument| if safe(&argument.name) == argument.name { claim(argument.name.clone()) } else { None })
+        .collect();
+    let mut rename = |argument: &Argument| {
+        let place = if argument.location == Location::WholeBody {
+            "request".to_owned()
+        } else {
+            format!("{:?}", argument.location).to_lowercase()
+        };
+        let qualified = safe(&format!("{place}_{}", safe(&argument.name)));
+        let numbered = (2..).map(|number: u32| format!("{qualified}_{number}"));
+        [safe(&argument.name), qualified.clone()].into_iter().chain(numbered).find_map(&mut claim).unwrap_or_default()
+    };
+    kept.into_iter().zip(arguments).map(|(kept, argument)| kept.unwrap_or_else(|| rename(argument))).collect()
+}
+
+impl Argument {
+    pub fn of_parameter<'a>(
+        document: &'a Document,
+        parameter: &'a Value,
+        location: Location,
+        inliner: &mut Inliner<'a>,
+    ) -> Result<Self, Fault> {
+        let media = parameter["content"].as_object().and_then(|content| content.iter().next());
+        let declared = media.map_or(parameter, |(_, media)| media).get("schema");
+        let mut schema = inliner.inline(declared.unwrap_or(parameter))?;
+        schema.extend(description(parameter).map(|text| ("description".to_owned(), text.into())));
+        let is_required = location == Location::Path || parameter["required"] == true;
+        if is_required {
+            forbid_nothing(&mut schema, location);
+        }
+        let is_json = media.is_some_and(|(declared, _)| declared.contains("json"));
+        let style = if is_json {
+            json!({"style": "Json"})
+        } else {
+            style(parameter, &json!(schema), location, document.is_swagger)
+        };
+        Ok(Self {
+            name: parameter["name"].as_str().unwrap_or_default().to_owned(),
+            location,
+            schema,
+            is_required,
+            style,
+        })
+    }
+}
+
+/// Outside JSON, null and an empty list are sent as nothing, which a required value cannot be.
+pub fn forbid_nothing(schema: &mut Schema, location: Location) {
+    if let Some(Value::Array(types)) = schema.get_mut("type")
+        && types.len() > 1
+    {
+        types.retain(|name| name != "null");
+    }
+    let types = listed(schema.get("type").unwrap_or(&Value::Null));
+    let (is_list, is_text) =
+        (types == ["array"], types == ["string"] && location == Location::Path && !schema.contains_key("enum"));
+    let floor = if is_list { "minItems" } else { "minLength" };
+    if (is_list || is_text) && schema.get(floor).and_then(Value::as_u64) < Some(1) {
+        schema.insert(floor.into(), 1.into());
+    }
+    if let Some(Value::Object(items)) = schema.get_mut("items") {
+        forbid_nothing(items, location);
+    }
+}
+
+pub fn can_be(schema: &Value, kind: &str) -> bool {
+    listed(&schema["type"]).contains(&kind.into())
+        || (kind == "object" && schema.get("properties").is_some())
+        || listed(&schema["anyOf"]).iter().any(|branch| can_be(branch, kind))
+}
+
+pub fn style(parameter: &Value, schema: &Value, location: Location, is_swagger: bool) -> Value {
+    let may_be = |kind: &str| can_be(schema, kind) || schema.get("type").or(schema.get("anyOf")).is_none();
+    let declared = if is_swagger {
+        parameter["collectionFormat"].as_str().or(may_be("array").then_some("csv"))
+    } else {
+        parameter["style"].as_str()
+    };
+    let explode = parameter["explode"].as_bool();
+    if matches!(location, Location::Path | Location::Header) {
+        return match (declared, explode == Some(true)) {
+            (Some("label"), explode) if location == Location::Path => json!({"style": "Label", "explode": explode}),
+            (Some("matrix"), explode) if location == Location::Path => json!({"style": "Matrix", "explode": explode}),
+            (_, true) => json!({"explode": true}),
+            _ => json!({}),
+        };
+    }
+    match declared {
+        _ if !may_be("array") && !may_be("object") => json!({}),
+        Some("deepObject") => json!({"style": "DeepObject"}),
+        Some("spaceDelimited" | "ssv") => json!({"style": "SpaceDelimited", "explode": explode == Some(true)}),
+        Some("pipeDelimited" | "pipes") => json!({"style": "PipeDelimited", "explode": explode == Some(true)}),
+        Some("tsv") => json!({"style": "TabDelimited"}),
+        _ if declared == Some("csv") || explode == Some(false) => json!({"style": "Form", "explode": false}),
+        _ if may_be("object") => json!({"style": "Form"}),
+        _ => json!({}),
+    }
+}

@@ -1,0 +1,333 @@
+//! Turns a document's schema into plain JSON Schema for a request: references inlined, and recursion cut.
+
+use serde_json::{Value, json};
+use toolberth_table::schema::{InputSchema, MAX_BYTES};
+
+use super::Document;
+use super::merge::{Schema, listed, merge};
+
+const TYPES: [&str; 7] = ["object", "array", "string", "integer", "number", "boolean", "null"];
+const NUMBERS: [&str; 5] = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"];
+const COUNTS: [&str; 6] = ["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"];
+const MAX_DESCRIPTION_CHARACTERS: usize = 1000;
+const MAX_SAMPLE_BYTES: usize = 200;
+/// Past a cut, required properties are followed this much further, so that what the model sends can still be valid.
+const ESSENTIAL_LEVELS: usize = 3;
+const MAX_NESTING: usize = 64;
+
+pub enum Fault {
+    /// Less detail may fit.
+    TooLarge,
+    Unusable(String),
+}
+
+impl From<String> for Fault {
+    fn from(reason: String) -> Self {
+        Self::Unusable(reason)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub depth: usize,
+    pub has_patterns: bool,
+}
+
+pub struct Inliner<'a> {
+    document: &'a Document,
+    detail: Detail,
+    budget: usize,
+    path: Vec<&'a Value>,
+}
+
+impl<'a> Inliner<'a> {
+    pub fn new(document: &'a Document, detail: Detail) -> Self {
+        Self { document, detail, budget: 2 * MAX_BYTES, path: Vec::new() }
+    }
+
+    pub fn inline(&mut self, schema: &'a Value) -> Result<Schema, Fault> {
+        self.at(schema, 0, false)
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.budget = self.budget.checked_sub(bytes).ok_or(Fault::TooLarge)?;
+        Ok(())
+    }
+
+    /// A parent is what a subtype extends, so it does not stand for its subtypes.
+    fn at(&mut self, schema: &'a Value, mut level: usize, is_parent: bool) -> Result<Schema, Fault> {
+        if self.path.len() > MAX_NESTING {
+            return Err(Fault::TooLarge);
+        }
+        let visits = self.path.iter().filter(|outer| std::ptr::eq(**outer, schema)).count();
+        if visits > usize::from(is_parent) {
+            level = level.max(self.detail.depth);
+        }
+        let mut inlined = self.keywords(schema, level)?;
+        if visits > 2 || level > self.detail.depth + ESSENTIAL_LEVELS {
+            return Ok(inlined);
+        }
+        self.path.push(schema);
+        self.add_children(&mut inlined, schema, level)?;
+        if let Some(reference) = schema["$ref"].as_str() {
+            let target = self.document.target(reference)?;
+            let subtypes = if is_parent { Vec::new() } else { self.subtypes(reference, target) };
+            let expanded = if subtypes.is_empty() {
+                self.at(target, level, is_parent)?
+            } else {
+                self.family(target, &subtypes, level)?
+            };
+            merge(&mut inlined, expanded);
+        }
+        let parts = listed(&schema["allOf"]);
+        for part in parts {
+            // One part alone is how generators put a description beside a reference.
+            let extends = is_parent || parts.len() > 1 || schema.get("properties").is_some();
+            merge(&mut inlined, self.at(part, level, extends)?);
+        }
+        for keyword in ["oneOf", "anyOf"].into_iter().filter(|keyword| !listed(&schema[keyword]).is_empty()) {
+            if !(is_parent && discriminator(schema).is_some()) {
+                merge(&mut inlined, self.union(schema, listed(&schema[keyword]), level)?);
+            }
+        }
+        self.path.pop();
+        if schema["nullable"] == true || schema["x-nullable"] == true {
+            admit_null(&mut inlined);
+        }
+        if listed(inlined.get("type").unwrap_or(&Value::Null)).contains(&"array".into()) {
+            inlined.entry("items").or_insert_with(|| json!({}));
+        }
+        Ok(inlined)
+    }
+
+    /// All that needs no look at another schema.
+    fn keywords(&mut self, schema: &Value, level: usize) -> Result<Schema, Fault> {
+        let mut kept = Schema::new();
+        let mut keep = |keyword: &str, value: Value| drop(kept.insert(keyword.to_owned(), value));
+        let types: Vec<&str> = listed(&schema["type"]).iter().filter_map(|name| type_named(name.as_str()?)).collect();
+        match types.as_slice() {
+            [] if schema["type"] == "file" => keep("format", "binary".into()),
+            [] => {}
+            [only] => keep("type", json!(only)),
+            _ => keep("type", json!(types)),
+        }
+        let fits =
+            |value: &Value| types.is_empty() || value.is_null() || types.iter().any(|name| has_type(value, name));
+        for keyword in NUMBERS
+            .into_iter()
+            .filter(|keyword| schema[keyword].is_number())
+            .chain(COUNTS.into_iter().filter(|keyword| schema[keyword].is_u64()))
+        {
+            let exclusive = if keyword == "minimum" { "exclusiveMinimum" } else { "exclusiveMaximum" };
+            if keyword != "multipleOf" || schema[keyword].as_f64() > Some(0.0) {
+                keep(
+                    if keyword.ends_with("imum") && schema[exclusive] == true { exclusive } else { keyword },
+                    schema[keyword].clone(),
+                );
+            }
+        }
+        for keyword in ["uniqueItems", "deprecated"].into_iter().filter(|keyword| schema[keyword] == true) {
+            keep(keyword, true.into());
+        }
+        if schema["format"].is_string() {
+            keep("format", schema["format"].clone());
+        }
+        // Some generators write numbers as strings here.
+        let coerced = |choice: &Value| {
+            if fits(choice) { Some(choice.clone()) } else { serde_json::from_str(choice.as_str()?).ok().filter(&fits) }
+        };
+        let choices: Vec<Value> = schema
+            .get("const")
+            .map_or(listed(&schema["enum"]), std::slice::from_ref)
+            .iter()
+            .filter_map(coerced)
+            .collect();
+        if !choices.is_empty() {
+            keep("enum", choices.into());
+        }
+        let mut prose = description(schema).filter(|_| level <= self.detail.depth);
+        if let Some(pattern) = schema["pattern"].as_str() {
+            let is_usable =
+                || InputSchema::compile(&json!({"type": "object", "properties": {"a": {"pattern": pattern}}})).is_ok();
+            if self.detail.has_patterns && is_usable() {
+                keep("pattern", pattern.into());
+            } else {
+                prose = Some(format!("{} Must match {pattern:.200}", prose.unwrap_or_default()).trim().to_owned());
+            }
+        }
+        if let Some(prose) = prose {
+            keep("description", prose.into());
+        }
+        let sample = |value: &Value| {
+            coerced(value).filter(|value| {
+                !value.is_null() && level < self.detail.depth && value.to_string().len() <= MAX_SAMPLE_BYTES
+            })
+        };
+        if let Some(default) = sample(&schema["default"]) {
+            keep("default", default);
+        }
+        if let Some(example) = sample(schema.get("example").unwrap_or(&schema["examples"][0])) {
+            keep("examples", json!([example]));
+        }
+        self.spend(json!(kept).to_string().len())?;
+        Ok(kept)
+    }
+
+    fn add_children(&mut self, inlined: &mut Schema, schema: &'a Value, level: usize) -> Result<(), Fault> {
+        let required: Vec<&str> = listed(&schema["required"]).iter().filter_map(Value::as_str).collect();
+        let mut properties = Schema::new();
+        let mut read_only = Vec::new();
+        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+            self.spend(name.len())?;
+            if property["readOnly"] == true
+                || self.document.follow(property).is_ok_and(|target| target["readOnly"] == true)
+            {
+                read_only.push(name.as_str());
+            } else if level < self.detail.depth || required.contains(&name.as_str()) {
+                properties.insert(name.clone(), self.at(property, level + 1, false)?.into());
+            }
+        }
+        let is_cut = level >= self.detail.depth;
+        let mut required: Vec<&str> = required.into_iter().filter(|name| !read_only.contains(name)).collect();
+        required.sort_unstable();
+        required.dedup();
+        if !required.is_empty() {
+            inlined.insert("required".into(), json!(required));
+        }
+        if !properties.is_empty() {
+            inlined.insert("properties".into(), properties.into());
+        }
+        // What was cut must stay possible to send.
+        if schema["additionalProperties"] == false && !is_cut && schema.get("patternProperties").is_none() {
+            inlined.insert("additionalProperties".into(), false.into());
+        } else if schema["additionalProperties"] == true {
+            inlined.insert("additionalProperties".into(), true.into());
+        }
+        for keyword in ["items", "additionalProperties"].into_iter().filter(|keyword| schema[keyword].is_object()) {
+            inlined.insert(
+                keyword.into(),
+                self.at(&schema[keyword], level + usize::from(keyword != "items"), false)?.into(),
+            );
+        }
+        if let Some(items) = schema["prefixItems"].as_array() {
+            let items = items.iter().map(|item| self.at(item, level + 1, false)).collect::<Result<Vec<_>, _>>()?;
+            inlined.insert("prefixItems".into(), items.into());
+        }
+        Ok(())
+    }
+
+    /// Always `anyOf`, since branches overlap in real documents, and more so once they are cut.
+    fn union(&mut self, schema: &'a Value, branches: &'a [Value], level: usize) -> Result<Schema, Fault> {
+        let mut choices = Vec::new();
+        for branch in branches {
+            let mut choice = self.at(branch, level, discriminator(schema).is_some())?;
+            if let Some(reference) = branch["$ref"].as_str() {
+                self.tag(&mut choice, schema, reference);
+            }
+            choices.push(choice);
+        }
+        Ok(any_of(choices))
+    }
+
+    /// The references of the schemas that a discriminator can choose in place of this one, itself included.
+    fn subtypes(&self, reference: &'a str, base: &'a Value) -> Vec<&'a str> {
+        if discriminator(base).is_none() || base.get("oneOf").or(base.get("anyOf")).is_some() {
+            return Vec::new();
+        }
+        let mut found = vec![reference];
+        let mut visited = 0;
+        while let Some(parent) = found.get(visited).filter(|_| found.len() < 256) {
+            let children = self.document.subtypes.get(*parent).into_iter().flatten().map(String::as_str);
+            found.extend(children.filter(|child| !found.contains(child)).collect::<Vec<_>>());
+            visited += 1;
+        }
+        let mapped: Vec<&str> = mapping(base).map(|(_, target)| target).collect();
+        found.retain(|candidate| {
+            *candidate != reference || mapped.is_empty() || mapped.iter().any(|target| is_same(target, reference))
+        });
+        found.extend(
+            mapped.into_iter().filter(|target| target.starts_with('#') && !found.contains(target)).collect::<Vec<_>>(),
+        );
+        if found == [reference] { Vec::new() } else { found }
+    }
+
+    fn family(&mut self, base: &'a Value, subtypes: &[&'a str], level: usize) -> Result<Schema, Fault> {
+        let mut choices = Vec::new();
+        for reference in subtypes {
+            let mut choice = self.at(self.document.target(reference)?, level, true)?;
+            self.tag(&mut choice, base, reference);
+            choices.push(choice);
+        }
+        Ok(any_of(choices))
+    }
+
+    /// Tells the model which value of the discriminator goes with this choice.
+    fn tag(&self, choice: &mut Schema, union: &'a Value, reference: &str) {
+        let parents = self.document.target(reference).map_or(&[][..], |target| listed(&target["allOf"]));
+        let mut holders =
+            std::iter::once(union).chain(parents.iter().filter_map(|parent| self.document.follow(parent).ok()));
+        let Some((holder, property)) = holders.find_map(|holder| Some((holder, discriminator(holder)?))) else {
+            return;
+        };
+        let mut values: Vec<&str> =
+            mapping(holder).filter(|(_, target)| is_same(target, reference)).map(|(value, _)| value).collect();
+        if values.is_empty() {
+            values.extend(reference.rsplit('/').next());
+        }
+        if let Value::Object(tag) = json!({"required": [property], "properties": {property: {"enum": values}}}) {
+            merge(choice, tag);
+        }
+    }
+}
+
+pub fn description(holder: &Value) -> Option<String> {
+    let text = holder["x-agent-description"].as_str().or(holder["description"].as_str())?.trim();
+    (!text.is_empty()).then(|| format!("{text:.MAX_DESCRIPTION_CHARACTERS$}"))
+}
+
+fn any_of(mut choices: Vec<Schema>) -> Schema {
+    if choices.len() == 1 { choices.remove(0) } else { Schema::from_iter([("anyOf".to_owned(), choices.into())]) }
+}
+
+fn discriminator(schema: &Value) -> Option<&str> {
+    schema["discriminator"].as_str().or(schema["discriminator"]["propertyName"].as_str())
+}
+
+fn mapping(schema: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let entries = schema["discriminator"]["mapping"].as_object().into_iter().flatten();
+    entries.filter_map(|(value, target)| Some((value.as_str(), target.as_str()?)))
+}
+
+/// A mapping may give a schema's name in place of a reference.
+fn is_same(target: &str, reference: &str) -> bool {
+    target.rsplit('/').next() == reference.rsplit('/').next()
+}
+
+/// Some generators use their own language's names.
+fn type_named(name: &str) -> Option<&'static str> {
+    match name {
+        "int" | "long" => Some("integer"),
+        "float" | "double" => Some("number"),
+        "bool" => Some("boolean"),
+        _ => TYPES.into_iter().find(|known| *known == name),
+    }
+}
+
+fn has_type(value: &Value, name: &str) -> bool {
+    match value {
+        Value::Null => name == "null",
+        Value::Bool(_) => name == "boolean",
+        Value::Number(number) => name == "number" || (name == "integer" && !number.is_f64()),
+        Value::String(_) => name == "string",
+        Value::Array(_) => name == "array",
+        Value::Object(_) => name == "object",
+    }
+}
+
+fn admit_null(schema: &mut Schema) {
+    for (keyword, null) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
+        if let Some(choices) = schema.get_mut(keyword).filter(|choices| !listed(choices).contains(&null)) {
+            *choices = [listed(choices), &[null]].concat().into();
+        }
+    }
+}

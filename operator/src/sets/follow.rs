@@ -1,0 +1,251 @@
+//! Keeps asking each set's source what it offers.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::ACCEPT;
+use http::{HeaderMap, StatusCode, Uri};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::task::AbortOnDropHandle;
+use toolberth_crds::{ConfigMapKey, Include, OpenApiSource, Reason};
+use toolberth_outbound::upstream::{Link, Upstream};
+use toolberth_outbound::{Client, Destination};
+
+use super::{Offer, hex_digest, mcp};
+use crate::openapi::{self, MAX_DOCUMENT_BYTES};
+use crate::report::Finding;
+use crate::resource::Key;
+
+const FETCH_TIME: Duration = Duration::from_secs(20);
+const RETRY_AFTER: Duration = Duration::from_secs(3);
+/// During a rolling update, old and new pods answer in turn. A change counts once this many connections agree on it.
+const SAMPLES: usize = 5;
+/// And a change back to a recent offer, once that has held for this many refreshes.
+const REFRESHES_TO_GO_BACK: usize = 6;
+const REMEMBERED_OFFERS: usize = 4;
+/// A parsed document can take a hundred megabytes.
+static PARSING: Semaphore = Semaphore::const_new(1);
+
+/// All that decides what a set is offered.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Discovery {
+    pub place: Place,
+    pub openapi: OpenApiSource,
+    pub include: Vec<Include>,
+    pub every: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Place {
+    Document(Endpoint),
+    Mcp(Endpoint),
+    ConfigMap(ConfigMapKey),
+    /// A `ConfigMap` that the files hold.
+    Text(Arc<str>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    pub uri: Uri,
+    /// Host, and any credential.
+    pub headers: HeaderMap,
+    pub destination: Destination,
+}
+
+pub struct Offered {
+    pub set: Key,
+    pub discovery: Arc<Discovery>,
+    pub offer: Result<Arc<Offer>, Finding>,
+}
+
+pub struct Followers {
+    cluster: Option<kube::Client>,
+    sender: mpsc::Sender<Offered>,
+    tasks: HashMap<Key, AbortOnDropHandle<()>>,
+}
+
+impl Followers {
+    pub fn new(cluster: Option<kube::Client>) -> (Self, mpsc::Receiver<Offered>) {
+        let (sender, offers) = mpsc::channel(16);
+        (Self { cluster, sender, tasks: HashMap::new() }, offers)
+    }
+
+    pub fn update(&mut self, changes: Vec<(Key, Option<Arc<Discovery>>)>) {
+        for (set, discovery) in changes {
+            self.tasks.remove(&set);
+            if let Some(discovery) = discovery {
+                let follower = Follower {
+                    set: set.clone(),
+                    discovery,
+                    cluster: self.cluster.clone(),
+                    read: None,
+                    adopted: VecDeque::new(),
+                    returns: 0,
+                };
+                self.tasks.insert(set, AbortOnDropHandle::new(tokio::spawn(follower.run(self.sender.clone()))));
+            }
+        }
+    }
+}
+
+impl Discovery {
+    /// `bytes` are a document, or a JSON array of MCP tools.
+    pub fn read(&self, bytes: &[u8]) -> Result<Arc<Offer>, Finding> {
+        let offer = match &self.place {
+            Place::Mcp(endpoint) => {
+                let path = endpoint.uri.path_and_query().map_or("/", http::uri::PathAndQuery::as_str);
+                mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
+            }
+            _ => openapi::offer(bytes, &self.openapi, &self.include),
+        };
+        offer.map(Arc::new).map_err(|problem| {
+            Finding::new(
+                Reason::InvalidSource,
+                format!("{} cannot be used: {problem}. The last tools are kept.", self.place.name()),
+            )
+        })
+    }
+}
+
+impl Place {
+    fn name(&self) -> String {
+        match self {
+            Self::Document(endpoint) => format!("The document at {}", endpoint.uri.path()),
+            Self::Mcp(endpoint) => format!("The MCP server at {}", endpoint.uri.path()),
+            Self::ConfigMap(_) | Self::Text(_) => "The ConfigMap's document".into(),
+        }
+    }
+}
+
+struct Follower {
+    set: Key,
+    discovery: Arc<Discovery>,
+    cluster: Option<kube::Client>,
+    /// The digest of the last bytes, and what they offered.
+    read: Option<(String, Arc<Offer>)>,
+    /// The outlines of recent offers, newest first.
+    adopted: VecDeque<String>,
+    returns: usize,
+}
+
+impl Follower {
+    async fn run(mut self, sender: mpsc::Sender<Offered>) {
+        let (mut current, mut sent) = (None, None);
+        loop {
+            let offer = self.settled(current.as_ref()).await;
+            current = offer.clone().ok().or(current);
+            let delay = if offer.is_ok() { self.discovery.every } else { self.discovery.every.min(RETRY_AFTER) };
+            if sent.replace(offer.clone()).as_ref() != Some(&offer) {
+                let _ = sender.send(Offered { set: self.set.clone(), discovery: self.discovery.clone(), offer }).await;
+            }
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    async fn settled(&mut self, current: Option<&Arc<Offer>>) -> Result<Arc<Offer>, Finding> {
+        let offer = self.sample().await?;
+        let (shape, returns) = (outline(&offer), std::mem::take(&mut self.returns));
+        if let Some(current) = current.filter(|_| matches!(self.discovery.place, Place::Document(_) | Place::Mcp(_))) {
+            if self.adopted.front() == Some(&shape) {
+                return Ok(current.clone());
+            }
+            for _ in 1..SAMPLES {
+                if outline(&*self.sample().await?) != shape {
+                    return Ok(current.clone());
+                }
+            }
+            if self.adopted.contains(&shape) && returns + 1 < REFRESHES_TO_GO_BACK {
+                self.returns = returns + 1;
+                return Ok(current.clone());
+            }
+        }
+        self.adopted.push_front(shape);
+        self.adopted.truncate(REMEMBERED_OFFERS);
+        Ok(offer)
+    }
+
+    async fn sample(&mut self) -> Result<Arc<Offer>, Finding> {
+        let unavailable = |problem: String| {
+            Finding::new(
+                Reason::SourceUnavailable,
+                format!("{} cannot be read: {problem}. The last tools are kept.", self.discovery.place.name()),
+            )
+        };
+        let fetched = tokio::time::timeout(FETCH_TIME, self.fetch())
+            .await
+            .unwrap_or_else(|_| Err(format!("no answer within {FETCH_TIME:?}")));
+        let bytes = fetched.map_err(unavailable)?;
+        let digest = hex_digest(&bytes);
+        if let Some((_, offer)) = self.read.as_ref().filter(|(known, _)| *known == digest) {
+            return Ok(offer.clone());
+        }
+        let (turn, discovery) = (PARSING.acquire().await, self.discovery.clone());
+        let reading = tokio::task::spawn_blocking(move || (discovery.read(&bytes), turn).0);
+        let offer = reading.await.map_err(|_| unavailable("reading it failed".into()))??;
+        Ok(self.read.insert((digest, offer)).1.clone())
+    }
+
+    /// Each time on a new connection, which may reach another pod.
+    async fn fetch(&self) -> Result<Vec<u8>, String> {
+        match &self.discovery.place {
+            Place::Text(text) => Ok(text.as_bytes().to_vec()),
+            Place::ConfigMap(ConfigMapKey { name, key }) => {
+                let config_map = match &self.cluster {
+                    Some(cluster) => kube::Api::<ConfigMap>::namespaced(cluster.clone(), &self.set.namespace)
+                        .get_opt(name)
+                        .await
+                        .map_err(|_| "the API server does not give it")?,
+                    None => None,
+                };
+                let text = config_map.and_then(|config_map| config_map.data?.remove(&key.0));
+                text.map(String::into_bytes).ok_or_else(|| format!("there is no ConfigMap {name} with the key {key}"))
+            }
+            Place::Document(Endpoint { uri, headers, destination }) => {
+                let request = http::Request::get(uri).header(ACCEPT, "application/json, application/yaml, */*;q=0.8");
+                let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+                match Client::new(destination)
+                    .fetch(request, Vec::new().into(), MAX_DOCUMENT_BYTES, FETCH_TIME)
+                    .await
+                    .map_err(|error| error.to_string())?
+                {
+                    (StatusCode::OK, bytes) => Ok(bytes.into()),
+                    (status, _) => Err(mcp::refusal(status)),
+                }
+            }
+            Place::Mcp(Endpoint { uri, headers, destination }) => {
+                let mut server = Upstream::new(
+                    Client::new(destination),
+                    uri.clone(),
+                    headers.clone(),
+                    MAX_DOCUMENT_BYTES,
+                    Link::Unknown,
+                );
+                let tools = mcp::list(&mut server).await;
+                server.end_session();
+                Ok(Value::from(tools?).to_string().into())
+            }
+        }
+    }
+}
+
+/// Leaves out sample times and ids, which some services make afresh in each process.
+fn outline(offer: &Offer) -> String {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                if fields.get("type").is_some_and(|kind| kind == "string") && fields.contains_key("format") {
+                    fields.retain(|name, _| name != "default" && name != "examples");
+                }
+                fields.values_mut().for_each(strip);
+            }
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            _ => {}
+        }
+    }
+    let mut outline = json!([offer.definitions, offer.skipped, offer.unmatched]);
+    strip(&mut outline);
+    hex_digest(outline.to_string().as_bytes())
+}

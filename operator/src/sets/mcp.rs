@@ -1,0 +1,90 @@
+//! An MCP server's tools, as definitions.
+
+use std::collections::BTreeSet;
+
+use http::StatusCode;
+use serde_json::{Value, json};
+use toolberth_crds::{Include, Risk};
+use toolberth_outbound::upstream::{Fault, Question, Upstream};
+
+use super::{Definition, Identity, Mark, Offer, hex_digest};
+use crate::compile::output;
+use crate::openapi::MAX_DOCUMENT_BYTES;
+
+const MAX_PAGES: usize = 200;
+
+pub async fn list(server: &mut Upstream) -> Result<Vec<Value>, String> {
+    let (mut tools, mut params, mut bytes) = (Vec::new(), json!({}), 0);
+    for _ in 0..MAX_PAGES {
+        let reply = server.ask(&Question::plain("tools/list", params)).await.map_err(|fault| diagnosis(&fault))?;
+        bytes += reply.json.len();
+        let mut page: Value = serde_json::from_slice(&reply.json).unwrap_or_default();
+        let Some(Value::Array(listed)) = page.pointer_mut("/result/tools").map(Value::take) else {
+            return Err("it does not list tools".into());
+        };
+        tools.extend(listed);
+        match page["result"]["nextCursor"].as_str() {
+            _ if bytes > MAX_DOCUMENT_BYTES => break,
+            Some(cursor) => params = json!({"cursor": cursor}),
+            None => return Ok(tools),
+        }
+    }
+    Err("its list of tools is too long".into())
+}
+
+fn diagnosis(fault: &Fault) -> String {
+    match fault {
+        Fault::Status(status) => refusal(*status),
+        _ => fault.to_string(),
+    }
+}
+
+pub fn refusal(status: StatusCode) -> String {
+    let advice = match status.as_u16() {
+        421 => "; it admits only some Host headers, so set spec.template.backend.host to localhost",
+        403 => "; set spec.discoveryAuth, or if it admits only some Host headers, spec.template.backend.host",
+        401 => "; set spec.discoveryAuth",
+        300..=399 => "; redirects are not followed, so check the path, and its trailing slash",
+        404 | 405 => "; check the path",
+        _ => "",
+    };
+    format!("it answered HTTP {status}{advice}")
+}
+
+pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, String> {
+    let mut seen = BTreeSet::new();
+    let named = tools.iter().filter_map(|tool| Some((tool["name"].as_str().filter(|name| seen.insert(*name))?, tool)));
+    let identified: Vec<_> = named
+        .map(|(name, tool)| {
+            let slug = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+            (Identity { key: name.to_owned(), aliases: vec![name.to_owned()], name: slug, ..Identity::default() }, tool)
+        })
+        .collect();
+    if identified.is_empty() {
+        return Err("it lists no tools".into());
+    }
+    Offer::new(include, identified.into_iter(), |identity, tool| {
+        let text = |value: &Value| value.as_str().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+        let pinned =
+            ["name", "title", "description", "inputSchema", "outputSchema", "annotations"].map(|field| &tool[field]);
+        let is_destructive =
+            tool["annotations"]["destructiveHint"] == true && tool["annotations"]["readOnlyHint"] != true;
+        Ok(Definition {
+            mark: Mark {
+                name: Some(identity.key.clone()),
+                risk: is_destructive.then_some(Risk::Destructive),
+                ..Mark::default()
+            },
+            title: text(&tool["title"])
+                .or_else(|| text(&tool["annotations"]["title"]))
+                .filter(|title| title.len() <= 256 && !title.contains('\n')),
+            description: format!("{:.8192}", text(&tool["description"]).unwrap_or_else(|| identity.key.clone())),
+            input_schema: tool["inputSchema"].clone(),
+            output_schema: tool.get("outputSchema").map(|schema| output::describe(schema, schema)),
+            backend: json!({"mcp": {"path": path, "tool": identity.key}}),
+            digest: Some(format!("sha256:{}", hex_digest(json!(pinned).to_string().as_bytes()))),
+            identity,
+            is_gone: false,
+        })
+    })
+}

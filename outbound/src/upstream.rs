@@ -1,0 +1,298 @@
+//! A client of an MCP server of either era.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toolberth_table::schema::MirroredArgument;
+
+use crate::sse::{Messages, ReadError};
+use crate::{Client, Pinned, SendError, mcp};
+
+const LEGACY: &str = "2025-11-25";
+/// Behind a proxy that picks a pod for each request, only some requests reach the one that knows the session.
+const SESSION_ATTEMPTS: usize = 24;
+const ASIDE_TIME: Duration = Duration::from_secs(5);
+/// Refusals that only a server of 2026-07-28 gives.
+const MODERN_REFUSALS: [i64; 3] = [-32602, -32020, -32021];
+
+static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+
+/// What is known of a server, as one caller sees it.
+#[derive(Clone, Debug, Default)]
+pub enum Link {
+    #[default]
+    Unknown,
+    Modern,
+    /// The headers that `initialize` settled.
+    Legacy(HeaderMap),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error(transparent)]
+    Send(#[from] SendError),
+    #[error("it answered HTTP {0}")]
+    Status(StatusCode),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("it does not answer as an MCP server does")]
+    NotMcp,
+}
+
+pub struct Question<'a> {
+    pub method: &'a str,
+    pub params: Value,
+    /// Parameters that only a server of 2026-07-28 gets.
+    pub continuation: Value,
+    pub capabilities: Value,
+    pub mirrored: &'a [MirroredArgument],
+    pub on_progress: &'a (dyn Fn(Value) + Sync),
+    pub has_room: &'a (dyn Fn(usize) -> bool + Sync),
+}
+
+impl Question<'_> {
+    pub fn plain(method: &str, params: Value) -> Question<'_> {
+        Question {
+            method,
+            params,
+            continuation: Value::Null,
+            capabilities: json!({}),
+            mirrored: &[],
+            on_progress: &drop,
+            has_room: &|_| true,
+        }
+    }
+}
+
+/// The JSON-RPC response, as it came.
+pub struct Reply {
+    pub status: StatusCode,
+    pub json: Vec<u8>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope {
+    id: Value,
+    method: Option<String>,
+    params: Value,
+    error: Value,
+}
+
+pub struct Upstream {
+    client: Client,
+    uri: Uri,
+    headers: HeaderMap,
+    max_message_bytes: usize,
+    pub link: Link,
+    /// Whether the last question may have reached the server's handler.
+    pub may_have_run: bool,
+    pinned: Option<Pinned>,
+    /// Whether to call off a request that is still awaited when this is dropped.
+    pub cancels: bool,
+    /// A server of 2026-07-28 needs no word, as it sees its connection close.
+    awaited: Option<Value>,
+}
+
+impl Upstream {
+    pub fn new(client: Client, uri: Uri, headers: HeaderMap, max_message_bytes: usize, link: Link) -> Self {
+        Self {
+            client,
+            uri,
+            headers,
+            max_message_bytes,
+            link,
+            may_have_run: false,
+            pinned: None,
+            cancels: false,
+            awaited: None,
+        }
+    }
+
+    /// A request is sent again only after an answer which shows that it was not run.
+    pub async fn ask(&mut self, question: &Question<'_>) -> Result<Reply, Fault> {
+        if !matches!(self.link, Link::Unknown) {
+            match self.send(question).await {
+                Err(Fault::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)) => self.link = Link::Unknown,
+                outcome => return outcome,
+            }
+        }
+        self.may_have_run = false;
+        self.open().await?;
+        let mut attempts = if self.has_session() { SESSION_ATTEMPTS } else { 1 };
+        loop {
+            attempts -= 1;
+            match self.send(question).await {
+                Err(Fault::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)) if attempts > 0 => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub fn end_session(&mut self) {
+        if self.has_session() {
+            self.aside(Method::DELETE, &Value::Null);
+            self.link = Link::Unknown;
+        }
+    }
+
+    fn has_session(&self) -> bool {
+        matches!(&self.link, Link::Legacy(headers) if headers.contains_key(mcp::SESSION))
+    }
+
+    async fn open(&mut self) -> Result<(), Fault> {
+        self.pinned = Some(self.client.pinned());
+        let probe = modern(message("server/discover", json!({})), &Question::plain("", Value::Null));
+        match self.result_of(&probe).await {
+            Ok((result, _))
+                if result["supportedVersions"].as_array().is_some_and(|all| all.contains(&mcp::MODERN.into())) =>
+            {
+                self.link = Link::Modern;
+                return Ok(());
+            }
+            Err(fault @ Fault::Send(_)) => return Err(fault),
+            _ => {}
+        }
+        let hello = json!({"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "toolberth", "version": env!("CARGO_PKG_VERSION")}});
+        let (result, session) = self.result_of(&message("initialize", hello)).await?;
+        let version =
+            result["protocolVersion"].as_str().and_then(|version| version.parse().ok()).ok_or(Fault::NotMcp)?;
+        self.link =
+            Link::Legacy([(mcp::VERSION, version)].into_iter().chain(session.map(|id| (mcp::SESSION, id))).collect());
+        for _ in 0..SESSION_ATTEMPTS {
+            let response = self.post(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}), &[]).await?;
+            let status = response.status();
+            finish(Messages::new(response, self.max_message_bytes)).await;
+            if !matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn result_of(&mut self, message: &Value) -> Result<(Value, Option<HeaderValue>), Fault> {
+        let response = self.post(message, &[]).await?;
+        let session = response.headers().get(mcp::SESSION).cloned();
+        let Reply { json, .. } = self.read(response, &message["id"], &Question::plain("", Value::Null)).await?;
+        Ok((serde_json::from_slice::<Value>(&json).map_err(|_| Fault::NotMcp)?["result"].take(), session))
+    }
+
+    async fn send(&mut self, question: &Question<'_>) -> Result<Reply, Fault> {
+        let mut message = message(question.method, question.params.clone());
+        if matches!(self.link, Link::Modern) {
+            message = modern(message, question);
+        } else {
+            self.awaited = Some(message["id"].clone());
+        }
+        self.may_have_run = true;
+        let outcome = match self.post(&message, question.mirrored).await {
+            Ok(response) => self.read(response, &message["id"], question).await,
+            Err(error) => Err(error.into()),
+        };
+        self.awaited = None;
+        self.may_have_run = match &outcome {
+            Err(Fault::Send(error)) => error.was_sent,
+            Err(Fault::Status(status)) => status.is_server_error(),
+            _ => true,
+        };
+        outcome
+    }
+
+    fn request(&self, method: Method, message: &Value, mirrored: &[MirroredArgument]) -> Request<Full<bytes::Bytes>> {
+        let mut request = Request::new(if message.is_null() { Full::default() } else { message.to_string().into() });
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (method, self.uri.clone(), mcp::headers(message, mirrored));
+        request.headers_mut().extend(self.headers.clone());
+        if let Link::Legacy(settled) = &self.link {
+            request.headers_mut().extend(settled.clone());
+        }
+        request
+    }
+
+    async fn post(&mut self, message: &Value, mirrored: &[MirroredArgument]) -> Result<Response<Incoming>, SendError> {
+        let request = self.request(Method::POST, message, mirrored);
+        match &mut self.pinned {
+            Some(pinned) => pinned.send(request).await,
+            None => self.client.send(request).await,
+        }
+    }
+
+    async fn read(
+        &mut self,
+        response: Response<Incoming>,
+        id: &Value,
+        question: &Question<'_>,
+    ) -> Result<Reply, Fault> {
+        let status = response.status();
+        let mut messages = Messages::new(response, self.max_message_bytes);
+        let mut reply = None;
+        while reply.is_none()
+            && let Some(json) = messages.next_within(question.has_room).await?
+        {
+            let Ok(envelope) = serde_json::from_slice::<Envelope>(&json) else { break };
+            match envelope.method.as_deref() {
+                Some("notifications/progress") => (question.on_progress)(envelope.params),
+                Some(_) if envelope.id.is_null() => {}
+                Some("ping") => self.aside(Method::POST, &json!({"jsonrpc": "2.0", "id": envelope.id, "result": {}})),
+                Some(_) => {
+                    let error = json!({"code": -32601, "message": "The gateway relays no requests to clients."});
+                    self.aside(Method::POST, &json!({"jsonrpc": "2.0", "id": envelope.id, "error": error}));
+                }
+                None => {
+                    let is_modern_refusal = matches!(self.link, Link::Modern)
+                        && MODERN_REFUSALS.iter().any(|code| envelope.error["code"] == *code);
+                    reply = (envelope.id == *id && (status.is_success() || is_modern_refusal))
+                        .then_some(Reply { status, json });
+                }
+            }
+        }
+        finish(messages).await;
+        reply.ok_or(if status.is_success() { Fault::NotMcp } else { Fault::Status(status) })
+    }
+
+    /// Sends a message whose answer nobody waits for.
+    fn aside(&mut self, method: Method, message: &Value) {
+        let pinned = if method == Method::DELETE { self.pinned.take() } else { None };
+        let (mut connection, request) =
+            (pinned.unwrap_or_else(|| self.client.pinned()), self.request(method, message, &[]));
+        tokio::spawn(async move { drop(tokio::time::timeout(ASIDE_TIME, connection.send(request)).await) });
+    }
+}
+
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        if let Some(id) = self.awaited.take().filter(|_| self.cancels) {
+            self.aside(
+                Method::POST,
+                &json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}),
+            );
+        }
+    }
+}
+
+fn message(method: &str, params: Value) -> Value {
+    let mut message = json!({"jsonrpc": "2.0", "id": NEXT_ID.fetch_add(1, Ordering::Relaxed), "method": method});
+    message["params"] = params;
+    message
+}
+
+fn modern(mut message: Value, question: &Question) -> Value {
+    let params = &mut message["params"];
+    params["_meta"][mcp::VERSION_KEY] = mcp::MODERN.into();
+    params["_meta"][mcp::CAPABILITIES_KEY] = question.capabilities.clone();
+    for (name, value) in question.continuation.as_object().into_iter().flatten() {
+        params[name] = value.clone();
+    }
+    message
+}
+
+/// A connection can carry the next request only once this answer has ended.
+async fn finish(mut messages: Messages) {
+    const PATIENCE: Duration = Duration::from_millis(100);
+    let _ = tokio::time::timeout(PATIENCE, async { while let Ok(Some(_)) = messages.next().await {} }).await;
+}
