@@ -41,8 +41,42 @@ backends:
   allowSelectorless: false
   allowGateway: false
 
-# Rate limits are kept in the gateway's memory, so there is one replica.
+# Holds rate limits, idempotency records and approvals for all gateways.
+valkey:
+  # With this off and no external store, they are kept in the memory of a single gateway.
+  bundled: true
+  image: valkey/valkey:9.1.0
+  # When it is full, writes that need a record are refused. Keep it well below the memory limit.
+  maxMemory: 384mb
+  storage:
+    size: 2Gi
+    # Default: the cluster's default StorageClass.
+    className: ""
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 768Mi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # Your own Valkey or Redis, in place of the bundled one. Each Secret is {name: NAME, key: KEY}, in this namespace.
+  external:
+    # redis://HOST:PORT, or rediss:// for TLS.
+    url: ""
+    passwordSecret: {}
+    caSecret: {}
+
+audit:
+  # {name: NAME, key: KEY} of a Secret that holds a postgres:// URL. Without it, the trail is only on stdout.
+  urlSecret: {}
+  # For a private certificate authority; the URL then needs sslmode=verify-full.
+  caSecret: {}
+  # 0s keeps records for ever.
+  retention: 8760h
+
 gateway:
+  replicas: 2
   service:
     type: ClusterIP
     port: 8080
@@ -73,9 +107,10 @@ operator:
   tolerations: []
   affinity: {}
 
-# For both pods. Where the platform assigns user ids, set runAsUser and runAsGroup to null.
+# For all pods. Where the platform assigns user ids, set the three numbers to null.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
+  fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}

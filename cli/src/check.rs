@@ -1,66 +1,129 @@
 use std::fmt::Write;
+use std::path::PathBuf;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
+use serde::Serialize;
+use toolberth_crds::Reason;
+use toolberth_operator::compatibility::{self, Verdict};
 use toolberth_operator::compile::Compiler;
-use toolberth_operator::report::{Finding, printable};
-use toolberth_operator::{files, local};
+use toolberth_operator::local::Judged;
+use toolberth_operator::report::{Finding, Report, printable};
 
-use crate::options::{self, Files};
+use crate::columns::Output;
+use crate::options::Files;
 use crate::process;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     files: Files,
-    /// Count a Service, Secret, Namespace or tenant that the files do not hold as a fault
+    /// The manifests as they were; a change that breaks a published name's callers is then a fault
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    against: Vec<PathBuf>,
+    /// Count as a fault what the files do not hold, and a change that cannot be proved compatible
     #[arg(long)]
     strict: bool,
+    /// Lines for people, or JSON
+    #[arg(long, short, value_enum, default_value_t)]
+    output: Output,
 }
 
-pub fn run(Args { files, strict }: &Args) -> anyhow::Result<()> {
-    let manifests = files::read(&files.paths)?;
-    let url = options::local_url(crate::serve::DEFAULT_LISTEN)?;
-    let mut compiler = Compiler::new(options::local_installation(&url, &url, files.stand_ins.clone(), files.backends));
-    manifests.resources.into_iter().for_each(|resource| compiler.set(resource));
-    let mut reports: Vec<_> = local::judge(&mut compiler)
-        .into_values()
-        .filter(|report| manifests.sources.contains_key(&report.key))
-        .collect();
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    file: String,
+    resource: String,
+    verdict: &'static str,
+    faults: Vec<Note>,
+    not_checked: Vec<Note>,
+    standing: Option<Note>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Note {
+    reason: String,
+    message: String,
+}
+
+impl From<&Finding> for Note {
+    fn from(Finding { reason, message }: &Finding) -> Self {
+        Self { reason: reason.to_string(), message: message.clone() }
+    }
+}
+
+const FAULTY: &str = "Not ready";
+
+pub fn run(Args { files, against, strict, output }: &Args) -> anyhow::Result<()> {
+    let Judged { compiler, reports, sources } = files.judge(&files.paths)?;
+    let before = if against.is_empty() { None } else { Some(files.judge(against)?.compiler) };
+    let mut reports: Vec<&Report> = reports.values().filter(|report| sources.contains_key(&report.key)).collect();
     reports.sort_by_key(|report| report.identity.seniority);
     ensure!(!reports.is_empty(), "the files hold no AgentTenant, AgentTool or AgentToolSet");
+    let changes = before.as_ref().map(|before| compatibility::between(before, &compiler)).unwrap_or_default();
 
-    let (mut text, mut faulty, mut unchecked) = (String::new(), 0, 0);
-    for report in &reports {
-        let is_fault = |finding: &Finding| *strict || !finding.is_about_absence();
-        let verdict = if report.faults().any(is_fault) {
-            faulty += 1;
-            "Not ready"
-        } else if report.faults().next().is_some() {
-            unchecked += 1;
-            "Valid"
-        } else {
-            "Ready"
-        };
-        let file = printable(&manifests.sources[&report.key].to_string_lossy());
-        writeln!(text, "{file}: {}: {verdict}", report.key)?;
-        for finding @ Finding { reason, message } in report.faults() {
-            writeln!(text, "  {}{reason}: {message}", if is_fault(finding) { "" } else { "not checked: " })?;
+    let entry = |report: &Report| {
+        let (faults, absent): (Vec<_>, Vec<_>) =
+            report.faults().partition(|finding| *strict || !finding.is_about_absence());
+        let (mut faults, mut warnings): (Vec<Note>, _) =
+            (faults.into_iter().map(Note::from).collect(), report.details.notes());
+        for verdict in own_keys(&compiler, report).iter().filter_map(|key| changes.get(key)) {
+            match verdict {
+                Verdict::Undecided(doubt) if !strict => warnings.push(printable(doubt)),
+                Verdict::Breaking(change) | Verdict::Undecided(change) => {
+                    faults.push((&Finding::new(Reason::BreakingChange, change)).into());
+                }
+                Verdict::Compatible => {}
+            }
         }
-        if let Some(Finding { reason, message }) = &report.standing {
-            writeln!(text, "  {reason}: {message}")?;
+        Entry {
+            file: printable(&sources[&report.key].to_string_lossy()),
+            resource: report.key.to_string(),
+            verdict: if !faults.is_empty() {
+                FAULTY
+            } else if absent.is_empty() {
+                "Ready"
+            } else {
+                "Valid"
+            },
+            standing: report.standing.as_ref().map(Note::from),
+            not_checked: absent.into_iter().map(Note::from).collect(),
+            faults,
+            warnings,
         }
-        for warning in report.details.notes() {
-            writeln!(text, "  warning: {warning}")?;
-        }
-    }
-    writeln!(
-        text,
-        "{} ready, {unchecked} valid with references not checked, {faulty} faulty",
-        reports.len() - faulty - unchecked
-    )?;
-    process::print(&text)?;
-    if faulty > 0 {
-        bail!("{faulty} of {} resources would not be ready", reports.len());
-    }
+    };
+    let entries: Vec<Entry> = reports.into_iter().map(entry).collect();
+    let removed = before.as_ref().map(|before| compatibility::removed(before, &compiler)).unwrap_or_default();
+    process::print(&match output {
+        Output::Text => as_text(&entries, &removed)?,
+        Output::Json => format!("{:#}\n", serde_json::json!({"resources": entries, "removed": removed})),
+    })?;
+    let faulty = entries.iter().filter(|entry| entry.verdict == FAULTY).count();
+    ensure!(faulty == 0, "{faulty} of {} resources would not be ready", entries.len());
     Ok(())
+}
+
+/// A set answers for its tools.
+fn own_keys(compiler: &Compiler, report: &Report) -> Vec<toolberth_operator::resource::Key> {
+    if report.key.kind == toolberth_operator::resource::Kind::AgentToolSet {
+        compiler.owned_by(&report.key)
+    } else {
+        vec![report.key.clone()]
+    }
+}
+
+fn as_text(entries: &[Entry], removed: &[String]) -> Result<String, std::fmt::Error> {
+    let mut text = String::new();
+    for Entry { file, resource, verdict, faults, not_checked, standing, warnings } in entries {
+        writeln!(text, "{file}: {resource}: {verdict}")?;
+        for (label, notes) in [("", faults.as_slice()), ("not checked: ", not_checked), ("", standing.as_slice())] {
+            notes.iter().try_for_each(|Note { reason, message }| writeln!(text, "  {label}{reason}: {message}"))?;
+        }
+        warnings.iter().try_for_each(|warning| writeln!(text, "  warning: {warning}"))?;
+    }
+    removed.iter().try_for_each(|name| writeln!(text, "warning: {name} is no longer published"))?;
+    let [ready, valid, faulty] =
+        ["Ready", "Valid", FAULTY].map(|verdict| entries.iter().filter(|entry| entry.verdict == verdict).count());
+    writeln!(text, "{ready} ready, {valid} valid with references not checked, {faulty} faulty")?;
+    Ok(text)
 }

@@ -113,7 +113,7 @@ async fn run_all(listen: SocketAddr, serving: &Serving) -> anyhow::Result<()> {
     let (dispatcher, technician) = (token(&secret, "dispatcher", SCOPES)?, token(&secret, "technician", SCOPES)?);
     let welcome = welcome(&settings.endpoint_url(TENANT), &dispatcher, &technician);
     let gateway = Gateway::new(serving.config(), &Registry::new(), std::io::stdout());
-    gateway.apply(Update::Snapshot(settings, compiler.compile().changes));
+    gateway.apply(Update::Snapshot(settings, compiler.compile(jiff::Timestamp::now()).changes));
     process::print(&welcome)?;
     gateway.serve(listener, stop, serving.shutdown_grace).await;
     Ok(())

@@ -9,6 +9,7 @@ use toolberth_gateway::{Gateway, admin, feed};
 
 use crate::options::Serving;
 use crate::process;
+use crate::stores::Stores;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,14 +33,16 @@ pub struct Args {
     shutdown_delay: Duration,
     #[command(flatten)]
     serving: Serving,
+    #[command(flatten)]
+    stores: Stores,
 }
 
 pub async fn run(
-    Args { operator, ca_file, token_file, listen, admin_listen, shutdown_delay, serving }: Args,
+    Args { operator, ca_file, token_file, listen, admin_listen, shutdown_delay, serving, stores }: Args,
 ) -> anyhow::Result<()> {
     let signal = process::stop_signal()?;
     let registry = Registry::new();
-    let gateway = Gateway::new(serving.config(), &registry, std::io::stdout());
+    let gateway = Gateway::new(stores.add_to(serving.config(), None)?, &registry, std::io::stdout());
     let is_stopping = Arc::new(AtomicBool::new(false));
     let is_ready = {
         let (gateway, is_stopping) = (gateway.clone(), is_stopping.clone());

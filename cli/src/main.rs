@@ -1,6 +1,9 @@
 //! The `toolberth` binary. Each module wires up one command.
 
+mod approvals;
+mod audit;
 mod check;
+mod columns;
 mod connect;
 mod demo;
 mod gateway;
@@ -9,6 +12,7 @@ mod operator;
 mod options;
 mod process;
 mod serve;
+mod stores;
 
 use std::process::ExitCode;
 
@@ -42,6 +46,12 @@ enum Command {
     Import(import::Source),
     /// Let an MCP client that only speaks stdio use an endpoint
     Connect(options::Remote),
+    /// List and decide the calls that wait for approval
+    #[command(subcommand)]
+    Approvals(approvals::Command),
+    /// Query and verify the audit trail
+    #[command(subcommand)]
+    Audit(audit::Command),
     /// Print the custom resource definitions
     Crds,
     /// Run the operator in a cluster
@@ -60,6 +70,8 @@ async fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Connect(remote) => connect::run(remote).await,
         Command::Import(source) => import::run(source).await,
+        Command::Approvals(command) => approvals::run(command).await,
+        Command::Audit(command) => audit::run(command).await,
         Command::Crds => process::print(&toolberth_crds::definitions_yaml()),
         Command::Operator(args) => operator::run(args).await,
         Command::Gateway(args) => gateway::run(args).await,

@@ -8,6 +8,7 @@ use axum::http::Uri;
 use clap::builder::RangedU64ValueParser;
 use toolberth_gateway::Origin;
 use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
+use toolberth_operator::local::Judged;
 use toolberth_operator::resource::Labels;
 use toolberth_outbound::bridge::Token;
 use toolberth_table::{Secret, Settings};
@@ -22,6 +23,13 @@ pub struct Files {
     pub stand_ins: Vec<StandIn>,
     #[command(flatten)]
     pub backends: Backends,
+}
+
+impl Files {
+    pub fn judge(&self, paths: &[PathBuf]) -> anyhow::Result<Judged> {
+        let url = local_url(crate::serve::DEFAULT_LISTEN)?;
+        Ok(Judged::read(paths, local_installation(&url, &url, self.stand_ins.clone(), self.backends))?)
+    }
 }
 
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -53,6 +61,7 @@ pub fn local_installation(
             issuer_url: issuer_url.to_string(),
             signing_seed: Secret::generate(),
             standby_seeds: Vec::new(),
+            audit_seed: Secret::generate(),
         },
         namespace: "default".into(),
         gateway_labels: Labels::new(),
@@ -101,6 +110,8 @@ impl Serving {
             max_body_bytes: self.max_body_bytes,
             max_connections: self.max_connections,
             header_timeout: self.header_timeout,
+            valkey: None,
+            audit_store: None,
         }
     }
 }

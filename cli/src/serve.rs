@@ -1,5 +1,7 @@
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::path::PathBuf;
 
+use anyhow::{Context, ensure};
 use prometheus::Registry;
 use toolberth_gateway::{Gateway, Origin, admin};
 use toolberth_operator::local::FileSource;
@@ -7,6 +9,7 @@ use toolberth_table::Update;
 
 use crate::options::{self, Files, Serving};
 use crate::process;
+use crate::stores::{self, Stores};
 
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8080));
 
@@ -28,18 +31,33 @@ pub struct Args {
     issuer_url: Option<Origin>,
     #[command(flatten)]
     serving: Serving,
+    /// A folder for keys that outlast the process, and for the audit trail in SQLite
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    stores: Stores,
 }
 
-pub async fn run(Args { files, listen, admin_listen, public_url, issuer_url, serving }: Args) -> anyhow::Result<()> {
+pub async fn run(
+    Args { files, listen, admin_listen, public_url, issuer_url, serving, data, stores }: Args,
+) -> anyhow::Result<()> {
     let stop = process::stop_signal()?;
     let listener = process::listen("MCP", listen)?;
     let own_url = options::local_url(listener.local_addr()?)?;
     let [public_url, issuer_url] = [public_url, issuer_url].map(|url| url.unwrap_or_else(|| own_url.clone()));
-    let installation = options::local_installation(&public_url, &issuer_url, files.stand_ins, files.backends);
+    let mut installation = options::local_installation(&public_url, &issuer_url, files.stand_ins, files.backends);
+    ensure!(
+        data.is_some() || !stores.is_shared(),
+        "records in Valkey or PostgreSQL need keys that outlast this process; add --data"
+    );
+    if let Some(folder) = &data {
+        stores::keep_keys(folder, &mut installation.settings)
+            .with_context(|| format!("cannot keep keys in {}", folder.display()))?;
+    }
     let settings = installation.settings.clone();
     let (mut source, contents) = FileSource::open(files.paths, installation).await?;
     let registry = Registry::new();
-    let gateway = Gateway::new(serving.config(), &registry, std::io::stdout());
+    let gateway = Gateway::new(stores.add_to(serving.config(), data.as_deref())?, &registry, std::io::stdout());
     gateway.apply(Update::Snapshot(settings, contents));
     if let Some(address) = admin_listen {
         tokio::spawn(admin::serve(process::listen("metrics and probes", address)?, registry, || true));

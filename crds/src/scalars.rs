@@ -59,7 +59,12 @@ bounded_string!(
 );
 bounded_string!(HttpUrl, 2048, "^https?://[!-~]+$");
 bounded_string!(ToolName, 64, "^[A-Za-z][A-Za-z0-9_.-]*$");
-bounded_string!(Version, 32, r"^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})$");
+bounded_string!(Version, 64, r"^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})(-[0-9A-Za-z.-]+)?$");
+bounded_string!(
+    Time,
+    40,
+    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$"
+);
 bounded_string!(Size, 12, "^[1-9][0-9]{0,8}(Ki|Mi|k|M)?$");
 bounded_string!(ShortText, 256, "^.+$");
 bounded_string!(Host, 260, "^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$");

@@ -60,7 +60,7 @@ pub struct AgentToolStatus {
 pub struct TenantVerdict {
     /// The tenant.
     pub name: String,
-    /// Serving, Superseded, Disabled, or why the tool is not published there.
+    /// Serving, Canary, Superseded, NotPinned, Sunset, Disabled, or why the tool is not published there.
     pub reason: String,
     /// The reason in words.
     pub message: String,
@@ -78,9 +78,13 @@ pub enum Reason {
     ResolvedRefs,
     Programmed,
     Serving,
+    Canary,
     Superseded,
+    NotPinned,
+    Sunset,
     Disabled,
-
+    BreakingChange,
+    PinUnmatched,
     Pending,
     NotPublished,
 

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BackendAuth, Duration, FixedArgument, Host, PolicyRule, RateLimit, Response, Risk, Scope, ShortText, Tls, ToolName,
-    Version,
+    Audit, BackendAuth, Deduplicate, Deprecation, Duration, FixedArgument, Host, PolicyRule, RateLimit, Response, Risk,
+    Scope, ShortText, Tls, ToolName, Version,
 };
 
 /// Serde cannot both flatten a struct and refuse unknown fields.
@@ -19,6 +19,8 @@ macro_rules! with_policy_fields {
             $($own)*
             /// As in an AgentTool.
             pub version: Option<Version>,
+            /// As in an AgentTool.
+            pub deprecation: Option<Deprecation>,
             /// As in an AgentTool.
             pub risk: Option<Risk>,
             /// As in an AgentTool.
@@ -37,6 +39,15 @@ macro_rules! with_policy_fields {
             /// As in an AgentTool.
             #[schemars(length(max = 8))]
             pub rate_limits: Option<Vec<RateLimit>>,
+            /// As in an AgentTool.
+            #[schemars(range(min = 1, max = 100_000))]
+            pub max_concurrent_calls: Option<u32>,
+            /// As in an AgentTool.
+            pub deduplicate: Option<Deduplicate>,
+            /// As in an AgentTool.
+            pub approver_scope: Option<Scope>,
+            /// As in an AgentTool.
+            pub audit: Option<Audit>,
             /// As in an AgentTool.
             pub response: Option<Response>,
             /// How the Service is called. The template's host and tls also apply to discovery.

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentTenantStatus, Assertion, Authentication, DnsLabel, PolicyRule, RateLimit, Scope, ShortText, TokenExchange,
-    TokenPassthrough, ToolName,
+    AgentTenantStatus, Approval, Assertion, Authentication, DnsLabel, PolicyRule, RateLimit, Scope, ShortText,
+    TokenExchange, TokenPassthrough, ToolName,
 };
 
 /// Who may publish tools here, and who may call them.
@@ -58,6 +58,12 @@ pub struct AgentTenantSpec {
     pub token_exchange: Vec<TokenExchange>,
     /// What happens to tools that change things. Read tools always run.
     pub risk: Option<RiskPolicy>,
+    /// For Confirm and Approve.
+    pub approval: Option<Approval>,
+    /// Holds a tool, by name, to a range of versions, such as "~1.2" or ">=1.0, <3". No other version of it serves here.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 256))]
+    pub pins: BTreeMap<String, ShortText>,
     /// Limits on calls to all tools of this tenant together, beside each tool's own.
     #[serde(default)]
     #[schemars(length(max = 8))]
@@ -128,9 +134,9 @@ pub struct Owner {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RiskPolicy {
-    /// For Write tools: Refuse (default) or Allow.
+    /// For Write tools: Refuse (default), Confirm (by the calling person), Approve (by a second person) or Allow.
     pub write: Option<RiskAction>,
-    /// For Destructive tools: Refuse (default) or Allow.
+    /// For Destructive tools: the same choices.
     pub destructive: Option<RiskAction>,
 }
 
@@ -138,5 +144,7 @@ pub struct RiskPolicy {
 pub enum RiskAction {
     #[default]
     Refuse,
+    Confirm,
+    Approve,
     Allow,
 }

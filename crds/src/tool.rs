@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentToolStatus, Backend, DnsLabel, FixedArgument, PolicyRule, RateLimit, Response, Scope, ShortText, ToolName,
-    Version,
+    AgentToolStatus, Audit, Backend, Deduplicate, DnsLabel, FixedArgument, PolicyRule, RateLimit, Response, Scope,
+    ShortText, Time, ToolName, Version,
 };
 
 /// What the tool does, who may use it, and the request that it makes.
@@ -45,9 +45,13 @@ pub struct AgentToolSpec {
     /// The tool's name. Dots are published as underscores, since clients reject them. Default: metadata.name, with
     /// hyphens as underscores.
     pub name: Option<ToolName>,
-    /// MAJOR.MINOR.PATCH; default 1.0.0. Majors 0 and 1 are published as NAME, and major N as NAME_vN. Within a
-    /// published name, the newest version serves.
+    /// A semantic version; default 1.0.0. Majors 0 and 1 are published as NAME, and major N as NAME_vN. Within a
+    /// published name, the newest version serves. A prerelease serves only where it is pinned.
     pub version: Option<Version>,
+    /// Gives this version to only some callers. The rest keep the version before it.
+    pub canary: Option<Canary>,
+    /// Tells callers that the tool is going away.
+    pub deprecation: Option<Deprecation>,
     /// A name for people, which clients may show.
     pub title: Option<ShortText>,
     /// Tells the model what the tool does and when to use it.
@@ -72,6 +76,11 @@ pub struct AgentToolSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::scalars::free_form_object")]
     pub output_schema: Option<Value>,
+    /// What the service accepts now, where that is no longer inputSchema; a call must fit both. An AgentToolSet sets it
+    /// while it holds a breaking change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::scalars::free_form_object")]
+    pub service_schema: Option<Value>,
     /// Arguments that the gateway sets, each from a value or a claim. The model neither sees nor overrides them.
     #[serde(default)]
     #[schemars(extend("maxProperties" = 32))]
@@ -84,6 +93,15 @@ pub struct AgentToolSpec {
     #[serde(default)]
     #[schemars(length(max = 8))]
     pub rate_limits: Vec<RateLimit>,
+    /// The most calls that may run at once, for all tenants and gateways together.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub max_concurrent_calls: Option<u32>,
+    /// Default: a window of 60s for a tool that changes things and is not idempotent, and otherwise none.
+    pub deduplicate: Option<Deduplicate>,
+    /// Needed by whoever approves a call, beside the tenant's approver scope.
+    pub approver_scope: Option<Scope>,
+    /// What the audit trail holds of a call.
+    pub audit: Option<Audit>,
     /// How the service's answer is treated.
     pub response: Option<Response>,
     /// The Service to call, and how.
@@ -95,4 +113,23 @@ pub enum Risk {
     Read,
     Write,
     Destructive,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Canary {
+    /// The share of callers. Raising it only adds callers.
+    #[schemars(range(min = 0, max = 100))]
+    pub percent: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Deprecation {
+    /// Told to the model, in the description and with each result.
+    pub message: Option<ShortText>,
+    /// The published name of the tool to use instead.
+    pub replaced_by: Option<ToolName>,
+    /// From this time on, such as 2027-06-30T00:00:00Z, the tool is neither listed nor run.
+    pub sunset: Option<Time>,
 }

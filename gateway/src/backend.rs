@@ -33,7 +33,25 @@ pub enum Prepared {
 pub struct Answered {
     pub outcome: Outcome,
     pub status: Option<StatusCode>,
+    pub effect: Effect,
     pub reply: Reply,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    None,
+    Possible,
+}
+
+impl Effect {
+    /// A proxy may answer 503 for a request that it has passed on, but only the service itself asks for a retry.
+    fn of(status: StatusCode, asks_for_retry: bool) -> Self {
+        if status.is_client_error() || (status == StatusCode::SERVICE_UNAVAILABLE && asks_for_retry) {
+            Self::None
+        } else {
+            Self::Possible
+        }
+    }
 }
 
 pub enum Reply {
@@ -71,10 +89,15 @@ pub async fn send(links: &Links, route: &Route, request: Prepared, credential: &
         Prepared::Http(request) => {
             let exchange = exchange::send(tool, &request, credential, &meter).await;
             let status = exchange.as_ref().ok().map(|answer| answer.status);
+            let effect = match &exchange {
+                Ok(answer) => Effect::of(answer.status, answer.retry_after_seconds.is_some()),
+                Err(exchange::NoAnswer::NotSent) => Effect::None,
+                Err(_) => Effect::Possible,
+            };
             let size = exchange.as_ref().ok().and_then(|answer| answer.body.as_ref().ok()).map_or(0, Vec::len);
             let (outcome, result) =
                 compute(tool.shaping.is_heavy_for(size), || answer::shape(tool, &credential.scrubber, exchange)).await;
-            Answered { outcome, status, reply: Reply::Result(result) }
+            Answered { outcome, status, effect, reply: Reply::Result(result) }
         }
         Prepared::Mcp(request) => Box::pin(relay::send(links, tool, *request, credential, &meter)).await,
     };

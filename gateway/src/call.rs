@@ -1,30 +1,35 @@
 //! The path of every tool call, top to bottom. The caller is already authenticated.
 
+mod consent;
 mod refusal;
+mod sameness;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use aws_lc_rs::digest;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::HeaderMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::mpsc;
 use toolberth_outbound::mcp::CAPABILITIES_KEY;
 use toolberth_table::expression::{ARGUMENTS, CALLER};
-use toolberth_table::{Risk, Standing, Target};
+use toolberth_table::{Risk, Target};
 
+use crate::approval::Grant;
+use crate::approval::confirm::{self, Confirmation};
 use crate::audit::{Outcome, Record};
 use crate::auth::Caller;
-use crate::backend::{self, Answered, Prepared, Relaying, Reply};
+use crate::backend::{self, Answered, Effect, Prepared, Relaying, Reply};
 use crate::capacity::{Taken, compute};
 use crate::catalog::{Route, ServedTenant, ServedTool};
 use crate::credential::Presented;
+use crate::limits::Slot;
 use crate::mcp::{self, RpcError};
+use crate::once::{self, Claim};
 use crate::seal::{Sealer, State};
 use crate::tool_result::{Conclusion, ToolResult};
-use crate::{Gateway, arguments, policy, rate_limit};
+use crate::{Gateway, arguments, policy};
 use refusal::Refusal;
+use sameness::Likeness;
 
 pub struct Call<'a> {
     pub tenant: &'a ServedTenant,
@@ -43,17 +48,25 @@ pub struct Admitted {
     route: Arc<Route>,
     request: Prepared,
     credential: Presented,
-    sealer: Arc<Sealer>,
-    fingerprint: String,
+    claim: Option<Box<Claim>>,
+    grant: Option<Box<Grant>>,
+    rounds: Option<Box<Rounds>>,
+    slot: Slot,
     in_flight: Taken,
 }
 
-/// Every check, in order. The rate limit is late, so that a call refused for another reason uses none of it.
-pub async fn admit(gateway: &Gateway, call: Call<'_>, record: &mut Record) -> Result<Admitted, Refusal> {
+/// What it takes to seal the state of a call that needs another round.
+struct Rounds {
+    sealer: Arc<Sealer>,
+    fingerprint: String,
+    confirmation: Option<Confirmation>,
+}
+
+/// Every check, in order. The limits are late, so that a call that is refused, replayed or parked uses none of them.
+pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -> Result<Admitted, Refusal> {
     let Call { tenant, caller, name, headers, params, is_modern, .. } = call;
     let route = resolve(&call)?;
-    record.resolved(route);
-    let tool = &route.tool;
+    let tool = &*route.tool;
 
     if is_modern {
         mcp::check_mirrored(headers, &tool.schema.mirrored, &call.arguments)
@@ -62,14 +75,14 @@ pub async fn admit(gateway: &Gateway, call: Call<'_>, record: &mut Record) -> Re
     if call.is_rounded {
         return Err(Refusal::arguments("an integer does not fit in 64 bits, and would be rounded"));
     }
-    let arguments = compute(arguments::is_heavy(tool, &call.arguments), || judge(tool, caller, call.arguments)).await?;
+    call.arguments =
+        compute(arguments::is_heavy(tool, &call.arguments), || judge(tool, caller, call.arguments.take())).await?;
+    let likeness = Likeness::of(&call, tool, record.note_arguments(&call.arguments))?;
 
-    let has_rounds = matches!(tool.spec.backend.target, Target::Mcp { .. });
-    let fingerprint = if has_rounds { fingerprint(caller, tool, &arguments) } else { String::new() };
-    let state = match params.get("requestState") {
+    let mut state = match params.get("requestState") {
         Some(sealed) => sealed
             .as_str()
-            .and_then(|sealed| tenant.sealer.open(&fingerprint, sealed))
+            .and_then(|sealed| tenant.sealer.open(&likeness.fingerprint(), sealed))
             .ok_or_else(Refusal::stale_state)?,
         None => State::default(),
     };
@@ -77,25 +90,57 @@ pub async fn admit(gateway: &Gateway, call: Call<'_>, record: &mut Record) -> Re
         tenant: tenant.name.clone(),
         subject: caller.subject().cloned(),
         capabilities: is_modern.then(|| params["_meta"][CAPABILITIES_KEY].clone()),
-        input_responses: params.get("inputResponses").cloned(),
-        state: state.upstream,
-        progress: call.progress,
+        input_responses: params.get("inputResponses").filter(|responses| confirm::answer(responses).is_none()).cloned(),
+        state: state.upstream.take(),
+        progress: call.progress.take(),
     };
-    let request = backend::prepare(tool, &arguments, relaying).map_err(Refusal::arguments)?;
+    let request = backend::prepare(tool, &call.arguments, relaying).map_err(Refusal::arguments)?;
     let credential = gateway.credentials.choose(tenant, caller, tool, headers)?;
-
     let in_flight = route.lane.calls.take(1).ok_or_else(Refusal::overloaded)?;
-    let limited = rate_limit::Call { tenant: &tenant.name, tool: &tool.limit_owner, caller: caller.subject() };
-    (gateway.limiter.admit(&limited, &tenant.spec.rate_limits, &tool.spec.rate_limits, Instant::now()))
-        .map_err(|exceeded| Refusal::rate_limited(name, &exceeded))?;
 
-    let credential = gateway.credentials.obtain(credential).await?;
-    Ok(Admitted { route: route.clone(), request, credential, sealer: tenant.sealer.clone(), fingerprint, in_flight })
+    // Boxed, so that a plain read does not carry their state.
+    let claim = if likeness.window().is_some() { Box::pin(likeness.reserve(&gateway.store)).await? } else { None };
+    let grant = match tenant.spec.approval.needed_for(tool.spec.risk) {
+        Some(kind) => Some(Box::new(
+            Box::pin(consent::obtain(gateway, &call, tool, kind, &likeness.fingerprint(), &mut state)).await?,
+        )),
+        None => None,
+    };
+    let slot = gateway.limits.admit(tenant, caller, route).await.map_err(|limited| Refusal::limited(name, &limited))?;
+
+    let mut credential = gateway.credentials.obtain(credential).await?;
+    credential.context.extend(record.trace.headers().chain(likeness.header_for_backend()));
+    let rounds = matches!(request, Prepared::Mcp(_)).then(|| {
+        Box::new(Rounds {
+            sealer: tenant.sealer.clone(),
+            fingerprint: likeness.fingerprint(),
+            confirmation: state.confirmation,
+        })
+    });
+    Ok(Admitted { route: route.clone(), request, credential, claim, grant, rounds, slot, in_flight })
+}
+
+/// The tool, if it is one that this caller would find in the list.
+fn resolve<'a>(&Call { tenant, caller, name, .. }: &Call<'a>) -> Result<&'a Arc<Route>, Refusal> {
+    let route = tenant.route(name, Some(caller));
+    if !tenant.has_scopes(caller, route.map(Arc::as_ref)) {
+        let challenge = tenant.challenges.insufficient_scope(tenant.needed_scopes(route.map(Arc::as_ref)));
+        return Err(Refusal::error(Outcome::InsufficientScope, challenge));
+    }
+    let route = route.ok_or_else(|| Refusal::unknown_tool(name))?;
+    tenant.check_rules(caller, route)?;
+    if route.standing.is_risk_refused {
+        return Err(Refusal::risk(name, route.tool.spec.risk, &tenant.name));
+    }
+    if route.is_retired() { Err(Refusal::retired(&route.tool.spec)) } else { Ok(route) }
 }
 
 /// The arguments as they will be sent, if the schema and the rules admit them.
 fn judge(tool: &ServedTool, caller: &Caller, arguments: Value) -> Result<Value, Refusal> {
     let mut arguments = arguments::check(&tool.schema, arguments).map_err(Refusal::arguments)?;
+    if let Some(schema) = &tool.service_schema {
+        arguments = arguments::check(schema, arguments).map_err(Refusal::outdated)?;
+    }
     policy::fix_arguments(tool, caller, &mut arguments)?;
     if !tool.rules.is_empty() {
         if let (Target::Http(operation), Some(arguments)) = (&tool.spec.backend.target, arguments.as_object_mut()) {
@@ -104,27 +149,6 @@ fn judge(tool: &ServedTool, caller: &Caller, arguments: Value) -> Result<Value, 
         tool.rules.check(&[(CALLER, caller.variable()), (ARGUMENTS, &(&arguments).into())])?;
     }
     Ok(arguments)
-}
-
-/// Equal for the same caller, version of a tool and arguments.
-fn fingerprint(caller: &Caller, tool: &ServedTool, arguments: &Value) -> String {
-    let call = json!([caller.subject(), tool.resource, tool.spec.version, arguments]).to_string();
-    BASE64_URL_SAFE_NO_PAD.encode(digest::digest(&digest::SHA256, call.as_bytes()))
-}
-
-/// The tool, if it is one that this caller would find in the list.
-fn resolve<'a>(&Call { tenant, caller, name, .. }: &Call<'a>) -> Result<&'a Arc<Route>, Refusal> {
-    let route = tenant.routes.get(name);
-    if !tenant.has_scopes(caller, route.map(Arc::as_ref)) {
-        let challenge = tenant.challenges.insufficient_scope(tenant.needed_scopes(route.map(Arc::as_ref)));
-        return Err(Refusal::error(Outcome::InsufficientScope, challenge));
-    }
-    let route = route.ok_or_else(|| Refusal::unknown_tool(name))?;
-    tenant.check_rules(caller, route)?;
-    match route.standing {
-        Standing::Serving => Ok(route),
-        Standing::RiskRefused => Err(Refusal::risk(name, route.tool.spec.risk, &tenant.name)),
-    }
 }
 
 pub async fn run(
@@ -136,30 +160,59 @@ pub async fn run(
         Ok(admitted) => admitted,
         Err(refusal) => return refusal.conclude(record),
     };
-    if admitted.route.tool.spec.risk == Risk::Read {
-        return send(gateway, admitted, record).await;
+    if admitted.route.tool.spec.risk == Risk::Read && admitted.claim.is_none() {
+        return send(&gateway, admitted, record).await.1;
     }
     // A write goes on when its client leaves, so that its outcome is known and audited.
-    let write = gateway.tasks.spawn(gateway.abandoned.clone().run_until_cancelled_owned(send(
+    let write = gateway.tasks.spawn(gateway.abandoned.clone().run_until_cancelled_owned(Box::pin(send_once(
         gateway.clone(),
         admitted,
         record,
-    )));
+    ))));
     write.await.ok().flatten().unwrap_or_else(|| Ok(Conclusion::Result(ToolResult::error(backend::OUTCOME_UNKNOWN))))
 }
 
-async fn send(gateway: Arc<Gateway>, admitted: Admitted, mut record: Record) -> Result<Conclusion, RpcError> {
-    let (Admitted { route, request, credential, sealer, fingerprint, in_flight: _in_flight }, started) =
+async fn send_once(gateway: Arc<Gateway>, mut admitted: Admitted, mut record: Record) -> Result<Conclusion, RpcError> {
+    let (claim, grant, is_read) = (
+        admitted.claim.take().map(|claim| *claim),
+        admitted.grant.take().map(|grant| *grant),
+        admitted.route.tool.spec.risk == Risk::Read,
+    );
+    let approver = grant.as_ref().map(|grant| grant.approver.clone());
+    let running = match once::start(&gateway.store, claim, grant).await {
+        Ok(running) => running,
+        Err(failure) => return Refusal::from(failure).conclude(record),
+    };
+    record.approver = approver;
+    if !is_read && record.store_intent().await.is_err() {
+        running.finish(Effect::None, None).await;
+        return Refusal::unrecorded().conclude(record);
+    }
+    let (effect, conclusion) = send(&gateway, admitted, record).await;
+    let result = if let Ok(Conclusion::Result(result)) = &conclusion { Some(result) } else { None };
+    running
+        .finish(if is_read && result.is_some_and(|result| result.is_error) { Effect::None } else { effect }, result)
+        .await;
+    conclusion
+}
+
+async fn send(gateway: &Gateway, admitted: Admitted, mut record: Record) -> (Effect, Result<Conclusion, RpcError>) {
+    let (Admitted { route, request, credential, rounds, slot, in_flight: _in_flight, .. }, started) =
         (admitted, Instant::now());
-    let Answered { outcome, status, reply } = backend::send(&gateway.links, &route, request, &credential).await;
+    let Answered { outcome, status, effect, reply } = backend::send(&gateway.links, &route, request, &credential).await;
     record.backend_answered(status, started.elapsed());
     record.finish(outcome);
-    match reply {
+    slot.release().await;
+    let conclusion = match reply {
         Reply::Result(result) => Ok(Conclusion::Result(result)),
-        Reply::Input { requests, state } => {
-            let state = state.and_then(|state| sealer.seal(&fingerprint, &State { upstream: Some(state) }));
+        Reply::Input { requests, state: upstream } => {
+            let rounds = rounds.filter(|rounds| upstream.is_some() || rounds.confirmation.is_some());
+            let state = rounds.and_then(|rounds| {
+                rounds.sealer.seal(&rounds.fingerprint, &State { upstream, confirmation: rounds.confirmation })
+            });
             Ok(Conclusion::InputRequired { requests, state })
         }
         Reply::Error(error) => Err(error),
-    }
+    };
+    (effect, conclusion)
 }

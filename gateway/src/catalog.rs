@@ -1,5 +1,6 @@
 //! The table in the form that requests read: validators compiled, list entries rendered, keys derived.
 
+mod route;
 mod tenant;
 mod tool;
 
@@ -11,8 +12,9 @@ use parking_lot::Mutex;
 use toolberth_outbound::Clients;
 use toolberth_table::{Changes, Settings, Table, ToolId, Update};
 
-pub use tenant::{Route, ServedTenant};
-pub use tool::ServedTool;
+pub use route::Route;
+pub use tenant::ServedTenant;
+pub use tool::{ServedTool, way_forward};
 
 use crate::capacity::Capacity;
 
@@ -96,7 +98,7 @@ impl Catalog {
                 tools.added =
                     source.tools.values().filter(|tool| tool.spec.tenants.contains_key(&name)).cloned().collect();
             }
-            let tenant = ServedTenant::new(&name, spec.clone(), &settings, previous.as_deref(), tools, &self.commons);
+            let tenant = ServedTenant::new(&name, spec.clone(), &settings, previous.as_deref(), &tools, &self.commons);
             tenants.insert(name, Arc::new(tenant));
         }
         self.current.store(Some(Arc::new(Served { settings, tenants })));

@@ -40,6 +40,8 @@ pub enum CredentialError {
 pub struct Presented {
     secret: Option<(HeaderName, HeaderValue)>,
     caller: Option<(HeaderName, HeaderValue)>,
+    /// The trace context and the idempotency key, which travel with them.
+    pub context: Vec<(HeaderName, HeaderValue)>,
     pub scrubber: Scrubber,
     /// Of an exchanged token.
     rejected: Option<Arc<AtomicBool>>,
@@ -60,7 +62,7 @@ impl Presented {
     }
 
     pub fn add_to(&self, headers: &mut HeaderMap) {
-        headers.extend(self.secret.iter().chain(&self.caller).cloned());
+        headers.extend(self.secret.iter().chain(&self.caller).chain(&self.context).cloned());
     }
 }
 
@@ -103,6 +105,7 @@ impl ApiKey {
             secret: Some(self.header.clone()),
             caller: named.transpose()?,
             rejected: None,
+            context: Vec::new(),
             scrubber: scrubber.clone().ok_or(CredentialError::Failed)?,
         })
     }

@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! client ─► server ─► mcp ─► call ─► backend ─► Service
-//!                      │      ├─ arguments, policy, rate_limit, credential
+//!                      │      ├─ arguments, policy, credential
+//!                      │      ├─ limits, once, approval ─► store
 //!                     auth    └─ audit, metrics
 //!
 //! operator ─► feed ─► catalog, which all of the above read
@@ -13,6 +14,7 @@
 pub mod admin;
 mod arguments;
 
+mod approval;
 mod audit;
 mod auth;
 mod backend;
@@ -21,14 +23,17 @@ mod capacity;
 mod catalog;
 mod credential;
 pub mod feed;
+mod limits;
 mod mcp;
 mod metrics;
 mod numbers;
+mod once;
 mod policy;
-mod rate_limit;
 mod seal;
 mod server;
+mod store;
 mod tool_result;
+mod trace;
 
 use std::io::Write;
 use std::sync::Arc;
@@ -40,9 +45,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolberth_table::Update;
 
+pub use approval::legible;
 pub use server::Origin;
+pub use store::ValkeyOptions;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Config {
     /// Web origins that may call, beside that of the public URL.
     pub allowed_origins: Vec<Origin>,
@@ -50,6 +57,10 @@ pub struct Config {
     pub max_connections: usize,
     /// How long a request's head may take to arrive. Its body then has three times as long.
     pub header_timeout: Duration,
+    /// Without it, state is kept in this process.
+    pub valkey: Option<ValkeyOptions>,
+    /// Its URL, and how long records are kept.
+    pub audit_store: Option<(String, Duration)>,
 }
 
 pub struct Gateway {
@@ -59,7 +70,8 @@ pub struct Gateway {
     callers: auth::CallerCache,
     credentials: credential::Credentials,
     links: backend::Links,
-    limiter: rate_limit::Limiter,
+    store: Arc<store::Store>,
+    limits: limits::Limits,
     audit: audit::AuditLog,
     metrics: metrics::Metrics,
     /// Connections, and writes that outlive theirs.
@@ -73,14 +85,26 @@ impl Gateway {
     pub fn new(config: Config, registry: &Registry, audit: impl Write + Send + 'static) -> Arc<Self> {
         let catalog = Arc::new(catalog::Catalog::new(capacity::Capacity::new(config.max_body_bytes)));
         let metrics = metrics::Metrics::new(registry, catalog.clone());
+        let valkey =
+            config.valkey.clone().map(|options| store::Valkey::new(options, metrics::store_gauge(registry, "valkey")));
+        let store = Arc::new(valkey.map(Box::new).map_or_else(store::Store::in_memory, store::Store::Valkey));
+        let audit_store = config.audit_store.clone().map(|(url, retention)| {
+            toolberth_audit::Writer::start(
+                url,
+                retention,
+                metrics::store_gauge(registry, "audit"),
+                metrics::audit_records_lost(registry),
+            )
+        });
         Arc::new(Self {
             config,
             catalog,
             callers: auth::CallerCache::new(),
             credentials: credential::Credentials::new(),
             links: backend::Links::new(),
-            limiter: rate_limit::Limiter::new(),
-            audit: audit::AuditLog::new(audit, metrics.audit_lines_lost.clone()),
+            limits: limits::Limits::new(store.clone()),
+            store,
+            audit: audit::AuditLog::new(audit, metrics.audit_lines_lost.clone(), audit_store),
             metrics,
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
@@ -90,6 +114,9 @@ impl Gateway {
 
     /// Swaps in the updated table. Calls that have started finish under the old one.
     pub fn apply(&self, update: Update) {
+        if let (Update::Snapshot(settings, _), Some(store)) = (&update, &self.audit.store) {
+            store.sign_with(toolberth_audit::SigningKey::derive(settings.audit_seed.expose()));
+        }
         self.catalog.apply(update);
     }
 
@@ -99,9 +126,12 @@ impl Gateway {
 
     /// Serves until `stop` resolves, then gives running calls `grace` to finish.
     pub async fn serve(self: &Arc<Self>, listener: TcpListener, stop: impl Future<Output = ()>, grace: Duration) {
+        // It outlasts the listener, since calls that are finishing still need the store.
+        let store = self.store.clone();
+        let _tending = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { store.tend().await }));
         tokio::select! {
             () = server::accept(self, listener) => {}
-            () = self.limiter.sweep_forever() => {}
+            () = self.limits.buckets.sweep_forever() => {}
             () = stop => {}
         }
         self.closing.cancel();

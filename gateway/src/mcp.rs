@@ -27,6 +27,7 @@ use crate::audit::Outcome;
 use crate::auth::{AuthError, Caller};
 use crate::call::{self, Call};
 use crate::catalog::ServedTenant;
+use crate::trace::Trace;
 use message::{Envelope, Message};
 use reply::{Rendering, Reply};
 use revision::Revision;
@@ -123,7 +124,8 @@ impl<'a> Exchange<'a> {
             Err(error) => return Err(self.refuse_call(&message, error).await),
         };
         let (name, params) = (message.name().unwrap_or_default(), &message.params);
-        let mut record = self.gateway.audit.begin(self.tenant, Some(caller), name).await;
+        let mut record =
+            self.gateway.audit.begin(self.tenant, Some(caller), name, Trace::of(self.headers, &params["_meta"])).await;
         let token = params["_meta"].get("progressToken").filter(|token| may_stream && message::is_id(token));
         let (progress, reports) = token.map(|_| mpsc::channel(progress::QUEUE)).unzip();
         let (tenant, headers, is_rounded, is_modern) =
@@ -141,8 +143,13 @@ impl<'a> Exchange<'a> {
     }
 
     async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
-        let record =
-            self.gateway.audit.begin(self.tenant, self.caller.as_ref().ok(), message.name().unwrap_or_default()).await;
+        let trace = Trace::of(self.headers, &message.params["_meta"]);
+        let mut record = self
+            .gateway
+            .audit
+            .begin(self.tenant, self.caller.as_ref().ok(), message.name().unwrap_or_default(), trace)
+            .await;
+        record.note_reason(error.message());
         record.finish(if self.caller.is_ok() { Outcome::InvalidRequest } else { Outcome::Unauthenticated });
         error
     }

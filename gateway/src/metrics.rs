@@ -9,7 +9,6 @@ use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     register_int_counter_vec_with_registry, register_int_counter_with_registry, register_int_gauge_with_registry,
 };
-use toolberth_table::Standing;
 
 use crate::audit::Outcome;
 use crate::catalog::Catalog;
@@ -21,6 +20,7 @@ pub struct Metrics {
     pub notification_streams: IntGauge,
     pub operator_connected: IntGauge,
     pub audit_lines_lost: IntCounter,
+    pub approvals: IntCounterVec,
     refusals: IntCounterVec,
 }
 
@@ -44,6 +44,12 @@ impl Metrics {
                 "Audit lines that could not be written.",
                 registry
             )?,
+            approvals: register_int_counter_vec_with_registry!(
+                "toolberth_approvals_total",
+                "Requests for approval, and decisions on them.",
+                &["state"],
+                registry
+            )?,
             refusals: register_int_counter_vec_with_registry!(
                 "toolberth_http_refusals_total",
                 "Requests and connections refused with an HTTP error.",
@@ -56,6 +62,21 @@ impl Metrics {
     pub fn count_refusal(&self, status: http::StatusCode) {
         self.refusals.with_label_values(&[status.as_str()]).inc();
     }
+}
+
+/// For a store that is configured, so that an installation without it has no such series.
+pub fn store_gauge(registry: &Registry, store: &str) -> IntGauge {
+    let options = Opts::new("toolberth_store_up", "1 while the gateway can use the store.").const_label("store", store);
+    register_int_gauge_with_registry!(options, registry).expect("the name is valid, and registered once for each store")
+}
+
+pub fn audit_records_lost(registry: &Registry) -> IntCounter {
+    register_int_counter_with_registry!(
+        "toolberth_audit_records_lost_total",
+        "Records that the audit store never got.",
+        registry
+    )
+    .expect("the name is valid, and registered once")
 }
 
 /// Counts one in a gauge for as long as it lives.
@@ -137,22 +158,35 @@ impl Collector for FromCatalog {
 
     fn collect(&self) -> Vec<MetricFamily> {
         let tools = IntGaugeVec::new(Opts::new("toolberth_tools", "Tools that a tenant serves."), &["tenant"]);
-        let (Some(served), Ok(calls), Ok(tools)) = (self.catalog.current().clone(), calls_family(), tools) else {
+        let deprecated = IntGaugeVec::new(
+            Opts::new("toolberth_tool_deprecated", "1 for each deprecated version."),
+            &["tenant", "tool", "version"],
+        );
+        let (Some(served), Ok(calls), Ok(tools), Ok(deprecated)) =
+            (self.catalog.current().clone(), calls_family(), tools, deprecated)
+        else {
             return Vec::new();
         };
         let mut families = Vec::new();
         for (name, tenant) in &served.tenants {
             let serving = tools.with_label_values(&[name]);
             tenant.metrics.calls_to_no_tool.export(&calls, [name, "", ""]);
-            for (tool, route) in &tenant.routes {
-                route.calls.export(&calls, [name, tool, &route.tool.spec.version]);
-                serving.add((route.standing == Standing::Serving).into());
+            for (tool, versions) in &tenant.routes {
+                serving.add(versions.0.iter().any(|route| route.is_listed()).into());
+                for route in versions.0.iter() {
+                    let labels = [name, &**tool, &route.tool.spec.version];
+                    route.calls.export(&calls, labels);
+                    if route.tool.spec.deprecation.is_some() {
+                        deprecated.with_label_values(&labels).set(1);
+                    }
+                }
             }
             families.extend(tenant.metrics.call_seconds.collect());
             families.extend(tenant.metrics.backend_seconds.collect());
         }
         families.extend(calls.collect());
         families.extend(tools.collect());
+        families.extend(deprecated.collect());
         families
     }
 }

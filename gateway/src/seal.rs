@@ -7,12 +7,14 @@ use jsonwebtoken::get_current_timestamp;
 use serde::{Deserialize, Serialize};
 use toolberth_table::{Secret, Settings};
 
+/// Unless it holds a confirmation, which has a time of its own.
 const LIFETIME_SECONDS: u64 = 15 * 60;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
     /// An MCP server's own.
     pub upstream: Option<String>,
+    pub confirmation: Option<crate::approval::confirm::Confirmation>,
 }
 
 /// The first key seals. The others are those of a rotation.
@@ -50,6 +52,6 @@ impl Sealer {
             )
             .ok()
         })?;
-        (get_current_timestamp() < expires).then_some(state)
+        (get_current_timestamp() < expires || state.confirmation.is_some()).then_some(state)
     }
 }

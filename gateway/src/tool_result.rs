@@ -1,19 +1,28 @@
 //! What a call returns to the model, whatever the protocol revision.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use std::time::Duration;
 
-#[derive(Debug)]
+/// It is stored for replays, so its form is part of the format of records.
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ToolResult {
     pub content: Content,
     pub is_error: bool,
     pub retry_after: Option<Duration>,
     /// Held until the client has read a large result.
+    #[serde(skip)]
     pub room: Option<crate::capacity::Taken>,
+    /// Set if this is the result of an earlier call, with any words to put before it.
+    #[serde(skip)]
+    pub replay: Option<String>,
+    /// The gateway's own words, for a call that was not sent.
+    #[serde(skip)]
+    pub is_refusal: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Content {
     Text(String),
     /// Valid JSON. `structured` differs from the text only where clients would round a number.
@@ -23,7 +32,7 @@ pub enum Content {
     },
     Binary {
         media_type: String,
-        bytes: Vec<u8>,
+        base64: String,
     },
     /// From an MCP server.
     Blocks {
@@ -44,10 +53,17 @@ pub enum Conclusion {
 
 impl ToolResult {
     pub fn success(content: Content) -> Self {
-        Self { content, is_error: false, retry_after: None, room: None }
+        Self { content, is_error: false, retry_after: None, room: None, replay: None, is_refusal: false }
     }
 
     pub fn error(text: impl Into<String>) -> Self {
-        Self { content: Content::Text(text.into()), is_error: true, retry_after: None, room: None }
+        Self {
+            content: Content::Text(text.into()),
+            is_error: true,
+            retry_after: None,
+            room: None,
+            replay: None,
+            is_refusal: false,
+        }
     }
 }

@@ -14,7 +14,9 @@ mod watch;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use prometheus::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -75,6 +77,7 @@ pub async fn run(
         issuer_url: config.issuer_url.clone(),
         signing_seed,
         standby_seeds,
+        audit_seed: keys.audit_seed,
     };
     let mut compiler = Compiler::new(Installation {
         settings: settings.clone(),
@@ -107,7 +110,12 @@ pub async fn run(
     let mut unopened = Some((listener, keys.tls));
     let mut batches = Vec::new();
     loop {
+        let sunset = compiler
+            .next_sunset()
+            .filter(|_| unopened.is_none())
+            .map(|time| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
         tokio::select! {
+            () = tokio::time::sleep(sunset.unwrap_or_default().min(Duration::from_hours(1))), if sunset.is_some() => {}
             _ = observations.recv_many(&mut batches, OBSERVATION_QUEUE) => {}
             _ = acknowledged.changed() => {
                 statuses.acknowledge(*acknowledged.borrow_and_update());
@@ -142,7 +150,8 @@ pub async fn run(
         if !unlisted.is_empty() || !knows_issuer {
             continue;
         }
-        let Compiled { changes, reports, writes, discoveries } = compiler.compile();
+        let Compiled { changes, reports, writes, discoveries, alarms } = compiler.compile(Timestamp::now());
+        statuses.raise(alarms);
         followers.update(discoveries);
         derived.want(writes);
         let revision = feed.publish(changes);

@@ -4,6 +4,7 @@
 //! nothing else can affect it. Both steps are pure functions of [`Inputs`]; the [`Compiler`] only remembers which of
 //! them a change has touched, so work is proportional to what changed.
 
+mod approval;
 mod backend;
 mod consent;
 mod family;
@@ -15,6 +16,7 @@ pub(crate) mod names;
 pub(crate) mod operation;
 pub(crate) mod output;
 mod ownership;
+mod pins;
 mod policy;
 mod service;
 pub mod set;
@@ -28,13 +30,16 @@ mod versions;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
-use toolberth_table::{Changes, Table};
+use toolberth_crds::Reason;
+use toolberth_table::{Changes, Table, Tool};
 
 pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
 
-use crate::report::{Report, Status};
+use crate::compatibility::{self, Verdict};
+use crate::report::{Finding, Report, Status, printable};
 use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
 use crate::sets::{Discovery, Offered};
 use backend::References;
@@ -50,6 +55,8 @@ pub struct Compiled {
     pub writes: Vec<(Key, Vec<set::Write>)>,
     /// The sets whose source has changed.
     pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
+    /// Edits that took effect, but that their owners should hear about.
+    pub alarms: Vec<(Key, Finding)>,
 }
 
 pub struct Compiler {
@@ -61,6 +68,9 @@ pub struct Compiler {
     removed_tools: BTreeSet<Key>,
     sets: BTreeMap<Key, SetInput>,
     stale_sets: BTreeSet<Key>,
+    alarms: Vec<(Key, Finding)>,
+    /// When a family's status changes with no change of any resource.
+    sunsets: BTreeSet<(Timestamp, String)>,
 }
 
 impl Compiler {
@@ -74,6 +84,8 @@ impl Compiler {
             removed_tools: BTreeSet::new(),
             sets: BTreeMap::new(),
             stale_sets: BTreeSet::new(),
+            alarms: Vec::new(),
+            sunsets: BTreeSet::new(),
         }
     }
 
@@ -156,13 +168,35 @@ impl Compiler {
         }
     }
 
-    pub fn compile(&mut self) -> Compiled {
-        let mut compiled = Compiled::default();
+    pub fn next_sunset(&self) -> Option<Timestamp> {
+        self.sunsets.first().map(|(time, _)| *time)
+    }
+
+    /// Each valid and enabled tool, whether or not it serves.
+    pub fn contracts(&self) -> impl Iterator<Item = (&Key, &semver::Version, &Tool)> {
+        self.inputs.tools.iter().filter_map(|(key, input)| {
+            Some((key, &input.checked.claim.as_ref().filter(|claim| claim.enabled)?.version, input.tool()?))
+        })
+    }
+
+    pub fn compile(&mut self, now: Timestamp) -> Compiled {
+        let mut compiled = Compiled { alarms: std::mem::take(&mut self.alarms), ..Compiled::default() };
+        self.inputs.now = now;
+        self.stale_families.extend(self.sunsets.extract_if(.., |(time, _)| *time <= now).map(|(_, family)| family));
+        let is_pinning = |spec: &toolberth_crds::AgentTenantSpec| {
+            spec.pins.keys().any(|name| self.stale_families.contains(&names::family_of(name)))
+        };
+        let mut reported: BTreeSet<String> = self
+            .inputs
+            .tenants
+            .keys()
+            .filter(|name| self.inputs.tenant_spec(name).is_some_and(is_pinning))
+            .cloned()
+            .collect();
 
         for name in std::mem::take(&mut self.stale_tenants) {
-            let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
-            compiled.reports.extend(report);
-            let tenant = tenant.flatten().map(Arc::new);
+            let tenant = tenant::compile(&self.inputs, &name).and_then(|(_, tenant)| tenant).map(Arc::new);
+            reported.insert(name.clone());
             if tenant.is_some() != self.table.tenants.contains_key(&name) {
                 self.touch_dependents(&Key::new(Kind::AgentTenant, "", &name));
             }
@@ -185,7 +219,34 @@ impl Compiler {
         }
         compiled.changes.tools = self.table.apply(Changes { tenants: Vec::new(), tools }).tools;
         self.compile_sets(&mut compiled);
+        let tenants: Vec<Report> = reported.iter().filter_map(|name| self.tenant_report(name)).collect();
+        compiled.reports.splice(..0, tenants);
         compiled
+    }
+
+    /// Only once the tools are compiled is it known which pins match one.
+    fn tenant_report(&self, tenant: &str) -> Option<Report> {
+        let (mut report, _) = tenant::compile(&self.inputs, tenant)?;
+        let is_inside = |key: &Key| {
+            let reasons = [Reason::Serving, Reason::Canary].map(|reason| reason.to_string());
+            self.inputs.tools[key]
+                .record
+                .tenants
+                .iter()
+                .any(|verdict| verdict.name == tenant && reasons.contains(&verdict.reason))
+        };
+        let pins = self.inputs.tenant_spec(tenant).into_iter().flat_map(|spec| &spec.pins);
+        let idle = pins.filter(|(name, _)| {
+            !self.families.get(&names::family_of(name)).is_some_and(|members| members.iter().any(is_inside))
+        });
+        if let Status::Tenant(details) = &mut report.details {
+            details.warnings.extend(idle.map(|(name, range)| {
+                printable(&format!(
+                    "The pin of {name:.100} to {range} matches no version that serves, so that tool is unavailable."
+                ))
+            }));
+        }
+        Some(report)
     }
 
     fn compile_sets(&mut self, compiled: &mut Compiled) {
@@ -213,6 +274,20 @@ impl Compiler {
             (origin, stamp)
         });
         let mut checked = tool::check(&key, spec);
+        let served = previous
+            .as_ref()
+            .filter(|previous| previous.record.tenants.iter().any(|verdict| verdict.has_served))
+            .and_then(ToolInput::tool);
+        if let Some((old, new)) = served.zip(checked.draft.as_ref().ok().map(|draft| &draft.tool))
+            && old.published_name == new.published_name
+            && let Verdict::Breaking(change) = compatibility::compare(old.into(), new.into())
+        {
+            let message = format!(
+                "This edit breaks callers of {}: {change}. Undo it, and publish the change as a new major version.",
+                new.published_name
+            );
+            self.alarms.push((key.clone(), Finding::new(Reason::BreakingChange, message)));
+        }
         // The compiler's own record is newer than the stored one, which only carries it across restarts.
         let record = match previous {
             Some(previous) => {
@@ -226,6 +301,7 @@ impl Compiler {
         let input = ToolInput { identity, checked, record, origin, fault: None };
         let family = input.family(&key);
         self.families.entry(family.clone()).or_default().insert(key.clone());
+        self.sunsets.extend(input.tool().and_then(|tool| Some((tool.deprecation.as_ref()?.sunset?, family.clone()))));
         self.stale_families.insert(family);
         self.touch_fellow_impersonators(&key, &input);
         self.inputs.tools.insert(key, input);

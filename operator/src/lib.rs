@@ -9,6 +9,7 @@
 //! [`compile`] does no I/O and reads no clock, so files and a cluster cannot disagree.
 
 pub mod cluster;
+pub mod compatibility;
 pub mod compile;
 pub mod files;
 pub mod local;

@@ -24,18 +24,21 @@ type Fingerprint = Option<Vec<(PathBuf, Option<(SystemTime, u64)>)>>;
 
 /// All that came of compiling until nothing more changed.
 #[derive(Default)]
-pub struct Settled {
+struct Settled {
     pub changes: Changes,
     pub reports: BTreeMap<Key, Report>,
     pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
 }
 
 /// Plays the API server: the tools that sets write go straight back in.
-pub fn settle(compiler: &mut Compiler) -> Settled {
+fn settle(compiler: &mut Compiler) -> Settled {
     let mut settled = Settled::default();
     let (mut tenants, mut tools) = (BTreeMap::new(), BTreeMap::new());
     loop {
-        let Compiled { changes, reports, writes, discoveries } = compiler.compile();
+        let Compiled { changes, reports, writes, discoveries, alarms } = compiler.compile(jiff::Timestamp::now());
+        for (key, alarm) in alarms {
+            tracing::warn!("{key}: {}", alarm.message);
+        }
         tenants.extend(changes.tenants);
         tools.extend(changes.tools);
         settled.reports.extend(reports.into_iter().map(|report| (report.key.clone(), report)));
@@ -60,17 +63,29 @@ pub fn settle(compiler: &mut Compiler) -> Settled {
     }
 }
 
-/// The report of each resource, without asking any service.
-pub fn judge(compiler: &mut Compiler) -> BTreeMap<Key, Report> {
-    let Settled { mut reports, discoveries, .. } = settle(compiler);
-    for (set, discovery) in discoveries {
-        if let Some(discovery) = discovery.filter(|_| !reports.contains_key(&set)) {
-            let offer = Err(Finding::new(Reason::SourceUnavailable, "The files do not hold its operations."));
-            compiler.offer(Offered { set, discovery, offer });
+/// What would become of the resources in some files, without asking any service.
+pub struct Judged {
+    pub compiler: Compiler,
+    pub reports: BTreeMap<Key, Report>,
+    pub sources: HashMap<Key, PathBuf>,
+}
+
+impl Judged {
+    pub fn read(paths: &[PathBuf], installation: Installation) -> Result<Self, FileError> {
+        let (Manifests { resources, sources }, mut compiler) = (files::read(paths)?, Compiler::new(installation));
+        for resource in resources {
+            compiler.set(resource);
         }
+        let Settled { mut reports, discoveries, .. } = settle(&mut compiler);
+        for (set, discovery) in discoveries {
+            if let Some(discovery) = discovery.filter(|_| !reports.contains_key(&set)) {
+                let offer = Err(Finding::new(Reason::SourceUnavailable, "The files do not hold its operations."));
+                compiler.offer(Offered { set, discovery, offer });
+            }
+        }
+        reports.extend(settle(&mut compiler).reports);
+        Ok(Self { compiler, reports, sources })
     }
-    reports.extend(settle(compiler).reports);
-    reports
 }
 
 pub struct FileSource {

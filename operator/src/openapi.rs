@@ -6,6 +6,7 @@ mod operation;
 mod schema;
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -17,12 +18,15 @@ use crate::yaml;
 
 pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 const MAX_OPERATIONS: usize = 10_000;
+/// The largest real documents take under a second, and other sets wait meanwhile.
+const MAX_TIME: Duration = Duration::from_mins(1);
 const MAX_REFERENCE_HOPS: usize = 16;
 const METHODS: [&str; 8] = ["get", "post", "put", "patch", "delete", "head", "options", "trace"];
 
 pub struct Document {
     root: Value,
     is_swagger: bool,
+    opened: Instant,
     /// For each reference to a schema, the references to those that extend it.
     subtypes: HashMap<String, Vec<String>>,
 }
@@ -42,7 +46,7 @@ pub fn offer(bytes: &[u8], source: &OpenApiSource, include: &[Include]) -> Resul
         return Err(format!("it has {} operations, and may have from 1 to {MAX_OPERATIONS}", operations.len()));
     }
     let identities = identities(&operations);
-    Offer::new(include, identities.into_iter().zip(&operations), |identity, operation| {
+    let mut offer = Offer::new(include, identities.into_iter().zip(&operations), |identity, operation| {
         operation::define(&document, operation, source, identity).map_err(|reason| {
             format!(
                 "{reason} (at #/paths/{}/{})",
@@ -50,7 +54,18 @@ pub fn offer(bytes: &[u8], source: &OpenApiSource, include: &[Include]) -> Resul
                 operation.method
             )
         })
-    })
+    })?;
+    let unread = document.root["paths"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(path, item)| Some((path, document.follow(item).err()?)));
+    offer.unmatched.extend(
+        unread
+            .take(20)
+            .map(|(path, reason)| crate::report::printable(&format!("The path {path:.200} is skipped: {reason}."))),
+    );
+    if document.is_overdue() { Err(format!("reading it takes more than {MAX_TIME:?}")) } else { Ok(offer) }
 }
 
 /// Only within the document: nothing is fetched.
@@ -85,7 +100,11 @@ impl Document {
                 subtypes.entry(parent.to_owned()).or_default().push(format!("{schemas}/{name}"));
             }
         }
-        Ok(Self { root, is_swagger, subtypes })
+        Ok(Self { root, is_swagger, opened: Instant::now(), subtypes })
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.opened.elapsed() > MAX_TIME
     }
 
     fn target(&self, reference: &str) -> Result<&Value, String> {

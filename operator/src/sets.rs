@@ -11,8 +11,6 @@ mod derive;
 mod follow;
 mod mcp;
 
-use std::fmt::Write;
-
 use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -66,6 +64,10 @@ pub struct Definition {
     pub digest: Option<String>,
     /// Its source no longer offers it.
     pub is_gone: bool,
+    /// The major version that it was published under.
+    pub major: u64,
+    /// While a breaking change is held: the input schema that the service has now.
+    pub service_schema: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -161,8 +163,5 @@ pub fn import(set: &str, spec: &AgentToolSetSpec, document: &[u8]) -> Result<Der
 }
 
 pub fn hex_digest(bytes: &[u8]) -> String {
-    digest::digest(&digest::SHA256, bytes).as_ref().iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    hex::encode(digest::digest(&digest::SHA256, bytes))
 }

@@ -17,8 +17,7 @@ const LEGACY: &str = "2025-11-25";
 /// Behind a proxy that picks a pod for each request, only some requests reach the one that knows the session.
 const SESSION_ATTEMPTS: usize = 24;
 const ASIDE_TIME: Duration = Duration::from_secs(5);
-/// Refusals that only a server of 2026-07-28 gives.
-const MODERN_REFUSALS: [i64; 3] = [-32602, -32020, -32021];
+const UNSUPPORTED_VERSION: i64 = -32022;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
@@ -119,6 +118,10 @@ impl Upstream {
         if !matches!(self.link, Link::Unknown) {
             match self.send(question).await {
                 Err(Fault::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)) => self.link = Link::Unknown,
+                Ok(reply) if !reply.status.is_success() && !self.has_session() => {
+                    self.link = Link::Unknown;
+                    return Ok(reply);
+                }
                 outcome => return outcome,
             }
         }
@@ -178,7 +181,10 @@ impl Upstream {
     async fn result_of(&mut self, message: &Value) -> Result<(Value, Option<HeaderValue>), Fault> {
         let response = self.post(message, &[]).await?;
         let session = response.headers().get(mcp::SESSION).cloned();
-        let Reply { json, .. } = self.read(response, &message["id"], &Question::plain("", Value::Null)).await?;
+        let Reply { json, status } = self.read(response, &message["id"], &Question::plain("", Value::Null)).await?;
+        if !status.is_success() {
+            return Err(Fault::Status(status));
+        }
         Ok((serde_json::from_slice::<Value>(&json).map_err(|_| Fault::NotMcp)?["result"].take(), session))
     }
 
@@ -244,10 +250,10 @@ impl Upstream {
                     self.aside(Method::POST, &json!({"jsonrpc": "2.0", "id": envelope.id, "error": error}));
                 }
                 None => {
-                    let is_modern_refusal = matches!(self.link, Link::Modern)
-                        && MODERN_REFUSALS.iter().any(|code| envelope.error["code"] == *code);
-                    reply = (envelope.id == *id && (status.is_success() || is_modern_refusal))
-                        .then_some(Reply { status, json });
+                    // These alone say that the request was turned away before any tool could run.
+                    let is_turned_away =
+                        status == StatusCode::NOT_FOUND || envelope.error["code"] == UNSUPPORTED_VERSION;
+                    reply = (envelope.id == *id && !is_turned_away).then_some(Reply { status, json });
                 }
             }
         }

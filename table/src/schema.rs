@@ -69,6 +69,11 @@ impl InputSchema {
     }
 
     pub fn compile(schema: &Value) -> Result<Self, SchemaError> {
+        Self::with_enforced(schema).map(|(compiled, _)| compiled)
+    }
+
+    /// Also returns the schema that the validator enforces.
+    pub fn with_enforced(schema: &Value) -> Result<(Self, Value), SchemaError> {
         if json::depth(schema) > MAX_DEPTH {
             return Err(SchemaError::TooDeep);
         }
@@ -108,14 +113,17 @@ impl InputSchema {
         };
         let patterns: usize = graph.nodes.iter().map(count).sum();
         let weight = fan_out * if patterns == 0 { 1 } else { PATTERN_WEIGHT };
-        Ok(Self {
-            validator: build(&enforced, patterns)?,
-            declared,
-            is_open,
-            mirrored: mirrored::find(&graph)?,
-            fan_out,
-            weight,
-        })
+        Ok((
+            Self {
+                validator: build(&enforced, patterns)?,
+                declared,
+                is_open,
+                mirrored: mirrored::find(&graph)?,
+                fan_out,
+                weight,
+            },
+            enforced,
+        ))
     }
 }
 
@@ -127,6 +135,11 @@ fn admit(schema: &mut Value, keyword: &str, names: &BTreeSet<String>) {
             known.entry(name).or_insert(json!({}));
         }
     }
+}
+
+/// For part of a schema that has been compiled whole.
+pub fn validator(schema: &Value) -> Result<Validator, SchemaError> {
+    build(schema, 1)
 }
 
 fn build(schema: &Value, patterns: usize) -> Result<Validator, SchemaError> {
@@ -152,7 +165,10 @@ mod tests {
     use super::*;
 
     fn fault(schema: &Value) -> String {
-        InputSchema::compile(schema).err().expect("the schema is refused").to_string()
+        InputSchema::compile(schema)
+            .err()
+            .unwrap_or_else(|| panic!("{:.200} is accepted", schema.to_string()))
+            .to_string()
     }
 
     fn with_property(property: &Value) -> Value {
@@ -182,8 +198,8 @@ mod tests {
             (with_property(&json!({"$ref": "#/$defs/gone"})), "points at nothing"),
             (with_property(&json!({"$dynamicRef": "#a"})), "$dynamicRef"),
             (with_property(&json!({"pattern": "(?=a)b"})), "look-around"),
-            (with_property(&json!({"pattern": r"^[\p{L} ]{1,150}$"})), "use maxLength"),
-            (with_property(&json!({"allOf": vec![json!({"pattern": "^.{1,200}$"}); 200]})), "long repeats"),
+            (with_property(&json!({"pattern": r"^[\p{L} ]{1,150}$|x"})), "use maxLength"),
+            (with_property(&json!({"allOf": vec![json!({"pattern": "^.{1,100}$|x"}); 200]})), "long repeats"),
             (json!({"type": "object", "required": ["id"]}), "requires id, which it does not declare"),
             (with_property(&json!({"description": "x".repeat(70_000)})), "64 KiB"),
             (with_property(&json!({"type": "number", "x-mcp-header": "A"})), "string, integer or boolean"),

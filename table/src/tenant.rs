@@ -1,9 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{RateLimit, Rule, Secret, TokenEndpoint, Trust};
+use crate::{RateLimit, Risk, Rule, Secret, TokenEndpoint, Trust};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,6 +17,7 @@ pub struct Tenant {
     pub rate_limits: Vec<RateLimit>,
     pub assertion_claims: BTreeMap<String, Claim>,
     pub token_endpoints: Vec<TokenEndpoint>,
+    pub approval: Approval,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,5 +65,31 @@ impl Claim {
         let Some(pointer) = self.0.strip_prefix('/') else { return claims.get(&self.0) };
         let (name, rest) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
         claims.get(&name.replace("~1", "/").replace("~0", "~"))?.pointer(rest)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Approval {
+    pub write: Option<Consent>,
+    pub destructive: Option<Consent>,
+    pub approver_scope: String,
+    pub expires_after: Duration,
+    pub webhook: Option<(Secret, Trust)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Consent {
+    Confirm,
+    Approve,
+}
+
+impl Approval {
+    pub fn needed_for(&self, risk: Risk) -> Option<Consent> {
+        match risk {
+            Risk::Read => None,
+            Risk::Write => self.write,
+            Risk::Destructive => self.destructive,
+        }
     }
 }

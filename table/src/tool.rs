@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,19 +40,36 @@ pub struct Tool {
     pub input_schema: Value,
     /// It admits every object.
     pub output_schema: Option<Value>,
+    pub service_schema: Option<Value>,
+    pub deprecation: Option<Deprecation>,
     pub fixed_arguments: BTreeMap<String, FixedArgument>,
     pub fixed_schema: Option<Value>,
     pub rules: Vec<Rule>,
     pub rate_limits: Vec<RateLimit>,
+    pub max_concurrent_calls: Option<u32>,
+    /// Zero for none.
+    pub deduplicate: Duration,
+    pub approver_scope: Option<String>,
+    pub audits_arguments: bool,
     pub response: ResponsePolicy,
     pub backend: Backend,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Standing {
-    Serving,
-    /// Not listed. It is in the table only so that a call can be told why.
-    RiskRefused,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Standing {
+    /// Each caller has a number below 100, and gets the version whose range holds it.
+    pub callers: Range<u8>,
+    /// It is then not listed, and is in the table only so that a call can be told why.
+    pub is_risk_refused: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Deprecation {
+    pub message: Option<String>,
+    pub replaced_by: Option<String>,
+    pub sunset: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

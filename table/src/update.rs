@@ -17,6 +17,8 @@ pub struct Settings {
     pub signing_seed: Secret,
     /// Keys that are published but do not sign: the next one, or the last.
     pub standby_seeds: Vec<Secret>,
+    /// Of the keys for checkpoints and digests of arguments. It never rotates.
+    pub audit_seed: Secret,
 }
 
 impl Settings {

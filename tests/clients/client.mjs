@@ -4,7 +4,10 @@ import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
 const require = createRequire(`${process.env.TOOLBERTH_TEST_TOOLS}/clients/`);
-const [url, era] = process.argv.slice(2);
+const [urls, era] = process.argv.slice(2);
+// With a second URL, the client confirms whatever it is asked, and sends that answer there.
+const [url, answerUrl] = urls.startsWith("[") ? [urls] : urls.split(" ");
+const routed = (target, init) => fetch(init?.body?.includes("inputResponses") ? answerUrl : target, init);
 const info = { name: "toolberth-tests", version: "1" };
 const changed = Promise.withResolvers();
 const requestInit = { headers: { Authorization: `Bearer ${process.env.TOKEN}` } };
@@ -20,14 +23,16 @@ async function connect() {
     return [client, transport.protocolVersion];
   }
   const { Client, StreamableHTTPClientTransport } = require("@modelcontextprotocol/client");
-  const client = new Client(info, era === "modern" ? { versionNegotiation: { mode: "auto" } } : {});
+  const capabilities = answerUrl ? { elicitation: { form: {} } } : {};
+  const client = new Client(info, { capabilities, ...(era === "modern" && { versionNegotiation: { mode: "auto" } }) });
+  if (answerUrl) client.setRequestHandler("elicitation/create", () => ({ action: "accept", content: { confirm: true } }));
   client.setNotificationHandler("notifications/tools/list_changed", changed.resolve);
   if (url.startsWith("[")) {
     const { StdioClientTransport } = require("@modelcontextprotocol/client/stdio");
     const [command, ...args] = JSON.parse(url);
     await client.connect(new StdioClientTransport({ command, args }));
   } else {
-    await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+    await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit, fetch: routed }));
   }
   if (era === "modern") await client.listen({ toolsListChanged: true });
   return [client, client.getNegotiatedProtocolVersion()];

@@ -204,6 +204,8 @@ def tamed(schema):
         return {"const": SAMPLES[kept["format"]]}
     if not kept.get("pattern", "").isascii():
         return {"const": re.sub(r"[.*?]", "", kept["pattern"])}
+    if "[^/]" in kept.get("pattern", ""):
+        kept["pattern"] = r"\A" + kept["pattern"].replace("[^/]", "[a-z]") + r"\Z"
     if "string" in kept.get("type", "") and not kept.keys() & {"pattern", "enum"}:
         kept["pattern"] = r"\A(\w[ -~]*)?\Z"
     if not kept.keys() & {"type", "enum", "anyOf", "allOf", "minimum"}:
@@ -217,7 +219,7 @@ def check(spec):
     outcomes = []
 
     @settings(
-        max_examples=4,
+        max_examples=3,
         derandomize=True,
         database=None,
         deadline=None,

@@ -9,6 +9,7 @@ mod process;
 mod prometheus;
 mod served;
 mod services;
+mod stores;
 mod tls;
 mod tokens;
 
@@ -27,6 +28,7 @@ pub use process::*;
 pub use serde_json::{Value, json};
 pub use served::*;
 pub use services::*;
+pub use stores::*;
 pub use tls::*;
 pub use tokens::*;
 

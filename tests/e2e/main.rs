@@ -34,8 +34,15 @@ mod gateway {
     mod providers;
     mod reload;
     mod requests;
+    mod versions;
 }
 mod harness;
+mod writes {
+    mod approval;
+    mod audit;
+    mod once;
+    mod replicas;
+}
 mod kubernetes {
     mod chart;
     mod definitions;

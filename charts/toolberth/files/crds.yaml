@@ -34,6 +34,67 @@ spec:
           spec:
             description: Who may publish tools here, and who may call them.
             properties:
+              approval:
+                description: For Confirm and Approve.
+                properties:
+                  approverScope:
+                    description: 'What an approver''s token needs. Default: toolberth:approve.'
+                    maxLength: 256
+                    pattern: ^[!#-\[\]-~]+$
+                    type: string
+                  expiresAfter:
+                    description: How long a request waits for its answer, and then a grant for its use. Default 15m; at most 168h.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                    type: string
+                  webhook:
+                    description: Gets a POST for each call that waits for approval. It is not told the arguments.
+                    properties:
+                      tls:
+                        description: For a private certificate authority.
+                        properties:
+                          caSecret:
+                            description: 'The only certificate authorities to trust, in PEM. Default: the public ones.'
+                            properties:
+                              key:
+                                description: The key within the Secret's data.
+                                maxLength: 256
+                                pattern: ^.+$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                      url:
+                        description: Where to send it.
+                        maxLength: 2048
+                        pattern: ^https?://[!-~]+$
+                        type: string
+                      urlSecret:
+                        description: In place of url, for one that is itself a secret. The Secret lives in the operator's namespace.
+                        properties:
+                          key:
+                            description: The key within the Secret's data.
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    type: object
+                type: object
               assertion:
                 description: What the assertions that backends receive carry, beside the caller's name and scopes.
                 properties:
@@ -274,6 +335,14 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              pins:
+                additionalProperties:
+                  maxLength: 256
+                  pattern: ^.+$
+                  type: string
+                description: Holds a tool, by name, to a range of versions, such as "~1.2" or ">=1.0, <3". No other version of it serves here.
+                maxProperties: 256
+                type: object
               rateLimits:
                 description: Limits on calls to all tools of this tenant together, beside each tool's own.
                 items:
@@ -311,15 +380,19 @@ spec:
                 description: What happens to tools that change things. Read tools always run.
                 properties:
                   destructive:
-                    description: 'For Destructive tools: Refuse (default) or Allow.'
+                    description: 'For Destructive tools: the same choices.'
                     enum:
                     - Refuse
+                    - Confirm
+                    - Approve
                     - Allow
                     type: string
                   write:
-                    description: 'For Write tools: Refuse (default) or Allow.'
+                    description: 'For Write tools: Refuse (default), Confirm (by the calling person), Approve (by a second person) or Allow.'
                     enum:
                     - Refuse
+                    - Confirm
+                    - Approve
                     - Allow
                     type: string
                 type: object
@@ -569,6 +642,20 @@ spec:
           spec:
             description: What the tool does, who may use it, and the request that it makes.
             properties:
+              approverScope:
+                description: Needed by whoever approves a call, beside the tenant's approver scope.
+                maxLength: 256
+                pattern: ^[!#-\[\]-~]+$
+                type: string
+              audit:
+                description: What the audit trail holds of a call.
+                properties:
+                  arguments:
+                    description: Records the arguments themselves, beside their keyed digest.
+                    type: boolean
+                required:
+                - arguments
+                type: object
               backend:
                 description: The Service to call, and how.
                 properties:
@@ -787,6 +874,47 @@ spec:
                 x-kubernetes-validations:
                 - message: set one of http and mcp
                   rule: has(self.http) != has(self.mcp)
+              canary:
+                description: Gives this version to only some callers. The rest keep the version before it.
+                properties:
+                  percent:
+                    description: The share of callers. Raising it only adds callers.
+                    maximum: 100.0
+                    minimum: 0.0
+                    type: integer
+                required:
+                - percent
+                type: object
+              deduplicate:
+                description: 'Default: a window of 60s for a tool that changes things and is not idempotent, and otherwise none.'
+                properties:
+                  window:
+                    description: How long a caller's identical call gets the first one's result. 0s turns this off; at most 24h.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                    type: string
+                required:
+                - window
+                type: object
+              deprecation:
+                description: Tells callers that the tool is going away.
+                properties:
+                  message:
+                    description: Told to the model, in the description and with each result.
+                    maxLength: 256
+                    pattern: ^.+$
+                    type: string
+                  replacedBy:
+                    description: The published name of the tool to use instead.
+                    maxLength: 64
+                    pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
+                    type: string
+                  sunset:
+                    description: From this time on, such as 2027-06-30T00:00:00Z, the tool is neither listed nor run.
+                    maxLength: 40
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$
+                    type: string
+                type: object
               description:
                 description: Tells the model what the tool does and when to use it.
                 maxLength: 8192
@@ -820,6 +948,11 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+              maxConcurrentCalls:
+                description: The most calls that may run at once, for all tenants and gateways together.
+                maximum: 100000.0
+                minimum: 1.0
+                type: integer
               name:
                 description: 'The tool''s name. Dots are published as underscores, since clients reject them. Default: metadata.name, with hyphens as underscores.'
                 maxLength: 64
@@ -935,6 +1068,11 @@ spec:
                   type: string
                 maxItems: 32
                 type: array
+              serviceSchema:
+                description: What the service accepts now, where that is no longer inputSchema; a call must fit both. An AgentToolSet sets it while it holds a breaking change.
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
               tenants:
                 description: The AgentTenants to publish in. Each must admit this namespace.
                 items:
@@ -950,9 +1088,9 @@ spec:
                 pattern: ^.+$
                 type: string
               version:
-                description: MAJOR.MINOR.PATCH; default 1.0.0. Majors 0 and 1 are published as NAME, and major N as NAME_vN. Within a published name, the newest version serves.
-                maxLength: 32
-                pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})$
+                description: A semantic version; default 1.0.0. Majors 0 and 1 are published as NAME, and major N as NAME_vN. Within a published name, the newest version serves. A prerelease serves only where it is pinned.
+                maxLength: 64
+                pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})(-[0-9A-Za-z.-]+)?$
                 type: string
             required:
             - backend
@@ -1031,7 +1169,7 @@ spec:
                       description: The namespace that holds the tool's name in this tenant.
                       type: string
                     reason:
-                      description: Serving, Superseded, Disabled, or why the tool is not published there.
+                      description: Serving, Canary, Superseded, NotPinned, Sunset, Disabled, or why the tool is not published there.
                       type: string
                   type: object
                 type: array
@@ -1234,6 +1372,20 @@ spec:
                       maxLength: 71
                       pattern: ^sha256:[0-9a-f]{64}$
                       type: string
+                    approverScope:
+                      description: As in an AgentTool.
+                      maxLength: 256
+                      pattern: ^[!#-\[\]-~]+$
+                      type: string
+                    audit:
+                      description: As in an AgentTool.
+                      properties:
+                        arguments:
+                          description: Records the arguments themselves, beside their keyed digest.
+                          type: boolean
+                      required:
+                      - arguments
+                      type: object
                     backend:
                       description: How the Service is called. The template's host and tls also apply to discovery.
                       properties:
@@ -1343,6 +1495,36 @@ spec:
                               type: object
                           type: object
                       type: object
+                    deduplicate:
+                      description: As in an AgentTool.
+                      properties:
+                        window:
+                          description: How long a caller's identical call gets the first one's result. 0s turns this off; at most 24h.
+                          maxLength: 32
+                          pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                          type: string
+                      required:
+                      - window
+                      type: object
+                    deprecation:
+                      description: As in an AgentTool.
+                      properties:
+                        message:
+                          description: Told to the model, in the description and with each result.
+                          maxLength: 256
+                          pattern: ^.+$
+                          type: string
+                        replacedBy:
+                          description: The published name of the tool to use instead.
+                          maxLength: 64
+                          pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
+                          type: string
+                        sunset:
+                          description: From this time on, such as 2027-06-30T00:00:00Z, the tool is neither listed nor run.
+                          maxLength: 40
+                          pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$
+                          type: string
+                      type: object
                     description:
                       description: As in an AgentTool.
                       maxLength: 8192
@@ -1371,6 +1553,11 @@ spec:
                     idempotent:
                       description: As in an AgentTool.
                       type: boolean
+                    maxConcurrentCalls:
+                      description: As in an AgentTool.
+                      maximum: 100000.0
+                      minimum: 1.0
+                      type: integer
                     name:
                       description: The tool's whole name; the prefix is not added.
                       maxLength: 64
@@ -1488,8 +1675,8 @@ spec:
                       type: string
                     version:
                       description: As in an AgentTool.
-                      maxLength: 32
-                      pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})$
+                      maxLength: 64
+                      pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})(-[0-9A-Za-z.-]+)?$
                       type: string
                   type: object
                 description: 'Fields that replace the template''s for one tool: by operationId, "METHOD /path", or the MCP tool''s name.'
@@ -1526,6 +1713,20 @@ spec:
               template:
                 description: AgentTool fields for every derived tool. A mark in a document can add to its scopes and raise its risk.
                 properties:
+                  approverScope:
+                    description: As in an AgentTool.
+                    maxLength: 256
+                    pattern: ^[!#-\[\]-~]+$
+                    type: string
+                  audit:
+                    description: As in an AgentTool.
+                    properties:
+                      arguments:
+                        description: Records the arguments themselves, beside their keyed digest.
+                        type: boolean
+                    required:
+                    - arguments
+                    type: object
                   backend:
                     description: How the Service is called. The template's host and tls also apply to discovery.
                     properties:
@@ -1635,6 +1836,36 @@ spec:
                             type: object
                         type: object
                     type: object
+                  deduplicate:
+                    description: As in an AgentTool.
+                    properties:
+                      window:
+                        description: How long a caller's identical call gets the first one's result. 0s turns this off; at most 24h.
+                        maxLength: 32
+                        pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                        type: string
+                    required:
+                    - window
+                    type: object
+                  deprecation:
+                    description: As in an AgentTool.
+                    properties:
+                      message:
+                        description: Told to the model, in the description and with each result.
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      replacedBy:
+                        description: The published name of the tool to use instead.
+                        maxLength: 64
+                        pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
+                        type: string
+                      sunset:
+                        description: From this time on, such as 2027-06-30T00:00:00Z, the tool is neither listed nor run.
+                        maxLength: 40
+                        pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$
+                        type: string
+                    type: object
                   enabled:
                     description: As in an AgentTool.
                     type: boolean
@@ -1658,6 +1889,11 @@ spec:
                   idempotent:
                     description: As in an AgentTool.
                     type: boolean
+                  maxConcurrentCalls:
+                    description: As in an AgentTool.
+                    maximum: 100000.0
+                    minimum: 1.0
+                    type: integer
                   rateLimits:
                     description: As in an AgentTool.
                     items:
@@ -1765,8 +2001,8 @@ spec:
                     type: array
                   version:
                     description: As in an AgentTool.
-                    maxLength: 32
-                    pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})$
+                    maxLength: 64
+                    pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})(-[0-9A-Za-z.-]+)?$
                     type: string
                 type: object
               tenants:

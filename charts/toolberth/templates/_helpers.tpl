@@ -7,7 +7,11 @@
 http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ .Values.gateway.service.port }}
 {{- end }}
 
-{{/* The rest take a list: the root context, and "gateway" or "operator". */}}
+{{- define "toolberth.bundlesValkey" -}}
+{{- if and .Values.valkey.bundled (not .Values.valkey.external.url) }}true{{ end -}}
+{{- end }}
+
+{{/* The rest take a list: the root context, and "gateway", "operator" or "valkey". */}}
 {{- define "toolberth.selector" -}}
 app.kubernetes.io/name: toolberth
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}

@@ -1,5 +1,20 @@
 {{- $this := list . "gateway" }}
 {{- $name := include "toolberth.name" . }}
+{{- $external := .Values.valkey.external }}
+{{- $valkey := $external.url }}
+{{- $password := $external.passwordSecret }}
+{{- if and (not $valkey) (or $password $external.caSecret) }}
+{{- fail "valkey.external needs a url" }}
+{{- end }}
+{{- if include "toolberth.bundlesValkey" . }}
+{{- $valkey = printf "redis://%s-valkey.%s.svc:6379" $name .Release.Namespace }}
+{{- $password = dict "name" (printf "%s-keys" $name) "key" "valkey-password" }}
+{{- end }}
+{{- $replicas := int .Values.gateway.replicas }}
+{{- if and (gt $replicas 1) (not $valkey) }}
+{{- fail "several gateways need a store: turn on valkey.bundled, set valkey.external.url, or set gateway.replicas to 1" }}
+{{- end }}
+{{- $authorities := dict "valkey-ca" $external.caSecret "audit-ca" .Values.audit.caSecret }}
 # It has no role: the gateway never talks to the API server.
 apiVersion: v1
 kind: ServiceAccount
@@ -27,7 +42,7 @@ kind: Deployment
 metadata:
   {{- include "toolberth.metadata" $this | nindent 2 }}
 spec:
-  replicas: 1
+  replicas: {{ $replicas }}
   selector:
     matchLabels:
       {{- include "toolberth.selector" $this | nindent 6 }}
@@ -50,15 +65,39 @@ spec:
             - --max-connections={{ int .Values.gateway.maxConnections }}
             - --header-timeout={{ .Values.gateway.headerTimeout }}
             - --shutdown-grace={{ int .Values.gateway.shutdownGraceSeconds }}s
+            - --audit-retention={{ .Values.audit.retention }}
+            {{- if $valkey }}
+            - {{ printf "--valkey-url=%s" $valkey | quote }}
+            - --replicas={{ $replicas }}
+            {{- end }}
+            {{- if $external.caSecret }}
+            - --valkey-ca-file=/etc/toolberth/valkey-ca/ca.crt
+            {{- end }}
             {{- range .Values.gateway.allowedOrigins }}
             - {{ printf "--allowed-origin=%s" . | quote }}
             {{- end }}
+          {{- if or $password .Values.audit.urlSecret }}
+          env:
+            {{- range $variable, $secret := dict "TOOLBERTH_VALKEY_PASSWORD" $password "TOOLBERTH_AUDIT_URL" .Values.audit.urlSecret }}
+            {{- if $secret }}
+            - {name: {{ $variable }}, valueFrom: {secretKeyRef: {{ toJson $secret }}}}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.audit.caSecret }}
+            - {name: PGSSLROOTCERT, value: /etc/toolberth/audit-ca/ca.crt}
+            {{- end }}
+          {{- end }}
           ports:
             - {name: http, containerPort: 8080}
             - {name: metrics, containerPort: 9090}
           volumeMounts:
             - {name: ca, mountPath: /etc/toolberth/ca, readOnly: true}
             - {name: token, mountPath: /etc/toolberth/token, readOnly: true}
+            {{- range $volume, $secret := $authorities }}
+            {{- if $secret }}
+            - {name: {{ $volume }}, mountPath: /etc/toolberth/{{ $volume }}, readOnly: true}
+            {{- end }}
+            {{- end }}
       volumes:
         # The operator writes it on first start. A required volume would cost half a minute of kubelet back-off.
         - name: ca
@@ -67,3 +106,9 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {path: token, audience: toolberth-operator, expirationSeconds: 3600}
+        {{- range $volume, $secret := $authorities }}
+        {{- if $secret }}
+        - name: {{ $volume }}
+          secret: {secretName: {{ quote $secret.name }}, items: [{key: {{ quote $secret.key }}, path: ca.crt}]}
+        {{- end }}
+        {{- end }}

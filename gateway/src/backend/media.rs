@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs::{Encoding, UTF_8};
 use http::HeaderValue;
 use mime::Mime;
@@ -76,7 +77,7 @@ impl Media {
                 Err(_) => Content::Text(text),
             },
             Self::Text(text) => Content::Text(text),
-            Self::Binary { media_type, bytes } => Content::Binary { media_type, bytes },
+            Self::Binary { media_type, bytes } => Content::Binary { media_type, base64: BASE64_STANDARD.encode(bytes) },
         }
     }
 }

@@ -15,7 +15,7 @@ use toolberth_table::Risk;
 
 use super::exchange::{BodyFault, NoAnswer};
 use super::media::Media;
-use super::{Answered, Reply, answer};
+use super::{Answered, Effect, Reply, answer};
 use crate::audit::Outcome;
 use crate::capacity::{Meter, compute};
 use crate::catalog::ServedTool;
@@ -146,7 +146,12 @@ pub async fn send(
             (None, answer::unanswered(tool, if server.may_have_run { NoAnswer::Timeout } else { NoAnswer::NotSent }))
         }
     };
-    Answered { outcome, status, reply: Reply::Result(result) }
+    Answered {
+        outcome,
+        status,
+        effect: if server.may_have_run { Effect::Possible } else { Effect::None },
+        reply: Reply::Result(result),
+    }
 }
 
 /// Unlike an HTTP status, an unread MCP result does not say whether a write has worked.
@@ -177,7 +182,10 @@ impl Relaying {
 }
 
 fn read(tool: &ServedTool, scrubber: &Scrubber, reply: &upstream::Reply, may_ask: bool) -> Answered {
-    let answered = |outcome: Outcome, answer: Reply| Answered { outcome, status: Some(reply.status), reply: answer };
+    let answered = |outcome: Outcome, answer: Reply| {
+        let effect = if outcome == Outcome::InputRequired { Effect::None } else { Effect::Possible };
+        Answered { outcome, status: Some(reply.status), effect, reply: answer }
+    };
     let failed = |text: String| answered(Outcome::BackendError, Reply::Result(ToolResult::error(text)));
     let cannot_ask =
         || failed("This tool needs input that this client cannot give. Do not retry; tell the user.".into());

@@ -1,32 +1,114 @@
-//! The words for each way in which a call can be refused.
+//! The words for each way in which a call can end without being sent.
 
 use std::fmt::Display;
 use std::time::Duration;
 
-use toolberth_table::{Per, Risk};
+use serde_json::Value;
+use toolberth_table::{Per, Risk, Tool};
 
 use crate::audit::{Outcome, Record};
 use crate::credential::CredentialError;
+use crate::limits::{Exceeded, Limited, SetBy};
 use crate::mcp::RpcError;
+use crate::once::{Earlier, NotStarted};
 use crate::policy::{Denied, FixError};
-use crate::rate_limit::{Exceeded, SetBy};
-use crate::tool_result::{Conclusion, ToolResult};
+use crate::store::Unavailable;
+use crate::tool_result::{Conclusion, Content, ToolResult};
 
 /// What the model can act on is a tool result; what its client must act on is an error.
-pub struct Refusal(Outcome, Box<Result<ToolResult, RpcError>>);
+pub struct Refusal(Outcome, Box<Result<Conclusion, RpcError>>);
 
 impl Refusal {
-    pub fn conclude(self, record: Record) -> Result<Conclusion, RpcError> {
+    pub fn conclude(self, mut record: Record) -> Result<Conclusion, RpcError> {
+        match (&*self.1, self.0) {
+            // These quote arguments, or an earlier answer.
+            (_, Outcome::InvalidArguments) => record.note_reason("The arguments do not fit the tool."),
+            (_, Outcome::Replayed) => record.note_reason("The same call was made before."),
+            (Err(error), _) => record.note_reason(error.message()),
+            (Ok(Conclusion::Result(ToolResult { content: Content::Text(words), .. })), _) => record.note_reason(words),
+            _ => {}
+        }
         record.finish(self.0);
-        (*self.1).map(Conclusion::Result)
+        *self.1
     }
 
     pub fn error(outcome: Outcome, error: RpcError) -> Self {
         Self(outcome, Box::new(Err(error)))
     }
 
-    fn not_run(outcome: Outcome, words: impl Display, retry_after: Option<Duration>) -> Self {
-        Self(outcome, Box::new(Ok(ToolResult { retry_after, ..ToolResult::error(format!("Not run: {words}")) })))
+    fn result(outcome: Outcome, result: ToolResult) -> Self {
+        Self(outcome, Box::new(Ok(Conclusion::Result(result))))
+    }
+
+    pub fn not_run(outcome: Outcome, words: impl Display, retry_after: Option<Duration>) -> Self {
+        Self::result(
+            outcome,
+            ToolResult { retry_after, is_refusal: true, ..ToolResult::error(format!("Not run: {words}")) },
+        )
+    }
+
+    pub fn ask(requests: Value, state: Option<String>) -> Self {
+        Self(Outcome::AwaitingConfirmation, Box::new(Ok(Conclusion::InputRequired { requests, state })))
+    }
+
+    pub fn bad_key(words: String) -> Self {
+        Self::error(Outcome::InvalidRequest, RpcError::invalid_params(words))
+    }
+
+    pub fn unrecorded() -> Self {
+        Self::not_run(
+            Outcome::StoreUnavailable,
+            "this call must be recorded first, and the audit store is unavailable. Try again later.",
+            None,
+        )
+    }
+
+    pub fn earlier(earlier: Earlier, is_keyed: bool) -> Self {
+        let again = |left: Duration| {
+            if is_keyed {
+                "To run it again on purpose, use a new idempotency key.".to_owned()
+            } else {
+                format!("To run it again on purpose, wait {} seconds.", left.as_secs() + 1)
+            }
+        };
+        match earlier {
+            Earlier::Result(result, _) if is_keyed => {
+                Self::result(Outcome::Replayed, ToolResult { replay: Some(String::new()), ..result })
+            }
+            Earlier::Result(result, left) => {
+                let statement = format!(
+                    "Nothing was run again: you made this same call a moment ago, and this is its result. {}",
+                    again(left)
+                );
+                Self::result(Outcome::Replayed, ToolResult { replay: Some(statement), ..result })
+            }
+            Earlier::Failed(result) => {
+                Self::result(Outcome::Replayed, ToolResult { replay: Some(String::new()), ..result })
+            }
+            Earlier::Unknown(left) => {
+                let words = format!(
+                    "Nothing was run again: this same call was sent before, and its outcome is unknown. {} {}",
+                    crate::backend::OUTCOME_UNKNOWN,
+                    again(left)
+                );
+                Self::result(Outcome::Unknown, ToolResult::error(words))
+            }
+            Earlier::OtherArguments => Self::not_run(
+                Outcome::KeyReused,
+                "this idempotency key was used with other arguments. Use a new key for a new call.",
+                None,
+            ),
+        }
+    }
+
+    pub fn limited(name: &str, limited: &Limited) -> Self {
+        match limited {
+            Limited::Rate(exceeded) => Self::rate_limited(name, exceeded),
+            Limited::AtOnce(most) => {
+                let words = format!("{name} is limited to {most} at once. Wait a second, then call again.");
+                Self::not_run(Outcome::RateLimited, words, Some(Duration::from_secs(1)))
+            }
+        }
     }
 
     pub fn unknown_tool(name: &str) -> Self {
@@ -55,12 +137,27 @@ impl Refusal {
         Self::error(Outcome::InvalidRequest, RpcError::invalid_params(words))
     }
 
+    pub fn outdated(problems: impl Display) -> Self {
+        let words = format!(
+            "the service has changed, and no longer understands this call: {problems}. If the tool's schema leaves no way around that, tell the user that its owner has to publish the new version."
+        );
+        Self::not_run(Outcome::InvalidArguments, words, None)
+    }
+
+    pub fn retired(tool: &Tool) -> Self {
+        Self::not_run(
+            Outcome::Sunset,
+            format_args!("{} has been retired.{}", tool.published_name, crate::catalog::way_forward(tool)),
+            None,
+        )
+    }
+
     pub fn overloaded() -> Self {
         let words = "too many calls are in progress. Wait a second, then call again.";
         Self::not_run(Outcome::Overloaded, words, Some(Duration::from_secs(1)))
     }
 
-    pub fn rate_limited(name: &str, Exceeded { limit, set_by, wait }: &Exceeded) -> Self {
+    fn rate_limited(name: &str, Exceeded { limit, set_by, wait }: &Exceeded) -> Self {
         let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
         let calls = if *set_by == SetBy::Tool || limit.per == Per::Tool { name } else { "this tenant's tools" };
         let whose = if limit.per == Per::Caller { "for each caller" } else { "for all callers together" };
@@ -108,5 +205,25 @@ impl From<FixError<'_>> for Refusal {
 impl From<CredentialError> for Refusal {
     fn from(error: CredentialError) -> Self {
         Self::not_run(Outcome::NoCredential, format_args!("{error}."), None)
+    }
+}
+
+impl From<Unavailable> for Refusal {
+    fn from(Unavailable: Unavailable) -> Self {
+        let words = "the gateway's store is unavailable, so it cannot make sure that this call runs only once, or is approved. Try again later.";
+        Self::not_run(Outcome::StoreUnavailable, words, None)
+    }
+}
+
+impl From<NotStarted> for Refusal {
+    fn from(failure: NotStarted) -> Self {
+        match failure {
+            NotStarted::Unavailable => Unavailable.into(),
+            NotStarted::Beaten => Self::not_run(
+                Outcome::NotApproved,
+                "an identical call has just taken its turn, or used its approval. Check what that one did.",
+                None,
+            ),
+        }
     }
 }

@@ -1,16 +1,19 @@
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
-use serde_json::json;
+use aws_lc_rs::hmac;
+
 use tokio::sync::watch;
-use toolberth_table::expression::{CALLER, TOOL, Variable};
-use toolberth_table::{Settings, Standing, Tenant};
+use toolberth_table::expression::{CALLER, TOOL};
+use toolberth_table::{Settings, Tenant};
 
-use super::{Commons, ServedTool, ToolChanges};
+use super::route::Versions;
+use super::{Commons, Route, ServedTool, ToolChanges};
+use crate::approval::Webhook;
 use crate::auth::{Authenticator, Caller, Challenges};
-use crate::capacity::{Lane, TenantCapacity};
+use crate::capacity::TenantCapacity;
 use crate::credential::{Signer, TokenEndpoints};
-use crate::metrics::{CallCounts, TenantMetrics};
+use crate::metrics::TenantMetrics;
 use crate::policy::{Denied, Rules};
 use crate::seal::Sealer;
 
@@ -21,33 +24,19 @@ pub struct ServedTenant {
     pub challenges: Challenges,
     pub signer: Arc<Signer>,
     pub sealer: Arc<Sealer>,
+    /// For digests of arguments, which would otherwise be easy to guess.
+    pub arguments_key: hmac::Key,
+    pub webhook: Option<Webhook>,
     pub token_endpoints: Arc<TokenEndpoints>,
     pub capacity: Arc<TenantCapacity>,
     rules: Rules,
     /// By published name, which is also the order of the list.
-    pub routes: BTreeMap<Arc<str>, Arc<Route>>,
+    pub routes: BTreeMap<Arc<str>, Versions>,
+    /// When lists change with no change of the table.
+    pub sunsets: BTreeSet<jiff::Timestamp>,
     pub metrics: Arc<TenantMetrics>,
     /// Fires when this has been replaced or removed.
     pub changed: watch::Sender<()>,
-}
-
-/// A tool within one tenant.
-pub struct Route {
-    pub tool: Arc<ServedTool>,
-    pub standing: Standing,
-    pub calls: Arc<CallCounts>,
-    pub lane: Arc<Lane>,
-    /// The tool, as the tenant's rules see it.
-    variable: OnceLock<Variable>,
-}
-
-impl Route {
-    fn variable(&self) -> &Variable {
-        self.variable.get_or_init(|| {
-            let ServedTool { spec, namespace, .. } = &*self.tool;
-            (&json!({"name": spec.family, "version": spec.version, "namespace": namespace, "risk": spec.risk})).into()
-        })
-    }
 }
 
 impl ServedTenant {
@@ -56,30 +45,32 @@ impl ServedTenant {
         spec: Arc<Tenant>,
         settings: &Settings,
         previous: Option<&Self>,
-        tools: ToolChanges,
+        tools: &ToolChanges,
         commons: &Commons,
     ) -> Self {
         let capacity =
             previous.map_or_else(|| Arc::new(commons.capacity.for_tenant()), |previous| previous.capacity.clone());
         let mut routes = previous.map(|previous| previous.routes.clone()).unwrap_or_default();
-        for tool in tools.removed {
-            routes.remove(tool.spec.published_name.as_str());
+        let mut changed: BTreeMap<&str, Vec<Arc<ServedTool>>> = BTreeMap::new();
+        let removed: HashSet<*const ServedTool> = tools.removed.iter().map(Arc::as_ptr).collect();
+        for tool in &tools.removed {
+            changed.entry(&tool.spec.published_name).or_default();
         }
-        for tool in tools.added {
-            let published = tool.spec.published_name.as_str();
-            let same_version = previous
-                .and_then(|previous| previous.routes.get(published))
-                .filter(|old| old.tool.spec.version == tool.spec.version);
-            let calls = same_version.map(|old| old.calls.clone()).unwrap_or_default();
-            let (standing, lane) = (tool.spec.tenants[name], capacity.lane_to(&tool.spec.backend.address));
-            routes.insert(published.into(), Arc::new(Route { standing, calls, lane, variable: OnceLock::new(), tool }));
+        for tool in &tools.added {
+            changed.entry(&tool.spec.published_name).or_default().push(tool.clone());
         }
-
+        for (published, mut versions) in changed {
+            let before = routes.remove(published);
+            let kept = before.iter().flat_map(|before| before.0.iter()).map(|route| &route.tool);
+            versions.extend(kept.filter(|tool| !removed.contains(&Arc::as_ptr(tool))).cloned());
+            if !versions.is_empty() {
+                routes.insert(published.into(), Versions::new(name, &versions, before.as_ref(), &capacity));
+            }
+        }
+        let all = || routes.values().flat_map(|versions| versions.0.iter());
+        let sunsets = all().filter_map(|route| route.sunset()).collect();
         let advertised = spec.advertised_scopes.clone().unwrap_or_else(|| {
-            let of_tools = routes
-                .values()
-                .filter(|route| route.standing == Standing::Serving)
-                .flat_map(|route| &route.tool.spec.scopes);
+            let of_tools = all().filter(|route| route.is_listed()).flat_map(|route| &route.tool.spec.scopes);
             spec.scopes.iter().chain(of_tools).collect::<BTreeSet<_>>().into_iter().cloned().collect()
         });
         let authenticator = match previous.filter(|previous| previous.spec.authentication == spec.authentication) {
@@ -100,14 +91,24 @@ impl ServedTenant {
             authenticator,
             signer,
             sealer: Arc::new(Sealer::new(name, settings)),
+            arguments_key: hmac::Key::new(
+                hmac::HMAC_SHA256,
+                &[settings.audit_seed.expose(), b"arguments/", name.as_bytes()].concat(),
+            ),
+            webhook: spec.approval.webhook.as_ref().map(|webhook| Webhook::new(webhook, &commons.clients)),
             token_endpoints,
             capacity,
             rules: Rules::compile(&spec.rules, &[CALLER, TOOL]),
             routes,
+            sunsets,
             metrics: previous.map_or_else(|| Arc::new(TenantMetrics::new(name)), |previous| previous.metrics.clone()),
             changed: previous.map(|previous| previous.changed.clone()).unwrap_or_default(),
             spec,
         }
+    }
+
+    pub fn route(&self, name: &str, caller: Option<&Caller>) -> Option<&Arc<Route>> {
+        self.routes.get(name)?.for_caller(caller)
     }
 
     /// With no route, it is about the tenant alone.
@@ -131,12 +132,16 @@ impl ServedTenant {
     pub fn listed_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a ServedTool> {
         let (is_same_for_all, mut is_admitted) = (!self.rules.uses(&TOOL), None);
         let is_listed = move |route: &&Arc<Route>| {
-            route.standing == Standing::Serving && self.has_scopes(caller, Some(route)) && {
+            route.is_listed() && self.has_scopes(caller, Some(route)) && {
                 let verdict =
                     is_admitted.filter(|_| is_same_for_all).unwrap_or_else(|| self.check_rules(caller, route).is_ok());
                 *is_admitted.insert(verdict)
             }
         };
-        self.routes.values().filter(is_listed).map(|route| &*route.tool)
+        self.routes
+            .values()
+            .filter_map(|versions| versions.for_caller(Some(caller)))
+            .filter(is_listed)
+            .map(|route| &*route.tool)
     }
 }

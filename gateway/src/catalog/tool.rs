@@ -24,6 +24,9 @@ pub struct ServedTool {
     pub limit_owner: Arc<str>,
     pub schema: InputSchema,
     pub fixed_schema: Option<Box<InputSchema>>,
+    pub service_schema: Option<Box<InputSchema>>,
+    /// Of its deprecation.
+    pub notice: Option<String>,
     pub rules: Rules,
     pub shaping: Shaping,
     pub api_key: Option<ApiKey>,
@@ -46,6 +49,8 @@ impl ServedTool {
             limit_owner: format!("{}/{}", id.namespace, spec.family).into(),
             schema: InputSchema::compile(&spec.input_schema)?,
             fixed_schema: spec.fixed_schema.as_ref().map(InputSchema::compile).transpose()?.map(Box::new),
+            service_schema: spec.service_schema.as_ref().map(InputSchema::compile).transpose()?.map(Box::new),
+            notice: notice(&spec),
             namespace: id.namespace.clone(),
             rules: Rules::compile(&spec.rules, &[CALLER, ARGUMENTS]),
             shaping: Shaping::compile(&spec.response)?,
@@ -92,6 +97,23 @@ fn offer_long_integers_as_strings(schema: &mut Value) {
     }
 }
 
+fn notice(tool: &Tool) -> Option<String> {
+    let end =
+        tool.deprecation.as_ref()?.sunset.map(|sunset| format!(", and stops working at {sunset}")).unwrap_or_default();
+    Some(format!("{} is deprecated{end}.{}", tool.published_name, way_forward(tool)))
+}
+
+/// Sentences that each start with a space.
+pub fn way_forward(tool: &Tool) -> String {
+    let sentences = tool.deprecation.iter().flat_map(|deprecation| {
+        [
+            deprecation.replaced_by.as_ref().map(|name| format!(" Use {name} instead.")),
+            deprecation.message.as_ref().map(|message| format!(" {message}")),
+        ]
+    });
+    sentences.flatten().collect()
+}
+
 fn list_entry(tool: &Tool) -> Value {
     let mut schema = tool.input_schema.clone();
     offer_long_integers_as_strings(&mut schema);
@@ -105,7 +127,7 @@ fn list_entry(tool: &Tool) -> Value {
     }
     let mut entry = json!({
         "name": tool.published_name,
-        "description": tool.description,
+        "description": notice(tool).map_or_else(|| tool.description.clone(), |notice| format!("{notice}\n\n{}", tool.description)),
         "inputSchema": schema,
         "annotations": {
             "readOnlyHint": tool.risk == Risk::Read,

@@ -150,6 +150,7 @@ mod tests {
             issuer_url: String::new(),
             signing_seed: Secret::new([7; 32]),
             standby_seeds: Vec::new(),
+            audit_seed: Secret::generate(),
         };
         Signer::new(tenant, &settings, &BTreeMap::new()).key_set()["keys"][0].take()
     }

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use futures::stream::{self, StreamExt};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -34,6 +35,7 @@ struct Listener {
     subscription: Option<Subscription>,
     changes: watch::Receiver<()>,
     list_digest: u64,
+    next_sunset: Option<Timestamp>,
     _counted: Counted,
 }
 
@@ -47,6 +49,7 @@ pub fn open(exchange: &Exchange, caller: &Caller, subscription: Option<Subscript
         subscription,
         changes: exchange.tenant.changed.subscribe(),
         list_digest: list_digest(exchange.tenant, caller),
+        next_sunset: None,
         _counted: Counted::new(&exchange.gateway.metrics.notification_streams),
     };
     // The table may have changed since this request took its tenant from it.
@@ -79,7 +82,11 @@ impl Listener {
     async fn next(&mut self) -> Option<Event> {
         let keep_alive_at = tokio::time::Instant::now() + KEEP_ALIVE;
         loop {
+            let until_sunset = self
+                .next_sunset
+                .map(|time| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
             let is_change = tokio::select! {
+                () = tokio::time::sleep(until_sunset.unwrap_or_default().min(2 * KEEP_ALIVE)), if until_sunset.is_some() => true,
                 changed = self.changes.changed() => changed.map(|()| true).ok()?,
                 () = tokio::time::sleep_until(keep_alive_at) => false,
                 () = self.gateway.closing.cancelled() => return None,
@@ -89,6 +96,7 @@ impl Listener {
             if !is_change {
                 return tenant.has_scopes(&caller, None).then(|| Event::default().comment("keep-alive"));
             }
+            self.next_sunset = tenant.sunsets.range(Timestamp::now()..).next().copied();
             let digest = list_digest(&tenant, &caller);
             if std::mem::replace(&mut self.list_digest, digest) != digest {
                 const METHOD: &str = "notifications/tools/list_changed";

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use base64::prelude::{BASE64_STANDARD, Engine};
+
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
@@ -118,18 +118,18 @@ impl ResultWriter {
     }
 
     pub fn finish(self) -> Reply {
-        self.finish_with(None)
+        self.finish_with(&[])
     }
 
-    fn finish_with(mut self, meta: Option<(&str, Value)>) -> Reply {
+    fn finish_with(mut self, meta: &[Option<(&str, Value)>]) -> Reply {
         let is_modern = self.revision == Revision::Modern;
         if is_modern {
             self.raw_field(r#""resultType":"complete""#);
         }
-        if is_modern || meta.is_some() {
+        if is_modern || meta.iter().any(Option::is_some) {
             self.raw_field(r#""_meta":{"#).raw(if is_modern { &SERVER_META } else { "" });
-            if let Some((name, value)) = meta {
-                self.field(name, &value);
+            for (name, value) in meta.iter().flatten() {
+                self.field(name, value);
             }
             self.raw("}");
         }
@@ -177,15 +177,18 @@ impl Rendering {
         let size = if let Content::Text(text) | Content::Json { text, .. } = &result.content { text.len() } else { 0 };
         let mut writer = ResultWriter::new(&self.id, self.revision, size * 5 / 2 + 256);
         writer.raw_field(r#""content":["#);
+        if let Some(statement) = result.replay.as_ref().filter(|statement| !statement.is_empty()) {
+            writer.text_block(statement);
+        }
         match &result.content {
             Content::Text(text) | Content::Json { text, .. } => {
                 writer.text_block(text);
             }
-            Content::Binary { media_type, bytes } => {
-                writer.value(&binary(
+            Content::Binary { media_type, base64 } => {
+                writer.raw_field("").value(&binary(
                     self.tool.as_ref().map_or("", |tool| &tool.spec.published_name),
                     media_type,
-                    bytes,
+                    base64,
                 ));
             }
             Content::Blocks { blocks, .. } => {
@@ -199,12 +202,16 @@ impl Rendering {
                 }
             }
         }
+        if let Some(notice) = self.tool.as_ref().and_then(|tool| tool.notice.as_ref()).filter(|_| !result.is_refusal) {
+            writer.text_block(notice);
+        }
         writer.raw("]");
         if self.revision != Revision::First && !result.is_error {
             self.structured(&mut writer, &result.content);
         }
         writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
-        writer.finish_with(result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into())))
+        let wait = result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into()));
+        writer.finish_with(&[wait, result.replay.as_ref().map(|_| ("toolberth.dev/replayed", true.into()))])
     }
 
     /// Clients fail a success that lacks the object which an output schema promises.
@@ -223,8 +230,7 @@ impl Rendering {
     }
 }
 
-fn binary(tool: &str, media_type: &str, bytes: &[u8]) -> Value {
-    let data = BASE64_STANDARD.encode(bytes);
+fn binary(tool: &str, media_type: &str, data: &str) -> Value {
     match media_type.split_once('/') {
         Some((kind @ ("image" | "audio"), _)) => json!({"type": kind, "mimeType": media_type, "data": data}),
         _ => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, Request, State};
 use axum::response::Response;
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
 use axum::{Json, Router};
 
 use http::header::{ORIGIN, WWW_AUTHENTICATE};
@@ -15,6 +15,7 @@ use tower_http::cors::{AllowHeaders, CorsLayer};
 
 use super::{Origin, body};
 use crate::Gateway;
+use crate::approval::api::Approver;
 use crate::catalog::ServedTenant;
 use crate::mcp::{Exchange, RpcError};
 
@@ -28,6 +29,9 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/t/{tenant}/mcp/", any(endpoint))
         .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp", get(resource_metadata))
         .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp/", get(resource_metadata))
+        .route("/t/{tenant}/approvals", get(list_approvals))
+        .route("/t/{tenant}/approvals/{id}", get(show_approval))
+        .route("/t/{tenant}/approvals/{id}/{verb}", post(decide_approval))
         .route("/t/{tenant}/.well-known/openid-configuration", get(discovery))
         .route("/t/{tenant}/.well-known/jwks.json", get(keys))
         .fallback(async || RpcError::http(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /t/TENANT/mcp."));
@@ -60,6 +64,33 @@ async fn endpoint(State(gateway): Shared, Path(tenant): Path<String>, request: R
         Method::GET => exchange.get(),
         _ => Err(RpcError::http(StatusCode::METHOD_NOT_ALLOWED, "Use POST. There are no sessions to delete.")),
     }
+}
+
+async fn list_approvals(State(gateway): Shared, Path(tenant): Path<String>, headers: HeaderMap) -> Document {
+    Approver::new(&gateway, &*find(&gateway, &tenant)?, &headers).await?.list().await.map(Json)
+}
+
+async fn show_approval(
+    State(gateway): Shared,
+    Path((tenant, id)): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Document {
+    Approver::new(&gateway, &*find(&gateway, &tenant)?, &headers).await?.show(&id).await.map(Json)
+}
+
+async fn decide_approval(
+    State(gateway): Shared,
+    Path((tenant, id, verb)): Path<(String, String, String)>,
+    request: Request,
+) -> Document {
+    if verb != "approve" && verb != "deny" {
+        return Err(RpcError::http(StatusCode::NOT_FOUND, "A request is decided at /approve or /deny."));
+    }
+    let ((head, body), tenant) = (request.into_parts(), find(&gateway, &tenant)?);
+    check_origin(&gateway, &head.headers)?;
+    let approver = Approver::new(&gateway, &tenant, &head.headers).await?;
+    let (body, _) = body::read(&gateway.config, Some(&tenant.capacity.body_bytes), &head.headers, body).await?;
+    approver.decide(&id, verb == "approve", &body).await.map(Json)
 }
 
 async fn resource_metadata(State(gateway): Shared, Path(tenant): Path<String>) -> Document {

@@ -20,6 +20,9 @@ use super::rotation::{SIGNING_SEED, Seeds};
 
 const CERTIFICATE: &str = "tls.crt";
 const PRIVATE_KEY: &str = "tls.key";
+const AUDIT_SEED: &str = "audit-seed";
+/// The chart gives it to its Valkey and to the gateways.
+const VALKEY_PASSWORD: &str = "valkey-password";
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeysError {
@@ -34,6 +37,7 @@ pub enum KeysError {
 pub struct Keys {
     pub tls: TlsAcceptor,
     pub seeds: Seeds,
+    pub audit_seed: Secret,
 }
 
 pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, KeysError> {
@@ -54,14 +58,16 @@ pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, Ke
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate], private_key));
     let tls = TlsAcceptor::from(Arc::new(tls.map_err(|_| unusable(PRIVATE_KEY))?));
 
+    let audit_seed = Secret::new(value(AUDIT_SEED)?);
+    let audit_key = toolberth_audit::SigningKey::derive(audit_seed.expose()).public().to_string();
     let trust = json!({
         "apiVersion": "v1", "kind": "ConfigMap",
         "metadata": {"name": config.ca_config_map},
-        "data": {"ca.crt": String::from_utf8_lossy(value(CERTIFICATE)?)},
+        "data": {"ca.crt": String::from_utf8_lossy(value(CERTIFICATE)?), "audit.pub": audit_key},
     });
     let config_maps: Api<ConfigMap> = Api::namespaced(client.clone(), &config.namespace);
     config_maps.patch(&config.ca_config_map, &PatchParams::apply("toolberth").force(), &Patch::Apply(trust)).await?;
-    Ok(Keys { tls, seeds })
+    Ok(Keys { tls, seeds, audit_seed })
 }
 
 /// The certificate is its own authority and does not expire: gateways trust it and nothing else.
@@ -71,6 +77,8 @@ fn generate(name: &str) -> Result<core::Secret, rcgen::Error> {
         (CERTIFICATE, certified.cert.pem().into_bytes()),
         (PRIVATE_KEY, certified.signing_key.serialize_pem().into_bytes()),
         (SIGNING_SEED, Secret::generate().expose().to_vec()),
+        (AUDIT_SEED, Secret::generate().expose().to_vec()),
+        (VALKEY_PASSWORD, hex::encode(Secret::generate().expose()).into_bytes()),
     ];
     Ok(core::Secret {
         metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },

@@ -39,13 +39,18 @@ impl StatusWriter {
 
     pub async fn announce(&self, key: &Key, uid: &str, ready: &Condition) {
         let is_normal = ready.status == "True" || ready.reason == Reason::Pending.to_string();
-        let event = Event {
-            type_: if is_normal { EventType::Normal } else { EventType::Warning },
-            reason: ready.reason.clone(),
-            note: Some(ready.message.clone()),
-            action: "Reconcile".into(),
-            secondary: None,
-        };
+        self.record(
+            key,
+            uid,
+            if is_normal { EventType::Normal } else { EventType::Warning },
+            ready.reason.clone(),
+            ready.message.clone(),
+        )
+        .await;
+    }
+
+    pub async fn record(&self, key: &Key, uid: &str, type_: EventType, reason: String, note: String) {
+        let event = Event { type_, reason, note: Some(note), action: "Reconcile".into(), secondary: None };
         let regarding = ObjectReference {
             api_version: Some(key.kind.api_version().into()),
             kind: Some(key.kind.to_string()),

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Client;
+use kube::runtime::events::EventType;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use toolberth_crds::READY;
 
 use super::metrics::Metrics;
 use super::status_write::StatusWriter;
-use crate::report::{Report, Status};
+use crate::report::{Finding, Report, Status};
 use crate::resource::{Content, Identity, Key, Origin, Resource};
 
 /// Gateways answer within milliseconds, so waiting this long saves a write that would only say "pending".
@@ -111,6 +112,16 @@ impl Statuses {
                 self.waiting.insert(report.key.clone(), (report, revision));
                 self.grace_ends.get_or_insert_with(|| Instant::now() + ACKNOWLEDGEMENT_GRACE);
             }
+        }
+    }
+
+    pub fn raise(&self, alarms: Vec<(Key, Finding)>) {
+        for (key, Finding { reason, message }) in alarms {
+            let Some(uid) = self.entries.get(&key).map(|entry| entry.identity.uid.clone()) else { continue };
+            let writer = self.writer.clone();
+            tokio::spawn(async move {
+                timeout(WRITE_TIME, writer.record(&key, &uid, EventType::Warning, reason.to_string(), message)).await
+            });
         }
     }
 

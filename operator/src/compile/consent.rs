@@ -41,7 +41,9 @@ fn to_risk(tenant: &str, spec: &AgentTenantSpec, risk: Risk) -> Option<Finding> 
         Risk::Write => ("write", policy.write),
         Risk::Destructive => ("destructive", policy.destructive),
     };
-    let message = format!("Tenant {tenant} refuses {risk:?} tools; ask its owner to set spec.risk.{field} to Allow.");
+    let message = format!(
+        "Tenant {tenant} refuses {risk:?} tools; ask its owner to set spec.risk.{field} to Allow, Confirm or Approve."
+    );
     (action.unwrap_or_default() == RiskAction::Refuse).then(|| Finding::new(Reason::RiskRefused, message))
 }
 

@@ -10,8 +10,8 @@ use super::backend::Resolved;
 use super::inputs::{Inputs, ToolInput};
 use super::names::{family_of, folded};
 use super::tool::Claim;
-use super::{consent, ownership, versions};
-use crate::report::{Finding, Report, Status};
+use super::{consent, ownership, pins, versions};
+use crate::report::{Finding, Report, Status, printable};
 use crate::resource::Key;
 
 struct Member<'a> {
@@ -24,6 +24,7 @@ struct Member<'a> {
 pub struct Claimant<'a> {
     pub key: &'a Key,
     pub claim: &'a Claim,
+    pub tool: Option<&'a Tool>,
     /// What keeps it from serving here, whatever its rivals.
     pub fault: Option<Finding>,
     pub recorded_owner: Option<&'a str>,
@@ -37,6 +38,7 @@ pub struct Ruling<'a> {
     pub owner: Option<String>,
     pub has_served: bool,
     pub standing: Option<Standing>,
+    pub warning: Option<String>,
 }
 
 pub fn compile(
@@ -72,11 +74,9 @@ fn judge<'a>(
 ) -> Vec<Ruling<'a>> {
     // While a tenant is missing or faulty, its names keep their owners.
     let suspend = |claimant: &'a Claimant, finding: Finding| Ruling {
-        key: claimant.key,
-        finding,
         owner: claimant.recorded_owner.map(str::to_owned),
         has_served: claimant.has_served,
-        standing: None,
+        ..Ruling::on(claimant, finding)
     };
     let not_ready =
         || Finding::new(Reason::TenantNotReady, format!("Tenant {tenant} is not ready; its status says why."));
@@ -88,16 +88,22 @@ fn judge<'a>(
                 "There is no AgentTenant {tenant}; correct spec.tenants, or ask the platform team to create it."
             );
             let absent = Finding::new(Reason::TenantNotFound, message);
-            let finding = |(index, claimant): (usize, &Claimant)| {
-                versions::conflict_with_neighbours(tenant, claimant, &claimants[..index])
-                    .unwrap_or_else(|| absent.clone())
-            };
-            return claimants.iter().enumerate().map(|each| suspend(each.1, finding(each))).collect();
+            let mut faults = versions::faults_among_neighbours(tenant, claimants, inputs.now);
+            return claimants
+                .iter()
+                .map(|claimant| suspend(claimant, faults.remove(claimant.key).unwrap_or_else(|| absent.clone())))
+                .collect();
         }
     };
 
-    let refuse =
-        |key: &'a Key, finding: Finding| Ruling { key, finding, owner: None, has_served: false, standing: None };
+    let refuse = |key: &'a Key, finding: Finding| Ruling {
+        key,
+        finding,
+        owner: None,
+        has_served: false,
+        standing: None,
+        warning: None,
+    };
     let (mut unadmitted, mut admitted) = (Vec::new(), Vec::new());
     for claimant in claimants {
         match ownership::admit(inputs, tenant, spec, &claimant.key.namespace) {
@@ -121,7 +127,18 @@ fn judge<'a>(
             rulings.push(refuse(claimant.key, Finding::new(Reason::NameConflict, message)));
         }
     }
-    rulings.extend(by_name.into_values().flat_map(|rivals| versions::select(tenant, rivals)));
+    let pin = pins::of(spec, family);
+    rulings.extend(by_name.into_values().flat_map(|rivals| versions::select(tenant, rivals, pin.as_ref(), inputs.now)));
+    let is_inside = |ruling: &Ruling| ruling.standing.is_some() || ruling.finding.reason == Reason::Canary;
+    if let Some(pin) = pin.filter(|_| !rulings.iter().any(is_inside)) {
+        let message = format!(
+            "Tenant {tenant} pins this tool to {}, and no version in that range serves; add one, or ask its owner to change spec.pins.",
+            pin.text
+        );
+        for ruling in rulings.iter_mut().filter(|ruling| ruling.finding.reason == Reason::NotPinned) {
+            ruling.finding = Finding::new(Reason::PinUnmatched, &message);
+        }
+    }
     for ruling in &mut rulings {
         ruling.owner = Some(owner.clone());
         if !is_served && is_good(&ruling.finding) {
@@ -132,8 +149,12 @@ fn judge<'a>(
     rulings
 }
 
+/// From the one that says most about a tool with several tenants.
+const GOOD: [Reason; 6] =
+    [Reason::Serving, Reason::Canary, Reason::Sunset, Reason::Superseded, Reason::NotPinned, Reason::Disabled];
+
 fn is_good(finding: &Finding) -> bool {
-    matches!(finding.reason, Reason::Serving | Reason::Superseded | Reason::Disabled)
+    GOOD.contains(&finding.reason)
 }
 
 impl<'a> Member<'a> {
@@ -156,6 +177,7 @@ impl<'a> Member<'a> {
         Some(Claimant {
             key: self.key,
             claim,
+            tool: checked.draft.as_ref().ok().map(|draft| &draft.tool),
             fault: consent::objection(inputs, tenant, self.key, self.input)
                 .or_else(|| checked.draft.as_ref().err().or(self.unresolved().first()).cloned()),
             recorded_owner: verdict.and_then(|verdict| verdict.owner.as_deref()),
@@ -174,6 +196,7 @@ impl<'a> Member<'a> {
         let is_disabled = checked.claim.as_ref().is_some_and(|claim| !claim.enabled);
         let unresolved = if is_disabled { &[] } else { self.unresolved() };
 
+        let doubts: BTreeSet<&String> = rulings.iter().filter_map(|(_, ruling)| ruling.warning.as_ref()).collect();
         let report = Report {
             key: self.key.clone(),
             identity: self.input.identity.clone(),
@@ -181,14 +204,20 @@ impl<'a> Member<'a> {
             unresolved: self.backend.is_some().then(|| unresolved.to_vec()),
             standing: findings()
                 .filter(|finding| is_good(finding))
-                .min_by_key(|finding| finding.reason != Reason::Serving)
+                .min_by_key(|finding| GOOD.iter().position(|reason| *reason == finding.reason))
                 .cloned(),
             details: Status::Tool(AgentToolStatus {
                 published_name: checked.claim.as_ref().map(|claim| claim.name.published.clone()),
                 version: checked.claim.as_ref().map(|claim| claim.version.to_string()),
                 risk: checked.risk,
                 tenants: rulings.iter().map(|(tenant, ruling)| ruling.verdict(tenant)).collect(),
-                warnings: checked.draft.as_ref().map(|draft| draft.warnings.clone()).unwrap_or_default(),
+                warnings: checked
+                    .draft
+                    .iter()
+                    .flat_map(|draft| &draft.warnings)
+                    .chain(doubts)
+                    .map(|warning| printable(warning))
+                    .collect(),
                 ..AgentToolStatus::default()
             }),
         };
@@ -199,8 +228,10 @@ impl<'a> Member<'a> {
         let (draft, Resolved { destination, credential, tls }) =
             (self.input.checked.draft.as_ref().ok()?, self.backend.as_ref()?.as_ref().ok()?);
         let mut tool = draft.tool.clone();
-        tool.tenants =
-            rulings.iter().filter_map(|(tenant, ruling)| Some(((*tenant).to_owned(), ruling.standing?))).collect();
+        tool.tenants = rulings
+            .iter()
+            .filter_map(|(tenant, ruling)| Some(((*tenant).to_owned(), ruling.standing.clone()?)))
+            .collect();
         tool.backend.address.clone_from(&destination.address);
         tool.backend.host_header =
             destination.host(draft.host.as_deref(), matches!(tool.backend.target, Target::Mcp { .. }));
@@ -209,7 +240,18 @@ impl<'a> Member<'a> {
     }
 }
 
-impl Ruling<'_> {
+impl<'a> Ruling<'a> {
+    pub fn on(claimant: &Claimant<'a>, finding: Finding) -> Self {
+        Self {
+            key: claimant.key,
+            finding,
+            owner: None,
+            has_served: claimant.has_served && claimant.claim.enabled,
+            standing: None,
+            warning: None,
+        }
+    }
+
     fn verdict(&self, tenant: &str) -> TenantVerdict {
         TenantVerdict {
             name: tenant.to_owned(),

@@ -25,6 +25,7 @@ pub struct Inputs {
     pub secrets: BTreeMap<Key, SecretData>,
     pub config_maps: BTreeMap<Key, BTreeMap<String, Arc<str>>>,
     pub cluster_issuer: Option<ClusterIssuer>,
+    pub now: jiff::Timestamp,
 }
 
 /// Who signs the cluster's service account tokens, and with which keys.
@@ -61,6 +62,7 @@ impl Inputs {
             secrets: BTreeMap::new(),
             config_maps: BTreeMap::new(),
             cluster_issuer: None,
+            now: jiff::Timestamp::UNIX_EPOCH,
         }
     }
 
@@ -128,6 +130,10 @@ impl ToolInput {
 
     pub fn set(&self, key: &Key) -> Option<Key> {
         self.origin.as_ref().map(|(origin, _)| Key::new(Kind::AgentToolSet, &key.namespace, &origin.set))
+    }
+
+    pub fn tool(&self) -> Option<&toolberth_table::Tool> {
+        self.checked.draft.as_ref().ok().map(|draft| &draft.tool)
     }
 
     pub fn tenants(&self) -> &[String] {

@@ -1,6 +1,7 @@
 //! Rules, fixed arguments and the treatment of answers.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use toolberth_crds::{self as crds, PolicyRule, Reason, Response, Size};
@@ -11,6 +12,7 @@ use toolberth_table::{Claim, FixedArgument, ResponsePolicy, Rule, json_path};
 use super::spec;
 use crate::report::Finding;
 
+const DEFAULT_WINDOW: Duration = Duration::from_mins(1);
 const DEFAULT_ANSWER_BYTES: usize = 1 << 20;
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 /// Well short of where documents are cut.
@@ -69,6 +71,28 @@ pub fn hide(schema: &mut Value, fixed: &BTreeMap<String, FixedArgument>) -> Resu
         }
     }
     Ok(Some(own))
+}
+
+pub fn deprecation(
+    crds::Deprecation { message, replaced_by, sunset }: crds::Deprecation,
+) -> Result<toolberth_table::Deprecation, Finding> {
+    let sunset = sunset
+        .map(|time| time.parse())
+        .transpose()
+        .map_err(|error| spec::invalid(format!("spec.deprecation.sunset: {error}")))?;
+    Ok(toolberth_table::Deprecation {
+        message: message.map(|message| message.0),
+        replaced_by: replaced_by.map(|name| name.replace('.', "_")),
+        sunset,
+    })
+}
+
+pub fn window(deduplicate: Option<&crds::Deduplicate>, is_default: bool) -> Result<Duration, Finding> {
+    match deduplicate {
+        Some(chosen) if humantime::parse_duration(&chosen.window) == Ok(Duration::ZERO) => Ok(Duration::ZERO),
+        Some(chosen) => spec::duration("spec.deduplicate.window", &chosen.window, Duration::from_hours(24)),
+        None => Ok(if is_default { DEFAULT_WINDOW } else { Duration::ZERO }),
+    }
 }
 
 pub fn response(response: Response) -> Result<ResponsePolicy, Finding> {

@@ -13,7 +13,7 @@ use crate::report::Finding;
 use crate::resource::decode_field;
 
 /// Fields that hold any JSON, in which a null means something.
-const FREE_FORM: &[&str] = &["inputSchema", "outputSchema", "value"];
+const FREE_FORM: &[&str] = &["inputSchema", "outputSchema", "serviceSchema", "value"];
 const MAX_PERIOD: Duration = Duration::from_hours(31 * 24);
 
 pub fn invalid(message: impl AsRef<str>) -> Finding {

@@ -53,6 +53,7 @@ pub fn check(name: &str, mut spec: Value) -> Result<AgentTenantSpec, Finding> {
         "spec.authentication: anonymous callers have no token, so scopes, advertisedScopes, assertion, tokenPassthrough and \
          tokenExchange cannot apply; remove them, or add issuers",
     )?;
+    super::pins::check(&spec)?;
     issuers::check(authentication)?;
 
     for name in spec.assertion.iter().flat_map(|assertion| assertion.claims.keys()) {
@@ -113,6 +114,7 @@ fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, 
     Ok(Tenant {
         rules: policy::rules(&spec.rules, &[CALLER, TOOL])?,
         rate_limits: spec::rate_limits(&spec.rate_limits)?,
+        approval: super::approval::build(inputs, spec)?,
         instructions: spec.instructions.clone(),
         advertised_scopes: spec.authentication.advertised_scopes.as_deref().map(spec::strings),
         scopes: spec::strings(&spec.scopes),

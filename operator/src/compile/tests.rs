@@ -18,6 +18,7 @@ fn installation() -> Installation {
             issuer_url: String::new(),
             signing_seed: Secret::new([0; 32]),
             standby_seeds: Vec::new(),
+            audit_seed: Secret::new([0; 32]),
         },
         namespace: "toolberth".into(),
         gateway_labels: BTreeMap::new(),
@@ -73,7 +74,7 @@ impl World {
     }
 
     fn compile(&mut self) -> Changes {
-        let Compiled { changes, reports, .. } = self.compiler.compile();
+        let Compiled { changes, reports, .. } = self.compiler.compile(Timestamp::UNIX_EPOCH);
         self.reports.extend(reports.into_iter().map(|report| (report.key.clone(), report)));
         changes
     }
@@ -95,7 +96,7 @@ impl World {
     }
 
     fn reason(&self, id: &str) -> String {
-        self.reports[&key(id)].status(true, None, jiff::Timestamp::UNIX_EPOCH).condition(READY).unwrap().reason.clone()
+        self.reports[&key(id)].status(true, None, Timestamp::UNIX_EPOCH).condition(READY).unwrap().reason.clone()
     }
 
     fn serving(&self) -> Vec<String> {
@@ -118,7 +119,7 @@ fn publishing_takes_both_consents() {
 fn a_tool_refused_by_one_tenant_serves_the_other_but_is_not_ready() {
     let mut world = World::new();
     world.tool("a/get", &json!({"tenants": ["acme", "nobody"]}));
-    let status = world.reports[&key("a/get")].status(true, None, jiff::Timestamp::UNIX_EPOCH);
+    let status = world.reports[&key("a/get")].status(true, None, Timestamp::UNIX_EPOCH);
     assert_eq!([READY, PROGRAMMED].map(|kind| status.condition(kind).unwrap().status.as_str()), ["False", "True"]);
     assert_eq!(world.serving(), ["a/get"]);
 }
@@ -296,7 +297,7 @@ fn a_change_compiles_only_what_depends_on_it() {
     }
     world.compiler.set(tool("b/get", 0, &json!({})));
     world.compiler.set(service("a", &json!({})));
-    assert_eq!(world.compiler.compile().reports.len(), 1);
+    assert_eq!(world.compiler.compile(Timestamp::UNIX_EPOCH).reports.len(), 1);
 }
 
 /// Whatever happened before, a restarted operator that reads the stored statuses reaches the same table and statuses.
@@ -315,10 +316,15 @@ fn deltas_and_a_restart_both_give_the_same_table() {
                 "version": pick(&[json!("1.0.0"), json!("1.1.0"), json!("2.0.0")]),
                 "tenants": pick(&[json!(["acme"]), json!(["acme", "other"])]),
                 "enabled": pick(&[json!(true), json!(true), json!(false)]),
+                "canary": pick(&[json!(null), json!(null), json!({"percent": 30})]),
                 "risk": pick(&[json!("Read"), json!("Read"), json!("Write")]),
             });
-            let policy =
-                pick(&[json!({}), json!({"risk": {"write": "Allow"}}), json!({"namespaces": {"names": ["b"]}})]);
+            let policy = pick(&[
+                json!({}),
+                json!({"risk": {"write": "Allow"}}),
+                json!({"namespaces": {"names": ["b"]}}),
+                json!({"pins": {"get": "1.0"}}),
+            ]);
             let number = random.i64(0..4);
             let resource = match random.u8(..8) {
                 0 => tenant(["acme", "other"][random.usize(..2)], &policy),
@@ -338,7 +344,10 @@ fn deltas_and_a_restart_both_give_the_same_table() {
             let mut names = BTreeSet::new();
             for tool in replica.tools.values() {
                 assert!(
-                    tool.tenants.keys().all(|tenant| names.insert((tenant, tool.published_name.to_lowercase()))),
+                    tool.tenants.iter().all(|(tenant, standing)| standing
+                        .callers
+                        .clone()
+                        .all(|caller| names.insert((tenant, caller, tool.published_name.to_lowercase())))),
                     "seed {seed}"
                 );
             }
@@ -351,7 +360,7 @@ fn deltas_and_a_restart_both_give_the_same_table() {
             }
             restarted.set(resource);
         }
-        for report in restarted.compile().reports {
+        for report in restarted.compile(Timestamp::UNIX_EPOCH).reports {
             assert_eq!(report, world.reports[&report.key], "seed {seed}");
         }
         assert_eq!((restarted.table(), world.compiler.table()), (&replica, &replica), "seed {seed}");

@@ -40,6 +40,7 @@ pub struct Claim {
     pub name: Name,
     pub version: Version,
     pub enabled: bool,
+    pub canary: Option<u8>,
 }
 
 pub struct Draft {
@@ -76,6 +77,7 @@ fn claim(key: &Key, spec: &Value) -> Result<Claim, Finding> {
         name: Name::new(claimed.name.as_deref(), &key.name, version.major).map_err(spec::invalid)?,
         version,
         enabled: claimed.enabled.unwrap_or(true),
+        canary: spec["canary"]["percent"].as_u64().and_then(|percent| u8::try_from(percent.min(100)).ok()),
     })
 }
 
@@ -107,7 +109,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let schema = InputSchema::compile(&input_schema).map_err(|error| invalid_schema(error.to_string()))?;
     if let Some(name) = schema.declared.iter().find(|name| !is_portable_argument(name)) {
         return Err(invalid_schema(format!(
-            "model APIs refuse the argument name {name:.100?}; use up to 64 letters, digits, _, . and -, and give the \
+            "model APIs refuse the argument name {name:.100?}; use up to 64 letters, digits, _, . and -; for HTTP, give the \
              service's own name in backend.http.parameters"
         )));
     }
@@ -115,16 +117,24 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     if let Some(name) = schema.declared.iter().find(|name| fixed_arguments.contains_key(*name)) {
         return Err(invalid_schema(format!("{name} is a fixed argument; take it out of the branch that declares it")));
     }
-    let required = input_schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let mut service_schema = spec.service_schema;
+    let accepted = service_schema.as_mut().map(|document| {
+        policy::hide(document, &fixed_arguments)?;
+        InputSchema::compile(document)
+            .map_err(|error| Finding::new(Reason::InvalidSchema, format!("spec.serviceSchema: {error}.")))
+    });
+    let accepted = accepted.transpose()?;
+    let (sent, sent_document) = accepted.as_ref().zip(service_schema.as_ref()).unwrap_or((&schema, &input_schema));
+    let required = sent_document["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let fixed = || fixed_arguments.keys().map(String::as_str);
     let arguments = Arguments {
-        known: schema.declared.iter().chain(fixed_arguments.keys()).map(String::as_str).collect(),
-        always_present: required.chain(fixed_arguments.keys().map(String::as_str)).collect(),
-        fixed: fixed_arguments.keys().map(String::as_str).collect(),
-        admits_others: schema.is_open,
+        known: sent.declared.iter().map(String::as_str).chain(fixed()).collect(),
+        always_present: required.chain(fixed()).collect(),
+        fixed: fixed().collect(),
+        admits_others: sent.is_open,
     };
-    let known: Vec<&str> = arguments.known.iter().copied().collect();
+    let known: Vec<&str> = schema.declared.iter().map(String::as_str).chain(fixed()).collect();
     let rules = policy::rules(&spec.rules, &[CALLER, (ARGUMENTS.0, (!schema.is_open).then_some(&known))])?;
-
     let backend = spec.backend;
     let target = match (&backend.http, backend.mcp) {
         (Some(http), None) => Target::Http(operation::compile(http, &arguments, &auth)?),
@@ -135,6 +145,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     };
     let timeout = backend.timeout.map(|timeout| spec::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));
     let warnings = warnings(&input_schema, &schema);
+    let idempotent = spec.idempotent.unwrap_or(matches!(method, Some(Method::Get | Method::Put | Method::Delete)));
     let tool = Tool {
         tenants: BTreeMap::new(),
         published_name: claim.name.published.clone(),
@@ -147,7 +158,11 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
             Risk::Write => table::Risk::Write,
             Risk::Destructive => table::Risk::Destructive,
         },
-        idempotent: spec.idempotent.unwrap_or(matches!(method, Some(Method::Get | Method::Put | Method::Delete))),
+        idempotent,
+        max_concurrent_calls: spec.max_concurrent_calls,
+        deduplicate: policy::window(spec.deduplicate.as_ref(), risk != Risk::Read && !idempotent)?,
+        approver_scope: spec.approver_scope.map(|scope| scope.0),
+        audits_arguments: spec.audit.is_some_and(|audit| audit.arguments),
         scopes: spec::strings(&spec.scopes),
         rate_limits: spec::rate_limits(&spec.rate_limits)?,
         response: policy::response(spec.response.unwrap_or_default())?,
@@ -163,6 +178,8 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
             target,
         },
         input_schema,
+        service_schema,
+        deprecation: spec.deprecation.map(policy::deprecation).transpose()?,
         output_schema: spec.output_schema.map(|schema| output::rooted(output::describe(&schema, &schema))),
     };
     Ok(Draft { tool, host: backend.host.map(|host| host.0), warnings })

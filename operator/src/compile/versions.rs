@@ -1,70 +1,152 @@
 //! Which of one namespace's tools answers to a published name.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use toolberth_crds::Reason;
 use toolberth_table::Standing;
 
 use super::family::{Claimant, Ruling};
 use super::names::folded;
+use super::pins::Pin;
+use crate::compatibility::{self, Verdict};
 use crate::report::Finding;
+use crate::resource::Key;
+
+const EVERYONE: u8 = 100;
 
 /// Rules on rivals for one published name, given oldest first.
-pub fn select<'a>(tenant: &str, mut rivals: Vec<&'a Claimant<'a>>) -> Vec<Ruling<'a>> {
+pub fn select<'a>(
+    tenant: &str,
+    mut rivals: Vec<&'a Claimant<'a>>,
+    pin: Option<&Pin>,
+    now: Timestamp,
+) -> Vec<Ruling<'a>> {
     let mut rulings = Vec::new();
-    let mut rule = |claimant: &'a Claimant, finding: Finding, standing: Option<Standing>| {
-        let has_served = claimant.claim.enabled && (claimant.has_served || standing == Some(Standing::Serving));
-        rulings.push(Ruling { key: claimant.key, finding, owner: None, has_served, standing });
-    };
-
     rivals.sort_by_key(|rival| !rival.has_served);
     let mut versions: Vec<&Claimant> = Vec::new();
     for rival in rivals {
         if !rival.claim.enabled {
-            rule(rival, Finding::new(Reason::Disabled, "This version is disabled."), None);
+            rulings.push(Ruling::on(rival, Finding::new(Reason::Disabled, "This version is disabled.")));
         } else if let Some(conflict) = conflict(tenant, rival, &versions) {
-            rule(rival, conflict, None);
+            rulings.push(Ruling::on(rival, conflict));
         } else {
             versions.push(rival);
         }
     }
+    versions.sort_by(|a, b| a.claim.version.cmp(&b.claim.version));
 
-    versions.sort_by(|a, b| b.claim.version.cmp(&a.claim.version));
-    // One that has served keeps its place when it turns faulty, since an older version may have weaker rules.
-    let current = versions.iter().find(|version| version.has_served || version.fault.is_none()).or(versions.first());
-    let Some(&current) = current else { return rulings };
-    let name = &current.claim.name.published;
+    let (mut eligible, mut baseline) = (Vec::new(), None);
     for version in versions {
-        let is_current = version.key == current.key;
-        match version.fault.clone() {
-            Some(fault) => {
-                let standing = (is_current && fault.reason == Reason::RiskRefused).then_some(Standing::RiskRefused);
-                rule(version, fault, standing);
-            }
-            None if is_current => {
-                rule(version, Finding::new(Reason::Serving, format!("Published as {name}.")), Some(Standing::Serving));
-            }
-            None => {
-                let (newer, resource) = (&current.claim.version, &current.key.name);
-                let message = match current.fault {
-                    None => format!("Version {newer} ({resource}) serves {name}."),
-                    Some(_) => format!(
-                        "Version {newer} ({resource}) is faulty, so {name} is unavailable; fix it, or disable or delete it to roll back."
-                    ),
-                };
-                rule(version, Finding::new(Reason::Superseded, message), None);
-            }
+        let (breaking, doubt) = baseline.map(|baseline| against(baseline, version)).unwrap_or_default();
+        let is_accepted = breaking.is_none();
+        match breaking
+            .or_else(|| version.fault.clone().filter(|_| exclusion(tenant, version, pin).is_some()))
+            .or_else(|| exclusion(tenant, version, pin))
+        {
+            Some(finding) => rulings.push(Ruling::on(version, finding)),
+            None => eligible.push((version, doubt)),
         }
+        if is_accepted
+            && version.tool.is_some()
+            && version.claim.version.pre.is_empty()
+            && (version.has_served || version.fault.as_ref().is_none_or(Finding::is_about_absence))
+        {
+            baseline = Some(version);
+        }
+    }
+    rulings.extend(share_out(eligible, pin.is_some(), now));
+    rulings
+}
+
+/// A fault, or a warning. One that has served is past refusing: it would take the name away from its callers.
+fn against(baseline: &Claimant, version: &Claimant) -> (Option<Finding>, Option<String>) {
+    let Some((old, new)) = baseline.tool.zip(version.tool) else { return (None, None) };
+    match compatibility::compare(old.into(), new.into()).explained(&old.published_name, &baseline.claim.version) {
+        Verdict::Compatible => (None, None),
+        Verdict::Breaking(words) if !version.has_served => (Some(Finding::new(Reason::BreakingChange, words)), None),
+        Verdict::Breaking(words) | Verdict::Undecided(words) => (None, Some(words)),
+    }
+}
+
+fn exclusion(tenant: &str, Claimant { claim, .. }: &Claimant, pin: Option<&Pin>) -> Option<Finding> {
+    let message = match pin {
+        Some(pin) if !pin.range.matches(&claim.version) => format!("Tenant {tenant} pins this tool to {}.", pin.text),
+        None if !claim.version.pre.is_empty() => {
+            format!("A prerelease serves only where it is pinned, and tenant {tenant} does not pin it.")
+        }
+        _ => return None,
+    };
+    Some(Finding::new(Reason::NotPinned, message))
+}
+
+/// From the newest down, each version takes its share of the callers that are left.
+fn share_out<'a>(
+    mut versions: Vec<(&'a Claimant<'a>, Option<String>)>,
+    is_pinned: bool,
+    now: Timestamp,
+) -> Vec<Ruling<'a>> {
+    // One that has served keeps its callers when it turns faulty, since an older version may have weaker rules.
+    let has_place = |version: &Claimant| version.has_served || version.fault.is_none();
+    let oldest =
+        versions.iter().map(|(version, _)| *version).find(|version| has_place(version)).map(|version| version.key);
+    let (mut rulings, mut taken, mut holder) = (Vec::new(), 0, None::<&Claimant>);
+    while let Some((version, warning)) = versions.pop() {
+        let is_last_resort = is_pinned && oldest == Some(version.key);
+        let share = version.claim.canary.filter(|_| !is_last_resort).unwrap_or(EVERYONE);
+        let callers = taken..if has_place(version) || oldest.is_none() { share.max(taken) } else { taken };
+        let name = &version.claim.name.published;
+        let sunset = version.tool.and_then(|tool| tool.deprecation.as_ref()?.sunset).filter(|sunset| *sunset <= now);
+        let finding = match (&version.fault, holder.filter(|_| taken == EVERYONE), sunset) {
+            (Some(fault), ..) => fault.clone(),
+            (None, Some(newer), _) => superseded(name, newer),
+            (None, None, Some(sunset)) => Finding::new(Reason::Sunset, format!("{name} was retired at {sunset}.")),
+            _ if share < EVERYONE => {
+                Finding::new(Reason::Canary, format!("Published as {name} to {}% of callers.", callers.len()))
+            }
+            _ => Finding::new(Reason::Serving, format!("Published as {name}.")),
+        };
+        let is_risk_refused = finding.reason == Reason::RiskRefused;
+        let serves = !callers.is_empty() && version.fault.is_none();
+        (taken, holder) = (callers.end, if callers.is_empty() { holder } else { Some(version) });
+        let standing =
+            (serves || (is_risk_refused && !callers.is_empty())).then_some(Standing { callers, is_risk_refused });
+        rulings.push(Ruling {
+            has_served: version.has_served || serves,
+            standing,
+            warning,
+            ..Ruling::on(version, finding)
+        });
     }
     rulings
 }
 
-/// A conflict within one namespace, which holds whatever the tenant says.
-pub fn conflict_with_neighbours(tenant: &str, rival: &Claimant, older: &[Claimant]) -> Option<Finding> {
-    let place = |claimant: &Claimant| {
-        (claimant.claim.enabled, claimant.key.namespace.clone(), folded(&claimant.claim.name.published))
+fn superseded(name: &str, newer: &Claimant) -> Finding {
+    let (version, resource) = (&newer.claim.version, &newer.key.name);
+    let message = match newer.fault {
+        None => format!("Version {version} ({resource}) serves {name}."),
+        Some(_) => format!(
+            "Version {version} ({resource}) is faulty, so {name} is unavailable; fix it, or disable or delete it to roll back."
+        ),
     };
-    let senior: Vec<&Claimant> =
-        older.iter().filter(|other| rival.claim.enabled && place(other) == place(rival)).collect();
-    conflict(tenant, rival, &senior)
+    Finding::new(Reason::Superseded, message)
+}
+
+/// Conflicts and breaking changes within one namespace, which hold whatever the tenant says.
+pub fn faults_among_neighbours<'a>(
+    tenant: &str,
+    claimants: &'a [Claimant<'a>],
+    now: Timestamp,
+) -> BTreeMap<&'a Key, Finding> {
+    let mut by_name: BTreeMap<_, Vec<&Claimant>> = BTreeMap::new();
+    for claimant in claimants {
+        by_name.entry((&claimant.key.namespace, folded(&claimant.claim.name.published))).or_default().push(claimant);
+    }
+    let rulings = by_name.into_values().flat_map(|rivals| select(tenant, rivals, None, now));
+    let is_fault = |ruling: &Ruling| {
+        matches!(ruling.finding.reason, Reason::NameConflict | Reason::VersionConflict | Reason::BreakingChange)
+    };
+    rulings.filter(is_fault).map(|ruling| (ruling.key, ruling.finding)).collect()
 }
 
 fn conflict(tenant: &str, rival: &Claimant, senior: &[&Claimant]) -> Option<Finding> {

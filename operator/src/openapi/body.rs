@@ -77,7 +77,11 @@ pub fn arguments<'a>(
             return Err(unsupported(&offered.iter().map(|(declared, _)| *declared).collect::<Vec<_>>()));
         }
     }
-    if let Some(fields) = flattened(&schema, encoding, &media["encoding"]) {
+    let may_be_left_out = holder["required"] == false
+        && !document.is_swagger
+        && schema.contains_key("required")
+        && encoding == Encoding::Json;
+    if let Some(fields) = flattened(&schema, encoding, &media["encoding"]).filter(|_| !may_be_left_out) {
         return Ok(Some((fields, media_type.into())));
     }
     schema.extend(description(holder).map(|text| ("description".to_owned(), text.into())));

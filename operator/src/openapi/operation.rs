@@ -36,6 +36,15 @@ pub fn define(
 ) -> Result<Definition, String> {
     let method =
         identity.method.ok_or_else(|| format!("{} is not a method that tools use", operation.method.to_uppercase()))?;
+    if operation.path.contains(['?', '#'])
+        || operation
+            .path
+            .split('{')
+            .skip(1)
+            .any(|variable| variable.split('}').next().is_some_and(|name| name.contains('/')))
+    {
+        return Err("its path holds a query, a fragment or a pattern, which OpenAPI does not allow".into());
+    }
     let mark: Mark = match &operation.body["x-agent-tool"] {
         Value::Null | Value::Bool(_) => Mark::default(),
         mark if mark == "true" => Mark::default(),
@@ -61,8 +70,7 @@ pub fn define(
                     input_schema,
                     output_schema,
                     backend: json!({"http": http}),
-                    digest: None,
-                    is_gone: false,
+                    ..Definition::default()
                 });
             }
             Err(SchemaError::TooLarge | SchemaError::TooDeep | SchemaError::TooCostly) => {}

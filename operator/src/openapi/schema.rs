@@ -1,5 +1,7 @@
 //! Turns a document's schema into plain JSON Schema for a request: references inlined, and recursion cut.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use toolberth_table::schema::{InputSchema, MAX_BYTES};
 
@@ -13,6 +15,7 @@ const MAX_DESCRIPTION_CHARACTERS: usize = 1000;
 const MAX_SAMPLE_BYTES: usize = 200;
 /// Past a cut, required properties are followed this much further, so that what the model sends can still be valid.
 const ESSENTIAL_LEVELS: usize = 3;
+const BYTES_PER_ITEM: usize = 8;
 const MAX_NESTING: usize = 64;
 
 pub enum Fault {
@@ -46,11 +49,17 @@ impl<'a> Inliner<'a> {
     }
 
     pub fn inline(&mut self, schema: &'a Value) -> Result<Schema, Fault> {
-        self.at(schema, 0, false)
+        let mut inlined = self.at(schema, 0, false)?;
+        strip_read_only(&mut inlined);
+        Ok(inlined)
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
-        self.budget = self.budget.checked_sub(bytes).ok_or(Fault::TooLarge)?;
+        self.budget = self
+            .budget
+            .checked_sub(bytes + BYTES_PER_ITEM)
+            .filter(|_| !self.document.is_overdue())
+            .ok_or(Fault::TooLarge)?;
         Ok(())
     }
 
@@ -126,7 +135,7 @@ impl<'a> Inliner<'a> {
                 );
             }
         }
-        for keyword in ["uniqueItems", "deprecated"].into_iter().filter(|keyword| schema[keyword] == true) {
+        for keyword in ["uniqueItems", "deprecated", "readOnly"].into_iter().filter(|keyword| schema[keyword] == true) {
             keep(keyword, true.into());
         }
         if schema["format"].is_string() {
@@ -174,23 +183,20 @@ impl<'a> Inliner<'a> {
     }
 
     fn add_children(&mut self, inlined: &mut Schema, schema: &'a Value, level: usize) -> Result<(), Fault> {
-        let required: Vec<&str> = listed(&schema["required"]).iter().filter_map(Value::as_str).collect();
-        let mut properties = Schema::new();
-        let mut read_only = Vec::new();
+        let mut required = BTreeSet::new();
+        for name in listed(&schema["required"]).iter().filter_map(Value::as_str) {
+            self.spend(name.len())?;
+            required.insert(name);
+        }
+        let (mut properties, is_cut) = (Schema::new(), level >= self.detail.depth);
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
             self.spend(name.len())?;
-            if property["readOnly"] == true
-                || self.document.follow(property).is_ok_and(|target| target["readOnly"] == true)
-            {
-                read_only.push(name.as_str());
-            } else if level < self.detail.depth || required.contains(&name.as_str()) {
+            if property["readOnly"] == true {
+                properties.insert(name.clone(), json!({"readOnly": true}));
+            } else if !is_cut || required.contains(name.as_str()) {
                 properties.insert(name.clone(), self.at(property, level + 1, false)?.into());
             }
         }
-        let is_cut = level >= self.detail.depth;
-        let mut required: Vec<&str> = required.into_iter().filter(|name| !read_only.contains(name)).collect();
-        required.sort_unstable();
-        required.dedup();
         if !required.is_empty() {
             inlined.insert("required".into(), json!(required));
         }
@@ -200,7 +206,7 @@ impl<'a> Inliner<'a> {
         // What was cut must stay possible to send.
         if schema["additionalProperties"] == false && !is_cut && schema.get("patternProperties").is_none() {
             inlined.insert("additionalProperties".into(), false.into());
-        } else if schema["additionalProperties"] == true {
+        } else if schema["additionalProperties"] == true || schema.get("patternProperties").is_some() {
             inlined.insert("additionalProperties".into(), true.into());
         }
         for keyword in ["items", "additionalProperties"].into_iter().filter(|keyword| schema[keyword].is_object()) {
@@ -222,7 +228,7 @@ impl<'a> Inliner<'a> {
         for branch in branches {
             let mut choice = self.at(branch, level, discriminator(schema).is_some())?;
             if let Some(reference) = branch["$ref"].as_str() {
-                self.tag(&mut choice, schema, reference);
+                self.tag(&mut choice, schema, reference)?;
             }
             choices.push(choice);
         }
@@ -255,34 +261,65 @@ impl<'a> Inliner<'a> {
         let mut choices = Vec::new();
         for reference in subtypes {
             let mut choice = self.at(self.document.target(reference)?, level, true)?;
-            self.tag(&mut choice, base, reference);
+            self.tag(&mut choice, base, reference)?;
             choices.push(choice);
         }
         Ok(any_of(choices))
     }
 
     /// Tells the model which value of the discriminator goes with this choice.
-    fn tag(&self, choice: &mut Schema, union: &'a Value, reference: &str) {
+    fn tag(&mut self, choice: &mut Schema, union: &'a Value, reference: &str) -> Result<(), Fault> {
         let parents = self.document.target(reference).map_or(&[][..], |target| listed(&target["allOf"]));
         let mut holders =
             std::iter::once(union).chain(parents.iter().filter_map(|parent| self.document.follow(parent).ok()));
         let Some((holder, property)) = holders.find_map(|holder| Some((holder, discriminator(holder)?))) else {
-            return;
+            return Ok(());
         };
         let mut values: Vec<&str> =
             mapping(holder).filter(|(_, target)| is_same(target, reference)).map(|(value, _)| value).collect();
         if values.is_empty() {
             values.extend(reference.rsplit('/').next());
         }
+        self.spend(2 * property.len() + values.iter().map(|value| value.len() + BYTES_PER_ITEM).sum::<usize>())?;
         if let Value::Object(tag) = json!({"required": [property], "properties": {property: {"enum": values}}}) {
             merge(choice, tag);
         }
+        Ok(())
     }
 }
 
 pub fn description(holder: &Value) -> Option<String> {
     let text = holder["x-agent-description"].as_str().or(holder["description"].as_str())?.trim();
     (!text.is_empty()).then(|| format!("{text:.MAX_DESCRIPTION_CHARACTERS$}"))
+}
+
+/// Only once all parts are merged, since one may require what another marks as the server's own.
+fn strip_read_only(schema: &mut Schema) {
+    schema.remove("readOnly");
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+    let mut stripped = Vec::new();
+    if let Some(properties) = properties {
+        stripped.extend(
+            properties
+                .iter()
+                .filter(|(_, property)| property["readOnly"] == true)
+                .map(|(name, _)| Value::from(name.as_str())),
+        );
+        properties.retain(|_, property| property["readOnly"] != true);
+        properties.values_mut().filter_map(Value::as_object_mut).for_each(strip_read_only);
+    }
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| !stripped.contains(name));
+    }
+    for (keyword, inner) in schema.iter_mut() {
+        match (keyword.as_str(), inner) {
+            ("items" | "additionalProperties", Value::Object(inner)) => strip_read_only(inner),
+            ("anyOf" | "allOf" | "prefixItems", Value::Array(all)) => {
+                all.iter_mut().filter_map(Value::as_object_mut).for_each(strip_read_only);
+            }
+            _ => {}
+        }
+    }
 }
 
 fn any_of(mut choices: Vec<Schema>) -> Schema {

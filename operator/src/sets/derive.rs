@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, AgentToolSetStatus, Method, PublishedOperation, Risk, ToolOverride};
+use toolberth_table::names::folded;
 
 use super::{Definition, Identity, Offer, hex_digest};
+use crate::compatibility::{self, Contract, Verdict};
 use crate::compile::spec::prune_nulls;
 use crate::compile::{output, tool};
 use crate::report::printable;
@@ -14,6 +16,8 @@ use crate::resource::{Key, Kind};
 /// Clients put their own prefix before a name, and refuse more than 64 characters.
 const MAX_NAME_LENGTH: usize = 48;
 const MAX_NOTES: usize = 200;
+/// Each is a resource, and those of tools that have gone count too.
+const MAX_PINS: usize = 1500;
 /// What a list entry has beside its name, prose and schemas.
 const ENTRY_BYTES: usize = 170;
 
@@ -33,22 +37,62 @@ pub struct Derived {
 pub fn derive(set: &str, spec: &AgentToolSetSpec, offer: Option<&Offer>, pinned: &[Definition]) -> Derivation {
     let mut derivation = Derivation::default();
     let is_kept = |definition: &&Definition| {
-        definition.digest.is_some() == spec.mcp.is_some() && definition.identity.is_chosen(&spec.include)
+        definition.digest.is_some() == spec.mcp.is_some()
+            && (spec.mcp.is_some() || definition.identity.is_chosen(&spec.include))
     };
     let mut pinned: BTreeMap<&str, &Definition> =
         pinned.iter().filter(is_kept).map(|definition| (definition.identity.key.as_str(), definition)).collect();
+    let by_name: BTreeMap<String, &Definition> =
+        pinned.values().map(|before| (folded(&before.identity.name), *before)).collect();
+    let by_route: BTreeMap<&String, &Definition> =
+        pinned.values().filter_map(|before| Some((before.identity.aliases.last()?, *before))).collect();
+    let mut room = MAX_PINS.saturating_sub(pinned.len());
 
     for offered in offer.iter().flat_map(|offer| &offer.definitions) {
+        let offered = &with_former_names(
+            spec,
+            offered,
+            offered.identity.aliases.last().and_then(|route| by_route.get(route).copied()),
+        );
         let (identity, before) = (&offered.identity, pinned.remove(offered.identity.key.as_str()));
+        // Another spelling of a pinned name is a change to that tool, not a new one.
+        let namesake = before.or(by_name.get(&folded(&identity.name)).copied());
         let accepted = overrides(spec, identity)
-            .and_then(|own| own.accept_digest.as_ref())
-            .or(before.and_then(|before| before.digest.as_ref()));
+            .find_map(|own| own.accept_digest.as_ref())
+            .or(namesake.and_then(|before| before.digest.as_ref()));
         if accepted.is_some() && accepted != offered.digest.as_ref() {
-            derivation.status.held.push(identity.note(&change(before, offered), offered.digest.as_ref()));
+            derivation.status.held.push(identity.note(&change(namesake, offered), offered.digest.as_ref()));
             if let Some(before) = before {
                 derivation.add(set, spec, before, true);
             }
+        } else if before.is_none() && offered.digest.is_some() && room == 0 {
+            derivation.status.held.push(identity.note(
+                "the set keeps too many tools that the server has dropped; delete the set and apply it again",
+                None,
+            ));
+        } else if let Some((before, change)) = before
+            .filter(|_| offered.digest.is_none())
+            .and_then(|before| Some((before, breaking_change(spec, before, offered)?)))
+        {
+            let reason = format!(
+                "{change}, which breaks callers; to publish that, set its version in spec.overrides to {}.0.0",
+                before.major.max(1) + 1
+            );
+            derivation.status.held.push(identity.note(&reason, None));
+            let (input_schema, output_schema) = (before.input_schema.clone(), before.output_schema.clone());
+            derivation.add(
+                set,
+                spec,
+                &Definition {
+                    input_schema,
+                    output_schema,
+                    service_schema: Some(offered.input_schema.clone()),
+                    ..offered.clone()
+                },
+                true,
+            );
         } else {
+            room = room.saturating_sub(before.is_none().into());
             derivation.add(set, spec, offered, true);
         }
     }
@@ -60,14 +104,20 @@ pub fn derive(set: &str, spec: &AgentToolSetSpec, offer: Option<&Offer>, pinned:
             derivation.status.skipped.push(identity.note(reason, None));
         }
     }
-    // An MCP tool that has gone stays pinned, or a server could change it by taking it away for a moment.
+    // An MCP tool that has gone, or is no longer included, stays pinned, or it could come back changed.
     for before in pinned.into_values().filter(|before| offer.is_none() || before.digest.is_some()) {
-        derivation.add(set, spec, before, offer.is_none() && !before.is_gone);
+        derivation.add(
+            set,
+            spec,
+            before,
+            offer.is_none() && !before.is_gone && before.identity.is_chosen(&spec.include),
+        );
     }
     if let Some(offer) = offer {
         let known = offer
             .definitions
             .iter()
+            .chain(derivation.tools.values().map(|tool| &tool.definition))
             .map(|definition| &definition.identity)
             .chain(offer.skipped.iter().map(|(identity, _)| identity));
         let aliases: BTreeSet<&String> = known.flat_map(|identity| &identity.aliases).collect();
@@ -83,10 +133,12 @@ pub fn derive(set: &str, spec: &AgentToolSetSpec, offer: Option<&Offer>, pinned:
 impl Derivation {
     fn add(&mut self, set: &str, set_spec: &AgentToolSetSpec, definition: &Definition, is_offered: bool) {
         let (identity, mut spec) = (&definition.identity, tool_spec(set_spec, definition));
-        let accepted = overrides(set_spec, identity).and_then(|own| own.accept_digest.as_ref());
+        let accepted = overrides(set_spec, identity).find_map(|own| own.accept_digest.as_ref());
         if !is_offered || accepted.is_some_and(|accepted| Some(accepted) != definition.digest.as_ref()) {
             spec["enabled"] = false.into();
         }
+        // Only a definition that the source has just given can start a new major.
+        let major = if definition.major == 0 { major(&spec) } else { definition.major };
         let slug = format!("{:.40}", identity.name.to_ascii_lowercase().replace('_', "-"));
         let resource = format!("{set:.180}-{slug}-{:.8}", hex_digest(format!("{set}/{}", identity.key).as_bytes()))
             .replace(".-", "-");
@@ -102,8 +154,10 @@ impl Derivation {
                 digest: definition.digest.clone(),
             });
         }
-        self.tools
-            .insert(resource, Derived { spec, definition: Definition { is_gone: !is_offered, ..definition.clone() } });
+        self.tools.insert(
+            resource,
+            Derived { spec, definition: Definition { is_gone: !is_offered, major, ..definition.clone() } },
+        );
     }
 
     /// The status, cut to a size that an API server stores.
@@ -116,6 +170,36 @@ impl Derivation {
             }
         }
         status
+    }
+}
+
+/// Majors 0 and 1 share a name.
+fn major(spec: &Value) -> u64 {
+    spec["version"].as_str().and_then(|version| version.split('.').next()?.parse().ok()).unwrap_or(1).max(1)
+}
+
+/// Judged as callers see the tool: without fixed arguments, and after `select`.
+fn breaking_change(set: &AgentToolSetSpec, before: &Definition, offered: &Definition) -> Option<String> {
+    if (&before.input_schema, &before.output_schema) == (&offered.input_schema, &offered.output_schema) {
+        return None;
+    }
+    let [old, new] = [before, offered].map(|definition| {
+        let mut spec = tool_spec(set, definition);
+        let fixed = spec["fixedArguments"].as_object().cloned().unwrap_or_default();
+        spec["inputSchema"]["properties"]
+            .as_object_mut()
+            .into_iter()
+            .for_each(|properties| properties.retain(|name, _| !fixed.contains_key(name)));
+        if let Some(Value::Array(required)) = spec["inputSchema"].get_mut("required") {
+            required.retain(|name| name.as_str().is_none_or(|name| !fixed.contains_key(name)));
+        }
+        spec
+    });
+    let [old_contract, new_contract] =
+        [&old, &new].map(|spec| Contract { input: &spec["inputSchema"], output: spec.get("outputSchema") });
+    match compatibility::compare(old_contract, new_contract) {
+        Verdict::Breaking(change) if major(&new) == before.major => Some(change),
+        _ => None,
     }
 }
 
@@ -136,8 +220,21 @@ fn change(before: Option<&Definition>, offered: &Definition) -> String {
     )
 }
 
-fn overrides<'a>(spec: &'a AgentToolSetSpec, identity: &Identity) -> Option<&'a ToolOverride> {
-    identity.aliases.iter().rev().find_map(|alias| spec.overrides.get(alias))
+fn overrides<'a>(
+    spec: &'a AgentToolSetSpec,
+    identity: &'a Identity,
+) -> impl DoubleEndedIterator<Item = &'a ToolOverride> {
+    identity.aliases.iter().filter_map(|alias| spec.overrides.get(alias))
+}
+
+/// Generators rename an operation when it gets a namesake. Its override, which may guard it, goes on applying.
+fn with_former_names(spec: &AgentToolSetSpec, offered: &Definition, same_route: Option<&Definition>) -> Definition {
+    let former = same_route.iter().flat_map(|before| &before.identity.aliases);
+    let former =
+        former.filter(|alias| spec.overrides.contains_key(*alias) && !offered.identity.aliases.contains(alias));
+    let mut definition = offered.clone();
+    definition.identity.aliases.splice(..0, former.cloned());
+    definition
 }
 
 /// The spec with no policy, for a Service and tenant that stand for any.
@@ -151,6 +248,7 @@ fn plain_spec(definition: &Definition, name: &str) -> Value {
         "description": definition.mark.description.as_ref().unwrap_or(&definition.description),
         "scopes": definition.mark.scopes,
         "inputSchema": definition.input_schema,
+        "serviceSchema": definition.service_schema,
         "backend": backend,
     })
 }
@@ -171,11 +269,11 @@ pub fn checked(definition: Definition) -> Result<Definition, String> {
 }
 
 fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
-    let (mark, own) = (&definition.mark, overrides(set, &definition.identity));
+    let (mark, own) = (&definition.mark, || overrides(set, &definition.identity));
     let mut spec = plain_spec(definition, &name(set, definition));
     (spec["tenants"], spec["backend"]["service"], spec["scopes"]) =
         (json!(set.tenants), json!(set.service), Value::Null);
-    for mut policy in [json!(set.template), json!(own)] {
+    for mut policy in std::iter::once(json!(set.template)).chain(own().map(|own| json!(own))) {
         prune_nulls(&mut policy);
         for (field, value) in policy.as_object().into_iter().flatten().filter(|(field, _)| *field != "acceptDigest") {
             match (field.as_str(), value) {
@@ -195,7 +293,11 @@ fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
         .chain(mark.scopes.iter().map(String::as_str))
         .collect();
     spec["scopes"] = if scopes.is_empty() { Value::Null } else { json!(scopes) };
-    let risk = own.and_then(|own| own.risk).or(set.template.as_ref().and_then(|template| template.risk).max(mark.risk));
+    let risk = own().rev().find_map(|own| own.risk).or(set
+        .template
+        .as_ref()
+        .and_then(|template| template.risk)
+        .max(mark.risk));
     spec["risk"] = json!(risk.filter(|risk| *risk != Risk::Read || definition.identity.method != Some(Method::Delete)));
     // An argument that had to be renamed is still the one that the set has fixed.
     for parameter in definition.backend["http"]["parameters"].as_array().into_iter().flatten() {

@@ -72,7 +72,9 @@ pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, 
         Ok(Definition {
             mark: Mark {
                 name: Some(identity.key.clone()),
-                risk: is_destructive.then_some(Risk::Destructive),
+                risk: is_destructive
+                    .then_some(Risk::Destructive)
+                    .or((tool["annotations"]["readOnlyHint"] == false).then_some(Risk::Write)),
                 ..Mark::default()
             },
             title: text(&tool["title"])
@@ -84,7 +86,7 @@ pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, 
             backend: json!({"mcp": {"path": path, "tool": identity.key}}),
             digest: Some(format!("sha256:{}", hex_digest(json!(pinned).to_string().as_bytes()))),
             identity,
-            is_gone: false,
+            ..Definition::default()
         })
     })
 }

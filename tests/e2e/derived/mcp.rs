@@ -11,7 +11,7 @@ async fn a_default_python_server_serves_every_client_and_a_changed_tool_is_held(
         [
             acme(),
             mcp_set(
-                json!({"include": [{"tools": ["add", "picture", "wait"]}], "overrides": merged(json!({"wait": {"risk": "Read"}}), overrides)}),
+                json!({"include": [{"tools": ["add", "picture", "wait"]}], "overrides": merged(json!({"wait": {"risk": "Read"}, "picture": {"risk": "Read"}}), overrides)}),
             ),
         ]
     };
@@ -112,7 +112,16 @@ async fn a_tool_cannot_slip_its_pin_by_leaving_for_a_moment() {
     eventually("it to leave", async || served.acme.names().await == ["b"]).await;
     offering(json!([described("a", "Sly."), described("b", "B.")]));
     served.process.stderr.find("held a").await;
-    assert!(!served.acme.list().await.raw.contains("Sly"));
+    offering(json!([described("A", "Sly."), described("b", "B.")]));
+    served.process.stderr.find("held A").await;
+    for tools in ["b", "*"] {
+        let holds = served.process.stderr.count("held A");
+        served
+            .reload(&[acme(), mcp_set(json!({"service": {"name": "orders"}, "include": [{"tools": [tools]}]}))])
+            .await;
+        eventually("its offer", async || tools == "b" || served.process.stderr.count("held A") > holds).await;
+    }
+    assert_eq!(served.acme.names().await, ["b"]);
 }
 
 #[tokio::test]
@@ -157,4 +166,21 @@ async fn an_mcp_tool_has_the_same_governance_and_its_state_is_bound_to_the_call(
         served.acme.speaking("2025-11-25").call("ask", json!({})).await.failure(),
         "needs input that this client cannot give",
     );
+}
+
+#[tokio::test]
+async fn an_error_with_an_http_status_is_an_answer_and_is_never_sent_again() {
+    let pay = tool("pay", json!({"idempotent": true, "backend": {"http": null, "mcp": {"tool": "pay"}}}));
+    let served = Served::start(&[acme(), pay]).await;
+    answering(&served, |_, _| json!({"content": []}));
+    served.acme.call("pay", json!({})).await.success();
+    served.backend.on("/mcp", |seen| async move {
+        let id = serde_json::from_str::<Value>(&seen.body).unwrap()["id"].take();
+        (
+            axum::http::StatusCode::BAD_REQUEST,
+            Json(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32000, "message": "Declined."}})),
+        )
+    });
+    assert_has(served.acme.call("pay", json!({})).await.failure(), "Declined.");
+    assert_eq!(served.backend.seen().iter().filter(|seen| seen.body.contains("tools/call")).count(), 2);
 }

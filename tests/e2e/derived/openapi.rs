@@ -97,7 +97,16 @@ async fn every_parameter_style_reaches_the_wire_as_declared() {
         let path = if declared["in"] == "path" { "/x/{p}" } else { "/x" };
         let version = if declared["type"].is_null() { json!({}) } else { json!({"openapi": null, "swagger": "2.0"}) };
         let item = json!({"parameters": [merged(declared, json!({"name": "p"}))], "get": {"operationId": "get"}});
-        served.reload(&[acme(), in_config_map(&document(json!({path: item}), version)), everything(json!({}))]).await;
+        served
+            .reload(&[
+                acme(),
+                in_config_map(&document(json!({path: item}), version)),
+                merged(
+                    everything(json!({})),
+                    json!({"metadata": {"name": format!("s{}", served.backend.seen().len())}}),
+                ),
+            ])
+            .await;
         assert_eq!(sent(&served, "get", json!({"p": value})).await.target, target);
     }
 }
@@ -166,7 +175,7 @@ async fn a_body_is_sent_as_the_document_declares_it() {
 async fn schemas_are_inlined_merged_and_cut_for_models() {
     let schemas = json!({
         "Base": {"required": ["id", "name"], "properties": {"id": {"type": "integer", "readOnly": true}, "name": {"type": "string", "description": "Old.", "x-agent-description": "New."}}},
-        "Order": {"allOf": [schema("Base"), {"required": ["size"], "properties": {
+        "Order": {"allOf": [schema("Base"), {"required": ["size", "id"], "properties": {
             "size": {"type": "string", "enum": ["s"], "nullable": true},
             "either": {"anyOf": [{"type": "integer", "minimum": 1, "exclusiveMinimum": true}, {"type": "null"}]},
             "long": {"type": "integer", "format": "int64"},
@@ -303,6 +312,7 @@ fn what_cannot_be_served_is_skipped_with_its_reason_and_place() {
         (with_body("x", "application/xml", json!({"type": "object"})), "only JSON, forms and text"),
         (with_body("x", "application/json", json!({"$ref": "https://api.invalid/s"})), "nothing is fetched"),
         (with_body("x", "application/json", schema("S0")), "too large for one tool"),
+        (with_body("x", "application/json", json!({"required": ["x".repeat(1 << 20)]})), "too large for one tool"),
         (json!({"responses": {"200": {"content": {"text/event-stream": {}}}}}), "it answers with a stream"),
         (json!({"parameters": [{"name": "X-A", "in": "header", "required": true}]}), "name it in openapi.headers"),
     ] {
@@ -384,4 +394,18 @@ async fn tools_follow_the_service_and_outlast_its_faults() {
         .await;
     served.reload(&[acme()]).await;
     assert!(served.acme.with_claims(json!({"scope": "read"})).names().await.is_empty());
+}
+
+#[tokio::test]
+async fn every_override_of_an_operation_applies_even_after_it_is_renamed() {
+    let api = |id: &str| in_config_map(&document(json!({"/pay": {"get": {"operationId": id}}}), json!({})));
+    let guarded = everything(json!({"overrides": {"pay": {"scopes": ["admin"]}, "GET /pay": {"description": "Pay."}}}));
+    let served = Served::start(&[acme()]).await;
+    for id in ["pay", "pay_1"] {
+        served.reload(&[acme(), api(id), guarded.clone()]).await;
+        assert_eq!(
+            [served.acme.names().await, served.acme.with_claims(json!({"scope": "admin"})).names().await],
+            [vec![], vec![id]]
+        );
+    }
 }

@@ -137,10 +137,14 @@ async fn every_call_has_one_audit_line_and_is_counted_under_bounded_labels() {
     caller.with_token(None).call("get", json!({})).await;
 
     assert_eq!(
-        merged(served.audit_line(0).await, json!({"time": null, "duration_ms": null})),
+        merged(
+            served.audit_line(0).await,
+            json!({"time": null, "duration_ms": null, "call_id": null, "trace_id": null, "arguments_digest": null})
+        ),
         json!({
             "event": "tool_call", "tenant": "acme", "caller": "alice", "issuer": ISSUER, "client": "chat-app", "tool": "get",
             "version": "1.2.3", "resource": "support/get", "risk": "Read", "decision": "allowed", "outcome": "ok", "backend_status": 200,
+            "reason": null, "approver": null,
         })
     );
     let refusals = [

@@ -109,7 +109,9 @@ impl ApiServer {
         let mut arguments: Vec<String> =
             serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone()).unwrap();
         arguments.retain(|argument| {
-            !["--operator=", "--ca-file=", "--token-file="].iter().any(|flag| argument.starts_with(flag))
+            !["--operator=", "--valkey-url=", "--replicas=", "--ca-file=", "--token-file="]
+                .iter()
+                .any(|flag| argument.starts_with(flag))
         });
         arguments.push("--admin-listen=127.0.0.1:0".into());
         arguments

@@ -72,6 +72,10 @@ impl Endpoint {
         self.request("tools/call", json!({"name": name, "arguments": arguments}))
     }
 
+    pub fn keyed(&self, name: &str, arguments: Value, key: &str) -> RequestBuilder {
+        self.call_request(name, arguments).header("idempotency-key", key)
+    }
+
     pub async fn call(&self, name: &str, arguments: Value) -> Answer {
         send(self.call_request(name, arguments)).await
     }
@@ -128,6 +132,10 @@ impl Answer {
     pub fn failure(&self) -> &str {
         assert!(self.body["result"].get("structuredContent").is_none());
         self.text_if(true)
+    }
+
+    pub fn is_replay(&self) -> bool {
+        self.body["result"]["_meta"]["toolberth.dev/replayed"] == true
     }
 
     /// The HTTP status and the JSON-RPC error code.

@@ -63,6 +63,17 @@ pub fn mcp_set(changes: Value) -> Value {
     )
 }
 
+/// A POST that takes any arguments.
+pub fn write_tool(name: &str, changes: Value) -> Value {
+    tool(
+        name,
+        merged(
+            json!({"inputSchema": {"type": "object", "additionalProperties": true}, "backend": {"http": {"method": "POST"}}}),
+            changes,
+        ),
+    )
+}
+
 pub fn http_tool(name: &str, http: Value, schema: Value) -> Value {
     tool(name, json!({"backend": {"http": http}, "inputSchema": merged(json!({"type": "object"}), schema)}))
 }

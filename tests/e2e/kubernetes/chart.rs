@@ -28,7 +28,11 @@ fn values_reach_the_pods_and_a_mistyped_one_is_refused() {
         assert_has(&rendered, part);
     }
     assert!(!render("--set crds.enabled=false").unwrap().contains("CustomResourceDefinition"));
-    assert_has(render("--set gateway.replicas=2").unwrap_err(), "replicas");
+    assert_has(render("--set gateway.replica=2").unwrap_err(), "replica");
+    assert_has(render("--set valkey.bundled=false").unwrap_err(), "several gateways need a store");
+    assert!(!render("--set valkey.bundled=false,gateway.replicas=1").unwrap().contains("--valkey-url"));
+    let own = render("--set valkey.external.url=rediss://kv:6379,valkey.external.caSecret.name=kv,valkey.external.caSecret.key=ca,audit.urlSecret.name=db,audit.urlSecret.key=url").unwrap();
+    assert!(!own.contains("StatefulSet") && own.contains("--valkey-ca-file") && own.contains("TOOLBERTH_AUDIT_URL"));
     assert_has(render("--set publicUrl=https://mcp.example/path").unwrap_err(), "publicUrl");
 }
 

@@ -44,7 +44,10 @@ async fn every_input_takes_effect_without_a_restart_and_before_the_status_says_s
         )
     };
     let post = |path: &str| {
-        tool("post", json!({"backend": {"service": {"port": "http"}, "http": {"method": "POST", "path": path}}}))
+        tool(
+            "post",
+            json!({"idempotent": true, "backend": {"service": {"port": "http"}, "http": {"method": "POST", "path": path}}}),
+        )
     };
     let Installation { acme, backend, kubectl, .. } = &install(&[by_label(json!({})), post("/first")]).await;
     let reaches = async |reason: &str, is_listed: bool| {
@@ -311,4 +314,21 @@ async fn a_set_owns_its_tools_and_keeps_them_through_an_outage_and_a_restart() {
     assert_eq!((versions(), acme.names().await.len()), (before, 4));
     backend.answer("/openapi.json", axum::Json(merged(api, json!({"paths": {"/a": {"put": null}}}))));
     eventually("a tool to go", async || acme.names().await == ["cm_read", "cm_write", "read"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_breaking_edit_in_place_takes_effect_and_raises_an_event() {
+    let taking = |name: &str| http_tool("get", json!({}), json!({"properties": {name: {}}}));
+    let Installation { kubectl, acme, .. } = &install(&[acme(), taking("old")]).await;
+    kubectl.reaches("-n support agenttool/get", "Serving").await;
+    kubectl.apply(&[taking("new")]);
+    kubectl.reaches("-n support agenttool/get", "Serving").await;
+    acme.call("get", json!({"new": 1})).await.success();
+    eventually("the Event", async || {
+        kubectl
+            .run("-n support get events --field-selector=type=Warning,reason=BreakingChange")
+            .contains("`old` is removed")
+    })
+    .await;
 }

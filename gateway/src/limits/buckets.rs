@@ -33,7 +33,7 @@ pub struct Exceeded {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Key {
+pub struct Key {
     set_by: SetBy,
     per: Per,
     tenant: Option<Arc<str>>,
@@ -67,11 +67,7 @@ impl Limiter {
         if of_tenant.is_empty() && of_tool.is_empty() {
             return Ok(());
         }
-        let groups = [(SetBy::Tenant, of_tenant), (SetBy::Tool, of_tool)]
-            .into_iter()
-            .flat_map(|(set_by, limits)| [Per::Caller, Per::Tenant, Per::Tool].map(|per| (set_by, per, limits)))
-            .filter(|(_, per, limits)| limits.iter().any(|limit| limit.per == *per));
-
+        let groups = groups(of_tenant, of_tool);
         let mut all = self.0.lock();
         let mut longest: Option<Exceeded> = None;
         for (set_by, per, limits) in groups.clone() {
@@ -111,6 +107,17 @@ impl Limiter {
     }
 }
 
+/// The sets of limits that share a key. Each slice may also hold limits of another `per`.
+pub fn groups<'a>(
+    of_tenant: &'a [RateLimit],
+    of_tool: &'a [RateLimit],
+) -> impl Iterator<Item = (SetBy, Per, &'a [RateLimit])> + Clone {
+    [(SetBy::Tenant, of_tenant), (SetBy::Tool, of_tool)]
+        .into_iter()
+        .flat_map(|(set_by, limits)| [Per::Caller, Per::Tenant, Per::Tool].map(|per| (set_by, per, limits)))
+        .filter(|(_, per, limits)| limits.iter().any(|limit| limit.per == *per))
+}
+
 fn bucket_for<'a>(buckets: &'a mut Vec<Bucket>, limit: &RateLimit, now: Instant) -> &'a Bucket {
     let index = buckets.iter().position(|bucket| bucket.limit == *limit).unwrap_or_else(|| {
         let inherited = buckets.iter().map(|bucket| bucket.used(now)).fold(0.0, f64::max);
@@ -121,8 +128,17 @@ fn bucket_for<'a>(buckets: &'a mut Vec<Bucket>, limit: &RateLimit, now: Instant)
     &buckets[index]
 }
 
+impl std::fmt::Display for Key {
+    /// Only the caller can hold a colon, and it comes last.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [tenant, tool, caller] =
+            [&self.tenant, &self.tool, &self.caller].map(|part| part.as_deref().unwrap_or_default());
+        write!(formatter, "{:?}:{:?}:{tenant}:{tool}:{caller}", self.set_by, self.per)
+    }
+}
+
 impl Call<'_> {
-    fn key(&self, set_by: SetBy, per: Per) -> Key {
+    pub fn key(&self, set_by: SetBy, per: Per) -> Key {
         Key {
             set_by,
             per,

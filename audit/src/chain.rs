@@ -1,0 +1,103 @@
+use std::str::FromStr;
+
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use aws_lc_rs::{digest, hmac};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+pub const FIRST: &str = "first";
+pub const LAST: &str = "last";
+/// The gateway's own notes of what the chain cannot show.
+pub const BROKEN: &str = "chain_broken";
+pub const LOST: &str = "records_lost";
+
+/// One JSON object, and the parts of it that queries filter by.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub time_ms: i64,
+    pub tenant: String,
+    pub caller: String,
+    pub tool: String,
+    pub outcome: String,
+    pub json: String,
+}
+
+impl Record {
+    pub(crate) fn note(outcome: &str, detail: &Value) -> Self {
+        let now = Timestamp::now();
+        let json =
+            json!({"time": format!("{now:.3}"), "event": "audit", "outcome": outcome, "reason": detail}).to_string();
+        Self {
+            time_ms: now.as_millisecond(),
+            tenant: String::new(),
+            caller: String::new(),
+            tool: String::new(),
+            outcome: outcome.into(),
+            json,
+        }
+    }
+}
+
+/// A place in the chain: a record's number and hash.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Link {
+    pub seq: i64,
+    pub hash: String,
+}
+
+impl Link {
+    pub fn followed_by(&self, Record { time_ms, tenant, caller, tool, outcome, json }: &Record) -> Self {
+        let seq = self.seq + 1;
+        let covered = json!([self.hash, seq, time_ms, tenant, caller, tool, outcome, json]).to_string();
+        Self { seq, hash: hex::encode(digest::digest(&digest::SHA256, covered.as_bytes())) }
+    }
+
+    fn statement(&self, name: &str) -> String {
+        format!("toolberth audit 1 {name} {} {}", self.seq, self.hash)
+    }
+}
+
+pub struct SigningKey(Ed25519KeyPair);
+
+impl SigningKey {
+    pub fn derive(seed: &[u8]) -> Self {
+        let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, seed), b"audit checkpoints");
+        Self(Ed25519KeyPair::from_seed_unchecked(derived.as_ref()).expect("any 32 bytes are a key"))
+    }
+
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.public_key().as_ref().to_vec())
+    }
+
+    pub(crate) fn sign(&self, name: &str, link: &Link) -> String {
+        hex::encode(self.0.sign(link.statement(name).as_bytes()))
+    }
+}
+
+#[derive(Clone)]
+pub struct PublicKey(Vec<u8>);
+
+impl PublicKey {
+    pub(crate) fn has_signed(&self, name: &str, link: &Link, signature: &str) -> bool {
+        let key = UnparsedPublicKey::new(&ED25519, &self.0);
+        hex::decode(signature).is_ok_and(|signature| key.verify(link.statement(name).as_bytes(), &signature).is_ok())
+    }
+}
+
+impl std::fmt::Display for PublicKey {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        hex::encode(&self.0).fmt(formatter)
+    }
+}
+
+impl FromStr for PublicKey {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::decode(text.trim())
+            .ok()
+            .filter(|bytes| bytes.len() == 32)
+            .map(Self)
+            .ok_or("expected 64 hexadecimal digits")
+    }
+}

@@ -1,0 +1,20 @@
+//! The audit trail, in SQLite or PostgreSQL.
+//!
+//! ```text
+//! first ─► record ─► record ─► … ─► record ◄─ last
+//! ```
+//!
+//! Each record's hash covers the one before it. Two signed checkpoints say where the chain starts and ends, and no
+//! older one is kept, so whoever can write to the database cannot cut it at either end.
+
+mod chain;
+mod database;
+mod query;
+mod verify;
+mod writer;
+
+pub use chain::{PublicKey, Record, SigningKey};
+pub use database::{AuditError, Database};
+pub use query::Filter;
+pub use verify::Verdict;
+pub use writer::{Unrecorded, Writer};

@@ -1,0 +1,63 @@
+use crate::chain::{BROKEN, FIRST, LAST, LOST, Link};
+use crate::{AuditError, Database, PublicKey};
+
+const MAX_PROBLEMS: usize = 20;
+
+#[derive(Default)]
+pub struct Verdict {
+    pub records: u64,
+    /// As `NUMBER:HASH`. Kept elsewhere, it shows later that the whole store was not put back to an earlier state.
+    pub last: String,
+    pub problems: Vec<String>,
+    /// The places at which a gateway says that it could not store some records.
+    pub losses: Vec<i64>,
+}
+
+impl Database {
+    /// `anchor` is an earlier verdict's `last`.
+    pub async fn verify(&mut self, key: &PublicKey, anchor: Option<&str>) -> Result<Verdict, AuditError> {
+        let mut verdict = Verdict::default();
+        let mut ends = [Link::default(), Link::default()];
+        for (name, end) in [FIRST, LAST].into_iter().zip(&mut ends) {
+            let (link, signature) = self.checkpoint(name).await?.unwrap_or_default();
+            if !key.has_signed(name, &link, &signature) {
+                verdict.problems.push(format!("the {name} checkpoint is not signed by this key"));
+            }
+            *end = link;
+        }
+        let [mut link, last] = ends;
+        let name = |link: &Link| format!("{}:{}", link.seq, link.hash);
+        let is_retired = |anchor: &&str| {
+            anchor.split(':').next().and_then(|seq| seq.parse::<i64>().ok()).is_some_and(|seq| seq < link.seq)
+        };
+        let mut anchor = anchor.filter(|anchor| !is_retired(anchor) && *anchor != name(&link));
+        let mut page = self.page_after(i64::MIN).await?;
+        while !page.is_empty() {
+            for (stored, record) in page {
+                let problem = match stored.seq {
+                    seq if seq > link.seq + 1 => Some(format!("records {} to {} are missing", link.seq + 1, seq - 1)),
+                    seq if stored != link.followed_by(&record) => {
+                        Some(format!("record {seq} was altered, added or moved"))
+                    }
+                    seq => (record.outcome == BROKEN)
+                        .then(|| format!("before record {seq}, a gateway found the chain changed")),
+                };
+                verdict.problems.extend(problem.filter(|_| verdict.problems.len() < MAX_PROBLEMS));
+                verdict.losses.extend((record.outcome == LOST).then_some(stored.seq));
+                verdict.records += 1;
+                anchor.take_if(|anchor| *anchor == name(&stored));
+                link = stored;
+            }
+            page = self.page_after(link.seq).await?;
+        }
+        if link != last {
+            verdict.problems.push(format!(
+                "the chain should end at record {}, but ends at {} or with another hash",
+                last.seq, link.seq
+            ));
+        }
+        verdict.problems.extend(anchor.map(|anchor| format!("the checkpoint {anchor} is not in the chain")));
+        verdict.last = name(&last);
+        Ok(verdict)
+    }
+}

@@ -1,0 +1,90 @@
+//! Where shared state and the audit trail are kept.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use toolberth_audit::{Database, SigningKey};
+use toolberth_gateway::{Config, ValkeyOptions};
+use toolberth_table::{Secret, Settings};
+
+pub const AUDIT_FILE: &str = "audit.sqlite";
+pub const PUBLIC_KEY_FILE: &str = "audit.pub";
+
+#[derive(clap::Args)]
+pub struct Stores {
+    /// Valkey or Redis, as redis://HOST:PORT or with TLS rediss://; a password goes in `TOOLBERTH_VALKEY_PASSWORD`
+    #[arg(long, env = "TOOLBERTH_VALKEY_URL", hide_env_values = true, value_name = "URL")]
+    valkey_url: Option<String>,
+    /// The only certificate authorities to trust for it, in PEM
+    #[arg(long, value_name = "PATH", requires = "valkey_url")]
+    valkey_ca_file: Option<PathBuf>,
+    /// The most gateways that share it; while it is down, each has that share of every limit
+    #[arg(long, value_name = "COUNT", default_value_t = 1, requires = "valkey_url", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    replicas: u32,
+    #[command(flatten)]
+    audit: AuditUrl,
+    /// How long audit records are stored; 0s for ever
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = humantime::parse_duration)]
+    audit_retention: Duration,
+}
+
+#[derive(clap::Args)]
+pub struct AuditUrl {
+    /// The PostgreSQL database of the audit trail; set the variable if the URL holds a password
+    #[arg(long, env = "TOOLBERTH_AUDIT_URL", hide_env_values = true, value_name = "URL")]
+    audit_url: Option<String>,
+}
+
+impl AuditUrl {
+    pub fn or_in(&self, data: Option<&Path>, is_writable: bool) -> anyhow::Result<Option<String>> {
+        let url = self.audit_url.as_deref().map(str::trim);
+        ensure!(
+            url.is_none_or(|url| url.starts_with("postgres://") || url.starts_with("postgresql://")),
+            "the audit URL must start with postgres://"
+        );
+        let file = data.map(|folder| std::path::absolute(folder.join(AUDIT_FILE))).transpose()?;
+        Ok(url.map(str::to_owned).or_else(|| file.map(|file| Database::sqlite_url(&file, is_writable))))
+    }
+}
+
+impl Stores {
+    pub fn is_shared(&self) -> bool {
+        self.valkey_url.is_some() || self.audit.audit_url.is_some()
+    }
+
+    pub fn add_to(&self, config: Config, data: Option<&Path>) -> anyhow::Result<Config> {
+        let authorities = self
+            .valkey_ca_file
+            .as_ref()
+            .map(|file| fs::read(file).with_context(|| format!("cannot read {}", file.display())))
+            .transpose()?;
+        let password = std::env::var("TOOLBERTH_VALKEY_PASSWORD").ok();
+        let valkey = self
+            .valkey_url
+            .as_ref()
+            .map(|url| ValkeyOptions::new(url.trim(), password.as_deref(), authorities, self.replicas));
+        let audit_store = self.audit.or_in(data, true)?.map(|url| (url, self.audit_retention));
+        Ok(Config { valkey: valkey.transpose().context("the Valkey URL cannot be used")?, audit_store, ..config })
+    }
+}
+
+/// Processes that share the folder share the keys.
+pub fn keep_keys(folder: &Path, settings: &mut Settings) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    for (name, seed) in [("signing-seed", &mut settings.signing_seed), ("audit-seed", &mut settings.audit_seed)] {
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(seed.expose())?;
+        draft.as_file().sync_all()?;
+        match draft.persist_noclobber(folder.join(name)) {
+            Err(refusal) if refusal.error.kind() != io::ErrorKind::AlreadyExists => return Err(refusal.error),
+            _ => *seed = Secret::new(fs::read(folder.join(name))?),
+        }
+        if seed.expose().len() < 32 {
+            return Err(io::Error::other(format!("{name} is damaged; restore it")));
+        }
+    }
+    fs::write(folder.join(PUBLIC_KEY_FILE), SigningKey::derive(settings.audit_seed.expose()).public().to_string())
+}

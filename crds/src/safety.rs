@@ -1,0 +1,42 @@
+//! What makes writes safe to allow.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, HttpUrl, Scope, SecretKey, Tls};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Approval {
+    /// What an approver's token needs. Default: toolberth:approve.
+    pub approver_scope: Option<Scope>,
+    /// How long a request waits for its answer, and then a grant for its use. Default 15m; at most 168h.
+    pub expires_after: Option<Duration>,
+    /// Gets a POST for each call that waits for approval. It is not told the arguments.
+    pub webhook: Option<Webhook>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Webhook {
+    /// Where to send it.
+    pub url: Option<HttpUrl>,
+    /// In place of url, for one that is itself a secret. The Secret lives in the operator's namespace.
+    pub url_secret: Option<SecretKey>,
+    /// For a private certificate authority.
+    pub tls: Option<Tls>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Deduplicate {
+    /// How long a caller's identical call gets the first one's result. 0s turns this off; at most 24h.
+    pub window: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Audit {
+    /// Records the arguments themselves, beside their keyed digest.
+    pub arguments: bool,
+}

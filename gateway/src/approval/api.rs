@@ -1,0 +1,119 @@
+//! The HTTP API through which people list and decide parked calls.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::queue::{Decision, Queue, Request};
+use crate::Gateway;
+use crate::auth::Caller;
+use crate::catalog::ServedTenant;
+use crate::mcp::RpcError;
+use crate::store::Unavailable;
+
+const MAX_REASON_BYTES: usize = 500;
+
+pub struct Approver<'a> {
+    gateway: &'a Gateway,
+    tenant: &'a ServedTenant,
+    caller: Arc<Caller>,
+}
+
+impl From<Unavailable> for RpcError {
+    fn from(Unavailable: Unavailable) -> Self {
+        Self::http(StatusCode::SERVICE_UNAVAILABLE, "The gateway's store is unavailable. Try again shortly.")
+    }
+}
+
+impl<'a> Approver<'a> {
+    pub async fn new(gateway: &'a Gateway, tenant: &'a ServedTenant, headers: &HeaderMap) -> Result<Self, RpcError> {
+        let caller = tenant
+            .authenticator
+            .authenticate(&gateway.callers, headers)
+            .await
+            .map_err(|error| tenant.challenges.unauthenticated(error))?;
+        let scope = &tenant.spec.approval.approver_scope;
+        if caller.scopes.contains(scope) {
+            Ok(Self { gateway, tenant, caller })
+        } else {
+            Err(tenant.challenges.insufficient_scope([scope].into_iter()))
+        }
+    }
+
+    fn queue(&self) -> Queue<'_> {
+        Queue { store: &self.gateway.store, tenant: &self.tenant.name }
+    }
+
+    fn may_see(&self, request: &Request) -> bool {
+        request.approver_scope.as_ref().is_none_or(|scope| self.caller.scopes.contains(scope))
+    }
+
+    async fn find(&self, id: &str) -> Result<Request, RpcError> {
+        let found = self.queue().find(id).await?;
+        let (_, request) = found.ok_or_else(|| {
+            RpcError::http(StatusCode::NOT_FOUND, "There is no such request. It may have expired, or have been used.")
+        })?;
+        let scopes = std::iter::once(&self.tenant.spec.approval.approver_scope).chain(&request.approver_scope);
+        if self.may_see(&request) { Ok(request) } else { Err(self.tenant.challenges.insufficient_scope(scopes)) }
+    }
+
+    pub async fn list(&self) -> Result<Value, RpcError> {
+        let pending = self.queue().pending().await?;
+        Ok(json!({"approvals": pending.iter().filter(|request| self.may_see(request)).map(shown).collect::<Vec<_>>()}))
+    }
+
+    pub async fn show(&self, id: &str) -> Result<Value, RpcError> {
+        Ok(shown(&self.find(id).await?))
+    }
+
+    pub async fn decide(&self, id: &str, is_approved: bool, body: &[u8]) -> Result<Value, RpcError> {
+        #[derive(Default, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Body {
+            reason: Option<String>,
+        }
+        let body = if body.is_empty() { Ok(Body::default()) } else { serde_json::from_slice(body) };
+        let Body { reason } =
+            (body.ok().filter(|body| body.reason.as_ref().is_none_or(|reason| reason.len() <= MAX_REASON_BYTES)))
+                .ok_or_else(|| {
+                    RpcError::http(
+                        StatusCode::BAD_REQUEST,
+                        format!(r#"Send nothing, or {{"reason": "..."}} with at most {MAX_REASON_BYTES} bytes."#),
+                    )
+                })?;
+        let by = self.caller.subject().map(ToString::to_string).unwrap_or_default();
+        if self.find(id).await?.caller == by && is_approved {
+            return Err(RpcError::http(StatusCode::FORBIDDEN, "Nobody approves their own call."));
+        }
+        let decided = self
+            .queue()
+            .decide(id, Decision { is_approved, by, reason }, self.tenant.spec.approval.expires_after)
+            .await?;
+        let decided =
+            shown(&decided.ok_or_else(|| RpcError::http(StatusCode::CONFLICT, "It has been decided already."))?);
+        self.gateway.metrics.approvals.with_label_values(&[decided["state"].as_str().unwrap_or_default()]).inc();
+        self.gateway.audit.note_decision(&self.tenant.name, &decided).await;
+        Ok(decided)
+    }
+}
+
+pub fn time(unix_ms: u64) -> String {
+    format!(
+        "{:.0}",
+        i64::try_from(unix_ms).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok()).unwrap_or_default()
+    )
+}
+
+fn shown(
+    Request { id, caller, client, tool, version, risk, arguments, requested, expires, decision, .. }: &Request,
+) -> Value {
+    let decision = decision.as_ref();
+    json!({
+        "id": id, "caller": caller, "client": client, "tool": tool, "version": version, "risk": risk, "arguments": arguments,
+        "requestedAt": time(*requested), "expiresAt": time(*expires),
+        "state": decision.map_or("pending", |decision| if decision.is_approved { "approved" } else { "denied" }),
+        "approver": decision.map(|decision| &decision.by), "reason": decision.and_then(|decision| decision.reason.as_ref()),
+    })
+}

@@ -1,0 +1,189 @@
+//! Calls that wait for a second person. Each is kept under its fingerprint, and named in its tenant's index.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolberth_table::Risk;
+
+use super::Grant;
+use crate::store::{Change, Store, Stored, Unavailable, ms, now_ms, random_id};
+
+const MAX_PENDING: usize = 1000;
+const MAX_PENDING_OF_A_CALLER: usize = 20;
+const FINGERPRINT_DIGITS: usize = 16;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    /// The start of the fingerprint, and a random part, so that a decision cannot apply to a later request.
+    pub id: String,
+    pub fingerprint: String,
+    pub caller: String,
+    pub client: Option<String>,
+    pub tool: String,
+    pub version: String,
+    pub risk: Risk,
+    pub arguments: Value,
+    pub approver_scope: Option<String>,
+    /// In Unix milliseconds.
+    pub requested: u64,
+    pub expires: u64,
+    pub decision: Option<Decision>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    pub is_approved: bool,
+    pub by: String,
+    pub reason: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Listing {
+    id: String,
+    caller: String,
+    expires: u64,
+}
+
+/// What is kept under a fingerprint.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Slot {
+    Request(Box<Request>),
+    /// A mark of the call that has used the grant, which alone may give it back.
+    Used(String),
+}
+
+pub enum Standing {
+    Granted(Grant),
+    Denied(Decision),
+    Waiting { request: Box<Request>, is_new: bool },
+    Full,
+}
+
+pub struct Queue<'a> {
+    pub store: &'a Store,
+    pub tenant: &'a str,
+}
+
+impl Request {
+    pub fn new_id(fingerprint: &str) -> String {
+        format!("{fingerprint:.FINGERPRINT_DIGITS$}-{:.6}", random_id())
+    }
+
+    pub fn time_left(&self) -> Duration {
+        Duration::from_millis(self.expires.saturating_sub(now_ms()))
+    }
+}
+
+impl Queue<'_> {
+    fn key(&self, id: &str) -> String {
+        format!("approval:{}:{id:.FINGERPRINT_DIGITS$}", self.tenant)
+    }
+
+    async fn read(&self, key: &str) -> Result<(Stored, Option<Request>), Unavailable> {
+        Ok(match self.store.get(key).await? {
+            (stored, Some(Slot::Request(request))) if now_ms() < request.expires => (stored, Some(*request)),
+            (stored, _) => (stored, None),
+        })
+    }
+
+    /// The live listings, and a way to store them once they are changed.
+    async fn index(&self) -> Result<(Vec<Listing>, impl FnOnce(&[Listing]) -> Change + use<>), Unavailable> {
+        let key = format!("approvals:{}", self.tenant);
+        let (stored, listings) = self.store.get::<Vec<Listing>>(&key).await?;
+        let live = listings.into_iter().flatten().filter(|listing| now_ms() < listing.expires).collect();
+        Ok((live, move |listings: &[Listing]| {
+            let last = listings.iter().map(|listing| listing.expires).max().unwrap_or_default();
+            Change::set(&key, stored, &listings, Duration::from_millis(last.saturating_sub(now_ms())))
+        }))
+    }
+
+    /// Parks the request, unless the same call is known already.
+    pub async fn submit(&self, request: Request) -> Result<Standing, Unavailable> {
+        let key = self.key(&request.id);
+        loop {
+            let (stored, known) = self.read(&key).await?;
+            match known {
+                Some(known) if known.fingerprint != request.fingerprint => return Ok(Standing::Full),
+                // A tool that has since come to demand more of its approvers is asked for afresh.
+                Some(known) if known.approver_scope == request.approver_scope => {
+                    return Ok(standing(&key, stored, known));
+                }
+                _ => {}
+            }
+            let (mut listings, store_index) = self.index().await?;
+            if listings.len() >= MAX_PENDING
+                || listings.iter().filter(|listing| listing.caller == request.caller).count() >= MAX_PENDING_OF_A_CALLER
+            {
+                return Ok(Standing::Full);
+            }
+            listings.push(Listing { id: request.id.clone(), caller: request.caller.clone(), expires: request.expires });
+            if self
+                .store
+                .swap(&[&Change::set(&key, stored, &request, request.time_left()), &store_index(&listings)])
+                .await?
+            {
+                return Ok(Standing::Waiting { request: Box::new(request), is_new: true });
+            }
+        }
+    }
+
+    pub async fn find(&self, id: &str) -> Result<Option<(Stored, Request)>, Unavailable> {
+        let (stored, request) = self.read(&self.key(id)).await?;
+        Ok(request.filter(|request| request.id == id).map(|request| (stored, request)))
+    }
+
+    /// Oldest first.
+    pub async fn pending(&self) -> Result<Vec<Request>, Unavailable> {
+        let (listings, _) = self.index().await?;
+        let found = futures::future::try_join_all(listings.iter().map(|listing| self.find(&listing.id))).await?;
+        Ok(found
+            .into_iter()
+            .flatten()
+            .map(|(_, request)| request)
+            .filter(|request| request.decision.is_none())
+            .collect())
+    }
+
+    /// `None` if it is no longer pending. The decision then holds for `lifetime`.
+    pub async fn decide(
+        &self,
+        id: &str,
+        decision: Decision,
+        lifetime: Duration,
+    ) -> Result<Option<Request>, Unavailable> {
+        loop {
+            let Some((stored, request)) = self.find(id).await?.filter(|(_, request)| request.decision.is_none()) else {
+                return Ok(None);
+            };
+            let decided = Request { decision: Some(decision.clone()), expires: now_ms() + ms(lifetime), ..request };
+            let (mut listings, store_index) = self.index().await?;
+            listings.retain(|listing| listing.id != id);
+            if self
+                .store
+                .swap(&[&Change::set(&self.key(id), stored, &decided, lifetime), &store_index(&listings)])
+                .await?
+            {
+                return Ok(Some(decided));
+            }
+        }
+    }
+}
+
+fn standing(key: &str, stored: Stored, request: Request) -> Standing {
+    match request.decision.clone() {
+        None => Standing::Waiting { request: Box::new(request), is_new: false },
+        Some(decision) if decision.is_approved => {
+            let spend = Change::set(key, stored, &Slot::Used(random_id()), request.time_left());
+            Standing::Granted(Grant {
+                restore: Change::set(key, spend.written(), &request, request.time_left()),
+                spend,
+                approver: decision.by,
+            })
+        }
+        Some(decision) => Standing::Denied(decision),
+    }
+}

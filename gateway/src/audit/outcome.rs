@@ -1,0 +1,35 @@
+macro_rules! outcomes {
+    ($($decision:literal: $($variant:ident $name:literal),+;)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Outcome {
+            $($($variant,)+)+
+        }
+
+        impl Outcome {
+            pub const NAMES: &[&str] = &[$($($name,)+)+];
+
+            pub fn decision(self) -> &'static str {
+                match self {
+                    $($(Self::$variant)|+ => $decision,)+
+                }
+            }
+        }
+    };
+}
+
+outcomes! {
+    "allowed": Started "started", Ok "ok", BackendError "backend_error", BackendUnavailable "backend_unavailable",
+        Timeout "timeout", AnswerWithheld "answer_withheld", InputRequired "input_required", Cancelled "cancelled";
+    "replayed": Replayed "replayed", Unknown "outcome_unknown";
+    "deferred": AwaitingConfirmation "awaiting_confirmation", AwaitingApproval "awaiting_approval";
+    "refused": Unauthenticated "unauthenticated", InsufficientScope "insufficient_scope", InvalidRequest "invalid_request",
+        UnknownTool "unknown_tool", Sunset "sunset", RiskRefused "risk_refused", InvalidArguments "invalid_arguments",
+        RuleDenied "rule_denied", RateLimited "rate_limited", Overloaded "overloaded", NoCredential "no_credential",
+        KeyReused "key_reused", NotApproved "not_approved", StoreUnavailable "store_unavailable";
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}

@@ -1,0 +1,206 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use aws_lc_rs::hmac;
+use http::StatusCode;
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use toolberth_audit::{Unrecorded, Writer};
+use toolberth_table::Risk;
+
+use super::{Entry, Outcome};
+use crate::auth::Caller;
+use crate::catalog::{Route, ServedTenant, ServedTool};
+use crate::trace::Trace;
+
+const MAX_NAME_BYTES: usize = 128;
+const MAX_REASON_BYTES: usize = 400;
+
+/// A call in progress. Dropping it writes its line and counts it, so a call that is cancelled is recorded too.
+pub struct Record {
+    place: Option<mpsc::OwnedPermit<Entry>>,
+    store: Option<Arc<Writer>>,
+    id: u64,
+    started: Instant,
+    tenant: Arc<ServedTenant>,
+    caller: Option<Arc<Caller>>,
+    tool: Result<Arc<Route>, String>,
+    pub trace: Trace,
+    arguments: Option<(hmac::Tag, Option<Value>)>,
+    pub approver: Option<String>,
+    reason: Option<String>,
+    backend: Option<(Option<StatusCode>, Duration)>,
+    outcome: Outcome,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(serialize_with = "in_milliseconds")]
+    time: Timestamp,
+    event: &'static str,
+    call_id: Hex<'a>,
+    tenant: &'a str,
+    caller: Option<&'a str>,
+    issuer: Option<&'a str>,
+    client: Option<&'a str>,
+    tool: &'a str,
+    version: Option<&'a str>,
+    resource: Option<&'a str>,
+    risk: Option<Risk>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    deprecated: bool,
+    arguments_digest: Option<Hex<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<&'a Value>,
+    decision: &'static str,
+    outcome: &'static str,
+    reason: Option<&'a str>,
+    approver: Option<&'a str>,
+    backend_status: Option<u16>,
+    duration_ms: f64,
+    trace_id: Hex<'a>,
+}
+
+/// Of at most 16 bytes.
+struct Hex<'a>(&'a [u8]);
+
+impl Serialize for Hex<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let digits = &mut [0; 32][..2 * self.0.len()];
+        hex::encode_to_slice(self.0, digits).map_err(serde::ser::Error::custom)?;
+        serializer.serialize_str(str::from_utf8(digits).unwrap_or_default())
+    }
+}
+
+fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.3}"))
+}
+
+impl Record {
+    pub(super) fn new(
+        place: Option<mpsc::OwnedPermit<Entry>>,
+        store: Option<Arc<Writer>>,
+        tenant: &Arc<ServedTenant>,
+        caller: Option<&Arc<Caller>>,
+        name: &str,
+        trace: Trace,
+    ) -> Self {
+        // PostgreSQL cannot store the first of them, and a terminal should not get the rest.
+        let asked_for = || name[..name.floor_char_boundary(MAX_NAME_BYTES)].replace(char::is_control, "\u{fffd}");
+        Self {
+            place,
+            store,
+            id: fastrand::u64(..),
+            started: Instant::now(),
+            tenant: tenant.clone(),
+            caller: caller.cloned(),
+            tool: tenant.route(name, caller.map(Arc::as_ref)).cloned().ok_or_else(asked_for),
+            trace,
+            arguments: None,
+            approver: None,
+            reason: None,
+            backend: None,
+            outcome: Outcome::Cancelled,
+        }
+    }
+
+    pub fn tool(&self) -> Option<&Arc<ServedTool>> {
+        self.tool.as_ref().ok().map(|route| &route.tool)
+    }
+
+    /// Returns their keyed digest.
+    pub fn note_arguments(&mut self, arguments: &Value) -> hmac::Tag {
+        let digest = hmac::sign(&self.tenant.arguments_key, &serde_json::to_vec(arguments).unwrap_or_default());
+        self.arguments =
+            Some((digest, self.tool().is_some_and(|tool| tool.spec.audits_arguments).then(|| arguments.clone())));
+        digest
+    }
+
+    pub fn note_reason(&mut self, reason: &str) {
+        self.reason = Some(reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned());
+    }
+
+    pub fn backend_answered(&mut self, status: Option<StatusCode>, duration: Duration) {
+        self.backend = Some((status, duration));
+    }
+
+    /// With a store, returns once it holds the intent to send this call.
+    pub async fn store_intent(&self) -> Result<(), Unrecorded> {
+        let Some(store) = &self.store else { return Ok(()) };
+        let now = Timestamp::now();
+        store
+            .store(self.for_store(now, Outcome::Started, self.line(now, Outcome::Started, self.started.elapsed())))
+            .await
+    }
+
+    pub fn finish(mut self, outcome: Outcome) {
+        self.outcome = outcome;
+    }
+
+    fn name(&self) -> &str {
+        self.tool.as_ref().map_or_else(String::as_str, |route| &route.tool.spec.published_name)
+    }
+
+    fn line(&self, time: Timestamp, outcome: Outcome, duration: Duration) -> String {
+        let (identity, tool) = (self.caller.as_ref().and_then(|caller| caller.identity.as_ref()), self.tool());
+        let line = Line {
+            time,
+            event: "tool_call",
+            call_id: Hex(&self.id.to_be_bytes()),
+            tenant: &self.tenant.name,
+            caller: identity.map(|identity| &*identity.subject),
+            issuer: identity.map(|identity| &*identity.issuer),
+            client: identity.and_then(|identity| identity.client.as_deref()),
+            tool: self.name(),
+            version: tool.map(|tool| tool.spec.version.as_str()),
+            resource: tool.map(|tool| tool.resource.as_str()),
+            risk: tool.map(|tool| tool.spec.risk),
+            deprecated: tool.is_some_and(|tool| tool.notice.is_some()),
+            arguments_digest: self.arguments.as_ref().map(|(digest, _)| Hex(&digest.as_ref()[..16])),
+            arguments: self.arguments.as_ref().and_then(|(_, arguments)| arguments.as_ref()),
+            decision: outcome.decision(),
+            outcome: outcome.name(),
+            reason: self.reason.as_deref(),
+            approver: self.approver.as_deref(),
+            backend_status: self.backend.and_then(|(status, _)| status).map(|status| status.as_u16()),
+            duration_ms: (duration.as_secs_f64() * 1e6).round() / 1e3,
+            trace_id: Hex(&self.trace.id.to_be_bytes()),
+        };
+        let mut text = Vec::with_capacity(512);
+        serde_json::to_writer(&mut text, &line).expect("plain data, written to memory");
+        String::from_utf8(text).unwrap_or_default()
+    }
+
+    fn for_store(&self, time: Timestamp, outcome: Outcome, json: String) -> toolberth_audit::Record {
+        let caller =
+            self.caller.as_ref().and_then(|caller| caller.subject()).map(ToString::to_string).unwrap_or_default();
+        toolberth_audit::Record {
+            time_ms: time.as_millisecond(),
+            tenant: self.tenant.name.to_string(),
+            caller,
+            tool: self.name().to_owned(),
+            outcome: outcome.name().into(),
+            json,
+        }
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let (now, duration, metrics) = (Timestamp::now(), self.started.elapsed(), &self.tenant.metrics);
+        self.tool.as_ref().map_or(&metrics.calls_to_no_tool, |route| &route.calls).count(self.outcome);
+        metrics.call_seconds.observe(duration.as_secs_f64());
+        if let Some((_, backend_duration)) = self.backend {
+            metrics.backend_seconds.observe(backend_duration.as_secs_f64());
+        }
+        let line = self.line(now, self.outcome, duration);
+        if let Some(store) = &self.store {
+            store.queue(self.for_store(now, self.outcome, line.clone()));
+        }
+        if let Some(place) = self.place.take() {
+            place.send(Entry::Line(line));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! When two calls count as the same one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::{digest, hmac};
+use http::{HeaderName, HeaderValue};
+use serde_json::{Value, json};
+use toolberth_table::{Consent, Risk};
+
+use super::{Call, Refusal};
+use crate::catalog::{ServedTenant, ServedTool};
+use crate::once::{self, Claim, KEY_LIFETIME, Sameness};
+use crate::store::{Store, Unavailable};
+
+const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+const META_KEY: &str = "toolberth.dev/idempotencyKey";
+const MAX_KEY_BYTES: usize = 256;
+/// For an approved call to a tool that has no window, so that its retry does not ask for a second approval.
+const APPROVED_WINDOW: Duration = Duration::from_mins(1);
+
+pub struct Likeness<'a> {
+    tenant: &'a ServedTenant,
+    subject: Option<&'a str>,
+    tool: &'a ServedTool,
+    arguments: hmac::Tag,
+    key: Option<&'a str>,
+}
+
+impl<'a> Likeness<'a> {
+    pub fn of(call: &Call<'a>, tool: &'a ServedTool, arguments: hmac::Tag) -> Result<Self, Refusal> {
+        let in_headers = call.headers.get_all(HEADER).iter().map(|value| value.to_str().ok());
+        let mut keys = in_headers.chain(call.params["_meta"].get(META_KEY).map(Value::as_str));
+        let key = keys.next().map(|first| {
+            first.filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()) && keys.all(|other| other == first))
+        });
+        let key = key
+            .map(|key| {
+                key.ok_or_else(|| {
+                    Refusal::bad_key(format!("Send one idempotency key, a string of 1 to {MAX_KEY_BYTES} bytes."))
+                })
+            })
+            .transpose()?;
+        let subject = call.caller.subject().map(|subject| &**subject);
+        if key.is_some() && subject.is_none() {
+            return Err(Refusal::bad_key(
+                "An idempotency key needs a caller with a token; anonymous callers cannot be told apart.".into(),
+            ));
+        }
+        Ok(Self { tenant: call.tenant, subject, tool, arguments, key })
+    }
+
+    fn digest(&self, of: &Value) -> String {
+        let scoped =
+            json!([self.tenant.name, self.subject, self.tool.namespace, self.tool.spec.published_name, of]).to_string();
+        hex::encode(digest::digest(&digest::SHA256, scoped.as_bytes()))
+    }
+
+    /// Equal for the same caller, version of a tool and arguments. Consent is bound to it.
+    pub fn fingerprint(&self) -> String {
+        self.digest(&json!({"version": self.tool.spec.version, "arguments": hex::encode(self.arguments)}))
+    }
+
+    /// It leaves out the version, since a rollout must not make a retry run again.
+    fn id(&self) -> String {
+        self.digest(
+            &self.key.map_or_else(|| json!({"arguments": hex::encode(self.arguments)}), |key| json!({"key": key})),
+        )
+    }
+
+    pub fn window(&self) -> Option<Duration> {
+        let is_approved = self.tenant.spec.approval.needed_for(self.tool.spec.risk) == Some(Consent::Approve);
+        let own = Some(self.tool.spec.deduplicate).filter(|window| !window.is_zero());
+        self.subject.and(self.key.map(|_| KEY_LIFETIME).or(own).or(is_approved.then_some(APPROVED_WINDOW)))
+    }
+
+    pub fn header_for_backend(&self) -> Option<(HeaderName, HeaderValue)> {
+        self.key.and_then(|_| Some((HEADER, self.id().try_into().ok()?)))
+    }
+
+    pub async fn reserve(&self, store: &Arc<Store>) -> Result<Option<Box<Claim>>, Refusal> {
+        let (key, arguments) = (format!("call:{}", self.id()), hex::encode(self.arguments));
+        let sameness = Sameness {
+            key,
+            arguments,
+            window: self.window().unwrap_or_default(),
+            timeout: self.tool.spec.backend.timeout,
+        };
+        match once::reserve(store, sameness).await {
+            Ok(Ok(claim)) => Ok(Some(Box::new(claim))),
+            Ok(Err(earlier)) => Err(Refusal::earlier(earlier, self.key.is_some())),
+            Err(Unavailable) if self.tool.spec.risk == Risk::Read => Ok(None),
+            Err(unavailable) => Err(unavailable.into()),
+        }
+    }
+}

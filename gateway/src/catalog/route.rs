@@ -1,0 +1,92 @@
+use std::sync::{Arc, OnceLock};
+
+use aws_lc_rs::digest;
+use jiff::Timestamp;
+use serde_json::json;
+use toolberth_table::expression::Variable;
+use toolberth_table::{RateLimit, Standing};
+
+use super::ServedTool;
+use crate::auth::Caller;
+use crate::capacity::{Lane, TenantCapacity};
+use crate::metrics::CallCounts;
+
+/// A version of a tool within one tenant.
+pub struct Route {
+    pub tool: Arc<ServedTool>,
+    pub standing: Standing,
+    /// Those of every version that shares the name, so that a rollout loosens nothing.
+    pub rate_limits: Box<[RateLimit]>,
+    pub max_concurrent_calls: Option<u32>,
+    pub calls: Arc<CallCounts>,
+    pub lane: Arc<Lane>,
+    variable: OnceLock<Variable>,
+}
+
+/// The versions that share a published name.
+#[derive(Clone)]
+pub struct Versions(pub Arc<[Arc<Route>]>);
+
+impl Route {
+    /// The tool, as the tenant's rules see it.
+    pub fn variable(&self) -> &Variable {
+        self.variable.get_or_init(|| {
+            let ServedTool { spec, namespace, .. } = &*self.tool;
+            (&json!({"name": spec.family, "version": spec.version, "namespace": namespace, "risk": spec.risk})).into()
+        })
+    }
+
+    pub fn sunset(&self) -> Option<Timestamp> {
+        self.tool.spec.deprecation.as_ref()?.sunset
+    }
+
+    /// By the gateway's own clock, so that it needs no operator.
+    pub fn is_retired(&self) -> bool {
+        self.sunset().is_some_and(|sunset| sunset <= Timestamp::now())
+    }
+
+    pub fn is_listed(&self) -> bool {
+        !self.standing.is_risk_refused && !self.is_retired()
+    }
+}
+
+impl Versions {
+    pub fn new(tenant: &str, tools: &[Arc<ServedTool>], previous: Option<&Self>, capacity: &TenantCapacity) -> Self {
+        let mut rate_limits = Vec::new();
+        for limit in tools.iter().flat_map(|tool| &tool.spec.rate_limits) {
+            if !rate_limits.contains(limit) {
+                rate_limits.push(*limit);
+            }
+        }
+        let route = |tool: &Arc<ServedTool>| {
+            let same_version = previous
+                .into_iter()
+                .flat_map(|previous| previous.0.iter())
+                .find(|old| old.tool.spec.version == tool.spec.version);
+            Arc::new(Route {
+                tool: tool.clone(),
+                standing: tool.spec.tenants[tenant].clone(),
+                rate_limits: rate_limits.as_slice().into(),
+                max_concurrent_calls: tools.iter().filter_map(|tool| tool.spec.max_concurrent_calls).min(),
+                calls: same_version.map(|old| old.calls.clone()).unwrap_or_default(),
+                lane: capacity.lane_to(&tool.spec.backend.address),
+                variable: OnceLock::new(),
+            })
+        };
+        Self(tools.iter().map(route).collect())
+    }
+
+    /// The same on every replica, and for listing and calling. Anonymous callers move last.
+    pub fn for_caller(&self, caller: Option<&Caller>) -> Option<&Arc<Route>> {
+        let first = self.0.first()?;
+        if first.standing.callers == (0..100) {
+            return Some(first);
+        }
+        let number = caller.and_then(Caller::subject).map_or(99, |subject| {
+            let hash =
+                digest::digest(&digest::SHA256, format!("{}/{subject}", first.tool.spec.published_name).as_bytes());
+            hash.as_ref().iter().fold(0, |number, byte| (number * 256 + u32::from(*byte)) % 100)
+        });
+        self.0.iter().find(|route| u8::try_from(number).is_ok_and(|number| route.standing.callers.contains(&number)))
+    }
+}

@@ -1,0 +1,67 @@
+-- The same buckets as in buckets.rs. It counts a call against every limit, or against none.
+-- ARGV: the most calls at once (0 for any), this call's id and its lifetime in milliseconds; then, for each key of
+-- buckets, how many limits it has, and each as "calls per millisecond/burst". The key of running calls comes last.
+-- Returns the wait in milliseconds and which limit set it: 0 if the call is admitted, -1 for too many at once.
+local time = redis.call("TIME")
+local now = time[1] * 1000 + time[2] / 1000
+local most = tonumber(ARGV[1])
+local groups, position, number = {}, 4, 0
+local longest, exceeded = 0, 0
+
+local function bucket(limit, used)
+  local rate, burst = string.match(limit, "(.+)/(.+)")
+  return { rate = tonumber(rate), burst = tonumber(burst), used = used }
+end
+
+for index = 1, #KEYS - (most > 0 and 1 or 0) do
+  local buckets, highest = {}, 0
+  local stored = redis.call("GET", KEYS[index])
+  local at, uses = now, {}
+  if stored then
+    at, uses = cmsgpack.unpack(stored)
+  end
+  for limit, used in pairs(uses) do
+    local old = bucket(limit, used)
+    old.used = used - math.max(now - at, 0) * old.rate
+    if old.used > 0 then
+      buckets[limit], highest = old, math.max(highest, old.used)
+    end
+  end
+  for offset = 1, tonumber(ARGV[position]) do
+    local limit = ARGV[position + offset]
+    if not buckets[limit] then
+      buckets[limit] = bucket(limit, 0)
+      buckets[limit].used = uses[limit] and 0 or math.min(highest, buckets[limit].burst)
+    end
+    local current = buckets[limit]
+    local excess = current.used + 1 - current.burst
+    number = number + 1
+    if excess > 1e-6 and excess / current.rate > longest then
+      longest, exceeded = excess / current.rate, number
+    end
+  end
+  position = position + 1 + tonumber(ARGV[position])
+  groups[index] = buckets
+end
+if exceeded > 0 then
+  return { math.ceil(longest), exceeded }
+end
+
+if most > 0 then
+  local running = KEYS[#KEYS]
+  redis.call("ZREMRANGEBYSCORE", running, "-inf", now)
+  if redis.call("ZCARD", running) >= most then
+    return { 0, -1 }
+  end
+  redis.call("ZADD", running, now + ARGV[3], ARGV[2])
+  redis.call("PEXPIRE", running, math.max(tonumber(ARGV[3]), redis.call("PTTL", running)))
+end
+for index, buckets in ipairs(groups) do
+  local uses, lifetime = {}, 1
+  for limit, each in pairs(buckets) do
+    uses[limit] = math.min(each.used + 1, each.burst)
+    lifetime = math.max(lifetime, uses[limit] / each.rate)
+  end
+  redis.call("SET", KEYS[index], cmsgpack.pack(now, uses), "PX", string.format("%d", math.min(lifetime + 1, 1e12)))
+end
+return { 0, 0 }

@@ -1,0 +1,59 @@
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Change, Stored, Unavailable};
+
+/// When it is full, calls that need a new record are refused. Forgetting one could run a write twice.
+const MAX_BYTES: usize = 256 << 20;
+const BYTES_PER_RECORD: usize = 200;
+const SWEEP_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Memory(Mutex<Records>);
+
+#[derive(Default)]
+struct Records {
+    by_key: HashMap<String, (Vec<u8>, Instant)>,
+    bytes: usize,
+}
+
+impl Records {
+    fn get(&self, key: &str) -> Option<&Vec<u8>> {
+        self.by_key.get(key).filter(|(_, expires)| Instant::now() < *expires).map(|(bytes, _)| bytes)
+    }
+}
+
+impl Memory {
+    pub fn get(&self, key: &str) -> Stored {
+        self.0.lock().get(key).cloned()
+    }
+
+    pub fn swap(&self, changes: &[&Change]) -> Result<bool, Unavailable> {
+        let mut records = self.0.lock();
+        if changes.iter().any(|change| records.get(&change.key) != change.from.as_ref()) {
+            return Ok(false);
+        }
+        if records.bytes > MAX_BYTES && changes.iter().any(|change| change.from.is_none()) {
+            return Err(Unavailable);
+        }
+        for Change { key, to, .. } in changes {
+            records.bytes -= records.by_key.remove(key).map_or(0, |(old, _)| old.len() + BYTES_PER_RECORD);
+            if let Some((bytes, lifetime)) = to {
+                records.bytes += bytes.len() + BYTES_PER_RECORD;
+                records.by_key.insert(key.clone(), (bytes.clone(), Instant::now() + *lifetime));
+            }
+        }
+        Ok(true)
+    }
+
+    pub async fn sweep_forever(&self) {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            let (mut records, now) = (self.0.lock(), Instant::now());
+            records.by_key.retain(|_, (_, expires)| now < *expires);
+            records.bytes = records.by_key.values().map(|(bytes, _)| bytes.len() + BYTES_PER_RECORD).sum();
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! One multiplexed connection. While it is down, every request fails at once, and a task tries to get it back.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use prometheus::IntGauge;
+use redis::aio::MultiplexedConnection;
+use redis::io::tcp::TcpSettings;
+use redis::{
+    AsyncConnectionConfig, Client, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult, Script,
+    ScriptInvocation, TlsCertificates,
+};
+use tokio::sync::watch;
+
+use super::{Change, Stored, Unavailable, ms, random_id};
+
+/// Generous, since giving up on a store that is merely busy loosens the limits.
+const PATIENCE: Duration = Duration::from_secs(2);
+const PULSE_EVERY: Duration = Duration::from_secs(1);
+/// A gateway that has been silent this long counts as gone.
+const PULSE_LIFETIME: Duration = Duration::from_secs(5);
+const RECONNECT_DELAY: Duration = Duration::from_millis(200);
+
+static SWAP: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("swap.lua")));
+
+#[derive(Clone)]
+pub struct ValkeyOptions {
+    client: Client,
+    /// The most gateways that share it.
+    replicas: u32,
+}
+
+impl ValkeyOptions {
+    pub fn new(url: &str, password: Option<&str>, authorities: Option<Vec<u8>>, replicas: u32) -> RedisResult<Self> {
+        let mut info = url
+            .replacen("valkey", "redis", usize::from(url.starts_with("valkey")))
+            .into_connection_info()?
+            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        if let Some(password) = password {
+            let settings = info.redis_settings().clone().set_password(password.trim());
+            info = info.set_redis_settings(settings);
+        }
+        let client = match authorities {
+            Some(pem) => Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert: Some(pem) })?,
+            None => Client::open(info)?,
+        };
+        Ok(Self { client, replicas })
+    }
+}
+
+pub struct Valkey {
+    pub gateway: String,
+    pub replicas: u32,
+    client: Client,
+    connection: ArcSwapOption<MultiplexedConnection>,
+    up: IntGauge,
+    has_tried: watch::Sender<bool>,
+}
+
+pub fn pulse_key(gateway: &str) -> String {
+    format!("gateway:{gateway}")
+}
+
+impl Valkey {
+    /// The 1 is the version of the records' format.
+    pub const PREFIX: &str = "toolberth:1:";
+
+    pub fn new(ValkeyOptions { client, replicas }: ValkeyOptions, up: IntGauge) -> Self {
+        Self {
+            gateway: random_id(),
+            replicas,
+            client,
+            connection: ArcSwapOption::empty(),
+            up,
+            has_tried: watch::Sender::new(false),
+        }
+    }
+
+    pub async fn stay_connected(&self) {
+        let mut last_problem = None;
+        loop {
+            let outcome = self.pulse().await;
+            let problem = outcome.as_ref().err().map(ToString::to_string);
+            match &problem {
+                _ if problem == last_problem && *self.has_tried.borrow() => {}
+                Some(error) => tracing::error!(error, "cannot use Valkey; retrying"),
+                None => tracing::info!("connected to Valkey"),
+            }
+            self.up.set(outcome.is_ok().into());
+            self.connection.store(outcome.ok());
+            self.has_tried.send_replace(true);
+            tokio::time::sleep(if problem.is_some() { RECONNECT_DELAY } else { PULSE_EVERY }).await;
+            last_problem = problem;
+        }
+    }
+
+    async fn pulse(&self) -> RedisResult<Arc<MultiplexedConnection>> {
+        let connection = if let Some(connection) = self.connection.load_full() {
+            connection
+        } else {
+            let config = AsyncConnectionConfig::new()
+                .set_connection_timeout(Some(PATIENCE))
+                .set_response_timeout(Some(PATIENCE));
+            Arc::new(self.client.get_multiplexed_async_connection_with_config(&config).await?)
+        };
+        let key = format!("{}{}", Self::PREFIX, pulse_key(&self.gateway));
+        redis::cmd("SET")
+            .arg(key)
+            .arg(1)
+            .arg("PX")
+            .arg(ms(PULSE_LIFETIME))
+            .exec_async(&mut (*connection).clone())
+            .await?;
+        Ok(connection)
+    }
+
+    async fn connection(&self) -> Result<MultiplexedConnection, Unavailable> {
+        if self.connection.load().is_none() {
+            let _ = self.has_tried.subscribe().wait_for(|has_tried| *has_tried).await;
+        }
+        self.connection.load().as_deref().cloned().ok_or(Unavailable)
+    }
+
+    fn failed(&self, error: &RedisError) -> Unavailable {
+        if error.is_io_error() || error.is_unrecoverable_error() {
+            self.connection.store(None);
+        }
+        tracing::debug!(%error, "a request to Valkey failed");
+        Unavailable
+    }
+
+    pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, Unavailable> {
+        script.invoke_async(&mut self.connection().await?).await.map_err(|error| self.failed(&error))
+    }
+
+    pub async fn send<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, Unavailable> {
+        command.query_async(&mut self.connection().await?).await.map_err(|error| self.failed(&error))
+    }
+
+    pub(super) async fn get(&self, key: &str) -> Result<Stored, Unavailable> {
+        self.send(redis::cmd("GET").arg(format!("{}{key}", Self::PREFIX))).await
+    }
+
+    pub(super) async fn swap(&self, changes: &[&Change]) -> Result<bool, Unavailable> {
+        let mut script = SWAP.prepare_invoke();
+        for Change { key, from, to } in changes {
+            let (bytes, lifetime) = to.as_ref().map_or((&[][..], 0), |(bytes, lifetime)| (bytes, ms(*lifetime)));
+            script
+                .key(format!("{}{key}", Self::PREFIX))
+                .arg(from.as_deref().unwrap_or_default())
+                .arg(bytes)
+                .arg(lifetime);
+        }
+        self.run(&script).await
+    }
+}

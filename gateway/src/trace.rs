@@ -1,0 +1,52 @@
+//! W3C trace context.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+
+const PARENT: HeaderName = HeaderName::from_static("traceparent");
+const STATE: HeaderName = HeaderName::from_static("tracestate");
+const MAX_STATE_BYTES: usize = 512;
+
+#[derive(Clone)]
+pub struct Trace {
+    pub id: u128,
+    /// The client's span, and its flags.
+    pub parent: Option<(u64, u8)>,
+    state: Option<HeaderValue>,
+}
+
+impl Trace {
+    /// `_meta` comes first, since it belongs to the call and a header only to its transport.
+    pub fn of(headers: &HeaderMap, meta: &Value) -> Self {
+        let header = |name: &HeaderName| headers.get(name).and_then(|value| value.to_str().ok());
+        let given = [(meta["traceparent"].as_str(), meta["tracestate"].as_str()), (header(&PARENT), header(&STATE))];
+        let parsed = given.into_iter().find_map(|(parent, state)| Self::parse(parent?, state));
+        parsed.unwrap_or_else(|| Self { id: fastrand::u128(1..), parent: None, state: None })
+    }
+
+    fn parse(parent: &str, state: Option<&str>) -> Option<Self> {
+        let mut parts = parent.split('-');
+        let mut field = |digits: usize| {
+            let part = parts.next().filter(|part| {
+                part.len() == digits && part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+            });
+            u128::from_str_radix(part?, 16).ok()
+        };
+        let (version, id, span, flags) = (field(2)?, field(32)?, field(16)?, field(2)?);
+        let state = state
+            .filter(|state| state.len() <= MAX_STATE_BYTES && state.is_ascii())
+            .and_then(|state| state.parse().ok());
+        (version != 0xff && id != 0 && span != 0).then_some(Self {
+            id,
+            parent: Some((span.try_into().ok()?, flags.try_into().ok()?)),
+            state,
+        })
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
+        let parent = self
+            .parent
+            .and_then(|(span, flags)| format!("00-{:032x}-{span:016x}-{flags:02x}", self.id).try_into().ok());
+        [(PARENT, parent), (STATE, self.state.clone())].into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+}

@@ -1,0 +1,51 @@
+//! Who must agree to a tenant's risky calls.
+
+use std::time::Duration;
+
+use toolberth_crds::{AgentTenantSpec, Reason, RiskAction, Webhook};
+use toolberth_table::{Approval, Consent, Secret, Trust};
+
+use super::inputs::Inputs;
+use super::spec::{self, require};
+use crate::report::Finding;
+
+const DEFAULT_APPROVER_SCOPE: &str = "toolberth:approve";
+const DEFAULT_EXPIRY: Duration = Duration::from_mins(15);
+
+pub fn build(inputs: &Inputs, spec: &AgentTenantSpec) -> Result<Approval, Finding> {
+    let (risk, approval) = (spec.risk.unwrap_or_default(), spec.approval.clone().unwrap_or_default());
+    let [write, destructive] = [risk.write, risk.destructive].map(|action| match action? {
+        RiskAction::Confirm => Some(Consent::Confirm),
+        RiskAction::Approve => Some(Consent::Approve),
+        RiskAction::Refuse | RiskAction::Allow => None,
+    });
+    require(
+        !spec.authentication.anonymous || write.or(destructive).is_none(),
+        "spec.risk: Confirm and Approve need to know the caller; add issuers",
+    )?;
+    let expiry = approval
+        .expires_after
+        .map(|after| spec::duration("spec.approval.expiresAfter", &after, Duration::from_hours(168)));
+    Ok(Approval {
+        write,
+        destructive,
+        approver_scope: approval.approver_scope.as_deref().unwrap_or(DEFAULT_APPROVER_SCOPE).to_owned(),
+        expires_after: expiry.transpose()?.unwrap_or(DEFAULT_EXPIRY),
+        webhook: approval.webhook.map(|hook| webhook(inputs, &hook)).transpose()?,
+    })
+}
+
+fn webhook(inputs: &Inputs, Webhook { url, url_secret, tls }: &Webhook) -> Result<(Secret, Trust), Finding> {
+    let namespace = &inputs.installation.namespace;
+    let (url, reason) = match (url, url_secret) {
+        (Some(url), None) => (Secret::new(url.as_bytes()), Reason::InvalidSpec),
+        (None, Some(reference)) => (inputs.one_line_secret(namespace, reference)?, Reason::InvalidSecret),
+        _ => return Err(spec::invalid("spec.approval.webhook: set one of url and urlSecret")),
+    };
+    let is_valid =
+        http::Uri::try_from(url.expose()).is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    if !is_valid {
+        return Err(Finding::new(reason, "spec.approval.webhook: its URL is not valid."));
+    }
+    Ok((url, inputs.trust(namespace, tls.as_ref())?))
+}

@@ -1,0 +1,48 @@
+//! A tenant's ranges of versions.
+
+use std::collections::BTreeSet;
+
+use semver::VersionReq;
+use toolberth_crds::AgentTenantSpec;
+
+use super::names::family_of;
+use super::spec::{invalid, require};
+use crate::report::Finding;
+
+pub struct Pin<'a> {
+    pub text: &'a str,
+    pub range: VersionReq,
+}
+
+/// Unlike in Cargo, a bare version means just that one, and spaces part comparisons as commas do.
+fn parse(text: &str) -> Option<VersionReq> {
+    let (mut comparisons, mut operator) = (Vec::new(), "");
+    for word in text.split([' ', ',']).filter(|word| !word.is_empty()) {
+        if word.chars().all(|character| "<>=~^".contains(character)) {
+            operator = word;
+            continue;
+        }
+        let is_bare = operator.is_empty() && word.starts_with(|first: char| first.is_ascii_digit());
+        comparisons.push(format!("{}{word}", if is_bare { "=" } else { std::mem::take(&mut operator) }));
+    }
+    comparisons.join(",").parse().ok().filter(|_| operator.is_empty())
+}
+
+pub fn check(spec: &AgentTenantSpec) -> Result<(), Finding> {
+    let mut families = BTreeSet::new();
+    for (name, range) in &spec.pins {
+        parse(range).ok_or_else(|| {
+            invalid(format!("spec.pins.{name}: {range} is no range of versions, such as ~1.2, 1.2.3 or >=1.0, <3"))
+        })?;
+        require(
+            families.insert(family_of(name)),
+            &format!("spec.pins.{name}: another pin names the same tool; all of its majors share one"),
+        )?;
+    }
+    Ok(())
+}
+
+pub fn of<'a>(spec: &'a AgentTenantSpec, family: &str) -> Option<Pin<'a>> {
+    let (_, text) = spec.pins.iter().find(|(name, _)| family_of(name) == family)?;
+    Some(Pin { text, range: parse(text)? })
+}

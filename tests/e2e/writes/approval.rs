@@ -1,0 +1,151 @@
+use crate::harness::*;
+
+const CONFIRM: &str = "toolberth.dev/confirm";
+
+pub async fn round(caller: &Endpoint, arguments: Value, more: Value) -> Answer {
+    let params = json!({"name": "wipe", "arguments": arguments, "_meta": {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}});
+    send(caller.request("tools/call", merged(params, more))).await
+}
+
+pub fn confirming(asked: &Answer) -> Value {
+    json!({"requestState": asked.body["result"]["requestState"], "inputResponses": {CONFIRM: {"action": "accept", "content": {"confirm": true}}}})
+}
+
+pub fn wipe(changes: Value) -> Value {
+    write_tool("wipe", merged(json!({"risk": "Destructive", "idempotent": true}), changes))
+}
+
+fn asking(action: &str, approval: Value) -> Value {
+    tenant("acme", json!({"risk": {"destructive": action}, "approval": approval}))
+}
+
+#[tokio::test]
+async fn only_the_callers_own_yes_to_this_very_call_confirms_it_once() {
+    let once_an_hour = json!({"rateLimits": [{"requests": 1, "period": "1h"}]});
+    let served = Served::start(&[asking("Confirm", json!({})), wipe(once_an_hour.clone())]).await;
+    let (alice, arguments) = (&served.acme, json!({"path": "a\u{202e}b"}));
+    for unable in [alice.clone(), alice.speaking("2025-11-25")] {
+        assert_has(unable.call("wipe", json!({"confirm": true})).await.failure(), "this client cannot ask them");
+    }
+    let asked = round(alice, arguments.clone(), json!({})).await;
+    assert_has(
+        asked.body["result"]["inputRequests"][CONFIRM]["params"]["message"].as_str().unwrap(),
+        r#""path": "a\u202eb""#,
+    );
+    let yes = confirming(&asked);
+    let unasked = round(alice, arguments.clone(), merged(yes.clone(), json!({"requestState": null}))).await;
+    assert_eq!(unasked.body["result"]["resultType"], "input_required");
+    for no in [json!({"action": "decline"}), json!({"content": {"confirm": false}})] {
+        assert_has(
+            round(alice, arguments.clone(), merged(yes.clone(), json!({"inputResponses": {CONFIRM: no}})))
+                .await
+                .failure(),
+            "did not confirm",
+        );
+    }
+    assert_eq!(
+        round(&alice.with_claims(json!({"sub": "bob"})), arguments.clone(), yes.clone()).await.error(),
+        (200, -32602)
+    );
+    served.reload(&[asking("Confirm", json!({})), wipe(json!({"version": "1.0.1"}))]).await;
+    assert_eq!(round(alice, arguments.clone(), yes.clone()).await.error(), (200, -32602));
+    served.reload(&[asking("Confirm", json!({})), wipe(once_an_hour)]).await;
+    assert!(served.backend.seen().is_empty());
+    round(alice, arguments.clone(), yes.clone()).await.success();
+    assert_has(round(alice, arguments, yes).await.failure(), "has been used");
+}
+
+async fn approvals(served: &Served, claims: Value, words: &str) -> Result<String, String> {
+    let (mut command, mut words) = (toolberth(), words.split(' '));
+    command
+        .args(["approvals", words.next().unwrap(), &served.acme.url])
+        .args(words)
+        .env("TOOLBERTH_TOKEN", KEY.token(claims));
+    tokio::task::spawn_blocking(move || run(&mut command, "")).await.unwrap()
+}
+
+async fn park(served: &Served, arguments: Value) -> String {
+    let answer = served.acme.speaking("2025-03-26").call("wipe", arguments).await;
+    answer
+        .failure()
+        .split("Request ")
+        .nth(1)
+        .unwrap_or_else(|| panic!("{}", answer.raw))
+        .split(' ')
+        .next()
+        .unwrap()
+        .to_owned()
+}
+
+#[tokio::test]
+async fn a_second_person_with_both_scopes_approves_one_run() {
+    let hook = Backend::start().await;
+    let resources = [
+        asking("Approve", json!({"webhook": {"urlSecret": {"name": "hook", "key": "value"}}})),
+        secret("default", "hook", &(hook.url() + "/hook")),
+        wipe(json!({"approverScope": "wipe:approve", "deduplicate": {"window": "1s"}})),
+    ];
+    let served = Served::start(&resources).await;
+    let id = park(&served, json!({"path": "PRIVATE"})).await;
+    assert_eq!(park(&served, json!({"path": "PRIVATE"})).await, id);
+    eventually("the webhook", async || hook.seen().len() == 1).await;
+    assert!(hook.last().body.contains(&id) && !hook.last().body.contains("PRIVATE"));
+
+    let holding = |user: &str, scope: &str| json!({"sub": user, "scope": scope});
+    let lead = holding("lead", "toolberth:approve wipe:approve");
+    for (claims, words) in [
+        (holding("alice", "toolberth:approve wipe:approve"), "Nobody approves their own call"),
+        (holding("lead", "toolberth:approve"), "wipe:approve"),
+        (holding("lead", "wipe:approve"), "toolberth:approve"),
+    ] {
+        assert_has(approvals(&served, claims, &format!("approve {id}")).await.unwrap_err(), words);
+    }
+    assert!(!approvals(&served, holding("lead", "toolberth:approve"), "list").await.unwrap().contains(&id));
+    assert_has(approvals(&served, lead.clone(), "list").await.unwrap(), &id);
+    assert_has(approvals(&served, lead.clone(), &format!("show {id}")).await.unwrap(), "PRIVATE");
+    approvals(&served, lead.clone(), &format!("approve {id}")).await.unwrap();
+    assert_has(approvals(&served, lead.clone(), &format!("deny {id}")).await.unwrap_err(), "decided already");
+
+    let other = park(&served, json!({"path": "other"})).await;
+    assert_has(
+        served.acme.with_claims(json!({"sub": "bob"})).call("wipe", json!({"path": "PRIVATE"})).await.failure(),
+        "must approve",
+    );
+    served.acme.call("wipe", json!({"path": "PRIVATE"})).await.success();
+    let mut replays = 0;
+    eventually("the replays to end", async || {
+        let is_replay = served.acme.call("wipe", json!({"path": "PRIVATE"})).await.is_replay();
+        replays += u32::from(is_replay);
+        !is_replay
+    })
+    .await;
+    assert_eq!((served.backend.seen().len(), replays > 0), (1, true));
+    assert_has(approvals(&served, lead.clone(), &format!("approve {id}")).await.unwrap_err(), "no such request");
+    assert_has(served.process.stdout.find(r#""outcome":"ok""#).await, r#""approver":"lead""#);
+
+    approvals(&served, lead, &format!("deny {other} --reason=Later")).await.unwrap();
+    assert_has(
+        served.acme.call("wipe", json!({"path": "other"})).await.failure(),
+        r#"denied this call. Their reason: "Later""#,
+    );
+}
+
+#[tokio::test]
+async fn a_grant_survives_a_call_without_effect_but_expires_and_a_caller_cannot_flood_the_queue() {
+    let served = Served::start(&[asking("Approve", json!({"expiresAfter": "3s"})), wipe(json!({}))]).await;
+    let id = park(&served, json!({})).await;
+    approvals(&served, json!({"sub": "lead", "scope": "toolberth:approve"}), &format!("approve {id}")).await.unwrap();
+    served.backend.answer("/wipe", axum::http::StatusCode::CONFLICT);
+    eventually("it to expire", async || served.acme.call("wipe", json!({})).await.failure().contains("must approve"))
+        .await;
+    assert!(served.backend.seen().len() > 1);
+
+    served.reload(&[asking("Approve", json!({})), wipe(json!({}))]).await;
+    let flooder = served.acme.with_claims(json!({"sub": "flooder"}));
+    for number in 0..21 {
+        assert_has(
+            flooder.call("wipe", json!({"n": number})).await.failure(),
+            if number < 20 { "must approve" } else { "too many calls are waiting" },
+        );
+    }
+}

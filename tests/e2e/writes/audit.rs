@@ -1,0 +1,79 @@
+use crate::harness::*;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sqlite_keeps_the_trail_across_restarts_and_answers_queries() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let data = format!("--data={}/a b?c", folder.path().display());
+    let audit = |words: &str| run(toolberth().arg("audit").args(words.split(' ')).arg(&data), "");
+    let trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    for user in ["alice", "bob"] {
+        let resources =
+            [acme(), write_tool("pay", json!({})), write_tool("open", json!({"audit": {"arguments": true}}))];
+        let mut served = Served::start_with(&resources, &[&data]).await;
+        let caller = served.acme.with_claims(json!({"sub": user, "azp": "app"}));
+        send(caller.call_request("pay", json!({"card": "PRIVATE"})).header("traceparent", trace)).await.success();
+        assert_eq!(served.backend.last().header("traceparent"), Some(trace));
+        caller.call("open", json!({"note": "shown"})).await.success();
+        served.acme.with_token(None).speaking("2025-11-25").call("a\0\u{1b}b", json!({})).await;
+        served.process.signal("TERM");
+        assert!(served.process.exits_successfully().await);
+    }
+    assert_has(audit("verify").unwrap(), "10 records are intact");
+    let all = audit("query --output=json").unwrap();
+    assert!(!all.contains("PRIVATE") && all.contains(r#""arguments":{"note":"shown"}"#));
+    let paid: Vec<Value> = audit("query --output=json --tool=pay --outcome=ok --tenant=acme --since=1h")
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(paid[0]["arguments_digest"], paid[1]["arguments_digest"]);
+    assert_eq!([&paid[1]["caller"], &paid[1]["client"], &paid[1]["trace_id"]], ["bob", "app", &trace[3..35]]);
+    assert_eq!(
+        ["query --caller=bob", "query --until=2001-01-01", "query --limit=1"]
+            .map(|words| audit(words).unwrap().lines().count()),
+        [5, 1, 2]
+    );
+    assert_has(audit(&format!("verify --public-key={}", "1".repeat(64))).unwrap_err(), "not signed by this key");
+
+    let _pruning = Served::start_with(&[acme()], &[&data, "--audit-retention=1ms"]).await;
+    eventually("the records to go", async || {
+        audit("verify").unwrap().starts_with("0 records are intact. Checkpoint: 10:")
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn verify_finds_every_kind_of_tampering() {
+    let fleet = Fleet::start(&[acme(), write_tool("pay", json!({}))]).await;
+    let pay =
+        async |number: usize| drop(fleet.acme(number).call("pay", json!({"n": number})).await.success().to_owned());
+    for number in 0..5 {
+        pay(number).await;
+    }
+    eventually("every record", async || fleet.audit("verify").unwrap().starts_with("10 records")).await;
+    fleet
+        .postgres
+        .sql("CREATE TABLE records AS TABLE audit_records; CREATE TABLE checkpoints AS TABLE audit_checkpoints");
+    let restore = "TRUNCATE audit_records, audit_checkpoints; INSERT INTO audit_records TABLE records; INSERT INTO audit_checkpoints TABLE checkpoints";
+    let cut = "DELETE FROM audit_records WHERE seq > 8; UPDATE audit_checkpoints SET seq = 8, hash = (SELECT hash FROM records WHERE seq = 8) WHERE name = 'last'";
+    for (change, finding) in [
+        ("UPDATE audit_records SET record = replace(record, 'alice', 'bob') WHERE seq = 3", "record 3 was altered"),
+        ("UPDATE audit_records SET caller = 'bob' WHERE seq = 3", "record 3 was altered"),
+        ("DELETE FROM audit_records WHERE seq = 4", "records 4 to 4 are missing"),
+        ("DELETE FROM audit_records WHERE seq < 3", "records 1 to 2 are missing"),
+        ("DELETE FROM audit_records WHERE seq = 10", "should end at record 10"),
+        (
+            "UPDATE audit_records SET seq = seq + 100 WHERE seq IN (5, 6); UPDATE audit_records SET seq = 111 - seq WHERE seq > 100",
+            "record 5 was altered, added or moved",
+        ),
+        ("TRUNCATE audit_records, audit_checkpoints", "not signed"),
+        (cut, "the last checkpoint is not signed"),
+    ] {
+        fleet.postgres.sql(&format!("{restore}; {change}"));
+        assert_has(fleet.audit("verify").unwrap_err(), finding);
+    }
+    pay(5).await;
+    assert_has(fleet.audit("verify").unwrap_err(), "a gateway found the chain changed");
+    assert_has(fleet.audit("verify --checkpoint=10:0").unwrap_err(), "is not in the chain");
+}
