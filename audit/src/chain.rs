@@ -46,14 +46,36 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn followed_by(&self, Record { time_ms, tenant, caller, tool, outcome, json }: &Record) -> Self {
-        let seq = self.seq + 1;
+    pub(crate) fn followed_by(&self, Record { time_ms, tenant, caller, tool, outcome, json }: &Record) -> Self {
+        let seq = self.seq.saturating_add(1);
         let covered = json!([self.hash, seq, time_ms, tenant, caller, tool, outcome, json]).to_string();
         Self { seq, hash: hex::encode(digest::digest(&digest::SHA256, covered.as_bytes())) }
     }
 
     fn statement(&self, name: &str) -> String {
         format!("toolberth audit 1 {name} {} {}", self.seq, self.hash)
+    }
+}
+
+impl std::fmt::Display for Link {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}:{}", self.seq, self.hash)
+    }
+}
+
+impl FromStr for Link {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let link = text
+            .trim()
+            .split_once(':')
+            .and_then(|(seq, hash)| Some(Self { seq: seq.parse().ok()?, hash: hash.into() }));
+        let is_sound = |link: &Self| {
+            *link == Self::default() || (link.seq > 0 && hex::decode(&link.hash).is_ok_and(|hash| hash.len() == 32))
+        };
+        link.filter(is_sound)
+            .ok_or("expected a number, a colon and 64 hexadecimal digits, as an earlier run printed them")
     }
 }
 

@@ -11,7 +11,7 @@ use crate::chain::{BROKEN, FIRST, LAST, Link, Record, SigningKey};
 /// Each entry takes the schema to the next version. Entries are only ever added.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE audit_records (
-        seq BIGINT PRIMARY KEY, time_ms BIGINT NOT NULL, tenant TEXT NOT NULL, caller TEXT NOT NULL, tool TEXT NOT NULL,
+        seq BIGINT PRIMARY KEY NOT NULL CHECK (seq > 0), time_ms BIGINT NOT NULL, tenant TEXT NOT NULL, caller TEXT NOT NULL, tool TEXT NOT NULL,
         outcome TEXT NOT NULL, record TEXT NOT NULL, hash TEXT NOT NULL
     );
     CREATE INDEX audit_records_by_time ON audit_records (time_ms);

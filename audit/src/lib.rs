@@ -13,7 +13,7 @@ mod query;
 mod verify;
 mod writer;
 
-pub use chain::{PublicKey, Record, SigningKey};
+pub use chain::{Link, PublicKey, Record, SigningKey};
 pub use database::{AuditError, Database};
 pub use query::Filter;
 pub use verify::Verdict;

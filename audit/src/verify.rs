@@ -5,9 +5,11 @@ const MAX_PROBLEMS: usize = 20;
 
 #[derive(Default)]
 pub struct Verdict {
-    pub records: u64,
-    /// As `NUMBER:HASH`. Kept elsewhere, it shows later that the whole store was not put back to an earlier state.
-    pub last: String,
+    pub records: i64,
+    /// Kept elsewhere, it shows later that the whole store was not put back to an earlier state.
+    pub last: Link,
+    /// The anchor lies before the oldest record, so it proves nothing.
+    pub is_anchor_retired: bool,
     pub problems: Vec<String>,
     /// The places at which a gateway says that it could not store some records.
     pub losses: Vec<i64>,
@@ -15,7 +17,7 @@ pub struct Verdict {
 
 impl Database {
     /// `anchor` is an earlier verdict's `last`.
-    pub async fn verify(&mut self, key: &PublicKey, anchor: Option<&str>) -> Result<Verdict, AuditError> {
+    pub async fn verify(&mut self, key: &PublicKey, mut anchor: Option<Link>) -> Result<Verdict, AuditError> {
         let mut verdict = Verdict::default();
         let mut ends = [Link::default(), Link::default()];
         for (name, end) in [FIRST, LAST].into_iter().zip(&mut ends) {
@@ -26,16 +28,15 @@ impl Database {
             *end = link;
         }
         let [mut link, last] = ends;
-        let name = |link: &Link| format!("{}:{}", link.seq, link.hash);
-        let is_retired = |anchor: &&str| {
-            anchor.split(':').next().and_then(|seq| seq.parse::<i64>().ok()).is_some_and(|seq| seq < link.seq)
-        };
-        let mut anchor = anchor.filter(|anchor| !is_retired(anchor) && *anchor != name(&link));
+        verdict.is_anchor_retired = anchor.take_if(|anchor| anchor.seq < link.seq).is_some();
+        anchor.take_if(|anchor| *anchor == link);
         let mut page = self.page_after(i64::MIN).await?;
         while !page.is_empty() {
             for (stored, record) in page {
                 let problem = match stored.seq {
-                    seq if seq > link.seq + 1 => Some(format!("records {} to {} are missing", link.seq + 1, seq - 1)),
+                    seq if seq > link.seq.saturating_add(1) => {
+                        Some(format!("records {} to {} are missing", link.seq + 1, seq - 1))
+                    }
                     seq if stored != link.followed_by(&record) => {
                         Some(format!("record {seq} was altered, added or moved"))
                     }
@@ -45,7 +46,7 @@ impl Database {
                 verdict.problems.extend(problem.filter(|_| verdict.problems.len() < MAX_PROBLEMS));
                 verdict.losses.extend((record.outcome == LOST).then_some(stored.seq));
                 verdict.records += 1;
-                anchor.take_if(|anchor| *anchor == name(&stored));
+                anchor.take_if(|anchor| *anchor == stored);
                 link = stored;
             }
             page = self.page_after(link.seq).await?;
@@ -57,7 +58,12 @@ impl Database {
             ));
         }
         verdict.problems.extend(anchor.map(|anchor| format!("the checkpoint {anchor} is not in the chain")));
-        verdict.last = name(&last);
+        let stored: i64 =
+            sqlx::query_scalar("SELECT COUNT(*) FROM audit_records").fetch_one(&mut self.connection).await?;
+        if stored != verdict.records {
+            verdict.problems.push(format!("{} records have no place in the chain", stored - verdict.records));
+        }
+        verdict.last = last;
         Ok(verdict)
     }
 }

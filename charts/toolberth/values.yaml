@@ -27,6 +27,9 @@ rbac:
   # toolberth.dev/credential, but RBAC cannot hold it to that: it may list them all.
   toolSecrets: true
 
+# Looks for tools only in these namespaces, and gets no access to any other. Default: all.
+watchNamespaces: []
+
 # The keys that sign assertions.
 signingKeys:
   # 0s: only on request.
@@ -77,6 +80,13 @@ audit:
 
 gateway:
   replicas: 2
+  # With this on, replicas is the least number. It needs the metrics API.
+  autoscaling:
+    enabled: false
+    maxReplicas: 10
+    cpuPercent: 70
+  # A kubernetes.io/tls Secret. The Service then also serves TLS, on port 443; a renewal needs no restart.
+  tlsSecret: ""
   service:
     type: ClusterIP
     port: 8080
@@ -98,6 +108,8 @@ gateway:
   affinity: {}
 
 operator:
+  # One leads, and the others stand by.
+  replicas: 2
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 512Mi}
@@ -106,6 +118,40 @@ operator:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+
+# Both take their host from publicUrl, and route the well-known paths too.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  tlsSecret: ""
+httpRoute:
+  enabled: false
+  parentRefs: []
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach the gateway, and those that may scrape metrics. Default: all. Backends fetch their
+  # assertion keys from the gateway, so list them too.
+  clients: []
+  scrapers: []
+
+monitoring:
+  # The prometheus.io annotations on the pods.
+  annotations: true
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: false
+  # For those three, such as the label that your Prometheus selects by.
+  labels: {}
+
+otlp:
+  # A collector that takes OTLP over HTTP, such as http://collector.monitoring.svc:4318.
+  endpoint: ""
+  # The share of calls without a trace context that start a trace.
+  traceRatio: 0.1
 
 # For all pods. Where the platform assigns user ids, set the three numbers to null.
 podSecurityContext:

@@ -79,7 +79,8 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
 async fn ask(remote: &Remote, path: &str, body: Option<Value>) -> anyhow::Result<Value> {
     let url = format!("{}/approvals{path}", remote.url.to_string().trim_end_matches('/').trim_end_matches("/mcp"));
     let token = remote
-        .token()
+        .token
+        .get()
         .await?
         .header()
         .await

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
-use toolberth_audit::{Database, Filter, PublicKey};
+use toolberth_audit::{Database, Filter, Link, PublicKey};
 
 use crate::columns::{self, Output};
 use crate::process;
@@ -59,7 +59,7 @@ pub enum Command {
         public_key: Option<PublicKey>,
         /// The checkpoint that an earlier run printed, which must still be in the chain
         #[arg(long, value_name = "NUMBER:HASH")]
-        checkpoint: Option<String>,
+        checkpoint: Option<Link>,
     },
 }
 
@@ -102,13 +102,19 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Verify { trail, public_key, checkpoint } => {
             let stored = || std::fs::read_to_string(trail.data.as_ref()?.join(PUBLIC_KEY_FILE)).ok()?.parse().ok();
             let key = public_key.or_else(stored).context("give the installation's audit.pub with --public-key")?;
-            let verdict = trail.open().await?.verify(&key, checkpoint.as_deref()).await?;
+            let verdict = trail.open().await?.verify(&key, checkpoint).await?;
             let mut text = String::new();
             for problem in &verdict.problems {
                 writeln!(text, "{problem}")?;
             }
             for seq in &verdict.losses {
                 writeln!(text, "warning: record {seq} says that a gateway could not store some records")?;
+            }
+            if verdict.is_anchor_retired {
+                writeln!(
+                    text,
+                    "warning: the checkpoint is older than the oldest record that is kept, so it was not checked"
+                )?;
             }
             if verdict.problems.is_empty() {
                 writeln!(text, "{} records are intact. Checkpoint: {}", verdict.records, verdict.last)?;

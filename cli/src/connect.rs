@@ -3,6 +3,6 @@ use toolberth_outbound::bridge;
 use crate::options::Remote;
 
 pub async fn run(remote: Remote) -> anyhow::Result<()> {
-    let token = remote.token().await?;
+    let token = remote.token.get().await?;
     Ok(bridge::run(remote.url, token).await?)
 }

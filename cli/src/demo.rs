@@ -115,7 +115,7 @@ async fn run_all(listen: SocketAddr, serving: &Serving) -> anyhow::Result<()> {
     let gateway = Gateway::new(serving.config(), &Registry::new(), std::io::stdout());
     gateway.apply(Update::Snapshot(settings, compiler.compile(jiff::Timestamp::now()).changes));
     process::print(&welcome)?;
-    gateway.serve(listener, stop, serving.shutdown_grace).await;
+    gateway.serve(listener, None, stop, serving.shutdown_grace).await;
     Ok(())
 }
 

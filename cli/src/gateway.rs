@@ -1,15 +1,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use prometheus::Registry;
-use toolberth_gateway::{Gateway, admin, feed};
+use toolberth_gateway::{admin, feed};
 
-use crate::options::Serving;
 use crate::process;
-use crate::stores::Stores;
+use crate::production::Production;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,30 +28,26 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
     shutdown_delay: Duration,
     #[command(flatten)]
-    serving: Serving,
-    #[command(flatten)]
-    stores: Stores,
+    production: Production,
 }
 
 pub async fn run(
-    Args { operator, ca_file, token_file, listen, admin_listen, shutdown_delay, serving, stores }: Args,
+    Args { operator, ca_file, token_file, listen, admin_listen, shutdown_delay, production }: Args,
 ) -> anyhow::Result<()> {
-    let signal = process::stop_signal()?;
-    let registry = Registry::new();
-    let gateway = Gateway::new(stores.add_to(serving.config(), None)?, &registry, std::io::stdout());
-    let is_stopping = Arc::new(AtomicBool::new(false));
-    let is_ready = {
-        let (gateway, is_stopping) = (gateway.clone(), is_stopping.clone());
-        move || gateway.has_table() && !is_stopping.load(Ordering::Relaxed)
-    };
-    let listener = process::listen("MCP", listen)?;
-    tokio::spawn(admin::serve(process::listen("metrics and probes", admin_listen)?, registry, is_ready));
+    let (signal, registry) = (process::stop_signal()?, process::registry());
+    let (gateway, listener, tls) =
+        (production.gateway(&registry, None)?, process::listen("MCP", listen)?, production.tls()?);
+    let probed = gateway.clone();
+    tokio::spawn(admin::serve(process::listen("metrics and probes", admin_listen)?, registry, move || {
+        probed.is_ready()
+    }));
     tokio::spawn(feed::follow(gateway.clone(), feed::Source { operator, ca_file, token_file }));
+
     let stop = async {
         signal.await;
-        is_stopping.store(true, Ordering::Relaxed);
+        gateway.drain();
         tokio::time::sleep(shutdown_delay).await;
     };
-    gateway.serve(listener, stop, serving.shutdown_grace).await;
+    gateway.serve(listener, tls, stop, production.serving.shutdown_grace).await;
     Ok(())
 }

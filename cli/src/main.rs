@@ -6,17 +6,19 @@ mod check;
 mod columns;
 mod connect;
 mod demo;
+mod explain;
 mod gateway;
 mod import;
 mod operator;
 mod options;
 mod process;
+mod production;
 mod serve;
 mod stores;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 #[global_allocator]
@@ -41,6 +43,8 @@ enum Command {
     Serve(serve::Args),
     /// Print the status that each resource in the files would get
     Check(check::Args),
+    /// Say, step by step, why a caller can or cannot call a tool
+    Explain(explain::Args),
     /// Print an `AgentTool` for each chosen operation of a service
     #[command(subcommand)]
     Import(import::Source),
@@ -54,6 +58,11 @@ enum Command {
     Audit(audit::Command),
     /// Print the custom resource definitions
     Crds,
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Run the operator in a cluster
     Operator(operator::Args),
     /// Run a gateway in a cluster
@@ -72,6 +81,12 @@ async fn main() -> ExitCode {
         Command::Import(source) => import::run(source).await,
         Command::Approvals(command) => approvals::run(command).await,
         Command::Audit(command) => audit::run(command).await,
+        Command::Explain(args) => explain::run(args).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "toolberth", &mut script);
+            process::print(&String::from_utf8_lossy(&script))
+        }
         Command::Crds => process::print(&toolberth_crds::definitions_yaml()),
         Command::Operator(args) => operator::run(args).await,
         Command::Gateway(args) => gateway::run(args).await,

@@ -3,12 +3,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use prometheus::Registry;
 use toolberth_gateway::{Origin, admin};
 use toolberth_operator::cluster;
 use toolberth_operator::compile::AllowedBackends;
 
-use crate::options::Backends;
+use crate::options::{Backends, Telemetry};
 use crate::process;
 
 #[derive(clap::Args)]
@@ -54,6 +53,17 @@ pub struct Args {
     /// How long a new key is published before it signs, and an old one after it has stopped
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
     key_overlap: Duration,
+    /// The Lease through which operators elect one leader
+    #[arg(long, value_name = "NAME")]
+    lease: String,
+    /// How long a silent leader is waited for
+    #[arg(long, value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u64).range(4..=300))]
+    lease_seconds: u64,
+    /// Look for tools only in these namespaces [default: in all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    watch_namespaces: Vec<String>,
+    #[command(flatten)]
+    telemetry: Telemetry,
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
@@ -70,11 +80,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ca_config_map: args.ca_config_map,
         gateway_service_account: args.gateway_service_account,
         gateway_labels: args.gateway_labels.into_iter().collect(),
+        lease: args.lease,
+        lease_duration: Duration::from_secs(args.lease_seconds),
+        watched_namespaces: args.watch_namespaces,
         reads_tool_secrets: !args.no_tool_secrets,
         key_rotation: cluster::Schedule { every: args.rotate_keys_every, overlap: args.key_overlap },
         allowed_backends: AllowedBackends { gateway: args.allow_gateway, ..args.backends.into() },
     };
-    let (registry, ready) = (Registry::new(), Arc::new(AtomicBool::new(false)));
+    let (registry, ready) = (process::registry(), Arc::new(AtomicBool::new(false)));
     let listener = process::listen("the table stream", args.listen)?;
     let probe = ready.clone();
     tokio::spawn(admin::serve(
@@ -82,8 +95,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         registry.clone(),
         move || probe.load(Ordering::Relaxed),
     ));
-    tokio::select! {
-        result = cluster::run(config, listener, &registry, &ready) => Ok(result?),
-        () = stop => Ok(()),
-    }
+    args.telemetry.export_metrics(&registry, "toolberth-operator")?;
+    Ok(cluster::run(config, listener, &registry, &ready, stop).await?)
 }

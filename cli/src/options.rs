@@ -4,9 +4,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
+
+use axum::http::HeaderMap;
 use axum::http::Uri;
 use clap::builder::RangedU64ValueParser;
 use toolberth_gateway::Origin;
+use toolberth_gateway::otlp::{Collector, Spans};
 use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
 use toolberth_operator::local::Judged;
 use toolberth_operator::resource::Labels;
@@ -67,6 +71,7 @@ pub fn local_installation(
         gateway_labels: Labels::new(),
         allowed_backends: backends.into(),
         stand_ins,
+        sees_endpoints: false,
     }
 }
 
@@ -112,6 +117,7 @@ impl Serving {
             header_timeout: self.header_timeout,
             valkey: None,
             audit_store: None,
+            traces: None,
         }
     }
 }
@@ -121,6 +127,12 @@ pub struct Remote {
     /// The tenant's endpoint, which ends in /t/TENANT/mcp
     #[arg(value_parser = http_url)]
     pub url: Uri,
+    #[command(flatten)]
+    pub token: TokenSource,
+}
+
+#[derive(clap::Args)]
+pub struct TokenSource {
     /// A file that holds the token, read again for each request [default: the token in `TOOLBERTH_TOKEN`]
     #[arg(long, value_name = "PATH")]
     token_file: Option<PathBuf>,
@@ -131,14 +143,55 @@ fn http_url(text: &str) -> Result<Uri, &'static str> {
     url.ok_or("expected a URL such as https://mcp.example.com/t/acme/mcp")
 }
 
-impl Remote {
+impl TokenSource {
     /// There is no flag for the token itself, since other users can read a process's arguments.
-    pub async fn token(&self) -> anyhow::Result<Token> {
+    pub async fn get(&self) -> anyhow::Result<Token> {
         let token = match &self.token_file {
             Some(path) => Token::File(path.clone()),
             None => std::env::var("TOOLBERTH_TOKEN").map_or(Token::None, Token::Fixed),
         };
         token.header().await.map_err(anyhow::Error::msg)?;
         Ok(token)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Telemetry {
+    /// An OpenTelemetry collector that takes OTLP over HTTP; headers go in `OTEL_EXPORTER_OTLP_HEADERS`
+    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL", value_parser = http_url)]
+    otlp_endpoint: Option<Uri>,
+    /// How often to send it the metrics
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
+    otlp_metrics_every: u64,
+}
+
+impl Telemetry {
+    fn collector(&self, service: &str) -> anyhow::Result<Option<Collector>> {
+        let Some(url) = &self.otlp_endpoint else { return Ok(None) };
+        let header = |pair: &str| {
+            let (name, value) = pair.split_once('=')?;
+            Some((
+                name.trim().parse().ok()?,
+                percent_encoding::percent_decode_str(value.trim()).collect::<Vec<u8>>().try_into().ok()?,
+            ))
+        };
+        let pairs = std::env::var("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default();
+        let headers: Option<HeaderMap> = pairs.split(',').filter(|pair| !pair.trim().is_empty()).map(header).collect();
+        Ok(Some(Collector::new(
+            &url.to_string(),
+            headers.context("OTEL_EXPORTER_OTLP_HEADERS must be NAME=VALUE, with commas between")?,
+            service,
+        )))
+    }
+
+    pub fn export_metrics(&self, registry: &prometheus::Registry, service: &str) -> anyhow::Result<()> {
+        if let Some(collector) = self.collector(service)? {
+            tokio::spawn(collector.export_metrics(registry.clone(), Duration::from_secs(self.otlp_metrics_every)));
+        }
+        Ok(())
+    }
+
+    pub fn export_spans(&self, service: &str, ratio: f64) -> anyhow::Result<Option<Spans>> {
+        Ok(self.collector(service)?.map(|collector| collector.export_spans(ratio)))
     }
 }

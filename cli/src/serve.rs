@@ -2,14 +2,15 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use prometheus::Registry;
-use toolberth_gateway::{Gateway, Origin, admin};
+
+use toolberth_gateway::{Origin, admin};
 use toolberth_operator::local::FileSource;
 use toolberth_table::Update;
 
-use crate::options::{self, Files, Serving};
+use crate::options::{self, Files};
 use crate::process;
-use crate::stores::{self, Stores};
+use crate::production::Production;
+use crate::stores;
 
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8080));
 
@@ -29,17 +30,16 @@ pub struct Args {
     /// The address at which backends fetch assertion keys [default: the listen address]
     #[arg(long, value_name = "URL")]
     issuer_url: Option<Origin>,
-    #[command(flatten)]
-    serving: Serving,
+
     /// A folder for keys that outlast the process, and for the audit trail in SQLite
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     #[command(flatten)]
-    stores: Stores,
+    production: Production,
 }
 
 pub async fn run(
-    Args { files, listen, admin_listen, public_url, issuer_url, serving, data, stores }: Args,
+    Args { files, listen, admin_listen, public_url, issuer_url, data, production }: Args,
 ) -> anyhow::Result<()> {
     let stop = process::stop_signal()?;
     let listener = process::listen("MCP", listen)?;
@@ -47,7 +47,7 @@ pub async fn run(
     let [public_url, issuer_url] = [public_url, issuer_url].map(|url| url.unwrap_or_else(|| own_url.clone()));
     let mut installation = options::local_installation(&public_url, &issuer_url, files.stand_ins, files.backends);
     ensure!(
-        data.is_some() || !stores.is_shared(),
+        data.is_some() || !production.stores.is_shared(),
         "records in Valkey or PostgreSQL need keys that outlast this process; add --data"
     );
     if let Some(folder) = &data {
@@ -56,8 +56,8 @@ pub async fn run(
     }
     let settings = installation.settings.clone();
     let (mut source, contents) = FileSource::open(files.paths, installation).await?;
-    let registry = Registry::new();
-    let gateway = Gateway::new(stores.add_to(serving.config(), data.as_deref())?, &registry, std::io::stdout());
+    let registry = process::registry();
+    let gateway = production.gateway(&registry, data.as_deref())?;
     gateway.apply(Update::Snapshot(settings, contents));
     if let Some(address) = admin_listen {
         tokio::spawn(admin::serve(process::listen("metrics and probes", address)?, registry, || true));
@@ -70,6 +70,6 @@ pub async fn run(
             tracing::info!("{cause}");
         }
     });
-    gateway.serve(listener, stop, serving.shutdown_grace).await;
+    gateway.serve(listener, production.tls()?, stop, production.serving.shutdown_grace).await;
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -66,6 +67,15 @@ impl Stores {
             .valkey_url
             .as_ref()
             .map(|url| ValkeyOptions::new(url.trim(), password.as_deref(), authorities, self.replicas));
+        if let Some(file) = data.filter(|_| self.audit.audit_url.is_none()).map(|folder| folder.join(AUDIT_FILE)) {
+            // SQLite would let every user read it.
+            fs::File::options()
+                .create(true)
+                .append(true)
+                .mode(0o600)
+                .open(&file)
+                .with_context(|| format!("cannot open {}", file.display()))?;
+        }
         let audit_store = self.audit.or_in(data, true)?.map(|url| (url, self.audit_retention));
         Ok(Config { valkey: valkey.transpose().context("the Valkey URL cannot be used")?, audit_store, ..config })
     }

@@ -47,6 +47,9 @@ pub struct AgentToolStatus {
     /// The risk, with its default applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub risk: Option<Risk>,
+    /// Available, or NoEndpoints while the Service has no ready pod. The tool stays listed either way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend: Option<String>,
     /// The verdict of each tenant that the tool names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tenants: Vec<TenantVerdict>,

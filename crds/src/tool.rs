@@ -25,6 +25,7 @@ use crate::{
     printcolumn(name = "Risk", type_ = "string", json_path = ".status.risk"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Backend", type_ = "string", json_path = ".status.backend"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Tenants", type_ = "string", json_path = ".spec.tenants", priority = 1),
     printcolumn(name = "Service", type_ = "string", json_path = ".spec.backend.service.name", priority = 1),

@@ -18,6 +18,7 @@ pub use record::Record;
 
 use crate::auth::Caller;
 use crate::catalog::ServedTenant;
+use crate::otlp::Spans;
 use crate::trace::Trace;
 
 /// Each running call holds a place, so this is well above the default limit on connections. When the reader of the
@@ -35,13 +36,19 @@ enum Entry {
 pub struct AuditLog {
     lines: mpsc::Sender<Entry>,
     pub store: Option<Arc<Writer>>,
+    traces: Option<Spans>,
 }
 
 impl AuditLog {
-    pub fn new(output: impl Write + Send + 'static, lost: IntCounter, store: Option<Writer>) -> Self {
+    pub fn new(
+        output: impl Write + Send + 'static,
+        lost: IntCounter,
+        store: Option<Writer>,
+        traces: Option<Spans>,
+    ) -> Self {
         let (lines, entries) = mpsc::channel(QUEUE);
         std::thread::spawn(move || write_entries(entries, output, &lost));
-        Self { lines, store: store.map(Arc::new) }
+        Self { lines, store: store.map(Arc::new), traces }
     }
 
     /// `name` is whatever the client asked for; `caller` is `None` if its token was refused.
@@ -50,9 +57,18 @@ impl AuditLog {
         tenant: &Arc<ServedTenant>,
         caller: Option<&Arc<Caller>>,
         name: &str,
-        trace: Trace,
+        mut trace: Trace,
     ) -> Record {
-        Record::new(self.lines.clone().reserve_owned().await.ok(), self.store.clone(), tenant, caller, name, trace)
+        let traces = self.traces.as_ref().filter(|traces| traces.begin(&mut trace)).cloned();
+        Record::new(
+            self.lines.clone().reserve_owned().await.ok(),
+            self.store.clone(),
+            traces,
+            tenant,
+            caller,
+            name,
+            trace,
+        )
     }
 
     /// `request` is as the approval API shows it.

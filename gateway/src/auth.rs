@@ -107,6 +107,18 @@ impl Authenticator {
         Ok(verified.caller)
     }
 
+    /// The caller that a good token with these claims would name. Without `iss`, any of the issuers may have made it.
+    pub fn suppose(&self, claims: &serde_json::Map<String, serde_json::Value>) -> Result<Arc<Caller>, AuthError> {
+        let mut outcome =
+            self.anonymous.clone().ok_or(AuthError::Invalid("This tenant does not trust the token's issuer"));
+        for verifier in
+            self.verifiers.iter().filter(|verifier| claims.get("iss").is_none_or(|iss| iss == verifier.url()))
+        {
+            outcome = outcome.or_else(|_| verifier.caller(claims.clone()).map(Arc::new));
+        }
+        outcome
+    }
+
     async fn verify(&self, token: &str) -> Result<Verified, AuthError> {
         #[derive(Deserialize)]
         struct Unverified {

@@ -15,7 +15,7 @@ use toolberth_table::Target;
 
 pub use answer::OUTCOME_UNKNOWN;
 pub use relay::{Links, Relaying};
-pub use request::could_pass_for;
+pub use request::{could_pass_for, target};
 pub use shaping::Shaping;
 
 use crate::audit::Outcome;
@@ -83,6 +83,15 @@ pub fn prepare(
     })
 }
 
+/// Whether a request can be built of the arguments.
+pub fn check(tool: &ServedTool, arguments: &Value) -> Result<(), request::RequestError> {
+    if let Target::Http(operation) = &tool.spec.backend.target {
+        request::prepare(tool, operation, arguments).map(drop)
+    } else {
+        Ok(())
+    }
+}
+
 pub async fn send(links: &Links, route: &Route, request: Prepared, credential: &Presented) -> Answered {
     let (tool, meter) = (&*route.tool, Meter::new(Some(&route.lane.answer_bytes)));
     let mut answered = match request {
@@ -101,6 +110,12 @@ pub async fn send(links: &Links, route: &Route, request: Prepared, credential: &
         }
         Prepared::Mcp(request) => Box::pin(relay::send(links, tool, *request, credential, &meter)).await,
     };
+    // The two statuses are how a proxy says the same.
+    let is_unanswered = matches!(answered.outcome, Outcome::BackendUnavailable | Outcome::Timeout);
+    route
+        .lane
+        .breaker
+        .note(is_unanswered || matches!(answered.status, Some(StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT)));
     if answered.status == Some(StatusCode::UNAUTHORIZED) {
         credential.was_rejected();
     }

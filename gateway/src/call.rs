@@ -96,7 +96,6 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     };
     let request = backend::prepare(tool, &call.arguments, relaying).map_err(Refusal::arguments)?;
     let credential = gateway.credentials.choose(tenant, caller, tool, headers)?;
-    let in_flight = route.lane.calls.take(1).ok_or_else(Refusal::overloaded)?;
 
     // Boxed, so that a plain read does not carry their state.
     let claim = if likeness.window().is_some() { Box::pin(likeness.reserve(&gateway.store)).await? } else { None };
@@ -106,6 +105,13 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
         )),
         None => None,
     };
+    let in_flight = route.lane.calls.take(1).ok_or_else(Refusal::overloaded)?;
+    if let Some(window) = claim.as_ref().and(likeness.window()) {
+        gateway.limits.ration(tenant, caller, window).map_err(Refusal::over_ration)?;
+    }
+    if !route.lane.breaker.admits() {
+        return Err(Refusal::circuit_open());
+    }
     let slot = gateway.limits.admit(tenant, caller, route).await.map_err(|limited| Refusal::limited(name, &limited))?;
 
     let mut credential = gateway.credentials.obtain(credential).await?;
@@ -136,7 +142,7 @@ fn resolve<'a>(&Call { tenant, caller, name, .. }: &Call<'a>) -> Result<&'a Arc<
 }
 
 /// The arguments as they will be sent, if the schema and the rules admit them.
-fn judge(tool: &ServedTool, caller: &Caller, arguments: Value) -> Result<Value, Refusal> {
+pub fn judge(tool: &ServedTool, caller: &Caller, arguments: Value) -> Result<Value, Refusal> {
     let mut arguments = arguments::check(&tool.schema, arguments).map_err(Refusal::arguments)?;
     if let Some(schema) = &tool.service_schema {
         arguments = arguments::check(schema, arguments).map_err(Refusal::outdated)?;

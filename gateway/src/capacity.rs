@@ -6,6 +6,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::breaker::Breaker;
+
 /// For the gateway, for a tenant, and for a tenant's calls to one backend.
 const CALLS: [usize; 3] = [4096, 1024, 256];
 const ANSWER_BYTES: [usize; 3] = [144 << 20, 72 << 20, 36 << 20];
@@ -83,11 +85,16 @@ impl<'a> Meter<'a> {
 pub struct Lane {
     pub calls: Allowance,
     pub answer_bytes: Allowance,
+    pub breaker: Breaker,
 }
 
 impl Lane {
     fn part(&self, level: usize) -> Self {
-        Self { calls: self.calls.part(CALLS[level]), answer_bytes: self.answer_bytes.part(ANSWER_BYTES[level]) }
+        Self {
+            calls: self.calls.part(CALLS[level]),
+            answer_bytes: self.answer_bytes.part(ANSWER_BYTES[level]),
+            breaker: Breaker::default(),
+        }
     }
 }
 
@@ -100,13 +107,19 @@ pub struct Capacity {
 pub struct TenantCapacity {
     lane: Lane,
     pub body_bytes: Allowance,
+    /// Repeats of a call that is still running.
+    pub waiting: Allowance,
     backends: Mutex<HashMap<String, Weak<Lane>>>,
 }
 
 impl Capacity {
     pub fn new(max_body_bytes: usize) -> Self {
         let total = BODY_BYTES.max(2 * max_body_bytes);
-        let lane = Lane { calls: Allowance::new(CALLS[0]), answer_bytes: Allowance::new(ANSWER_BYTES[0]) };
+        let lane = Lane {
+            calls: Allowance::new(CALLS[0]),
+            answer_bytes: Allowance::new(ANSWER_BYTES[0]),
+            breaker: Breaker::default(),
+        };
         Self { lane, body_bytes: Allowance::new(total), body_bytes_of_a_tenant: total / 2 }
     }
 
@@ -114,12 +127,17 @@ impl Capacity {
         TenantCapacity {
             lane: self.lane.part(1),
             body_bytes: self.body_bytes.part(self.body_bytes_of_a_tenant),
+            waiting: Allowance::new(CALLS[1]),
             backends: Mutex::default(),
         }
     }
 }
 
 impl TenantCapacity {
+    pub fn open_breakers(&self) -> usize {
+        self.backends.lock().values().filter_map(Weak::upgrade).filter(|lane| lane.breaker.is_open()).count()
+    }
+
     pub fn lane_to(&self, address: &str) -> Arc<Lane> {
         let mut backends = self.backends.lock();
         backends.get(address).and_then(Weak::upgrade).unwrap_or_else(|| {

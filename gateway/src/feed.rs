@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
@@ -17,7 +17,9 @@ use toolberth_table::stream::{Ack, Hello, Push, SERVER_NAME, Stream, StreamError
 
 use crate::Gateway;
 
-const RETRY_DELAY: Duration = Duration::from_millis(500);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+/// A deposed leader is gone long before this. One that still has a lower epoch leads a cluster that was restored.
+const EPOCH_MEMORY: Duration = Duration::from_mins(10);
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 
 /// Both files are read for each attempt: the kubelet rotates the token, and the certificate appears after the
@@ -36,16 +38,32 @@ enum FeedError {
     Certificate(PathBuf),
     #[error("cannot connect: {0}")]
     Connect(#[from] io::Error),
+    #[error("the operator is an earlier leader than the one whose table this gateway has")]
+    Deposed,
     #[error("the operator refused: {0}")]
     Refused(String),
     #[error(transparent)]
     Stream(#[from] StreamError),
 }
 
+/// The epoch of the table that the gateway has, and when its operator last spoke.
+#[derive(Default)]
+struct Newest(Option<(u64, Instant)>);
+
+impl Newest {
+    fn admits(&mut self, epoch: u64, now: Instant) -> bool {
+        let is_older = self.0.is_some_and(|(newest, heard)| epoch < newest && now < heard + EPOCH_MEMORY);
+        if !is_older {
+            self.0 = Some((epoch, now));
+        }
+        !is_older
+    }
+}
+
 pub async fn follow(gateway: Arc<Gateway>, source: Source) {
-    let mut last_problem = String::new();
+    let (mut last_problem, mut newest) = (String::new(), Newest::default());
     loop {
-        let Err(error) = stream(&gateway, &source).await;
+        let Err(error) = stream(&gateway, &source, &mut newest).await;
         let was_connected = gateway.metrics.operator_connected.get() == 1;
         gateway.metrics.operator_connected.set(0);
         if was_connected || error.to_string() != last_problem {
@@ -56,7 +74,7 @@ pub async fn follow(gateway: Arc<Gateway>, source: Source) {
     }
 }
 
-async fn stream(gateway: &Arc<Gateway>, source: &Source) -> Result<Infallible, FeedError> {
+async fn stream(gateway: &Arc<Gateway>, source: &Source, newest: &mut Newest) -> Result<Infallible, FeedError> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&read(&source.ca_file).await?).flatten());
     if roots.is_empty() {
@@ -74,7 +92,8 @@ async fn stream(gateway: &Arc<Gateway>, source: &Source) -> Result<Infallible, F
     stream.send(&Hello { token }).await?;
     loop {
         let (revision, update) = match stream.receive().await? {
-            Push::Table { revision, update } => (revision, update),
+            Push::Table { epoch, revision, update } if newest.admits(epoch, Instant::now()) => (revision, update),
+            Push::Table { .. } => return Err(FeedError::Deposed),
             Push::Refused(reason) => return Err(FeedError::Refused(reason)),
         };
         let applying = gateway.clone();
@@ -83,10 +102,23 @@ async fn stream(gateway: &Arc<Gateway>, source: &Source) -> Result<Infallible, F
             tracing::info!(revision, "following the operator's table");
             gateway.metrics.operator_connected.set(1);
         }
+        gateway.metrics.table_confirmed.set(jiff::Timestamp::now().as_second());
         stream.send(&Ack { revision }).await?;
     }
 }
 
 async fn read(file: &Path) -> Result<Vec<u8>, FeedError> {
     tokio::fs::read(file).await.map_err(|error| FeedError::File(file.to_owned(), error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_earlier_leaders_table_is_refused_until_the_later_one_has_long_been_silent() {
+        let (mut newest, now) = (Newest::default(), Instant::now());
+        assert_eq!([5, 7, 7, 5].map(|epoch| newest.admits(epoch, now)), [true, true, true, false]);
+        assert!(newest.admits(5, now + EPOCH_MEMORY));
+    }
 }

@@ -18,16 +18,21 @@ mod approval;
 mod audit;
 mod auth;
 mod backend;
+mod breaker;
 mod call;
 mod capacity;
 mod catalog;
 mod credential;
+mod explain;
 pub mod feed;
+#[doc(hidden)]
+pub mod fuzzing;
 mod limits;
 mod mcp;
 mod metrics;
 mod numbers;
 mod once;
+pub mod otlp;
 mod policy;
 mod seal;
 mod server;
@@ -37,6 +42,7 @@ mod trace;
 
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use prometheus::Registry;
@@ -46,7 +52,8 @@ use tokio_util::task::TaskTracker;
 use toolberth_table::Update;
 
 pub use approval::legible;
-pub use server::Origin;
+pub use explain::{Proof, Step};
+pub use server::{Origin, TlsListener};
 pub use store::ValkeyOptions;
 
 #[derive(Clone)]
@@ -61,6 +68,7 @@ pub struct Config {
     pub valkey: Option<ValkeyOptions>,
     /// Its URL, and how long records are kept.
     pub audit_store: Option<(String, Duration)>,
+    pub traces: Option<otlp::Spans>,
 }
 
 pub struct Gateway {
@@ -76,6 +84,7 @@ pub struct Gateway {
     metrics: metrics::Metrics,
     /// Connections, and writes that outlive theirs.
     tasks: TaskTracker,
+    is_draining: AtomicBool,
     closing: CancellationToken,
     /// Ends what is still running when the grace period is over, so that it is audited too.
     abandoned: CancellationToken,
@@ -88,13 +97,9 @@ impl Gateway {
         let valkey =
             config.valkey.clone().map(|options| store::Valkey::new(options, metrics::store_gauge(registry, "valkey")));
         let store = Arc::new(valkey.map(Box::new).map_or_else(store::Store::in_memory, store::Store::Valkey));
+        let (traces, records_lost) = (config.traces.clone(), metrics::audit_records_lost(registry));
         let audit_store = config.audit_store.clone().map(|(url, retention)| {
-            toolberth_audit::Writer::start(
-                url,
-                retention,
-                metrics::store_gauge(registry, "audit"),
-                metrics::audit_records_lost(registry),
-            )
+            toolberth_audit::Writer::start(url, retention, metrics::store_gauge(registry, "audit"), records_lost)
         });
         Arc::new(Self {
             config,
@@ -104,9 +109,10 @@ impl Gateway {
             links: backend::Links::new(),
             limits: limits::Limits::new(store.clone()),
             store,
-            audit: audit::AuditLog::new(audit, metrics.audit_lines_lost.clone(), audit_store),
+            audit: audit::AuditLog::new(audit, metrics.audit_lines_lost.clone(), audit_store, traces),
             metrics,
             tasks: TaskTracker::new(),
+            is_draining: AtomicBool::new(false),
             closing: CancellationToken::new(),
             abandoned: CancellationToken::new(),
         })
@@ -120,20 +126,36 @@ impl Gateway {
         self.catalog.apply(update);
     }
 
+    /// Fails readiness and asks clients to reconnect, while it goes on serving them.
+    pub fn drain(&self) {
+        self.is_draining.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.has_table() && !self.is_draining.load(Ordering::Relaxed)
+    }
+
     pub fn has_table(&self) -> bool {
         self.catalog.current().is_some()
     }
 
     /// Serves until `stop` resolves, then gives running calls `grace` to finish.
-    pub async fn serve(self: &Arc<Self>, listener: TcpListener, stop: impl Future<Output = ()>, grace: Duration) {
+    pub async fn serve(
+        self: &Arc<Self>,
+        listener: TcpListener,
+        tls: Option<TlsListener>,
+        stop: impl Future<Output = ()>,
+        grace: Duration,
+    ) {
         // It outlasts the listener, since calls that are finishing still need the store.
         let store = self.store.clone();
         let _tending = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { store.tend().await }));
         tokio::select! {
-            () = server::accept(self, listener) => {}
+            () = server::listen(self, &listener, tls.as_ref()) => {}
             () = self.limits.buckets.sweep_forever() => {}
             () = stop => {}
         }
+        drop((listener, tls));
         self.closing.cancel();
         self.tasks.close();
         if tokio::time::timeout(grace, self.tasks.wait()).await.is_err() {

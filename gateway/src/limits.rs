@@ -8,16 +8,24 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use redis::Script;
-use toolberth_table::RateLimit;
+use toolberth_table::{Per, RateLimit};
 
 pub use buckets::{Exceeded, SetBy};
 
 use crate::auth::{Caller, unique_id};
 use crate::catalog::{Route, ServedTenant};
+use crate::once::KEY_LIFETIME;
 use crate::store::{Store, Unavailable, Valkey, ms};
 
 /// Beyond its backend's timeout, a call may wait for a credential and for the audit store.
 const SLOT_MARGIN: Duration = Duration::from_secs(20);
+
+/// A record that goes sooner than this cannot pile up.
+const LONG_WINDOW: Duration = Duration::from_mins(10);
+/// With the most of a result that a crowded store keeps.
+const RECORD_BYTES: u64 = 2 << 10;
+/// The part of a crowded store that may be filled in a day, as its inverse.
+const RATIONS: [(Per, u64); 2] = [(Per::Caller, 50), (Per::Tenant, 8)];
 
 static ADMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("limits/admit.lua")));
 
@@ -62,6 +70,19 @@ impl Limits {
             let [of_tenant, of_tool] = [of_tenant, of_tool].map(|limits| limits.iter().map(share).collect::<Vec<_>>());
             self.admit_here(&call, &of_tenant, &of_tool, most.map(|most| most.div_ceil(valkey.replicas)))
         })
+    }
+
+    /// Keeps one caller or tenant from filling the store for everyone. A refusal is the time to wait.
+    pub fn ration(&self, tenant: &ServedTenant, caller: &Caller, window: Duration) -> Result<(), Duration> {
+        let Some(capacity) = self.store.capacity_if_crowded().filter(|_| window >= LONG_WINDOW) else { return Ok(()) };
+        let limits = RATIONS.map(|(per, part)| {
+            let requests =
+                u32::try_from(capacity / part / RECORD_BYTES / self.store.replicas()).unwrap_or(u32::MAX).max(1);
+            RateLimit { requests, period: KEY_LIFETIME, burst: requests, per }
+        });
+        // Counted as calls to a tool that has no name, so no other limit shares their buckets.
+        let call = buckets::Call { tenant: &tenant.name, tool: &"".into(), caller: caller.subject() };
+        self.buckets.admit(&call, &[], &limits, Instant::now()).map_err(|exceeded| exceeded.wait)
     }
 
     fn admit_here(

@@ -28,7 +28,8 @@ use crate::auth::{AuthError, Caller};
 use crate::call::{self, Call};
 use crate::catalog::ServedTenant;
 use crate::trace::Trace;
-use message::{Envelope, Message};
+pub use message::Envelope;
+use message::Message;
 use reply::{Rendering, Reply};
 use revision::Revision;
 
@@ -104,7 +105,12 @@ impl<'a> Exchange<'a> {
         let id = message.id.take();
         let reply = match (&id, message.method.as_str()) {
             (Some(id), "tools/call") => self.call(id, message, may_stream).await,
-            (Some(id), _) => self.member().and_then(|caller| methods::answer(self, caller, id, &message)),
+            (Some(id), method) => {
+                let started = std::time::Instant::now();
+                let reply = self.member().and_then(|caller| methods::answer(self, caller, id, &message));
+                self.tenant.metrics.observe_request(method, reply.is_err(), started.elapsed());
+                reply
+            }
             (None, "tools/call") => {
                 let error = self.refusal(RpcError::invalid_request("tools/call needs an id."));
                 Err(self.refuse_call(&message, error).await)

@@ -2,23 +2,28 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{
-    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     register_int_counter_vec_with_registry, register_int_counter_with_registry, register_int_gauge_with_registry,
 };
 
 use crate::audit::Outcome;
 use crate::catalog::Catalog;
 
-const SECONDS: [f64; 14] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
+const SECONDS: [f64; 14] = [0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
+/// The name and buckets of OpenTelemetry's conventions for MCP.
+pub const OPERATION_SECONDS: &str = "mcp_server_operation_duration_seconds";
+const MCP_SECONDS: [f64; 14] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 
 pub struct Metrics {
     pub connections: IntGauge,
     pub notification_streams: IntGauge,
     pub operator_connected: IntGauge,
+    pub table_confirmed: IntGauge,
     pub audit_lines_lost: IntCounter,
     pub approvals: IntCounterVec,
     refusals: IntCounterVec,
@@ -26,7 +31,13 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(registry: &Registry, catalog: Arc<Catalog>) -> Self {
-        Self::register(registry, catalog).expect("the names are valid, and registered once")
+        let metrics = Self::register(registry, catalog).expect("the names are valid, and registered once");
+        // A series that starts at zero shows its first increase.
+        metrics.refusals.with_label_values(&["503"]);
+        for state in ["requested", "approved", "denied"] {
+            metrics.approvals.with_label_values(&[state]);
+        }
+        metrics
     }
 
     fn register(registry: &Registry, catalog: Arc<Catalog>) -> prometheus::Result<Self> {
@@ -38,6 +49,10 @@ impl Metrics {
             operator_connected: gauge(
                 "toolberth_table_stream_up",
                 "1 while the gateway follows the operator's table.",
+            )?,
+            table_confirmed: gauge(
+                "toolberth_table_confirmed_timestamp_seconds",
+                "When the operator last said that the table is current.",
             )?,
             audit_lines_lost: register_int_counter_with_registry!(
                 "toolberth_audit_lines_lost_total",
@@ -115,27 +130,59 @@ impl CallCounts {
 pub struct TenantMetrics {
     /// A name that a client made up never becomes a label.
     pub calls_to_no_tool: CallCounts,
-    pub call_seconds: Histogram,
-    pub backend_seconds: Histogram,
+    operation_seconds: HistogramVec,
+    /// Its series for calls that succeed.
+    call_seconds: Histogram,
+    backend_seconds: Histogram,
+    gateway_seconds: Histogram,
 }
 
 impl TenantMetrics {
     pub fn new(tenant: &str) -> Self {
-        let histogram = |name: &str, help: &str| {
-            Histogram::with_opts(HistogramOpts::new(name, help).const_label("tenant", tenant).buckets(SECONDS.to_vec()))
-                .expect("the names are valid")
+        let options = |name: &str, help: &str, buckets: &[f64]| {
+            HistogramOpts::new(name, help).const_label("tenant", tenant).buckets(buckets.to_vec())
         };
+        let histogram = |options: HistogramOpts| Histogram::with_opts(options).expect("the name is valid");
+        let operation = options(OPERATION_SECONDS, "Time from an MCP request to its answer.", &MCP_SECONDS);
+        let operation_seconds =
+            HistogramVec::new(operation, &["mcp_method_name", "error_type"]).expect("the names are valid");
         Self {
             calls_to_no_tool: CallCounts::default(),
-            call_seconds: histogram(
-                "toolberth_tool_call_duration_seconds",
-                "Time that tool calls took, backend included.",
-            ),
-            backend_seconds: histogram(
+            call_seconds: operation_seconds.with_label_values(&["tools/call", ""]),
+            operation_seconds,
+            backend_seconds: histogram(options(
                 "toolberth_backend_duration_seconds",
                 "Time that tool calls spent on their backend.",
-            ),
+                &SECONDS,
+            )),
+            gateway_seconds: histogram(options(
+                "toolberth_gateway_duration_seconds",
+                "Time that tool calls spent on everything else.",
+                &SECONDS,
+            )),
         }
+    }
+
+    pub fn observe_call(&self, outcome: Outcome, whole: Duration, backend: Option<Duration>) {
+        match outcome.error_type() {
+            None => self.call_seconds.observe(whole.as_secs_f64()),
+            Some(error) => {
+                self.operation_seconds.with_label_values(&["tools/call", error]).observe(whole.as_secs_f64());
+            }
+        }
+        if let Some(backend) = backend {
+            self.backend_seconds.observe(backend.as_secs_f64());
+            self.gateway_seconds.observe(whole.saturating_sub(backend).as_secs_f64());
+        }
+    }
+
+    pub fn observe_request(&self, method: &str, is_refused: bool, duration: Duration) {
+        let method = ["tools/list", "initialize", "server/discover", "subscriptions/listen", "ping"]
+            .into_iter()
+            .find(|known| *known == method);
+        self.operation_seconds
+            .with_label_values(&[method.unwrap_or("_OTHER"), if is_refused { "refused" } else { "" }])
+            .observe(duration.as_secs_f64());
     }
 }
 
@@ -162,8 +209,12 @@ impl Collector for FromCatalog {
             Opts::new("toolberth_tool_deprecated", "1 for each deprecated version."),
             &["tenant", "tool", "version"],
         );
-        let (Some(served), Ok(calls), Ok(tools), Ok(deprecated)) =
-            (self.catalog.current().clone(), calls_family(), tools, deprecated)
+        let breakers = IntGaugeVec::new(
+            Opts::new("toolberth_open_circuits", "Backends to which a tenant's calls are held back."),
+            &["tenant"],
+        );
+        let (Some(served), Ok(calls), Ok(tools), Ok(deprecated), Ok(breakers)) =
+            (self.catalog.current().clone(), calls_family(), tools, deprecated, breakers)
         else {
             return Vec::new();
         };
@@ -181,12 +232,15 @@ impl Collector for FromCatalog {
                     }
                 }
             }
-            families.extend(tenant.metrics.call_seconds.collect());
+            breakers.with_label_values(&[name]).set(tenant.capacity.open_breakers().try_into().unwrap_or_default());
+            families.extend(tenant.metrics.operation_seconds.collect());
+            families.extend(tenant.metrics.gateway_seconds.collect());
             families.extend(tenant.metrics.backend_seconds.collect());
         }
         families.extend(calls.collect());
         families.extend(tools.collect());
         families.extend(deprecated.collect());
+        families.extend(breakers.collect());
         families
     }
 }

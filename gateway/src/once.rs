@@ -14,6 +14,7 @@ use tokio::time::sleep;
 
 use crate::approval::Grant;
 use crate::backend::Effect;
+use crate::capacity::Allowance;
 use crate::store::{Change, Store, Stored, Unavailable, ms, now_ms, random_id};
 use crate::tool_result::{Content, ToolResult};
 
@@ -26,6 +27,7 @@ const MARGIN: Duration = Duration::from_secs(10);
 const HANDOVER: Duration = Duration::from_secs(2);
 const POLL: std::ops::Range<Duration> = Duration::from_millis(10)..Duration::from_millis(200);
 const MAX_RESULT_BYTES: usize = 256 << 10;
+const MAX_RESULT_BYTES_WHEN_CROWDED: usize = 1 << 10;
 const FINISH_ATTEMPTS: u32 = 120;
 
 /// Which calls count as the same, and for how long.
@@ -62,6 +64,7 @@ pub enum Earlier {
     Failed(ToolResult),
     Unknown(Duration),
     OtherArguments,
+    TooManyWaiting,
 }
 
 pub struct Claim {
@@ -73,9 +76,13 @@ pub struct Claim {
 }
 
 /// Either this call is the one to run, or there is an earlier one, which this waits for.
-pub async fn reserve(store: &Arc<Store>, sameness: Sameness) -> Result<Result<Claim, Earlier>, Unavailable> {
+pub async fn reserve(
+    store: &Arc<Store>,
+    sameness: Sameness,
+    waiting: &Allowance,
+) -> Result<Result<Claim, Earlier>, Unavailable> {
     let mut claim = Claim { store: store.clone(), sameness, run: random_id(), held: None };
-    let (mut joined, mut pause) = (None, POLL.start);
+    let (mut joined, mut pause, mut place) = (None, POLL.start, None);
     loop {
         let (stored, record) = store.get::<Record>(&claim.sameness.key).await?;
         if let Some(Record { run, gateway, arguments, due, expires, stage }) = record {
@@ -88,6 +95,7 @@ pub async fn reserve(store: &Arc<Store>, sameness: Sameness) -> Result<Result<Cl
                     return Ok(Err(Earlier::Failed(read(&result)?)));
                 }
                 Stage::Failed(_) => {}
+                Stage::Ended(_) if left.is_zero() && joined != Some(run.clone()) => {}
                 Stage::Reserved if !is_in_progress => {}
                 Stage::Running | Stage::Ended(_) if arguments != claim.sameness.arguments => {
                     return Ok(Err(Earlier::OtherArguments));
@@ -95,6 +103,10 @@ pub async fn reserve(store: &Arc<Store>, sameness: Sameness) -> Result<Result<Cl
                 Stage::Ended(result) => return Ok(Err(Earlier::Result(read(&result)?, left))),
                 Stage::Running if !is_in_progress => return Ok(Err(Earlier::Unknown(left))),
                 Stage::Reserved | Stage::Running => {
+                    place = place.or_else(|| waiting.take(1));
+                    if place.is_none() {
+                        return Ok(Err(Earlier::TooManyWaiting));
+                    }
                     joined = Some(run).filter(|_| arguments == claim.sameness.arguments);
                     sleep(pause).await;
                     pause = POLL.end.min(pause * 2);
@@ -122,7 +134,7 @@ impl Claim {
             expires: now + ms(lifetime),
             stage,
         };
-        Change::set(&self.sameness.key, from, &record, lifetime)
+        Change::set(&self.sameness.key, from, &record, lifetime.max(HANDOVER))
     }
 }
 
@@ -177,7 +189,8 @@ pub async fn start(store: &Arc<Store>, mut claim: Option<Claim>, grant: Option<G
 impl Running {
     /// A call that certainly had no effect gives back its claim and its grant.
     pub async fn finish(self, effect: Effect, result: Option<&ToolResult>) {
-        let end = self.claim.map(|(claim, held)| match (effect, result.map(keepable)) {
+        let limit = self.store.capacity_if_crowded().map_or(MAX_RESULT_BYTES, |_| MAX_RESULT_BYTES_WHEN_CROWDED);
+        let end = self.claim.map(|(claim, held)| match (effect, result.map(|result| keepable(result, limit))) {
             (_, None) => Change::remove(&claim.sameness.key, held),
             (Effect::None, Some(result)) => claim.change(held, Stage::Failed(result), HANDOVER, HANDOVER),
             (Effect::Possible, Some(result)) => {
@@ -206,8 +219,8 @@ async fn keep_trying(store: Arc<Store>, changes: Vec<Change>) {
     }
 }
 
-fn keepable(result: &ToolResult) -> Box<RawValue> {
-    let kept = serde_json::value::to_raw_value(result).ok().filter(|json| json.get().len() <= MAX_RESULT_BYTES);
+fn keepable(result: &ToolResult, limit: usize) -> Box<RawValue> {
+    let kept = serde_json::value::to_raw_value(result).ok().filter(|json| json.get().len() <= limit);
     let note = || ToolResult {
         is_error: result.is_error,
         ..ToolResult::success(Content::Text("Its result was too large to keep.".into()))

@@ -12,6 +12,7 @@ use crate::catalog::ServedTool;
 pub struct Rules(Vec<(Option<Condition>, Option<String>)>);
 
 pub struct Denied<'a> {
+    pub index: usize,
     pub message: Option<&'a str>,
     pub is_undecided: bool,
 }
@@ -36,10 +37,10 @@ impl Rules {
 
     pub fn check(&self, variables: &[(Declared, &Variable)]) -> Result<(), Denied<'_>> {
         let time = Allotment::new();
-        self.0.iter().try_for_each(|(condition, message)| {
+        self.0.iter().enumerate().try_for_each(|(index, (condition, message))| {
             match condition.as_ref().and_then(|condition| condition.evaluate(variables, &time).ok()) {
                 Some(true) => Ok(()),
-                verdict => Err(Denied { message: message.as_deref(), is_undecided: verdict.is_none() }),
+                verdict => Err(Denied { index, message: message.as_deref(), is_undecided: verdict.is_none() }),
             }
         })
     }

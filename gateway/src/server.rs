@@ -4,24 +4,27 @@ mod body;
 mod origin;
 mod paced;
 mod routes;
+mod tls;
 
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tower_service::Service;
 
 pub use origin::Origin;
+pub use tls::TlsListener;
 
 use crate::Gateway;
 use crate::mcp::RpcError;
@@ -36,9 +39,21 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const LINGER_TIME: Duration = Duration::from_secs(1);
 static LINGERING: Semaphore = Semaphore::const_new(256);
 
-pub async fn accept(gateway: &Arc<Gateway>, listener: TcpListener) {
-    let router = routes::router(gateway.clone());
+/// So that new gateways get some of the traffic. Each connection's age is between this and twice this.
+const MAX_AGE: Duration = Duration::from_mins(2);
+
+pub async fn listen(gateway: &Arc<Gateway>, plain: &TcpListener, tls: Option<&TlsListener>) {
     let places = Arc::new(Semaphore::new(gateway.config.max_connections));
+    let secure = async {
+        if let Some(tls) = tls {
+            tokio::join!(accept(gateway, &tls.listener, Some(tls), &places), tls.reload_forever());
+        }
+    };
+    tokio::join!(accept(gateway, plain, None, &places), secure);
+}
+
+async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&TlsListener>, places: &Arc<Semaphore>) {
+    let router = routes::router(gateway.clone());
     loop {
         let mut socket = match listener.accept().await {
             Ok((socket, _)) => socket,
@@ -48,30 +63,59 @@ pub async fn accept(gateway: &Arc<Gateway>, listener: TcpListener) {
                 continue;
             }
         };
-        let (place, router, shared) = (places.clone().try_acquire_owned(), router.clone(), gateway.clone());
+        let (place, router, shared, tls) =
+            (places.clone().try_acquire_owned(), router.clone(), gateway.clone(), tls.map(TlsListener::acceptor));
         gateway.tasks.spawn(gateway.abandoned.clone().run_until_cancelled_owned(async move {
-            let refusal = match place {
-                Ok(_place) => serve(&shared, &mut socket, router).await,
-                Err(_) => Some((
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "The gateway is at its limit of open connections. Try again shortly.".into(),
-                )),
-            };
-            close(&shared, socket, refusal).await;
+            let _ = socket.set_nodelay(true);
+            match (place, tls) {
+                (Ok(place), None) => {
+                    let refusal = serve(&shared, &mut socket, router).await;
+                    drop(place);
+                    close(&shared, socket, refusal).await;
+                }
+                // Boxed, so that a plain connection does not carry its state.
+                (Ok(_place), Some(tls)) => {
+                    Box::pin(async {
+                        if let Ok(Ok(mut socket)) = timeout(shared.config.header_timeout, tls.accept(socket)).await {
+                            let refusal = serve(&shared, &mut socket, router).await;
+                            close(&shared, socket, refusal).await;
+                        }
+                    })
+                    .await;
+                }
+                // A handshake would cost more than a full gateway can spare.
+                (Err(_), Some(_)) => shared.metrics.count_refusal(StatusCode::SERVICE_UNAVAILABLE),
+                (Err(_), None) => {
+                    // Clients take an answer that comes before their request for a broken connection.
+                    if let Ok(_lingering) = LINGERING.try_acquire() {
+                        let _ = timeout(LINGER_TIME, socket.peek(&mut [0])).await;
+                    }
+                    let words = "The gateway is at its limit of open connections. Try again shortly.";
+                    close(&shared, socket, Some((StatusCode::SERVICE_UNAVAILABLE, words.into()))).await;
+                }
+            }
         }));
     }
 }
 
 /// Returns a refusal that the client is still owed.
-async fn serve(gateway: &Gateway, socket: &mut TcpStream, router: Router) -> Option<(StatusCode, String)> {
+async fn serve(
+    gateway: &Gateway,
+    socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    router: Router,
+) -> Option<(StatusCode, String)> {
     let _counted = Counted::new(&gateway.metrics.connections);
-    socket.set_nodelay(true).ok()?;
+    let retires = Instant::now() + MAX_AGE.mul_f64(1.0 + fastrand::f64());
     let (paced, phase) = Paced::new(socket, gateway.config.header_timeout);
     let service = service_fn(|request| {
         let (serving, answer) = (phase.serve(), router.clone().call(request));
         async move {
-            let Ok(response) = answer.await;
+            let Ok(mut response) = answer.await;
             drop(serving);
+            // Told in an answer, a client cannot send its next request into a connection that is closing.
+            if gateway.is_draining.load(Ordering::Relaxed) || retires <= Instant::now() {
+                response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+            }
             if response.status().is_client_error() || response.status().is_server_error() {
                 gateway.metrics.count_refusal(response.status());
             }
@@ -94,15 +138,15 @@ async fn serve(gateway: &Gateway, socket: &mut TcpStream, router: Router) -> Opt
         .then(|| (StatusCode::REQUEST_TIMEOUT, format!("The request's headers did not arrive within {limit}.")))
 }
 
-async fn close(gateway: &Gateway, mut socket: TcpStream, refusal: Option<(StatusCode, String)>) {
+async fn close(
+    gateway: &Gateway,
+    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    refusal: Option<(StatusCode, String)>,
+) {
     let lingering = LINGERING.try_acquire();
     let farewell = async {
         if let Some((status, words)) = refusal {
             gateway.metrics.count_refusal(status);
-            // Clients take an answer that comes before their request for a broken connection.
-            if status == StatusCode::SERVICE_UNAVAILABLE && lingering.is_ok() {
-                let _ = timeout(LINGER_TIME / 2, socket.peek(&mut [0])).await;
-            }
             let body = RpcError::http(status, words).to_json(None).to_string();
             let head = format!(
                 "HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",

@@ -67,6 +67,19 @@ impl Store {
         }
     }
 
+    /// Its size in bytes, once it is half full.
+    pub fn capacity_if_crowded(&self) -> Option<u64> {
+        let (used, capacity) = match self {
+            Self::Memory(memory) => memory.usage(),
+            Self::Valkey(valkey) => *valkey.usage.lock(),
+        };
+        (capacity > 0 && used > capacity / 2).then_some(capacity)
+    }
+
+    pub fn replicas(&self) -> u64 {
+        if let Self::Valkey(valkey) = self { valkey.replicas.into() } else { 1 }
+    }
+
     pub fn gateway(&self) -> &str {
         if let Self::Valkey(valkey) = self { &valkey.gateway } else { "" }
     }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 const PARENT: HeaderName = HeaderName::from_static("traceparent");
 const STATE: HeaderName = HeaderName::from_static("tracestate");
+pub const SAMPLED: u8 = 1;
 const MAX_STATE_BYTES: usize = 512;
 
 #[derive(Clone)]
@@ -13,6 +14,8 @@ pub struct Trace {
     /// The client's span, and its flags.
     pub parent: Option<(u64, u8)>,
     state: Option<HeaderValue>,
+    /// The gateway's own span, if it records one.
+    pub span: Option<u64>,
 }
 
 impl Trace {
@@ -21,7 +24,7 @@ impl Trace {
         let header = |name: &HeaderName| headers.get(name).and_then(|value| value.to_str().ok());
         let given = [(meta["traceparent"].as_str(), meta["tracestate"].as_str()), (header(&PARENT), header(&STATE))];
         let parsed = given.into_iter().find_map(|(parent, state)| Self::parse(parent?, state));
-        parsed.unwrap_or_else(|| Self { id: fastrand::u128(1..), parent: None, state: None })
+        parsed.unwrap_or_else(|| Self { id: fastrand::u128(1..), parent: None, state: None, span: None })
     }
 
     fn parse(parent: &str, state: Option<&str>) -> Option<Self> {
@@ -40,12 +43,15 @@ impl Trace {
             id,
             parent: Some((span.try_into().ok()?, flags.try_into().ok()?)),
             state,
+            span: None,
         })
     }
 
     pub fn headers(&self) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
         let parent = self
-            .parent
+            .span
+            .map(|span| (span, SAMPLED))
+            .or(self.parent)
             .and_then(|(span, flags)| format!("00-{:032x}-{span:016x}-{flags:02x}", self.id).try_into().ok());
         [(PARENT, parent), (STATE, self.state.clone())].into_iter().filter_map(|(name, value)| Some((name, value?)))
     }

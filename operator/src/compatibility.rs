@@ -71,29 +71,41 @@ impl<'a> From<&'a Tool> for Contract<'a> {
 
 pub fn compare(old: Contract, new: Contract) -> Verdict {
     let output = match (old.output, new.output) {
-        (Some(old), Some(new)) => removed_field(old, new, "")
-            .map_or(Verdict::Compatible, |field| Verdict::Breaking(format!("the output field `{field}` is removed"))),
+        (Some(old), Some(new)) => outputs(old, new, ""),
         (Some(_), None) => Verdict::Undecided("the output is no longer described".into()),
         _ => Verdict::Compatible,
     };
     inputs(old.input, new.input).and(output)
 }
 
-/// Each tool against the newest version, no newer than itself, that its name had before. The words are whole sentences.
+/// Each tool against what it was, or else the version before it, and the newest of each name against the newest that
+/// the name had. An untouched tool is not judged, so a rollback passes. The words are whole sentences.
 pub fn between(before: &Compiler, after: &Compiler) -> BTreeMap<Key, Verdict> {
-    let mut earlier: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (key, version, tool) in before.contracts() {
-        earlier.entry((&key.namespace, &tool.published_name)).or_default().push((key, version, tool));
+    let [earlier, later] = [before, after].map(|compiler| {
+        let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for contract @ (key, _, tool) in compiler.contracts() {
+            by_name.entry((&key.namespace, &tool.published_name)).or_default().push(contract);
+        }
+        for versions in by_name.values_mut() {
+            versions.sort_by_key(|(_, version, _)| (version.pre.is_empty(), *version));
+        }
+        by_name
+    });
+    let mut verdicts = BTreeMap::new();
+    for (name, versions) in &later {
+        let Some(earlier) = earlier.get(name) else { continue };
+        for contract @ (key, version, tool) in versions.iter().filter(|contract| !earlier.contains(contract)) {
+            let own = earlier
+                .iter()
+                .find(|(own, ..)| own == key)
+                .or_else(|| earlier.iter().rfind(|(_, other, _)| other <= version));
+            let baselines = own.into_iter().chain(earlier.last().filter(|_| versions.last() == Some(contract)));
+            let each =
+                baselines.map(|(_, baseline, old)| compare((*old).into(), (*tool).into()).explained(name.1, baseline));
+            verdicts.insert((*key).clone(), each.collect());
+        }
     }
-    let judge = |(key, version, tool): (&Key, &semver::Version, &Tool)| {
-        let candidates = earlier
-            .get(&(&key.namespace, &tool.published_name))?
-            .iter()
-            .filter(|(own, other, _)| *other <= version || *own == key);
-        let (_, baseline, old) = candidates.max_by_key(|(own, other, _)| (*own == key, *other))?;
-        Some((key.clone(), compare((*old).into(), tool.into()).explained(&tool.published_name, baseline)))
-    };
-    after.contracts().filter_map(judge).collect()
+    verdicts
 }
 
 /// As `namespace/name`.
@@ -113,21 +125,27 @@ fn inputs(old: &Value, new: &Value) -> Verdict {
     }
     let enforced = |schema: &Value| InputSchema::with_enforced(schema).ok().map(|(_, enforced)| enforced);
     enforced(old).zip(enforced(new)).and_then(|(old, new)| inline::both(&old, &new)).map_or_else(
-        || Verdict::Undecided("the schemas differ in dialect, or are too intricate to compare".into()),
+        || {
+            Verdict::Undecided("the schemas differ in dialect, or are too intricate to compare".into())
+                .and(inclusion::newly_required(old, new, ""))
+        },
         |(old, new, shares_definitions)| inclusion::Comparison::new(shares_definitions).includes(&old, &new, ""),
     )
 }
 
-/// A level that the new schema does not describe at all may only have been cut for size.
-fn removed_field(old: &Value, new: &Value, path: &str) -> Option<String> {
-    let kept = new["properties"].as_object();
-    let of_fields =
-        old["properties"].as_object().filter(|_| kept.is_some() || path.is_empty()).into_iter().flatten().find_map(
-            |(name, field)| {
-                let path = inclusion::below(path, name);
-                kept.and_then(|kept| kept.get(name))
-                    .map_or(Some(path.clone()), |kept| removed_field(field, kept, &path))
-            },
-        );
-    of_fields.or_else(|| removed_field(old.get("items")?, new.get("items")?, &format!("{path}[]")))
+fn outputs(old: &Value, new: &Value, path: &str) -> Verdict {
+    let is_lost = |keyword: &str| old.get(keyword).is_some() && new.get(keyword).is_none();
+    if !path.is_empty() && (is_lost("properties") || is_lost("items")) {
+        // It has another type, or was only cut for size.
+        return Verdict::Undecided(format!("the parts of the output field `{path}` are no longer described"));
+    }
+    let fields = old["properties"].as_object().into_iter().flatten().map(|(name, field)| {
+        let path = inclusion::below(path, name);
+        new["properties"].get(name).map_or(Verdict::Breaking(format!("the output field `{path}` is removed")), |kept| {
+            outputs(field, kept, &path)
+        })
+    });
+    fields
+        .chain(old.get("items").zip(new.get("items")).map(|(old, new)| outputs(old, new, &format!("{path}[]"))))
+        .collect()
 }

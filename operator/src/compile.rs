@@ -104,6 +104,7 @@ impl Compiler {
                 self.stale_sets.insert(key);
                 return;
             }
+            Content::Endpoints(service) => return self.set_slice(&key, service),
             Content::ConfigMap(data) => replace(&mut self.inputs.config_maps, key.clone(), data),
             Content::Ours { spec, .. } => {
                 self.stale_tenants.insert(key.name.clone());
@@ -158,6 +159,7 @@ impl Compiler {
                 self.stale_sets.insert(key.clone());
                 return;
             }
+            Kind::EndpointSlice => return self.set_slice(key, None),
             Kind::ConfigMap => self.inputs.config_maps.remove(key).is_some(),
             Kind::Namespace => self.inputs.namespaces.remove(&key.name).is_some(),
             Kind::Service => self.inputs.services.remove(key).is_some(),
@@ -307,6 +309,18 @@ impl Compiler {
         self.inputs.tools.insert(key, input);
     }
 
+    fn set_slice(&mut self, key: &Key, ready_for: Option<String>) {
+        let before = match ready_for.clone() {
+            Some(service) => self.inputs.ready_slices.insert(key.clone(), service),
+            None => self.inputs.ready_slices.remove(key),
+        };
+        if before != ready_for {
+            for service in before.into_iter().chain(ready_for) {
+                self.touch_dependents(&Key::new(Kind::Service, &key.namespace, &service));
+            }
+        }
+    }
+
     fn take_tool(&mut self, key: &Key) -> Option<ToolInput> {
         let input = self.inputs.tools.remove(key)?;
         self.stale_sets.extend(input.set(key));
@@ -348,7 +362,7 @@ impl Compiler {
                     self.stale_tenants.extend(self.inputs.tenants.keys().cloned());
                 }
             }
-            Kind::AgentTool | Kind::AgentToolSet | Kind::ConfigMap => {}
+            Kind::AgentTool | Kind::AgentToolSet | Kind::ConfigMap | Kind::EndpointSlice => {}
         }
     }
 

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use toolberth_crds::Reason;
 use toolberth_table::Changes;
 
-use crate::compile::{Compiled, Compiler, Installation};
+use crate::compile::{ClusterIssuer, Compiled, Compiler, Installation};
 use crate::files::{self, FileError, Manifests};
 use crate::report::{Finding, Report};
 use crate::resource::{Content, Identity, Key, Kind, Resource};
@@ -72,7 +72,21 @@ pub struct Judged {
 
 impl Judged {
     pub fn read(paths: &[PathBuf], installation: Installation) -> Result<Self, FileError> {
-        let (Manifests { resources, sources }, mut compiler) = (files::read(paths)?, Compiler::new(installation));
+        Self::with(paths, Compiler::new(installation))
+    }
+
+    /// Service accounts then count as callers by their claims, though none of their tokens can be verified.
+    pub fn read_supposing_a_cluster(paths: &[PathBuf], installation: Installation) -> Result<Self, FileError> {
+        let mut compiler = Compiler::new(installation);
+        compiler.set_cluster_issuer(Some(ClusterIssuer {
+            url: "https://kubernetes.default.svc.cluster.local".into(),
+            jwks: String::new(),
+        }));
+        Self::with(paths, compiler)
+    }
+
+    fn with(paths: &[PathBuf], mut compiler: Compiler) -> Result<Self, FileError> {
+        let Manifests { resources, sources } = files::read(paths)?;
         for resource in resources {
             compiler.set(resource);
         }

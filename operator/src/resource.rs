@@ -34,9 +34,11 @@ pub enum Kind {
     Service,
     Secret,
     ConfigMap,
+    EndpointSlice,
 }
 
 impl Kind {
+    /// The kinds that files may hold.
     pub const ALL: [Self; 7] = [
         Self::AgentTenant,
         Self::AgentTool,
@@ -49,7 +51,7 @@ impl Kind {
 
     /// A cluster's `ConfigMap`s are many and large, so the few that sets name are fetched instead.
     pub fn watched() -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(|kind| *kind != Self::ConfigMap)
+        Self::ALL.into_iter().filter(|kind| *kind != Self::ConfigMap).chain([Self::EndpointSlice])
     }
 
     pub fn is_namespaced(self) -> bool {
@@ -134,6 +136,8 @@ pub enum Content {
     Service(Box<ServiceSpec>),
     Secret(SecretData),
     ConfigMap(BTreeMap<String, Arc<str>>),
+    /// The Service for which the slice has a ready endpoint, if it has one.
+    Endpoints(Option<String>),
 }
 
 /// The set that owns a tool.
@@ -183,6 +187,14 @@ impl Resource {
                 Content::ConfigMap(
                     entries.filter_map(|(key, text)| Some((key.clone(), text.as_str()?.into()))).collect(),
                 )
+            }
+            Kind::EndpointSlice => {
+                let is_ready = document["endpoints"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|endpoint| endpoint["conditions"]["ready"] != false);
+                Content::Endpoints(labels.get("kubernetes.io/service-name").filter(|_| is_ready).cloned())
             }
             Kind::Namespace => Content::Namespace(labels),
             Kind::Service => {

@@ -162,6 +162,17 @@ pub fn import(set: &str, spec: &AgentToolSetSpec, document: &[u8]) -> Result<Der
     Ok(derive(set, spec, Some(&offer), &[]))
 }
 
+/// For fuzzers: any document is refused, or gives tools that are valid.
+#[doc(hidden)]
+pub fn check_any_document(document: &[u8]) {
+    let spec = serde_json::json!({"tenants": ["t"], "service": {"name": "s", "port": 80}, "openapi": {"path": "/"}, "include": [{"operations": ["*"]}]});
+    let Ok(derived) = import("s", &crate::compile::set::check(spec).expect("a valid set"), document) else { return };
+    for (name, tool) in derived.tools {
+        let key = crate::resource::Key::new(crate::resource::Kind::AgentTool, "n", &name);
+        assert_eq!(crate::compile::tool::check(&key, tool.spec).draft.err(), None);
+    }
+}
+
 pub fn hex_digest(bytes: &[u8]) -> String {
     hex::encode(digest::digest(&digest::SHA256, bytes))
 }

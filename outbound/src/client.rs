@@ -4,6 +4,7 @@ use std::io;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use http::{Request, Response, StatusCode, Uri, header, request};
 use http_body_util::{BodyExt, Full, Limited};
@@ -15,6 +16,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
+use tokio::time::Instant;
 use toolberth_table::Trust;
 use tower_service::Service;
 
@@ -41,8 +43,14 @@ pub struct Destination {
     pub server_name: Option<ServerName<'static>>,
 }
 
+/// A Service picks a pod for each connection, so new pods get traffic only through new connections.
+const MAX_AGE: Duration = Duration::from_secs(30);
+
+type Connections = legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>;
+
 struct Pool {
-    shared: legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>,
+    /// With the time at which it is replaced.
+    shared: ArcSwap<(Connections, Instant)>,
     connector: HttpsConnector<Guarded>,
 }
 
@@ -145,17 +153,18 @@ impl Client {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let connector = tls.enable_http1().wrap_connector(Guarded(destination.reach));
-        let mut builder = legacy::Client::builder(TokioExecutor::new());
-        let shared = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME).build(connector.clone());
-        Self(Arc::new(Pool { shared, connector }))
+        Self(Arc::new(Pool { shared: ArcSwap::new(connections(&connector)), connector }))
     }
 
     pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
-        self.0
-            .shared
-            .request(request)
-            .await
-            .map_err(|error| SendError { was_sent: !error.is_connect(), cause: error.into() })
+        let answer = {
+            let shared = self.0.shared.load();
+            if shared.1 <= Instant::now() {
+                self.0.shared.compare_and_swap(&*shared, connections(&self.0.connector));
+            }
+            shared.0.request(request)
+        };
+        answer.await.map_err(|error| SendError { was_sent: !error.is_connect(), cause: error.into() })
     }
 
     pub fn pinned(&self) -> Pinned {
@@ -184,6 +193,14 @@ impl Client {
     }
 }
 
+fn connections(connector: &HttpsConnector<Guarded>) -> Arc<(Connections, Instant)> {
+    let mut builder = legacy::Client::builder(TokioExecutor::new());
+    Arc::new((
+        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME).build(connector.clone()),
+        Instant::now() + MAX_AGE,
+    ))
+}
+
 pub fn tls_config(roots: impl Into<Arc<RootCertStore>>) -> ClientConfig {
     ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
@@ -195,4 +212,32 @@ pub fn tls_config(roots: impl Into<Arc<RootCertStore>>) -> ClientConfig {
 /// An error with its causes, which hold the useful part.
 fn describe(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use axum::serve::ListenerExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_busy_connection_is_replaced_when_it_is_old() {
+        static ACCEPTED: AtomicUsize = AtomicUsize::new(0);
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let counting = listener.tap_io(|_| {
+            ACCEPTED.fetch_add(1, Ordering::Relaxed);
+        });
+        tokio::spawn(axum::serve(counting, axum::Router::new()).into_future());
+        let client = Client::new(&Destination::default());
+        for _ in 0..MAX_AGE.as_millis() * 3 / 2 / 100 {
+            client.send(Request::get(&url).body(Full::default()).unwrap()).await.unwrap();
+            tokio::time::pause();
+            tokio::time::advance(Duration::from_millis(100)).await;
+            tokio::time::resume();
+        }
+        assert!((2..20).contains(&ACCEPTED.load(Ordering::Relaxed)));
+    }
 }

@@ -108,6 +108,17 @@ impl Parser {
     }
 }
 
+/// For fuzzers: the events are the same wherever the first byte says to cut the rest.
+#[doc(hidden)]
+pub fn check_any_stream(input: &[u8]) {
+    let Some((size, stream)) = input.split_first() else { return };
+    let read = |size: usize| {
+        let mut parser = Parser::new(256);
+        stream.chunks(size).try_for_each(|chunk| parser.feed(chunk)).map(|()| parser.events)
+    };
+    assert_eq!(read(usize::from(*size) + 1), read(usize::MAX));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

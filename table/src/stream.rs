@@ -36,7 +36,12 @@ pub struct Hello {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Push {
-    Table { revision: u64, update: Update },
+    /// Each leader has a higher epoch than the one before it, and counts revisions afresh.
+    Table {
+        epoch: u64,
+        revision: u64,
+        update: Update,
+    },
     Refused(String),
 }
 
@@ -80,5 +85,26 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Stream<T> {
         let frame = timeout(PATIENCE, self.0.next()).await.map_err(|_| StreamError::Silent)?;
         serde_json::from_slice(&frame.ok_or(StreamError::Closed)??)
             .map_err(|error| StreamError::Unreadable(error.column()))
+    }
+}
+
+/// For fuzzers: a stream ends in an error or in messages that survive being sent on.
+#[doc(hidden)]
+pub fn check_any_stream(input: &[u8]) {
+    use tokio_util::codec::Decoder;
+    let (mut codec, mut bytes) =
+        (LengthDelimitedCodec::builder().max_frame_length(GATEWAY_MESSAGE_BYTES).new_codec(), input.into());
+    let frames = std::iter::from_fn(|| codec.decode(&mut bytes).ok()?.map(Vec::from));
+    for frame in frames.chain([input.to_vec()]) {
+        let _ = (serde_json::from_slice::<Hello>(&frame), serde_json::from_slice::<Ack>(&frame));
+        if let Ok(Push::Table { update, .. }) = serde_json::from_slice(&frame) {
+            let copy: Update =
+                serde_json::to_vec(&update).and_then(|json| serde_json::from_slice(&json)).expect("it can be sent on");
+            assert_eq!(copy, update);
+            let (Update::Snapshot(_, changes) | Update::Delta(changes)) = update;
+            let mut table = crate::Table::default();
+            table.apply(changes);
+            assert!(table.replace(table.contents()).is_empty());
+        }
     }
 }

@@ -34,9 +34,13 @@ mod gateway {
     mod providers;
     mod reload;
     mod requests;
+    mod resilience;
+    mod telemetry;
     mod versions;
 }
+mod explain;
 mod harness;
+mod hostile;
 mod writes {
     mod approval;
     mod audit;

@@ -619,6 +619,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.backend
+      name: Backend
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1105,6 +1108,9 @@ spec:
               observedGeneration: -1
             description: What the operator made of the tool.
             properties:
+              backend:
+                description: Available, or NoEndpoints while the Service has no ready pod. The tool stays listed either way.
+                type: string
               conditions:
                 description: Accepted, ResolvedRefs, Programmed and their summary, Ready.
                 items:

@@ -11,6 +11,10 @@ http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ 
 {{- if and .Values.valkey.bundled (not .Values.valkey.external.url) }}true{{ end -}}
 {{- end }}
 
+{{- define "toolberth.publicHost" -}}
+{{- regexReplaceAll ":[0-9]+$" (urlParse (required "an Ingress or HTTPRoute needs publicUrl" .Values.publicUrl)).host "" | quote -}}
+{{- end }}
+
 {{/* The rest take a list: the root context, and "gateway", "operator" or "valkey". */}}
 {{- define "toolberth.selector" -}}
 app.kubernetes.io/name: toolberth
@@ -35,7 +39,8 @@ labels:
 {{- $own := get (first .).Values (last .) -}}
 labels:
   {{- merge (include "toolberth.labels" . | fromYaml) $own.podLabels | toYaml | nindent 2 }}
-{{- with $own.podAnnotations }}
+{{- $scrape := ternary (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") dict (first .).Values.monitoring.annotations }}
+{{- with merge dict $own.podAnnotations $scrape }}
 annotations:
   {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -53,6 +58,11 @@ imagePullSecrets:
   - name: {{ quote . }}
   {{- end }}
 {{- end }}
+topologySpreadConstraints:
+  {{- $selector := include "toolberth.selector" . | fromYaml | toJson }}
+  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - {topologyKey: {{ . }}, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ $selector }}}}
+  {{- end }}
 {{- range $field, $value := pick (get $root.Values (last .)) "nodeSelector" "tolerations" "affinity" }}
 {{- with $value }}
 {{ $field }}:

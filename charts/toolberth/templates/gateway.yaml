@@ -10,7 +10,8 @@
 {{- $valkey = printf "redis://%s-valkey.%s.svc:6379" $name .Release.Namespace }}
 {{- $password = dict "name" (printf "%s-keys" $name) "key" "valkey-password" }}
 {{- end }}
-{{- $replicas := int .Values.gateway.replicas }}
+{{- $scaling := .Values.gateway.autoscaling }}
+{{- $replicas := int (ternary $scaling.maxReplicas .Values.gateway.replicas $scaling.enabled) }}
 {{- if and (gt $replicas 1) (not $valkey) }}
 {{- fail "several gateways need a store: turn on valkey.bundled, set valkey.external.url, or set gateway.replicas to 1" }}
 {{- end }}
@@ -36,13 +37,19 @@ spec:
     {{- include "toolberth.selector" $this | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.gateway.service.port }}, targetPort: http, appProtocol: http}
+    {{- if .Values.gateway.tlsSecret }}
+    - {name: https, port: 443, targetPort: https, appProtocol: https}
+    {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "toolberth.metadata" $this | nindent 2 }}
 spec:
+  {{- if not $scaling.enabled }}
   replicas: {{ $replicas }}
+  {{- end }}
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
   selector:
     matchLabels:
       {{- include "toolberth.selector" $this | nindent 6 }}
@@ -73,6 +80,15 @@ spec:
             {{- if $external.caSecret }}
             - --valkey-ca-file=/etc/toolberth/valkey-ca/ca.crt
             {{- end }}
+            {{- if .Values.gateway.tlsSecret }}
+            - --tls-listen=0.0.0.0:8443
+            - --tls-cert-file=/etc/toolberth/tls/tls.crt
+            - --tls-key-file=/etc/toolberth/tls/tls.key
+            {{- end }}
+            {{- if .Values.otlp.endpoint }}
+            - {{ printf "--otlp-endpoint=%s" .Values.otlp.endpoint | quote }}
+            - --trace-ratio={{ .Values.otlp.traceRatio }}
+            {{- end }}
             {{- range .Values.gateway.allowedOrigins }}
             - {{ printf "--allowed-origin=%s" . | quote }}
             {{- end }}
@@ -90,9 +106,15 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
             - {name: metrics, containerPort: 9090}
+            {{- if .Values.gateway.tlsSecret }}
+            - {name: https, containerPort: 8443}
+            {{- end }}
           volumeMounts:
             - {name: ca, mountPath: /etc/toolberth/ca, readOnly: true}
             - {name: token, mountPath: /etc/toolberth/token, readOnly: true}
+            {{- if .Values.gateway.tlsSecret }}
+            - {name: tls, mountPath: /etc/toolberth/tls, readOnly: true}
+            {{- end }}
             {{- range $volume, $secret := $authorities }}
             {{- if $secret }}
             - {name: {{ $volume }}, mountPath: /etc/toolberth/{{ $volume }}, readOnly: true}
@@ -112,3 +134,21 @@ spec:
           secret: {secretName: {{ quote $secret.name }}, items: [{key: {{ quote $secret.key }}, path: ca.crt}]}
         {{- end }}
         {{- end }}
+        {{- with .Values.gateway.tlsSecret }}
+        - name: tls
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
+{{- if $scaling.enabled }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  {{- include "toolberth.metadata" $this | nindent 2 }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ $name }}-gateway}
+  minReplicas: {{ int .Values.gateway.replicas }}
+  maxReplicas: {{ $replicas }}
+  metrics:
+    - type: Resource
+      resource: {name: cpu, target: {type: Utilization, averageUtilization: {{ int $scaling.cpuPercent }}}}
+{{- end }}

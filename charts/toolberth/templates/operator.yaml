@@ -20,9 +20,7 @@ kind: Deployment
 metadata:
   {{- include "toolberth.metadata" $this | nindent 2 }}
 spec:
-  replicas: 1
-  # Two operators would both write statuses. Gateways keep serving while there is none.
-  strategy: {type: Recreate}
+  replicas: {{ int .Values.operator.replicas }}
   selector:
     matchLabels:
       {{- include "toolberth.selector" $this | nindent 6 }}
@@ -41,6 +39,13 @@ spec:
             - {{ .Values.publicUrl | default (include "toolberth.gatewayUrl" .) | printf "--public-url=%s" | quote }}
             - --keys-secret={{ $name }}-keys
             - --ca-config-map={{ $name }}-ca
+            - --lease={{ $name }}-operator
+            {{- with .Values.watchNamespaces }}
+            - --watch-namespaces={{ join "," . }}
+            {{- end }}
+            {{- with .Values.otlp.endpoint }}
+            - {{ printf "--otlp-endpoint=%s" . | quote }}
+            {{- end }}
             - --rotate-keys-every={{ .Values.signingKeys.rotateEvery }}
             - --key-overlap={{ .Values.signingKeys.overlap }}
             {{- if not .Values.rbac.toolSecrets }}

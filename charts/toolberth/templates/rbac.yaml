@@ -1,5 +1,19 @@
 {{- $this := list . "operator" }}
 {{- $name := include "toolberth.name" . }}
+{{- $account := dict "kind" "ServiceAccount" "name" (printf "%s-operator" $name) "namespace" .Release.Namespace | toJson }}
+
+{{- define "toolberth.toolRules" -}}
+- {apiGroups: [toolberth.dev], resources: [agenttools, agenttoolsets], verbs: [list, watch]}
+- {apiGroups: [toolberth.dev], resources: [agenttools/status, agenttoolsets/status], verbs: [patch]}
+# The tools that sets own, and the documents that they name.
+- {apiGroups: [toolberth.dev], resources: [agenttools], verbs: [create, patch, delete]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- if .Values.rbac.toolSecrets }}
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+{{- end }}
+{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,17 +21,14 @@ metadata:
   labels:
     {{- include "toolberth.labels" $this | nindent 4 }}
 rules:
-  - {apiGroups: [toolberth.dev], resources: [agenttenants, agenttools, agenttoolsets], verbs: [list, watch]}
-  # The tools that sets own, and the documents that they name.
-  - {apiGroups: [toolberth.dev], resources: [agenttools], verbs: [create, patch, delete]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
-  - {apiGroups: [toolberth.dev], resources: [agenttenants/status, agenttools/status, agenttoolsets/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [namespaces, services], verbs: [list, watch]}
+  - {apiGroups: [toolberth.dev], resources: [agenttenants], verbs: [list, watch]}
+  - {apiGroups: [toolberth.dev], resources: [agenttenants/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
-  {{- if .Values.rbac.toolSecrets }}
-  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  {{- if not .Values.watchNamespaces }}
+  {{- include "toolberth.toolRules" . | nindent 2 }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -29,22 +40,37 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-keys], verbs: [get, update]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-ca], verbs: [create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}-operator], verbs: [get, update]}
   # Which gateways are ready.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-{{- range $kind := list "ClusterRole" "Role" }}
+{{- $bindings := list (list "ClusterRole" "operator" "") (list "Role" "operator" .Release.Namespace) }}
+{{- range .Values.watchNamespaces }}
+{{- $bindings = append $bindings (list "Role" "tools" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
+kind: Role
 metadata:
-  name: {{ $name }}-operator
-  {{- if eq $kind "Role" }}
-  namespace: {{ $.Release.Namespace | quote }}
+  name: {{ $name }}-tools
+  namespace: {{ quote . }}
+  labels:
+    {{- include "toolberth.labels" $this | nindent 4 }}
+rules:
+  {{- include "toolberth.toolRules" $ | nindent 2 }}
+{{- end }}
+{{- range $bindings }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ first . }}Binding
+metadata:
+  name: {{ $name }}-{{ index . 1 }}
+  {{- with last . }}
+  namespace: {{ quote . }}
   {{- end }}
   labels:
     {{- include "toolberth.labels" $this | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}-operator}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name }}-operator, namespace: {{ $.Release.Namespace | quote }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ first . }}, name: {{ $name }}-{{ index . 1 }}}
+subjects: [{{ $account }}]
 {{- end }}
 {{- if .Values.rbac.aggregate }}
 ---

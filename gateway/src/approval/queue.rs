@@ -148,15 +148,18 @@ impl Queue<'_> {
             .collect())
     }
 
-    /// `None` if it is no longer pending. The decision then holds for `lifetime`.
+    /// `None` if it is too late. An approval can be denied until it is used. The decision then holds for `lifetime`.
     pub async fn decide(
         &self,
         id: &str,
         decision: Decision,
         lifetime: Duration,
     ) -> Result<Option<Request>, Unavailable> {
+        let is_open = |request: &Request| {
+            request.decision.as_ref().is_none_or(|earlier| earlier.is_approved && !decision.is_approved)
+        };
         loop {
-            let Some((stored, request)) = self.find(id).await?.filter(|(_, request)| request.decision.is_none()) else {
+            let Some((stored, request)) = self.find(id).await?.filter(|(_, request)| is_open(request)) else {
                 return Ok(None);
             };
             let decided = Request { decision: Some(decision.clone()), expires: now_ms() + ms(lifetime), ..request };

@@ -24,12 +24,21 @@ outcomes! {
     "deferred": AwaitingConfirmation "awaiting_confirmation", AwaitingApproval "awaiting_approval";
     "refused": Unauthenticated "unauthenticated", InsufficientScope "insufficient_scope", InvalidRequest "invalid_request",
         UnknownTool "unknown_tool", Sunset "sunset", RiskRefused "risk_refused", InvalidArguments "invalid_arguments",
-        RuleDenied "rule_denied", RateLimited "rate_limited", Overloaded "overloaded", NoCredential "no_credential",
+        RuleDenied "rule_denied", RateLimited "rate_limited", Overloaded "overloaded", CircuitOpen "circuit_open", NoCredential "no_credential",
         KeyReused "key_reused", NotApproved "not_approved", StoreUnavailable "store_unavailable";
 }
 
 impl Outcome {
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
+    }
+
+    /// As OpenTelemetry's `error.type`, of which `tool_error` is MCP's own.
+    pub fn error_type(self) -> Option<&'static str> {
+        match (self, self.decision()) {
+            (Self::Ok | Self::Replayed | Self::InputRequired, _) | (_, "deferred") => None,
+            (_, "refused") => Some("refused"),
+            _ => Some("tool_error"),
+        }
     }
 }

@@ -13,6 +13,7 @@ use toolberth_table::Risk;
 use super::{Entry, Outcome};
 use crate::auth::Caller;
 use crate::catalog::{Route, ServedTenant, ServedTool};
+use crate::otlp::{Span, Spans};
 use crate::trace::Trace;
 
 const MAX_NAME_BYTES: usize = 128;
@@ -22,6 +23,7 @@ const MAX_REASON_BYTES: usize = 400;
 pub struct Record {
     place: Option<mpsc::OwnedPermit<Entry>>,
     store: Option<Arc<Writer>>,
+    traces: Option<Spans>,
     id: u64,
     started: Instant,
     tenant: Arc<ServedTenant>,
@@ -82,6 +84,7 @@ impl Record {
     pub(super) fn new(
         place: Option<mpsc::OwnedPermit<Entry>>,
         store: Option<Arc<Writer>>,
+        traces: Option<Spans>,
         tenant: &Arc<ServedTenant>,
         caller: Option<&Arc<Caller>>,
         name: &str,
@@ -92,6 +95,7 @@ impl Record {
         Self {
             place,
             store,
+            traces,
             id: fastrand::u64(..),
             started: Instant::now(),
             tenant: tenant.clone(),
@@ -191,9 +195,16 @@ impl Drop for Record {
     fn drop(&mut self) {
         let (now, duration, metrics) = (Timestamp::now(), self.started.elapsed(), &self.tenant.metrics);
         self.tool.as_ref().map_or(&metrics.calls_to_no_tool, |route| &route.calls).count(self.outcome);
-        metrics.call_seconds.observe(duration.as_secs_f64());
-        if let Some((_, backend_duration)) = self.backend {
-            metrics.backend_seconds.observe(backend_duration.as_secs_f64());
+        metrics.observe_call(self.outcome, duration, self.backend.map(|(_, duration)| duration));
+        if let Some(traces) = &self.traces {
+            traces.end(&Span {
+                trace: &self.trace,
+                ended: now,
+                duration,
+                tenant: &self.tenant.name,
+                tool: self.tool().map(Arc::as_ref),
+                outcome: self.outcome,
+            });
         }
         let line = self.line(now, self.outcome, duration);
         if let Some(store) = &self.store {

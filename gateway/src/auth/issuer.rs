@@ -125,7 +125,7 @@ impl Verifier {
         plain.chain(self.issuer.granted_scopes.iter().cloned()).collect()
     }
 
-    fn caller(&self, mut claims: Claims) -> Result<Caller, AuthError> {
+    pub fn caller(&self, mut claims: Claims) -> Result<Caller, AuthError> {
         if !self.admits_account(&claims) {
             return Err(AuthError::Invalid("This tenant does not admit the service account"));
         }

@@ -106,6 +106,9 @@ pub async fn send(
     if relaying.progress.is_some() {
         params["_meta"] = json!({"progressToken": crate::auth::unique_id()});
     }
+    for (name, value) in credential.context.iter().filter(|(name, _)| name.as_str().starts_with("trace")) {
+        params["_meta"][name.as_str()] = value.to_str().ok().into();
+    }
     let continuation = [
         ("inputResponses", relaying.input_responses.clone()),
         ("requestState", relaying.state.clone().map(Value::from)),

@@ -57,7 +57,7 @@ pub fn prepare(tool: &ServedTool, operation: &Operation, arguments: &Value) -> R
     })
 }
 
-fn target(operation: &Operation, arguments: &Value) -> Result<String, RequestError> {
+pub fn target(operation: &Operation, arguments: &Value) -> Result<String, RequestError> {
     let mut target = String::with_capacity(64);
     operation.path.fill(&mut target, |url, argument| {
         let styled = operation.path_styles.iter().find(|parameter| parameter.argument == argument);

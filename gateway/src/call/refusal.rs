@@ -19,14 +19,23 @@ use crate::tool_result::{Conclusion, Content, ToolResult};
 pub struct Refusal(Outcome, Box<Result<Conclusion, RpcError>>);
 
 impl Refusal {
+    pub fn words(&self) -> Option<&str> {
+        match &*self.1 {
+            Err(error) => Some(error.message()),
+            Ok(Conclusion::Result(ToolResult { content: Content::Text(words), .. })) => Some(words),
+            Ok(_) => None,
+        }
+    }
+
     pub fn conclude(self, mut record: Record) -> Result<Conclusion, RpcError> {
-        match (&*self.1, self.0) {
-            // These quote arguments, or an earlier answer.
-            (_, Outcome::InvalidArguments) => record.note_reason("The arguments do not fit the tool."),
-            (_, Outcome::Replayed) => record.note_reason("The same call was made before."),
-            (Err(error), _) => record.note_reason(error.message()),
-            (Ok(Conclusion::Result(ToolResult { content: Content::Text(words), .. })), _) => record.note_reason(words),
-            _ => {}
+        let reason = match self.0 {
+            // Their own words quote arguments, or an earlier answer.
+            Outcome::InvalidArguments => Some("The arguments do not fit the tool."),
+            Outcome::Replayed => Some("The same call was made before."),
+            _ => self.words(),
+        };
+        if let Some(reason) = reason {
+            record.note_reason(reason);
         }
         record.finish(self.0);
         *self.1
@@ -93,6 +102,7 @@ impl Refusal {
                 );
                 Self::result(Outcome::Unknown, ToolResult::error(words))
             }
+            Earlier::TooManyWaiting => Self::overloaded(),
             Earlier::OtherArguments => Self::not_run(
                 Outcome::KeyReused,
                 "this idempotency key was used with other arguments. Use a new key for a new call.",
@@ -152,6 +162,16 @@ impl Refusal {
         )
     }
 
+    pub fn over_ration(wait: Duration) -> Self {
+        let words = "the gateway's store is filling up, and this caller or tenant has used its share of idempotency keys. Try again later.";
+        Self::not_run(Outcome::RateLimited, words, Some(wait + Duration::from_secs(1)))
+    }
+
+    pub fn circuit_open() -> Self {
+        let words = "the service keeps failing to answer, so calls to it are held back. Try again later.";
+        Self::not_run(Outcome::CircuitOpen, words, Some(crate::breaker::PROBE_EVERY))
+    }
+
     pub fn overloaded() -> Self {
         let words = "too many calls are in progress. Wait a second, then call again.";
         Self::not_run(Outcome::Overloaded, words, Some(Duration::from_secs(1)))
@@ -172,7 +192,7 @@ impl Refusal {
 }
 
 impl From<Denied<'_>> for Refusal {
-    fn from(Denied { message, is_undecided }: Denied) -> Self {
+    fn from(Denied { message, is_undecided, .. }: Denied) -> Self {
         let cause = if is_undecided {
             "a rule cannot be checked for this call, as when a claim or an argument that it needs is missing"
         } else {

@@ -1,12 +1,13 @@
 //! When two calls count as the same one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::{digest, hmac};
 use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
-use toolberth_table::{Consent, Risk};
+use toolberth_table::{Consent, FixedArgument, Risk};
 
 use super::{Call, Refusal};
 use crate::catalog::{ServedTenant, ServedTool};
@@ -18,12 +19,17 @@ const META_KEY: &str = "toolberth.dev/idempotencyKey";
 const MAX_KEY_BYTES: usize = 256;
 /// For an approved call to a tool that has no window, so that its retry does not ask for a second approval.
 const APPROVED_WINDOW: Duration = Duration::from_mins(1);
+/// Running a read again does no harm, so its result takes up room only briefly.
+const READ_KEY_LIFETIME: Duration = Duration::from_mins(5);
 
 pub struct Likeness<'a> {
     tenant: &'a ServedTenant,
     subject: Option<&'a str>,
     tool: &'a ServedTool,
+    /// As they are sent.
     arguments: hmac::Tag,
+    /// Without the values that the tool fixes, since a rollout must not make a retry run again.
+    asked: hmac::Tag,
     key: Option<&'a str>,
 }
 
@@ -47,7 +53,12 @@ impl<'a> Likeness<'a> {
                 "An idempotency key needs a caller with a token; anonymous callers cannot be told apart.".into(),
             ));
         }
-        Ok(Self { tenant: call.tenant, subject, tool, arguments, key })
+        let is_fixed = |name: &String| matches!(tool.spec.fixed_arguments.get(name), Some(FixedArgument::Value(_)));
+        let asked = call.arguments.as_object().filter(|all| all.keys().any(is_fixed)).map_or(arguments, |all| {
+            let own: BTreeMap<_, _> = all.iter().filter(|(name, _)| !is_fixed(name)).collect();
+            hmac::sign(&call.tenant.arguments_key, &serde_json::to_vec(&own).unwrap_or_default())
+        });
+        Ok(Self { tenant: call.tenant, subject, tool, arguments, asked, key })
     }
 
     fn digest(&self, of: &Value) -> String {
@@ -61,17 +72,20 @@ impl<'a> Likeness<'a> {
         self.digest(&json!({"version": self.tool.spec.version, "arguments": hex::encode(self.arguments)}))
     }
 
-    /// It leaves out the version, since a rollout must not make a retry run again.
+    /// It leaves out the version too.
     fn id(&self) -> String {
-        self.digest(
-            &self.key.map_or_else(|| json!({"arguments": hex::encode(self.arguments)}), |key| json!({"key": key})),
-        )
+        self.digest(&self.key.map_or_else(|| json!({"arguments": hex::encode(self.asked)}), |key| json!({"key": key})))
     }
 
     pub fn window(&self) -> Option<Duration> {
         let is_approved = self.tenant.spec.approval.needed_for(self.tool.spec.risk) == Some(Consent::Approve);
         let own = Some(self.tool.spec.deduplicate).filter(|window| !window.is_zero());
-        self.subject.and(self.key.map(|_| KEY_LIFETIME).or(own).or(is_approved.then_some(APPROVED_WINDOW)))
+        self.subject.and(
+            self.key
+                .map(|_| if self.tool.spec.risk == Risk::Read { READ_KEY_LIFETIME } else { KEY_LIFETIME })
+                .or(own)
+                .or(is_approved.then_some(APPROVED_WINDOW)),
+        )
     }
 
     pub fn header_for_backend(&self) -> Option<(HeaderName, HeaderValue)> {
@@ -79,14 +93,14 @@ impl<'a> Likeness<'a> {
     }
 
     pub async fn reserve(&self, store: &Arc<Store>) -> Result<Option<Box<Claim>>, Refusal> {
-        let (key, arguments) = (format!("call:{}", self.id()), hex::encode(self.arguments));
+        let (key, arguments) = (format!("call:{}", self.id()), hex::encode(self.asked));
         let sameness = Sameness {
             key,
             arguments,
             window: self.window().unwrap_or_default(),
             timeout: self.tool.spec.backend.timeout,
         };
-        match once::reserve(store, sameness).await {
+        match once::reserve(store, sameness, &self.tenant.capacity.waiting).await {
             Ok(Ok(claim)) => Ok(Some(Box::new(claim))),
             Ok(Err(earlier)) => Err(Refusal::earlier(earlier, self.key.is_some())),
             Err(Unavailable) if self.tool.spec.risk == Risk::Read => Ok(None),

@@ -11,7 +11,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+
 use tokio::time::{Instant, Sleep, sleep};
 
 const IDLE_TIME: Duration = Duration::from_mins(2);
@@ -44,8 +44,8 @@ impl Drop for Serving {
     }
 }
 
-pub struct Paced<'a> {
-    socket: &'a mut TcpStream,
+pub struct Paced<'a, S> {
+    socket: &'a mut S,
     phase: Phase,
     header_timeout: Duration,
     /// When the head began, or the last byte was written.
@@ -54,8 +54,8 @@ pub struct Paced<'a> {
     alarm: Pin<Box<Sleep>>,
 }
 
-impl<'a> Paced<'a> {
-    pub fn new(socket: &'a mut TcpStream, header_timeout: Duration) -> (Self, Phase) {
+impl<'a, S> Paced<'a, S> {
+    pub fn new(socket: &'a mut S, header_timeout: Duration) -> (Self, Phase) {
         let phase = Phase(Arc::new(AtomicU8::new(READING_HEAD)));
         (
             Self {
@@ -96,7 +96,7 @@ impl<'a> Paced<'a> {
     }
 }
 
-impl AsyncRead for Paced<'_> {
+impl<S: AsyncRead + Unpin> AsyncRead for Paced<'_, S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -113,7 +113,7 @@ impl AsyncRead for Paced<'_> {
     }
 }
 
-impl AsyncWrite for Paced<'_> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for Paced<'_, S> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut *self.socket).poll_write(context, bytes);
         self.note_write(context, written)

@@ -30,6 +30,10 @@ impl Memory {
         self.0.lock().get(key).cloned()
     }
 
+    pub fn usage(&self) -> (u64, u64) {
+        (self.0.lock().bytes as u64, MAX_BYTES as u64)
+    }
+
     pub fn swap(&self, changes: &[&Change]) -> Result<bool, Unavailable> {
         let mut records = self.0.lock();
         if changes.iter().any(|change| records.get(&change.key) != change.from.as_ref()) {

@@ -4,11 +4,12 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
 use prometheus::IntGauge;
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{
-    AsyncConnectionConfig, Client, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult, Script,
+    AsyncConnectionConfig, Client, FromRedisValue, InfoDict, IntoConnectionInfo, RedisError, RedisResult, Script,
     ScriptInvocation, TlsCertificates,
 };
 use tokio::sync::watch;
@@ -52,6 +53,8 @@ impl ValkeyOptions {
 pub struct Valkey {
     pub gateway: String,
     pub replicas: u32,
+    /// The bytes that it uses and may use, or zeros if it does not say.
+    pub usage: Mutex<(u64, u64)>,
     client: Client,
     connection: ArcSwapOption<MultiplexedConnection>,
     up: IntGauge,
@@ -70,6 +73,7 @@ impl Valkey {
         Self {
             gateway: random_id(),
             replicas,
+            usage: Mutex::default(),
             client,
             connection: ArcSwapOption::empty(),
             up,
@@ -105,14 +109,15 @@ impl Valkey {
             Arc::new(self.client.get_multiplexed_async_connection_with_config(&config).await?)
         };
         let key = format!("{}{}", Self::PREFIX, pulse_key(&self.gateway));
-        redis::cmd("SET")
-            .arg(key)
-            .arg(1)
-            .arg("PX")
-            .arg(ms(PULSE_LIFETIME))
-            .exec_async(&mut (*connection).clone())
-            .await?;
-        Ok(connection)
+        let sender = &mut (*connection).clone();
+        let memory: RedisResult<InfoDict> = redis::cmd("INFO").arg("memory").query_async(sender).await;
+        let size = |name: &str| memory.as_ref().ok().and_then(|memory| memory.get(name)).unwrap_or_default();
+        *self.usage.lock() = (size("used_memory"), size("maxmemory"));
+        match redis::cmd("SET").arg(key).arg(1).arg("PX").arg(ms(PULSE_LIFETIME)).exec_async(sender).await {
+            // A full store can still be read.
+            Err(error) if error.code() != Some("OOM") => Err(error),
+            _ => Ok(connection),
+        }
     }
 
     async fn connection(&self) -> Result<MultiplexedConnection, Unavailable> {

@@ -44,6 +44,7 @@ enum FeedError {
 }
 
 pub struct Feed {
+    epoch: u64,
     published: Mutex<Published>,
     updates: broadcast::Sender<(u64, Update)>,
     gateways: Gateways,
@@ -64,8 +65,9 @@ impl Published {
 }
 
 impl Feed {
-    pub fn new(settings: Settings, gateways: Gateways, client: Client, config: &Config) -> Self {
+    pub fn new(settings: Settings, epoch: u64, gateways: Gateways, client: Client, config: &Config) -> Self {
         Self {
+            epoch,
             published: Mutex::new(Published { settings, table: Table::default(), revision: 1 }),
             updates: broadcast::Sender::new(BACKLOG),
             gateways,
@@ -102,8 +104,9 @@ impl Feed {
         let _ = self.updates.send((published.revision, update));
     }
 
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) {
+    pub async fn serve(self: Arc<Self>, listener: Arc<TcpListener>, tls: TlsAcceptor) {
         let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
+        let mut connections = tokio::task::JoinSet::new();
         let mut by_address: HashMap<IpAddr, Arc<()>> = HashMap::new();
         while let Ok(permit) = handshakes.clone().acquire_owned().await {
             let Ok((socket, peer)) = listener.accept().await else {
@@ -116,7 +119,8 @@ impl Feed {
                 continue;
             }
             let (feed, tls) = (self.clone(), tls.clone());
-            tokio::spawn(async move {
+            while connections.try_join_next().is_some() {}
+            connections.spawn(async move {
                 let admitted = timeout(HANDSHAKE_TIME, feed.admit(socket, tls)).await.unwrap_or(Err(FeedError::Slow));
                 drop((permit, share));
                 match admitted {
@@ -185,7 +189,7 @@ impl Feed {
             (published.revision, published.snapshot(), self.updates.subscribe())
         };
         loop {
-            stream.send(&Push::Table { revision, update }).await?;
+            stream.send(&Push::Table { epoch: self.epoch, revision, update }).await?;
             connection.acknowledge(stream.receive::<Ack>().await?.revision);
             (revision, update) = tokio::select! {
                 next = updates.recv() => next.map_err(|_| FeedError::Behind)?,

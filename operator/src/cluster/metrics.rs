@@ -7,6 +7,7 @@ use toolberth_table::Table;
 pub struct Metrics {
     pub resources: IntGaugeVec,
     pub gateways: IntGauge,
+    pub leader: IntGauge,
     pub compile_seconds: Histogram,
     pub status_writes: IntCounterVec,
     pub watch_errors: IntCounterVec,
@@ -32,6 +33,7 @@ impl Metrics {
                 registry
             )?,
             gateways: gauge("toolberth_operator_gateways", "Gateways connected to the table stream.")?,
+            leader: gauge("toolberth_operator_leader", "1 for the operator that leads.")?,
             compile_seconds: register_histogram_with_registry!(
                 "toolberth_operator_compile_duration_seconds",
                 "Time from a batch of changes to its published table.",
@@ -43,6 +45,13 @@ impl Metrics {
             revision: gauge("toolberth_operator_table_revision", "The revision of the published table.")?,
             tools: gauge("toolberth_operator_table_tools", "Tools in the published table.")?,
         })
+    }
+
+    pub fn step_down(&self) {
+        self.resources.reset();
+        for gauge in [&self.leader, &self.gateways, &self.revision, &self.tools] {
+            gauge.set(0);
+        }
     }
 
     pub fn published(&self, revision: u64, table: &Table) {

@@ -29,7 +29,7 @@ const WATCH_SECONDS: u32 = 60;
 pub enum Observation {
     Applied(Resource),
     Deleted(Key),
-    Listed(Kind),
+    Listed(Kind, String),
     ClusterIssuer(Option<ClusterIssuer>),
 }
 
@@ -97,6 +97,7 @@ pub fn api(client: Client, kind: Kind, namespace: &str) -> Api<Document> {
         Kind::AgentTenant => ApiResource::erase::<AgentTenant>(&()),
         Kind::AgentTool => ApiResource::erase::<AgentTool>(&()),
         Kind::AgentToolSet => ApiResource::erase::<AgentToolSet>(&()),
+        Kind::EndpointSlice => ApiResource::erase::<k8s_openapi::api::discovery::v1::EndpointSlice>(&()),
         Kind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
         Kind::Namespace => ApiResource::erase::<Namespace>(&()),
         Kind::Service => ApiResource::erase::<Service>(&()),
@@ -115,6 +116,7 @@ where
 {
     let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
     config.label_selector = Some(labels.to_owned()).filter(|labels| !labels.is_empty());
+    metrics.watch_errors.with_label_values(&[&kind]);
     watcher::watcher(api, config).default_backoff().filter_map(move |event| {
         let event = event.inspect_err(|error| {
             metrics.watch_errors.with_label_values(&[&kind]).inc();
@@ -161,7 +163,7 @@ pub async fn resources(
                 let (present, mut batch): (HashSet<Key>, Vec<Observation>) =
                     std::mem::take(&mut listed).into_iter().unzip();
                 batch.extend(known.difference(&present).cloned().map(Observation::Deleted));
-                batch.push(Observation::Listed(kind));
+                batch.push(Observation::Listed(kind, namespace.clone()));
                 known = present;
                 batch
             }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::Verdict;
 
 const MAX_STEPS: usize = 50_000;
+const MAX_LISTED_INTEGERS: i64 = 256;
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 /// Each group is understood only where it has not changed.
 const OPAQUE: &[&[&str]] = &[
@@ -64,6 +65,43 @@ fn types(schema: &Value) -> Vec<&'static str> {
         .collect()
 }
 
+/// All that a schema could admit, if that is little.
+fn every_value(schema: &Value) -> Option<Vec<Value>> {
+    let of_type = |name: &str| match name {
+        "null" => Some(vec![Value::Null]),
+        "boolean" => Some(vec![true.into(), false.into()]),
+        "integer" => {
+            let (least, most) = (schema["minimum"].as_i64()?, schema["maximum"].as_i64()?);
+            (most.checked_sub(least)? < MAX_LISTED_INTEGERS).then(|| (least..=most).map(Value::from).collect())
+        }
+        _ => None,
+    };
+    schema["enum"]
+        .as_array()
+        .cloned()
+        .or_else(|| Some(types(schema).into_iter().map(of_type).collect::<Option<Vec<_>>>()?.concat()))
+}
+
+fn required_names(schema: &Value) -> Vec<&Value> {
+    items(&schema["required"]).iter().chain(items(&schema["allOf"]).iter().flat_map(required_names)).collect()
+}
+
+pub fn newly_required(old: &Value, new: &Value, path: &str) -> Verdict {
+    let before = required_names(old);
+    let added = required_names(new).into_iter().find(|name| !before.contains(name));
+    let verdict =
+        breaks(added.is_some(), &below(path, added.and_then(Value::as_str).unwrap_or_default()), "is now required");
+    if branches(old).chain([old]).any(|part| part.get("$ref").is_some()) { softened(verdict) } else { verdict }
+}
+
+fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
+    ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| items(&schema[keyword]))
+}
+
+fn declares(schema: &Value, name: &str) -> bool {
+    schema["properties"].get(name).is_some() || branches(schema).any(|branch| declares(branch, name))
+}
+
 impl Comparison {
     pub fn new(shares_definitions: bool) -> Self {
         Self { shares_definitions, steps: Cell::new(0) }
@@ -95,15 +133,7 @@ impl Comparison {
         if new == false {
             return breaks(true, path, "is no longer allowed");
         }
-        let finite = old["enum"].as_array().cloned().or_else(|| {
-            let types = types(old);
-            let values = [("null", Value::Null), ("boolean", true.into()), ("boolean", false.into())];
-            types
-                .iter()
-                .all(|name| ["null", "boolean"].contains(name))
-                .then(|| values.into_iter().filter(|(name, _)| types.contains(name)).map(|(_, value)| value).collect())
-        });
-        if let Some(verdict) = finite.and_then(|values| Self::admits_each(&values, old, new, path)) {
+        if let Some(verdict) = every_value(old).and_then(|values| Self::admits_each(&values, old, new, path)) {
             return verdict;
         }
         let whole = self.keywords(old, new, path);
@@ -174,8 +204,13 @@ impl Comparison {
         ] {
             let [least, most] = [(lower, 0.0), (upper, f64::INFINITY)]
                 .map(|(keyword, open)| [old, new].map(|schema| schema[keyword].as_f64().unwrap_or(open)));
-            verdicts.push(breaks(may_be(name) && least[1] > least[0], path, format_args!("has a higher {lower}")));
-            verdicts.push(breaks(may_be(name) && most[1] < most[0], path, format_args!("has a lower {upper}")));
+            let tighter = breaks(may_be(name) && least[1] > least[0], path, format_args!("has a higher {lower}"))
+                .and(breaks(may_be(name) && most[1] < most[0], path, format_args!("has a lower {upper}")));
+            let may_be_implied = name == "string"
+                && old.get("pattern").or(old.get("format")).is_some()
+                && least[0] == 0.0
+                && most[0].is_infinite();
+            verdicts.push(if may_be_implied { softened(tighter) } else { tighter });
         }
         for keyword in ["pattern", "format"]
             .into_iter()
@@ -186,6 +221,10 @@ impl Comparison {
             } else {
                 undecided(path, keyword)
             });
+        }
+        if branches(old).next().is_some() {
+            // Its branches may have demanded as much already.
+            verdicts = verdicts.into_iter().map(softened).collect();
         }
         if may_be("array") {
             verdicts.push(self.arrays(old, new, path));
@@ -212,11 +251,9 @@ impl Comparison {
                 .map(|union| self.union(old, new, union, path)),
         );
         let verdict = verdicts.into_iter().collect();
-        if old.get("allOf").or(old.get("$ref")).is_some() && !self.keeps(old, new, &["allOf", "$ref"]) {
-            softened(verdict)
-        } else {
-            verdict
-        }
+        let is_unsure = old.get("allOf").or(old.get("$ref")).is_some() && !self.keeps(old, new, &["allOf", "$ref"]);
+        let required = if may_be("object") { newly_required(old, new, path) } else { Verdict::Compatible };
+        required.and(if is_unsure { softened(verdict) } else { verdict })
     }
 
     fn union(&self, old: &Value, new: &Value, union: &str, path: &str) -> Verdict {
@@ -255,16 +292,9 @@ impl Comparison {
     }
 
     fn objects(&self, old: &Value, new: &Value, path: &str) -> Verdict {
-        let added = items(&new["required"]).iter().find(|name| !items(&old["required"]).contains(name));
-        let required =
-            breaks(added.is_some(), &below(path, added.and_then(Value::as_str).unwrap_or_default()), "is now required");
         if old.get("patternProperties").or(new.get("patternProperties")).is_some() {
             let is_kept = self.keeps(old, new, &["properties", "patternProperties", "additionalProperties"]);
-            return required.and(if is_kept {
-                Verdict::Compatible
-            } else {
-                undecided(path, "an object with patternProperties")
-            });
+            return if is_kept { Verdict::Compatible } else { undecided(path, "an object with patternProperties") };
         }
         let any = json!({});
         let [old_rest, new_rest] = [old, new].map(|schema| schema.get("additionalProperties").unwrap_or(&any));
@@ -272,6 +302,7 @@ impl Comparison {
         let (had, has) = (declared(old), declared(new));
         let kept = had.iter().map(|(name, before)| match has.get(name) {
             Some(after) => self.includes(before, after, &below(path, name)),
+            None if declares(new, name) => self.includes(before, new_rest, &below(path, name)),
             None => breaks(before != false, &below(path, name), "is removed"),
         });
         // In an open object, a caller was free to send a name that has only now been given a meaning.
@@ -281,11 +312,7 @@ impl Comparison {
                 _ => Verdict::Undecided(format!("`{}` is new in an object that admitted any field", below(path, name))),
             }
         });
-        std::iter::once(required)
-            .chain(kept)
-            .chain(declared_now)
-            .chain([self.includes(old_rest, new_rest, &below(path, "*"))])
-            .collect()
+        kept.chain(declared_now).chain([self.includes(old_rest, new_rest, &below(path, "*"))]).collect()
     }
 }
 

@@ -40,6 +40,41 @@ fn each_change_gets_its_verdict_and_is_named() {
 }
 
 #[test]
+fn composed_schemas_are_called_breaking_only_when_they_are() {
+    let object = |names: &[&str]| {
+        let properties: Value = names.iter().map(|name| (*name, json!({"type": "string"}))).collect();
+        json!({"type": "object", "properties": properties, "additionalProperties": false})
+    };
+    let optional = |schema: Value| json!({"anyOf": [schema, {"type": "null"}]});
+    let (constants, part) = (json!([{"const": "p"}, {"const": "q"}]), |name: &str| json!({"properties": {name: {}}}));
+    for (old, new, expected) in [
+        (optional(object(&["b"])), optional(object(&["b", "c"])), "Compatible"),
+        (object(&["b"]), optional(object(&["b"])), "Compatible"),
+        (optional(object(&["b", "c"])), optional(object(&["b"])), "Breaking(\"`a.c` is removed"),
+        (
+            json!({"anyOf": [object(&["b"]), object(&["c"])]}),
+            json!({"anyOf": [object(&["b"]), object(&["c"]), object(&["d"])]}),
+            "Compatible",
+        ),
+        (json!({"type": "integer", "minimum": 1, "maximum": 3}), json!({"enum": [1, 2, 3, 4]}), "Compatible"),
+        (json!({"anyOf": constants}), json!({"anyOf": constants, "type": "string"}), "Undecided"),
+        (json!({"format": "uuid"}), json!({"format": "uuid", "maxLength": 36}), "Undecided"),
+        (part("b"), json!({"allOf": [part("b"), part("c")]}), "Undecided"),
+        (
+            json!({"allOf": [part("b"), part("c")]}),
+            json!({"allOf": [part("b"), {"required": ["c"]}]}),
+            "Breaking(\"`a.c` is now required",
+        ),
+    ] {
+        let verdict = format!("{:?}", inputs(&with_argument(&old), &with_argument(&new)));
+        assert!(verdict.starts_with(expected), "{old} to {new}: {verdict}");
+    }
+    let redrafted = json!({"$schema": "http://json-schema.org/draft-07/schema#", "type": "object", "properties": {"a": {}}, "required": ["a"]});
+    assert_eq!(inputs(&with_argument(&json!({})), &redrafted), Verdict::Breaking("`a` is now required".into()));
+    assert!(matches!(outputs(&with_argument(&part("b")), &with_argument(&json!({})), ""), Verdict::Undecided(_)));
+}
+
+#[test]
 fn references_are_followed_and_output_fields_must_stay() {
     let tree = |leaf: &str, more: Value| {
         let node = json!({"properties": {"leaf": {"type": leaf}, "next": {"$ref": "#/$defs/node"}}});

@@ -18,6 +18,7 @@ struct Member<'a> {
     key: &'a Key,
     input: &'a ToolInput,
     backend: Option<Result<Resolved, Vec<Finding>>>,
+    has_endpoint: Option<bool>,
 }
 
 /// A tool as one tenant sees it.
@@ -161,7 +162,12 @@ impl<'a> Member<'a> {
     fn new(inputs: &'a Inputs, key: &'a Key) -> Self {
         let input = &inputs.tools[key];
         let backend = input.checked.references.as_ref().map(|references| references.resolve(inputs, &key.namespace));
-        Self { key, input, backend }
+        let has_endpoint = input
+            .checked
+            .references
+            .as_ref()
+            .and_then(|references| inputs.has_ready_endpoint(&key.namespace, &references.service.name));
+        Self { key, input, backend, has_endpoint }
     }
 
     fn unresolved(&self) -> &[Finding] {
@@ -210,6 +216,7 @@ impl<'a> Member<'a> {
                 published_name: checked.claim.as_ref().map(|claim| claim.name.published.clone()),
                 version: checked.claim.as_ref().map(|claim| claim.version.to_string()),
                 risk: checked.risk,
+                backend: self.has_endpoint.map(|has_one| if has_one { "Available" } else { "NoEndpoints" }.to_owned()),
                 tenants: rulings.iter().map(|(tenant, ruling)| ruling.verdict(tenant)).collect(),
                 warnings: checked
                     .draft

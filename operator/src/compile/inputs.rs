@@ -24,6 +24,8 @@ pub struct Inputs {
     pub services: BTreeMap<Key, Box<ServiceSpec>>,
     pub secrets: BTreeMap<Key, SecretData>,
     pub config_maps: BTreeMap<Key, BTreeMap<String, Arc<str>>>,
+    /// The Service of each slice that has a ready endpoint.
+    pub ready_slices: BTreeMap<Key, String>,
     pub cluster_issuer: Option<ClusterIssuer>,
     pub now: jiff::Timestamp,
 }
@@ -61,6 +63,7 @@ impl Inputs {
             services: BTreeMap::new(),
             secrets: BTreeMap::new(),
             config_maps: BTreeMap::new(),
+            ready_slices: BTreeMap::new(),
             cluster_issuer: None,
             now: jiff::Timestamp::UNIX_EPOCH,
         }
@@ -74,6 +77,18 @@ impl Inputs {
         self.tools
             .range(Key::new(Kind::AgentTool, namespace, "")..)
             .take_while(move |(key, _)| key.namespace == namespace)
+    }
+
+    /// `None` where it cannot be known.
+    pub fn has_ready_endpoint(&self, namespace: &str, service: &str) -> Option<bool> {
+        self.services
+            .get(&Key::new(Kind::Service, namespace, service))
+            .filter(|spec| self.installation.sees_endpoints && spec.external_name.is_none())?;
+        let mut slices = self
+            .ready_slices
+            .range(Key::new(Kind::EndpointSlice, namespace, "")..)
+            .take_while(|(key, _)| key.namespace == namespace);
+        Some(slices.any(|(_, owner)| owner == service))
     }
 
     /// A key or password. The line break that a file or `echo` leaves is no part of it.

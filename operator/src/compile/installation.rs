@@ -14,6 +14,8 @@ pub struct Installation {
     pub gateway_labels: Labels,
     pub allowed_backends: AllowedBackends,
     pub stand_ins: Vec<StandIn>,
+    /// Whether a Service with no endpoints is known to have none.
+    pub sees_endpoints: bool,
 }
 
 /// Kinds of Service that would lend a tool's author the gateway's reach.
@@ -31,6 +33,11 @@ pub struct StandIn {
     pub namespace: Option<String>,
     pub name: String,
     pub address: String,
+}
+
+impl StandIn {
+    /// As a name: every Service that is not known.
+    pub const ANY_ABSENT: &str = "*";
 }
 
 impl FromStr for StandIn {

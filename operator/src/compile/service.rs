@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use toolberth_crds::{Port, Reason, ServiceReference};
 
-use super::Installation;
 use super::inputs::Inputs;
+use super::{Installation, StandIn};
 use crate::report::Finding;
 use crate::resource::{Key, Kind};
 
@@ -33,7 +33,11 @@ pub fn resolve(
     default_port: i32,
 ) -> Result<Destination, Finding> {
     let (installation, name) = (&inputs.installation, &reference.name);
-    let stand_ins = installation.stand_ins.iter().filter(|stand_in| *stand_in.name == **name);
+    let is_absent = !inputs.services.contains_key(&Key::new(Kind::Service, namespace, name));
+    let stand_ins = installation
+        .stand_ins
+        .iter()
+        .filter(|stand_in| *stand_in.name == **name || (is_absent && stand_in.name == StandIn::ANY_ABSENT));
     if let Some(stand_in) = stand_ins
         .filter(|stand_in| stand_in.namespace.as_deref().is_none_or(|only| only == namespace))
         .max_by_key(|stand_in| stand_in.namespace.is_some())

@@ -24,6 +24,7 @@ fn installation() -> Installation {
         gateway_labels: BTreeMap::new(),
         allowed_backends: AllowedBackends::default(),
         stand_ins: Vec::new(),
+        sees_endpoints: false,
     }
 }
 

@@ -102,7 +102,12 @@ fn share_out<'a>(
             (None, Some(newer), _) => superseded(name, newer),
             (None, None, Some(sunset)) => Finding::new(Reason::Sunset, format!("{name} was retired at {sunset}.")),
             _ if share < EVERYONE => {
-                Finding::new(Reason::Canary, format!("Published as {name} to {}% of callers.", callers.len()))
+                let rest = if oldest == Some(version.key) {
+                    " The others have no version of it; remove canary to publish it to all."
+                } else {
+                    ""
+                };
+                Finding::new(Reason::Canary, format!("Published as {name} to {}% of callers.{rest}", callers.len()))
             }
             _ => Finding::new(Reason::Serving, format!("Published as {name}.")),
         };

@@ -165,7 +165,10 @@ async fn every_call_has_one_audit_line_and_is_counted_under_bounded_labels() {
     let metrics = served.metrics().await;
     assert_has(&metrics, r#"toolberth_tool_calls_total{outcome="ok",tenant="acme",tool="get",version="1.2.3"} 1"#);
     assert_has(&metrics, r#"toolberth_tool_calls_total{outcome="unknown_tool",tenant="acme",tool="",version=""} 1"#);
-    assert_has(&metrics, r#"toolberth_tool_call_duration_seconds_count{tenant="acme"} 7"#);
+    assert_has(
+        &metrics,
+        r#"mcp_server_operation_duration_seconds_count{error_type="refused",mcp_method_name="tools/call",tenant="acme"} 6"#,
+    );
     assert_has(&metrics, r#"toolberth_backend_duration_seconds_count{tenant="acme"} 1"#);
     served.reload(&[acme()]).await;
     assert!(!served.metrics().await.contains(r#"tool="get""#));

@@ -127,7 +127,11 @@ async fn a_breaking_version_is_refused_alike_when_served_and_in_ci() {
             &documents(resources),
         )
     };
-    for changed in [vec![breaking.clone()], vec![version("1.0.0", requiring(&["id", "region"]))]] {
+    for changed in [
+        vec![breaking.clone()],
+        vec![version("1.0.0", requiring(&["id", "region"]))],
+        vec![version("0.9.0", requiring(&["id", "region"]))],
+    ] {
         assert_has(check(&changed, "--output=text").unwrap_err(), words);
     }
     assert_has(

@@ -77,12 +77,12 @@ impl ApiServer {
         };
         server.write_config("admin.conf", "admin-token");
         eventually("the API server", async || server.kubectl.try_run("get --raw /readyz", "").is_ok()).await;
+        server.kubectl.apply(&[namespace("support")]);
         server
             .kubectl
             .helm(&format!("install toolberth charts/toolberth -n toolberth --create-namespace {helm_flags}"))
             .unwrap();
         server.kubectl.run("wait --for=condition=Established crd --all");
-        server.kubectl.apply(&[namespace("support")]);
         server
     }
 
@@ -118,15 +118,18 @@ impl ApiServer {
     }
 
     pub async fn operator(&self) -> Role {
+        let operator = self.candidate(self.table_port).await;
+        operator.process.stderr.find("published the first table").await;
+        operator
+    }
+
+    /// An operator that may or may not come to lead.
+    pub async fn candidate(&self, port: u16) -> Role {
         let config =
             self.write_config("operator.conf", self.kubectl.run("-n toolberth create token toolberth-operator").trim());
-        let listen = format!("--listen=127.0.0.1:{}", self.table_port);
-        let operator = Role::start(Process::start(
-            toolberth().args(self.arguments("operator")).arg(listen).env("KUBECONFIG", config),
-        ))
-        .await;
-        eventually("the operator", async || operator.is_ready().await).await;
-        operator
+        let flags = [&format!("--listen=127.0.0.1:{port}"), "--lease-seconds=8"];
+        Role::start(Process::start(toolberth().args(self.arguments("operator")).args(flags).env("KUBECONFIG", config)))
+            .await
     }
 
     pub async fn gateway(&self) -> Role {

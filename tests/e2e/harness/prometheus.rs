@@ -18,14 +18,15 @@ impl Prometheus {
         Self { address, _process: process, _folder: folder }
     }
 
+    /// `None` until Prometheus is up.
+    pub async fn query(&self, query: &str) -> Option<Value> {
+        let url = reqwest::Url::parse_with_params(&format!("http://{}/api/v1/query", self.address), [("query", query)]);
+        http().get(url.unwrap()).send().await.ok()?.json().await.ok()
+    }
+
     /// Waits until the query has a result.
     pub async fn value(&self, query: &str) -> String {
-        let url = reqwest::Url::parse_with_params(&format!("http://{}/api/v1/query", self.address), [("query", query)])
-            .unwrap();
-        until(query, async || {
-            let answer: Value = http().get(url.clone()).send().await.ok()?.json().await.ok()?;
-            answer["data"]["result"][0]["value"][1].as_str().map(str::to_owned)
-        })
-        .await
+        until(query, async || self.query(query).await?["data"]["result"][0]["value"][1].as_str().map(str::to_owned))
+            .await
     }
 }

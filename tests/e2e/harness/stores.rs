@@ -23,6 +23,12 @@ impl Valkey {
         valkey
     }
 
+    pub fn command(&self, words: &str) {
+        let mut client = program("valkey-cli");
+        run(client.args(["-e", "-p", &self.port.to_string(), "-a", VALKEY_PASSWORD]).args(words.split(' ')), "")
+            .unwrap();
+    }
+
     pub async fn resume(&mut self) {
         let words = format!(
             "--port {} --bind 127.0.0.1 --appendonly yes --appendfsync always --requirepass {VALKEY_PASSWORD}",

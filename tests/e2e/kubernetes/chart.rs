@@ -43,3 +43,70 @@ fn the_chart_and_the_example_name_this_version() {
     assert_has(read("charts/toolberth/Chart.yaml"), &format!("version: {version}\nappVersion: {version}\n"));
     assert_has(read("examples/quickstart.yaml"), &format!("image: toolberth:{version}\n"));
 }
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn every_option_renders_the_same_each_time_and_both_routes_have_the_well_known_path() {
+    let everything = "--set publicUrl=https://mcp.example:8443,ingress.enabled=true,ingress.tlsSecret=tls,httpRoute.enabled=true,httpRoute.parentRefs[0].name=edge \
+        --set networkPolicy.enabled=true,monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true,monitoring.labels.release=p \
+        --set gateway.tlsSecret=tls,gateway.autoscaling.enabled=true,otlp.endpoint=http://collector:4318,watchNamespaces={a,b}";
+    let rendered = render(everything).unwrap();
+    assert_eq!(rendered, render(everything).unwrap());
+    let objects: Vec<Value> = rendered.split("\n---\n").map(|text| serde_yaml::from_str(text).unwrap()).collect();
+    let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
+    for kind in ["Ingress", "HTTPRoute"] {
+        let spec = of_kind(kind).next().unwrap()["spec"].to_string();
+        assert!(
+            spec.contains(r#""/.well-known/oauth-protected-resource""#) && spec.contains(r#""mcp.example""#),
+            "{spec}"
+        );
+    }
+    assert!(
+        of_kind("Service")
+            .flat_map(|service| service["spec"]["ports"].as_array().unwrap())
+            .all(|port| port["appProtocol"].is_string())
+    );
+    assert_eq!(
+        ["NetworkPolicy", "PodDisruptionBudget", "ServiceMonitor", "PrometheusRule", "HorizontalPodAutoscaler"]
+            .map(|kind| of_kind(kind).count()),
+        [3, 2, 1, 1, 1]
+    );
+    assert_has(render("--set ingress.enabled=true").unwrap_err(), "needs publicUrl");
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn each_alert_fires_when_it_should_and_is_in_the_manual() {
+    run(program("promtool").args(["test", "rules"]).arg(in_repository("tests/alerts.yaml")), "").unwrap();
+    let read = |path: &str| std::fs::read_to_string(in_repository(path)).unwrap();
+    for name in
+        read("charts/toolberth/files/alerts.yaml").lines().filter_map(|line| line.trim().strip_prefix("- alert: "))
+    {
+        assert_has(read("docs/operations.md"), name);
+        assert_has(read("tests/alerts.yaml"), name);
+    }
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn argo_cds_health_follows_the_ready_condition_of_the_current_generation() {
+    let checks: Value =
+        serde_yaml::from_str(&std::fs::read_to_string(in_repository("examples/argocd-health.yaml")).unwrap()).unwrap();
+    for kind in ["AgentTenant", "AgentTool", "AgentToolSet"] {
+        let check = checks["data"][format!("resource.customizations.health.toolberth.dev_{kind}")].as_str().unwrap();
+        for (generation, status, reason, health) in [
+            (2, "True", "Serving", "Healthy"),
+            (1, "True", "Serving", "Progressing"),
+            (2, "False", "Pending", "Progressing"),
+            (2, "False", "InvalidSpec", "Degraded"),
+        ] {
+            let ready = format!(
+                "{{type = 'Ready', observedGeneration = {generation}, status = '{status}', reason = '{reason}'}}"
+            );
+            let script = format!(
+                "obj = {{metadata = {{generation = 2}}, status = {{conditions = {{{ready}}}}}}}\nprint((function()\n{check}\nend)().status)"
+            );
+            assert_eq!(run(program("lua").arg("-"), &script).unwrap().trim(), health);
+        }
+    }
+}

@@ -332,3 +332,40 @@ async fn a_breaking_edit_in_place_takes_effect_and_raises_an_event() {
     })
     .await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn one_operator_leads_and_a_frozen_one_steps_down() {
+    let Installation { operator, server, kubectl, .. } = &install(&[acme()]).await;
+    let standby = server.candidate(free_port()).await;
+    eventually("the standby", async || standby.is_ready().await).await;
+    assert_has(standby.metrics().await, "toolberth_operator_leader 0");
+    operator.process.signal("STOP");
+    standby.process.stderr.find("published the first table").await;
+    operator.process.signal("CONT");
+    operator.process.stderr.find("no longer leading").await;
+    standby.process.signal("TERM");
+    kubectl.apply(&[tool("get", json!({}))]);
+    kubectl.reaches("-n support agenttool/get", "Serving").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_confined_operator_serves_its_namespaces_with_no_access_to_others() {
+    let admitting = tenant("acme", json!({"namespaces": {"names": ["support", "default"]}}));
+    let resources = [
+        admitting,
+        in_namespace("default", service("orders", json!({}))),
+        in_namespace("default", tool("outside", json!({}))),
+        tool("get", json!({})),
+    ];
+    let everything = "--set watchNamespaces={support},networkPolicy.enabled=true,ingress.enabled=true,publicUrl=https://mcp.example,gateway.autoscaling.enabled=true,monitoring.dashboard=true";
+    let Installation { kubectl, acme, .. } = &install_with(everything, &resources).await;
+    assert_eq!(kubectl.reaches("-n support agenttool/get", "Serving").await["backend"], "NoEndpoints");
+    assert_eq!(acme.names().await, ["get"]);
+    for action in ["list secrets -n default", "list agenttools -n default", "get configmaps -n default"] {
+        kubectl
+            .try_run(&format!("auth can-i {action} --as=system:serviceaccount:toolberth:toolberth-operator"), "")
+            .unwrap_err();
+    }
+}

@@ -104,7 +104,7 @@ async fn a_second_person_with_both_scopes_approves_one_run() {
     assert_has(approvals(&served, lead.clone(), "list").await.unwrap(), &id);
     assert_has(approvals(&served, lead.clone(), &format!("show {id}")).await.unwrap(), "PRIVATE");
     approvals(&served, lead.clone(), &format!("approve {id}")).await.unwrap();
-    assert_has(approvals(&served, lead.clone(), &format!("deny {id}")).await.unwrap_err(), "decided already");
+    assert_has(approvals(&served, lead.clone(), &format!("approve {id}")).await.unwrap_err(), "decided already");
 
     let other = park(&served, json!({"path": "other"})).await;
     assert_has(
@@ -123,7 +123,9 @@ async fn a_second_person_with_both_scopes_approves_one_run() {
     assert_has(approvals(&served, lead.clone(), &format!("approve {id}")).await.unwrap_err(), "no such request");
     assert_has(served.process.stdout.find(r#""outcome":"ok""#).await, r#""approver":"lead""#);
 
-    approvals(&served, lead, &format!("deny {other} --reason=Later")).await.unwrap();
+    approvals(&served, lead.clone(), &format!("approve {other}")).await.unwrap();
+    approvals(&served, lead.clone(), &format!("deny {other} --reason=Later")).await.unwrap();
+    assert_has(approvals(&served, lead, &format!("approve {other}")).await.unwrap_err(), "decided already");
     assert_has(
         served.acme.call("wipe", json!({"path": "other"})).await.failure(),
         r#"denied this call. Their reason: "Later""#,

@@ -19,6 +19,8 @@ async fn sqlite_keeps_the_trail_across_restarts_and_answers_queries() {
         assert!(served.process.exits_successfully().await);
     }
     assert_has(audit("verify").unwrap(), "10 records are intact");
+    let file = folder.path().join("a b?c/audit.sqlite").metadata().unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&file) & 0o077, 0);
     let all = audit("query --output=json").unwrap();
     assert!(!all.contains("PRIVATE") && all.contains(r#""arguments":{"note":"shown"}"#));
     let paid: Vec<Value> = audit("query --output=json --tool=pay --outcome=ok --tenant=acme --since=1h")
@@ -67,6 +69,10 @@ async fn verify_finds_every_kind_of_tampering() {
             "UPDATE audit_records SET seq = seq + 100 WHERE seq IN (5, 6); UPDATE audit_records SET seq = 111 - seq WHERE seq > 100",
             "record 5 was altered, added or moved",
         ),
+        (
+            "ALTER TABLE audit_records DROP CONSTRAINT audit_records_seq_check; INSERT INTO audit_records VALUES (-9223372036854775808, 0, '', '', '', '', '{}', '')",
+            "1 records have no place",
+        ),
         ("TRUNCATE audit_records, audit_checkpoints", "not signed"),
         (cut, "the last checkpoint is not signed"),
     ] {
@@ -75,5 +81,6 @@ async fn verify_finds_every_kind_of_tampering() {
     }
     pay(5).await;
     assert_has(fleet.audit("verify").unwrap_err(), "a gateway found the chain changed");
-    assert_has(fleet.audit("verify --checkpoint=10:0").unwrap_err(), "is not in the chain");
+    assert_has(fleet.audit(&format!("verify --checkpoint=10:{}", "0".repeat(64))).unwrap_err(), "is not in the chain");
+    assert_has(fleet.audit("verify --checkpoint=-1:zz").unwrap_err(), "64 hexadecimal digits");
 }

@@ -108,3 +108,35 @@ async fn anonymous_callers_never_get_each_others_results() {
     );
     assert_has(send(served.acme.keyed("pay", json!({}), "K")).await.raw, "needs a caller with a token");
 }
+
+#[tokio::test]
+async fn a_retry_is_the_same_call_after_a_fixed_value_has_changed() {
+    let pay = |region: &str| [acme(), write_tool("pay", json!({"fixedArguments": {"region": {"value": region}}}))];
+    let served = Served::start(&pay("eu")).await;
+    let calls =
+        async || [served.acme.call("pay", json!({})).await, send(served.acme.keyed("pay", json!({}), "K")).await];
+    calls().await;
+    served.reload(&pay("us")).await;
+    assert!(calls().await.iter().all(Answer::is_replay));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn waiting_retries_hold_up_no_other_call_and_get_the_result_however_short_the_window() {
+    let resources = [acme(), write_tool("pay", json!({"deduplicate": {"window": "1ms"}})), tool("get", json!({}))];
+    let (served, gate) = (Served::start(&resources).await, tokio::sync::watch::Sender::new(false));
+    let opened = gate.subscribe();
+    served.backend.on("/pay", move |_| {
+        let mut opened = opened.clone();
+        async move { opened.wait_for(|is_open| *is_open).await.map_or("", |_| "paid") }
+    });
+    let retries: Vec<_> = (0..300).map(|_| tokio::spawn(send(served.acme.call_request("pay", json!({}))))).collect();
+    eventually("all to wait", async || served.metrics().await.contains("toolberth_connections 300")).await;
+    for _ in 0..20 {
+        served.acme.call("get", json!({})).await.success();
+    }
+    gate.send_replace(true);
+    for retry in retries {
+        retry.await.unwrap().success();
+    }
+    assert_eq!(served.backend.seen().iter().filter(|seen| seen.target == "/pay").count(), 1);
+}

@@ -182,3 +182,20 @@ async fn while_a_store_is_down_reads_go_on_and_guarded_writes_are_refused() {
     assert_eq!(fleet.backend.seen().iter().filter(|seen| seen.target == "/pay").count(), 2);
     fleet.audit("verify").unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn one_caller_cannot_fill_the_store_for_the_others() {
+    let fleet = Fleet::start(&[acme(), write_tool("pay", json!({}))]).await;
+    fleet.valkey.command("CONFIG SET maxmemory 32mb");
+    fleet.backend.answer("/pay", "x".repeat(40_000));
+    for key in 0.. {
+        let answer = send(fleet.acme(0).keyed("pay", json!({}), &key.to_string())).await;
+        if answer.raw.contains("its share of idempotency keys") {
+            break;
+        }
+        answer.success();
+    }
+    assert!(send(fleet.acme(0).keyed("pay", json!({}), "0")).await.is_replay());
+    send(fleet.acme(0).with_claims(json!({"sub": "bob"})).keyed("pay", json!({}), "0")).await.success();
+}

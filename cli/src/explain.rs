@@ -1,0 +1,114 @@
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use prometheus::Registry;
+use serde_json::{Map, Value};
+use toolberth_gateway::{Config, Gateway, Origin, Proof};
+use toolberth_operator::compile::StandIn;
+use toolberth_operator::local::Judged;
+use toolberth_operator::report::{Report, Status, printable};
+use toolberth_operator::resource::{Key, Kind};
+use toolberth_table::Update;
+use toolberth_table::json::Bounded;
+use toolberth_table::names::folded;
+
+use crate::options::{self, Files, TokenSource};
+use crate::process;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// The tenant's name
+    #[arg(long, value_name = "NAME")]
+    tenant: String,
+    /// The tool's published name
+    #[arg(long, value_name = "NAME")]
+    tool: String,
+    #[command(flatten)]
+    token: TokenSource,
+    /// The claims of a token, in place of one
+    #[arg(long, value_name = "JSON", value_parser = object, conflicts_with = "token_file")]
+    claims: Option<Map<String, Value>>,
+    /// The call's arguments, to check them and the tool's rules too
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    arguments: Option<Map<String, Value>>,
+    /// The installation's publicUrl, which sets the audience that a token needs by default
+    #[arg(long, value_name = "URL", default_value = "http://toolberth-gateway.toolberth.svc:8080")]
+    public_url: Origin,
+    /// The namespace of the tenant's Secrets in the files
+    #[arg(long, value_name = "NAME", default_value = "default")]
+    operator_namespace: String,
+}
+
+fn object(text: &str) -> Result<Map<String, Value>, &'static str> {
+    Bounded::refusing_past(32)
+        .parse(text.as_bytes())
+        .ok()
+        .and_then(|value| value.as_object().cloned())
+        .ok_or("expected a JSON object")
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    // Nothing is sent, so any address will do for a Service that the files do not hold.
+    let anywhere = StandIn { namespace: None, name: StandIn::ANY_ABSENT.into(), address: "service.invalid:80".into() };
+    let stand_ins = args.files.stand_ins.iter().cloned().chain([anywhere]).collect();
+    let mut installation =
+        options::local_installation(&args.public_url, &args.public_url, stand_ins, args.files.backends);
+    installation.namespace = args.operator_namespace;
+    let settings = installation.settings.clone();
+    let Judged { compiler, reports, .. } = Judged::read_supposing_a_cluster(&args.files.paths, installation)?;
+
+    let config = Config {
+        allowed_origins: Vec::new(),
+        max_body_bytes: 0,
+        max_connections: 0,
+        header_timeout: Duration::ZERO,
+        valkey: None,
+        audit_store: None,
+        traces: None,
+    };
+    let gateway = Gateway::new(config, &Registry::new(), std::io::sink());
+    gateway.apply(Update::Snapshot(settings, compiler.table().contents()));
+    let proof = match args.claims {
+        Some(claims) => Proof::Claims(claims),
+        None => Proof::Token(args.token.get().await?.header().await.map_err(anyhow::Error::msg)?),
+    };
+    let name = args.tool.replace('.', "_");
+    let absent = absence(reports.values(), &args.tenant, &name);
+    let Some(steps) = gateway.explain(&args.tenant, &name, proof, args.arguments.map(Value::Object), &absent).await
+    else {
+        let fault =
+            reports.get(&Key::new(Kind::AgentTenant, "", &args.tenant)).and_then(|report| report.faults().next());
+        bail!(
+            "tenant {} is not served: {}",
+            printable(&args.tenant),
+            fault.map_or("the files do not hold it", |fault| &fault.message)
+        );
+    };
+    let mut text = String::new();
+    for step in &steps {
+        let (Ok(words) | Err(words)) = step;
+        writeln!(text, "{}  {}", if step.is_ok() { "ok " } else { "NO " }, printable(words))?;
+    }
+    process::print(&text)?;
+    ensure!(steps.iter().all(Result::is_ok), "this caller cannot call {}", printable(&name));
+    process::print("This caller can call it, within its rate limits. The service's own checks then decide.\n")
+}
+
+fn absence<'a>(reports: impl Iterator<Item = &'a Report>, tenant: &str, name: &str) -> String {
+    let reasons = reports.filter_map(|report| {
+        let Status::Tool(status) = &report.details else { return None };
+        let published = status.published_name.as_ref().filter(|published| folded(published) == folded(name))?;
+        let verdict = status.tenants.iter().find(|verdict| verdict.name == tenant);
+        Some(format!(
+            "{} ({published}): {}",
+            report.key,
+            verdict.map_or("It does not name this tenant.", |verdict| &verdict.message)
+        ))
+    });
+    Some(reasons.collect::<Vec<_>>().join(" "))
+        .filter(|reasons| !reasons.is_empty())
+        .unwrap_or_else(|| "no AgentTool in the files has this name.".into())
+}

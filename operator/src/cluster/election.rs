@@ -1,0 +1,114 @@
+//! One operator leads, through a Lease. Expiry is judged by each operator's own clock, so clocks need not agree.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, ResourceExt};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+const POLL_EVERY: Duration = Duration::from_secs(1);
+const REQUEST_TIME: Duration = Duration::from_secs(3);
+
+pub struct Election {
+    pub leases: Api<Lease>,
+    pub name: String,
+    pub identity: String,
+    pub duration: Duration,
+}
+
+/// A term of office. Later ones have higher epochs.
+pub struct Term {
+    pub epoch: u64,
+    pub began: Instant,
+}
+
+impl Election {
+    /// Calls `on_standby` whenever it has seen that another operator leads.
+    pub async fn win(&self, on_standby: impl Fn()) -> Term {
+        let mut unchanged = None;
+        loop {
+            let began = Instant::now();
+            match timeout(REQUEST_TIME, self.try_to_take(&mut unchanged)).await {
+                Ok(Ok(Some(lease))) => {
+                    return Term {
+                        epoch: lease.resource_version().and_then(|version| version.parse().ok()).unwrap_or_default(),
+                        began,
+                    };
+                }
+                Ok(Ok(None)) => on_standby(),
+                Ok(Err(kube::Error::Api(refusal))) if refusal.code == 409 => {}
+                failed => {
+                    let error = failed.map_or_else(
+                        |late| Some(late.to_string()),
+                        |result| result.err().map(|error| error.to_string()),
+                    );
+                    tracing::warn!(lease = self.name, error, "cannot take part in the election; retrying");
+                }
+            }
+            sleep(POLL_EVERY).await;
+        }
+    }
+
+    async fn try_to_take(&self, unchanged: &mut Option<(Option<String>, Instant)>) -> kube::Result<Option<Lease>> {
+        let Some(lease) = self.leases.get_opt(&self.name).await? else {
+            let lease =
+                Lease { metadata: ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() }, spec: None };
+            return self.leases.create(&PostParams::default(), &self.held(lease)).await.map(Some);
+        };
+        unchanged.take_if(|(version, _)| *version != lease.resource_version());
+        let since = unchanged.get_or_insert_with(|| (lease.resource_version(), Instant::now())).1;
+        if holder(&lease).is_some_and(|holder| holder != self.identity) && since.elapsed() < self.duration {
+            return Ok(None);
+        }
+        self.leases.replace(&self.name, &PostParams::default(), &self.held(lease)).await.map(Some)
+    }
+
+    fn held(&self, lease: Lease) -> Lease {
+        let lease_duration_seconds = self.duration.as_secs().try_into().ok();
+        let spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds,
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
+        Lease { spec: Some(spec), ..lease }
+    }
+
+    /// Returns when the term is over, which is well before another operator may begin one.
+    pub async fn hold(&self, term: &Term) {
+        let mut renewed = term.began;
+        loop {
+            let renewal = async {
+                sleep(self.duration / 8).await;
+                let asked = Instant::now();
+                (timeout(REQUEST_TIME, self.change_own(|lease| self.held(lease))).await, asked)
+            };
+            match timeout_at(renewed + self.duration * 2 / 3, renewal).await {
+                Ok((Ok(Ok(true)), asked)) => renewed = asked,
+                Ok((Ok(Ok(false)), _)) | Err(_) => return,
+                Ok(_) => {}
+            }
+        }
+    }
+
+    /// Lets a standby take over at once.
+    pub async fn resign(&self) {
+        let _ =
+            timeout(REQUEST_TIME, self.change_own(|lease| Lease { spec: Some(LeaseSpec::default()), ..lease })).await;
+    }
+
+    async fn change_own(&self, change: impl FnOnce(Lease) -> Lease) -> kube::Result<bool> {
+        let Some(lease) = self.leases.get_opt(&self.name).await?.filter(|lease| holder(lease) == Some(&self.identity))
+        else {
+            return Ok(false);
+        };
+        self.leases.replace(&self.name, &PostParams::default(), &change(lease)).await.map(|_| true)
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}

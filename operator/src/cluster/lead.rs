@@ -1,0 +1,167 @@
+//! What the leading operator does: watch, compile, publish, report.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::Client;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use toolberth_table::Settings;
+
+use super::feed::Feed;
+use super::gateways::Gateways;
+use super::metrics::Metrics;
+use super::rotation::Rotation;
+use super::statuses::Statuses;
+use super::watch::{self, Observation};
+use super::{Config, OperatorError, derived, keys, service_accounts};
+use crate::compile::{Compiled, Compiler, Installation};
+use crate::resource::Kind;
+use crate::sets::Followers;
+
+/// Enough to take a burst of changes in one compile, while watches still feel back-pressure.
+const OBSERVATION_QUEUE: usize = 1024;
+
+/// Dropping it ends all of its work.
+pub async fn lead(
+    client: Client,
+    config: &Config,
+    epoch: u64,
+    listener: Arc<TcpListener>,
+    metrics: Arc<Metrics>,
+    ready: &AtomicBool,
+) -> Result<std::convert::Infallible, OperatorError> {
+    let keys = keys::load_or_create(&client, config).await?;
+    let (signing_seed, standby_seeds) = keys.seeds.roles();
+    let settings = Settings {
+        public_url: config.public_url.clone(),
+        issuer_url: config.issuer_url.clone(),
+        signing_seed,
+        standby_seeds,
+        audit_seed: keys.audit_seed,
+    };
+    let mut compiler = Compiler::new(Installation {
+        settings: settings.clone(),
+        namespace: config.namespace.clone(),
+        gateway_labels: config.gateway_labels.clone(),
+        allowed_backends: config.allowed_backends,
+        stand_ins: Vec::new(),
+        sees_endpoints: true,
+    });
+    let gateways = Gateways::new(metrics.clone());
+    let mut acknowledged = gateways.acknowledged();
+    let mut statuses = Statuses::new(client.clone(), metrics.clone());
+    let feed = Arc::new(Feed::new(settings, epoch, gateways.clone(), client.clone(), config));
+
+    let (mut followers, mut offers) = Followers::new(Some(client.clone()));
+    let mut derived = derived::DerivedTools::new(client.clone());
+    let mut tasks = JoinSet::new();
+    let (sender, mut observations) = mpsc::channel(OBSERVATION_QUEUE);
+    let mut unheard = Unheard { lists: BTreeSet::new(), issuer: true };
+    for kind in Kind::watched() {
+        for namespace in namespaces(config, kind) {
+            unheard.lists.insert((kind, namespace.clone()));
+            tasks.spawn(watch::resources(client.clone(), kind, namespace, sender.clone(), metrics.clone()));
+        }
+    }
+    tasks.spawn(service_accounts::follow(client.clone(), sender));
+    let secrets = kube::Api::namespaced(client.clone(), &config.namespace);
+    let (name, schedule) = (config.keys_secret.clone(), config.key_rotation);
+    tasks.spawn(Rotation { secrets, name, schedule, feed: feed.clone(), acknowledged: acknowledged.clone() }.run());
+    tasks.spawn(watch::gateway_pods(
+        client,
+        config.namespace.clone(),
+        config.gateway_labels.clone(),
+        gateways,
+        metrics.clone(),
+    ));
+
+    let mut unopened = Some((listener, keys.tls));
+    let mut batches = Vec::new();
+    loop {
+        let sunset = compiler
+            .next_sunset()
+            .filter(|_| unopened.is_none())
+            .map(|time| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
+        tokio::select! {
+            () = tokio::time::sleep(sunset.unwrap_or_default().min(Duration::from_hours(1))), if sunset.is_some() => {}
+            _ = observations.recv_many(&mut batches, OBSERVATION_QUEUE) => {}
+            _ = acknowledged.changed() => {
+                statuses.acknowledge(*acknowledged.borrow_and_update());
+                continue;
+            }
+            Some(offered) = offers.recv() => compiler.offer(offered),
+            () = derived.work() => continue,
+            () = statuses.work() => continue,
+            _ = tasks.join_next() => return Err(OperatorError::TaskEnded),
+        }
+
+        let _timer = metrics.compile_seconds.start_timer();
+        for observation in batches.drain(..).flatten() {
+            take(observation, &mut compiler, &mut statuses, &mut unheard);
+        }
+        // Until every watch has listed, a table would look like mass deletion.
+        if !unheard.lists.is_empty() || unheard.issuer {
+            continue;
+        }
+        let Compiled { changes, reports, writes, discoveries, alarms } = compiler.compile(Timestamp::now());
+        statuses.raise(alarms);
+        followers.update(discoveries);
+        derived.want(writes);
+        let revision = feed.publish(changes);
+        metrics.published(revision, compiler.table());
+        statuses.report(reports, revision);
+        if let Some((listener, tls)) = unopened.take() {
+            tasks.spawn(feed.clone().serve(listener, tls));
+            ready.store(true, Ordering::Relaxed);
+            tracing::info!(
+                tenants = compiler.table().tenants.len(),
+                tools = compiler.table().tools.len(),
+                "published the first table"
+            );
+        }
+    }
+}
+
+/// What has yet to be observed for the first time.
+struct Unheard {
+    lists: BTreeSet<(Kind, String)>,
+    issuer: bool,
+}
+
+fn take(observation: Observation, compiler: &mut Compiler, statuses: &mut Statuses, unheard: &mut Unheard) {
+    match observation {
+        Observation::Applied(resource) => {
+            if statuses.observe(&resource) {
+                compiler.set(resource);
+            }
+        }
+        Observation::Deleted(key) => {
+            statuses.forget(&key);
+            compiler.remove(&key);
+        }
+        Observation::Listed(kind, namespace) => drop(unheard.lists.remove(&(kind, namespace))),
+        Observation::ClusterIssuer(issuer) => {
+            unheard.issuer = false;
+            compiler.set_cluster_issuer(issuer);
+        }
+    }
+}
+
+/// The namespaces in which a kind is watched; an empty one stands for all.
+fn namespaces(config: &Config, kind: Kind) -> BTreeSet<String> {
+    match kind {
+        Kind::Secret if !config.reads_tool_secrets => [config.namespace.clone()].into(),
+        _ if !kind.is_namespaced() || config.watched_namespaces.is_empty() => [String::new()].into(),
+        _ => config
+            .watched_namespaces
+            .iter()
+            .cloned()
+            .chain((kind == Kind::Secret).then(|| config.namespace.clone()))
+            .collect(),
+    }
+}

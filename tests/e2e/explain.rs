@@ -1,0 +1,46 @@
+use crate::harness::*;
+
+#[test]
+fn each_check_is_explained_and_the_first_that_fails_says_why() {
+    let rule = |expression: &str| json!([{"expression": expression, "message": "Too many."}]);
+    let resources = documents(&[
+        tenant("acme", json!({"rules": rule("'staff' in caller.claims.groups"), "risk": {"write": "Approve"}})),
+        write_tool("pay", json!({"scopes": ["pay"], "rules": rule("arguments.n < 5")})),
+        in_namespace("sales", tool("foreign", json!({}))),
+    ]);
+    let explain = |tool: &str, token: String, flags: &[&str]| {
+        run(
+            toolberth()
+                .args(["explain", "-f", "/dev/stdin", "--tenant=acme", "--tool", tool])
+                .args(flags)
+                .env("TOOLBERTH_TOKEN", token),
+            &resources,
+        )
+    };
+    let good = json!({"sub": "alice", "scope": "pay", "groups": ["staff"]});
+    let with = |changes: Value| KEY.token(merged(good.clone(), changes));
+    assert_has(
+        explain("pay", with(json!({})), &[r#"--arguments={"n":1}"#]).unwrap(),
+        "so a second person must approve each call",
+    );
+    assert_has(explain("pay", String::new(), &["--claims", &good.to_string()]).unwrap(), "ok   Caller: alice");
+    for (tool, token, flags, words) in [
+        ("pay", with(json!({"aud": "other"})), &[][..], "NO   Caller: The token was issued for another audience"),
+        ("pay", with(json!({"scope": "read"})), &[], "NO   Scopes: the caller lacks pay"),
+        (
+            "pay",
+            with(json!({"groups": null})),
+            &[],
+            "NO   Tenant's rules: 'staff' in caller.claims.groups ends in an error",
+        ),
+        ("pay", with(json!({})), &[r#"--arguments={"n":9}"#], "Too many."),
+        ("foreign", with(json!({})), &[], "does not admit namespace sales"),
+    ] {
+        assert_has(explain(tool, token, flags).unwrap_err(), words);
+    }
+}
+
+#[test]
+fn completions_name_the_commands() {
+    assert_has(run(toolberth().args(["completions", "bash"]), "").unwrap(), "approvals");
+}

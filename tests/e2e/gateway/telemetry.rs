@@ -1,0 +1,53 @@
+use crate::harness::*;
+
+const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
+
+/// The official schema's strict JSON parser. It reads ids as base64, which hexadecimal digits also are.
+const PARSE: &str = "
+import sys
+from google.protobuf.json_format import Parse
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest as Metrics
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest as Traces
+Parse(input(), Traces())
+Parse(input(), Metrics())
+";
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_trace_goes_through_the_gateway_to_the_backend_and_metrics_follow_the_conventions() {
+    let collector = Backend::start().await;
+    let flags = [&format!("--otlp-endpoint={}", collector.url()), "--otlp-metrics-every=1", "--trace-ratio=0"];
+    let served = Served::start_with(&[acme(), tool("get", json!({}))], &flags).await;
+    let call = async |parent: &str| {
+        send(
+            served
+                .acme
+                .request("tools/call", json!({"name": "get", "_meta": {"traceparent": parent, "tracestate": "a=b"}})),
+        )
+        .await
+        .success();
+        served.backend.last()
+    };
+    assert_eq!(call("00-nonsense").await.header("traceparent"), None);
+    let unsampled = format!("00-{TRACE}-b7ad6b7169203331-00");
+    assert_eq!(call(&unsampled).await.header("traceparent"), Some(&*unsampled));
+    let seen = call(&format!("00-{TRACE}-b7ad6b7169203331-01")).await;
+
+    let exported = async |part: &str| {
+        until(part, async || collector.seen().into_iter().find(|seen| seen.body.contains(part))).await.body
+    };
+    let (traces, metrics) = (exported("resourceSpans").await, exported("toolberth_tool_calls_total").await);
+    let span = serde_json::from_str::<Value>(&traces).unwrap()["resourceSpans"][0]["scopeSpans"][0]["spans"][0].take();
+    assert_eq!([&span["name"], &span["traceId"], &span["parentSpanId"]], ["tools/call get", TRACE, "b7ad6b7169203331"]);
+    assert_eq!(
+        [seen.header("traceparent"), seen.header("tracestate")],
+        [Some(&*format!("00-{TRACE}-{}-01", span["spanId"].as_str().unwrap())), Some("a=b")]
+    );
+    assert_has(&metrics, "mcp.server.operation.duration");
+    run(program("python").args(["-c", PARSE]), &format!("{traces}\n{metrics}\n")).unwrap();
+
+    send(served.acme.request("made/up", json!({}))).await;
+    let scraped = served.metrics().await;
+    run(program("promtool").args(["check", "metrics"]), &scraped).unwrap();
+    assert!(!scraped.contains("made/up") && scraped.contains(r#"mcp_method_name="tools/call""#));
+}
