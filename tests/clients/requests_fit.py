@@ -207,7 +207,7 @@ def tamed(schema):
     if "[^/]" in kept.get("pattern", ""):
         kept["pattern"] = r"\A" + kept["pattern"].replace("[^/]", "[a-z]") + r"\Z"
     if "string" in kept.get("type", "") and not kept.keys() & {"pattern", "enum"}:
-        kept["pattern"] = r"\A(\w[ -~]*)?\Z"
+        kept["pattern"] = r"\A\w[ -~]*\Z"
     if not kept.keys() & {"type", "enum", "anyOf", "allOf", "minimum"}:
         kept["type"] = "object" if "properties" in kept else "string"
     if "integer" in kept.get("type", "") or "number" in kept.get("type", ""):

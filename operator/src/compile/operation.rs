@@ -71,10 +71,12 @@ fn place_arguments(http: &HttpOperation, arguments: &Arguments, auth: &BackendAu
     if parameters.iter().any(|parameter| parameter.location == Location::WholeBody && parameter.name.is_some()) {
         return Err("parameters: a WholeBody has no name on the wire; remove name".into());
     }
-    let body = body(located(Location::Body)?, located(Location::WholeBody)?, undeclared, encoding)?;
-    if body == Body::None && http.content_type.is_some() {
-        return Err("contentType: no argument goes into a body; remove it".into());
-    }
+    let body = body(
+        located(Location::Body)?,
+        located(Location::WholeBody)?,
+        undeclared,
+        http.content_type.as_ref().map(|_| encoding),
+    )?;
     let fixed_on_the_wire =
         parameters.iter().filter(|parameter| arguments.fixed.contains(&*parameter.argument)).map(wire_name);
     Ok(Operation {
@@ -153,10 +155,10 @@ fn body(
     fields: Vec<table::Parameter>,
     mut whole: Vec<table::Parameter>,
     undeclared: Option<Undeclared>,
-    encoding: Encoding,
+    declared: Option<Encoding>,
 ) -> Result<Body, String> {
     let has_fields = !fields.is_empty() || undeclared == Some(Undeclared::InBody);
-    match (whole.pop(), encoding) {
+    match (whole.pop(), declared.unwrap_or(Encoding::Json)) {
         (Some(_), _) if has_fields || !whole.is_empty() => {
             Err("parameters: a WholeBody leaves no room for other arguments in the body; send them in the Query".into())
         }
@@ -165,7 +167,7 @@ fn body(
         (Some(whole), Encoding::Form) => {
             Ok(Body::Form(vec![table::Parameter { style: Some(Style::Form), explode: true, ..whole }]))
         }
-        (None, _) if !has_fields => Ok(Body::None),
+        (None, _) if !has_fields && declared.is_none() => Ok(Body::None),
         (None, Encoding::Json) => Ok(Body::Fields(fields)),
         (None, Encoding::Form) => Ok(Body::Form(fields)),
         (None, Encoding::Text) => {

@@ -157,10 +157,10 @@ fn request(
     arguments.sort_by_key(|argument| argument.location as u8);
     let mut http = json!({"method": method, "path": format!("{}/{}", base_path(document, operation, source).trim_end_matches('/'), operation.path.trim_start_matches('/'))});
     if let Some((fields, media_type)) = body::arguments(document, operation, &parameters, &mut inliner)? {
-        arguments.extend(fields);
-        if media_type != "application/json" {
+        if media_type != "application/json" || fields.is_empty() {
             http["contentType"] = media_type.into();
         }
+        arguments.extend(fields);
     }
 
     let default_location =

@@ -30,6 +30,15 @@ fn leader(installation: &Installation) -> String {
     holder.split('_').next().unwrap().to_owned()
 }
 
+/// Inserts or deletes a rule that keeps these pods from the API server.
+fn firewall(action: &str, pods: &[Value]) {
+    for pod in pods {
+        let rule =
+            format!("{action} INPUT -s {} -p tcp --dport 6443 -j DROP", pod["status"]["podIP"].as_str().unwrap());
+        run(Command::new("iptables").args(rule.split(' ')), "").unwrap();
+    }
+}
+
 pub async fn restarts_fail_no_call_and_write_no_status(installation @ Installation { kubectl, .. }: &Installation) {
     let traffic = steady_traffic(installation).await;
     let before = revisions(installation);
@@ -46,10 +55,13 @@ pub async fn restarts_fail_no_call_and_write_no_status(installation @ Installati
     kubectl.run("-n toolberth rollout restart deployment/toolberth-gateway");
     changes_nothing("a rolling restart").await;
 
-    // Forced, it has no time to hand over.
+    // Cut off first, so that it cannot hand over.
     let killed = leader(installation);
+    let pod = [kubectl.get(&format!("-n toolberth pod/{killed}"))];
+    firewall("-I", &pod);
     kubectl.run(&format!("-n toolberth delete pod {killed} --force --grace-period=0"));
-    eventually("another leader", async || ![&*killed, ""].contains(&&*leader(installation))).await;
+    eventually("another leader", async || leader(installation) != killed).await;
+    firewall("-D", &pod);
     changes_nothing("a killed leader").await;
 
     kubectl.run("-n toolberth scale deployment/toolberth-operator --replicas=0");
@@ -62,16 +74,9 @@ pub async fn restarts_fail_no_call_and_write_no_status(installation @ Installati
 
 pub async fn calls_outlast_the_api_server_and_changes_arrive_after(installation: &Installation) {
     let (traffic, operators) = (steady_traffic(installation).await, installation.pods("operator"));
-    let firewall = |action: &str| {
-        for pod in &operators {
-            let rule =
-                format!("{action} INPUT -s {} -p tcp --dport 6443 -j DROP", pod["status"]["podIP"].as_str().unwrap());
-            run(Command::new("iptables").args(rule.split(' ')), "").unwrap();
-        }
-    };
-    firewall("-I");
+    firewall("-I", &operators);
     eventually("the leader to give up", async || {
-        !installation.metrics_of("operator").await.concat().contains("toolberth_operator_leader 1")
+        !installation.metrics_of("operator").await.concat().contains("\ntoolberth_operator_leader 1")
     })
     .await;
     installation.kubectl.run("-n support delete agenttool workorder-get");
@@ -79,7 +84,7 @@ pub async fn calls_outlast_the_api_server_and_changes_arrive_after(installation:
     let dispatcher = installation.callers(["dispatcher"]).remove(0);
     dispatcher.call("workorder_get", json!({"id": "WO-2001"})).await.success();
 
-    firewall("-D");
+    firewall("-D", &operators);
     installation.publish("afterwards", json!({}), "Serving").await;
     dispatcher.call("afterwards", json!({})).await.success();
     assert_eq!(dispatcher.call("workorder_get", json!({"id": "WO-2001"})).await.error(), (200, -32602));

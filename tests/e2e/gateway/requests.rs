@@ -211,3 +211,17 @@ async fn a_service_that_is_just_starting_gets_the_call() {
     answer.success();
     assert_eq!(backend.seen().len(), 1);
 }
+
+#[tokio::test]
+async fn a_declared_body_with_no_fields_is_an_empty_object() {
+    let served = Served::start(&[
+        acme(),
+        http_tool("touch", json!({"method": "PATCH", "contentType": "application/json"}), json!({})),
+    ])
+    .await;
+    served.acme.call("touch", json!({})).await.success();
+    assert_eq!(
+        (served.backend.last().header("content-type"), &*served.backend.last().body),
+        (Some("application/json"), "{}")
+    );
+}
