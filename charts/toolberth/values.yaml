@@ -85,7 +85,8 @@ gateway:
     enabled: false
     maxReplicas: 10
     cpuPercent: 70
-  # A kubernetes.io/tls Secret. The Service then also serves TLS, on port 443; a renewal needs no restart.
+  # A kubernetes.io/tls Secret. A second Service, NAME-gateway-tls, then serves TLS on port 443, and alone gets the type
+  # and annotations below. A renewal needs no restart.
   tlsSecret: ""
   service:
     type: ClusterIP
@@ -123,6 +124,8 @@ operator:
 ingress:
   enabled: false
   className: ""
+  # Default: Prefix, or ImplementationSpecific for a class with nginx in its name, which refuses the well-known path.
+  pathType: ""
   annotations: {}
   tlsSecret: ""
 httpRoute:
@@ -137,7 +140,7 @@ networkPolicy:
   scrapers: []
 
 monitoring:
-  # The prometheus.io annotations on the pods.
+  # The prometheus.io annotations on the pods, unless there is a ServiceMonitor.
   annotations: true
   # These two need the Prometheus Operator.
   serviceMonitor: false
@@ -150,6 +153,8 @@ monitoring:
 otlp:
   # A collector that takes OTLP over HTTP, such as http://collector.monitoring.svc:4318.
   endpoint: ""
+  # {name: NAME, key: KEY} of a Secret that holds headers for it, as NAME=VALUE with commas between.
+  headersSecret: {}
   # The share of calls without a trace context that start a trace.
   traceRatio: 0.1
 

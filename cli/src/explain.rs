@@ -1,13 +1,12 @@
 use std::fmt::Write;
-use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use prometheus::Registry;
 use serde_json::{Map, Value};
 use toolberth_gateway::{Config, Gateway, Origin, Proof};
-use toolberth_operator::compile::StandIn;
+
 use toolberth_operator::local::Judged;
-use toolberth_operator::report::{Report, Status, printable};
+use toolberth_operator::report::{Finding, Report, Status, printable};
 use toolberth_operator::resource::{Key, Kind};
 use toolberth_table::Update;
 use toolberth_table::json::Bounded;
@@ -51,25 +50,13 @@ fn object(text: &str) -> Result<Map<String, Value>, &'static str> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    // Nothing is sent, so any address will do for a Service that the files do not hold.
-    let anywhere = StandIn { namespace: None, name: StandIn::ANY_ABSENT.into(), address: "service.invalid:80".into() };
-    let stand_ins = args.files.stand_ins.iter().cloned().chain([anywhere]).collect();
     let mut installation =
-        options::local_installation(&args.public_url, &args.public_url, stand_ins, args.files.backends);
+        options::local_installation(&args.public_url, &args.public_url, args.files.stand_ins, args.files.backends);
     installation.namespace = args.operator_namespace;
     let settings = installation.settings.clone();
-    let Judged { compiler, reports, .. } = Judged::read_supposing_a_cluster(&args.files.paths, installation)?;
+    let Judged { compiler, reports, sources } = Judged::read_supposing_a_cluster(&args.files.paths, installation)?;
 
-    let config = Config {
-        allowed_origins: Vec::new(),
-        max_body_bytes: 0,
-        max_connections: 0,
-        header_timeout: Duration::ZERO,
-        valkey: None,
-        audit_store: None,
-        traces: None,
-    };
-    let gateway = Gateway::new(config, &Registry::new(), std::io::sink());
+    let gateway = Gateway::new(Config::default(), &Registry::new(), std::io::sink());
     gateway.apply(Update::Snapshot(settings, compiler.table().contents()));
     let proof = match args.claims {
         Some(claims) => Proof::Claims(claims),
@@ -81,8 +68,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     else {
         let fault =
             reports.get(&Key::new(Kind::AgentTenant, "", &args.tenant)).and_then(|report| report.faults().next());
+        let hint = if fault.is_some_and(Finding::is_about_absence) {
+            " If it exists, add it to the files, and name its namespace with --operator-namespace."
+        } else {
+            ""
+        };
         bail!(
-            "tenant {} is not served: {}",
+            "tenant {} is not served: {}{hint}",
             printable(&args.tenant),
             fault.map_or("the files do not hold it", |fault| &fault.message)
         );
@@ -91,6 +83,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     for step in &steps {
         let (Ok(words) | Err(words)) = step;
         writeln!(text, "{}  {}", if step.is_ok() { "ok " } else { "NO " }, printable(words))?;
+    }
+    if !sources.keys().any(|key| key.kind == Kind::Service) {
+        text += "?    Service: not checked, since the files hold none.\n";
     }
     process::print(&text)?;
     ensure!(steps.iter().all(Result::is_ok), "this caller cannot call {}", printable(&name));

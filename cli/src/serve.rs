@@ -47,20 +47,29 @@ pub async fn run(
     let [public_url, issuer_url] = [public_url, issuer_url].map(|url| url.unwrap_or_else(|| own_url.clone()));
     let mut installation = options::local_installation(&public_url, &issuer_url, files.stand_ins, files.backends);
     ensure!(
-        data.is_some() || !production.stores.is_shared(),
-        "records in Valkey or PostgreSQL need keys that outlast this process; add --data"
+        data.is_some() || !production.stores.has_audit_url(),
+        "records in PostgreSQL need keys that outlast this process; add --data"
     );
     if let Some(folder) = &data {
         stores::keep_keys(folder, &mut installation.settings)
             .with_context(|| format!("cannot keep keys in {}", folder.display()))?;
+    } else if let Some(valkey) = production.stores.valkey()? {
+        // Records are found by keyed digests, so all who share them must share that key.
+        let seed = valkey.share_seed(&installation.settings.audit_seed).await;
+        installation.settings.audit_seed =
+            seed.context("cannot keep a key in Valkey; start it, or keep keys with --data")?;
     }
     let settings = installation.settings.clone();
     let (mut source, contents) = FileSource::open(files.paths, installation).await?;
     let registry = process::registry();
     let gateway = production.gateway(&registry, data.as_deref())?;
     gateway.apply(Update::Snapshot(settings, contents));
+    mimalloc::collect(true);
     if let Some(address) = admin_listen {
-        tokio::spawn(admin::serve(process::listen("metrics and probes", address)?, registry, || true));
+        let probed = gateway.clone();
+        tokio::spawn(admin::serve(process::listen("metrics and probes", address)?, registry, move || {
+            probed.is_ready()
+        }));
     }
     let reloading = gateway.clone();
     tokio::spawn(async move {

@@ -52,11 +52,11 @@ impl AuditUrl {
 }
 
 impl Stores {
-    pub fn is_shared(&self) -> bool {
-        self.valkey_url.is_some() || self.audit.audit_url.is_some()
+    pub fn has_audit_url(&self) -> bool {
+        self.audit.audit_url.is_some()
     }
 
-    pub fn add_to(&self, config: Config, data: Option<&Path>) -> anyhow::Result<Config> {
+    pub fn valkey(&self) -> anyhow::Result<Option<ValkeyOptions>> {
         let authorities = self
             .valkey_ca_file
             .as_ref()
@@ -67,6 +67,10 @@ impl Stores {
             .valkey_url
             .as_ref()
             .map(|url| ValkeyOptions::new(url.trim(), password.as_deref(), authorities, self.replicas));
+        valkey.transpose().context("the Valkey URL cannot be used")
+    }
+
+    pub fn add_to(&self, config: Config, data: Option<&Path>) -> anyhow::Result<Config> {
         if let Some(file) = data.filter(|_| self.audit.audit_url.is_none()).map(|folder| folder.join(AUDIT_FILE)) {
             // SQLite would let every user read it.
             fs::File::options()
@@ -77,7 +81,7 @@ impl Stores {
                 .with_context(|| format!("cannot open {}", file.display()))?;
         }
         let audit_store = self.audit.or_in(data, true)?.map(|url| (url, self.audit_retention));
-        Ok(Config { valkey: valkey.transpose().context("the Valkey URL cannot be used")?, audit_store, ..config })
+        Ok(Config { valkey: self.valkey()?, audit_store, ..config })
     }
 }
 

@@ -17,7 +17,7 @@ pub use outcome::Outcome;
 pub use record::Record;
 
 use crate::auth::Caller;
-use crate::catalog::ServedTenant;
+use crate::catalog::{Route, ServedTenant};
 use crate::otlp::Spans;
 use crate::trace::Trace;
 
@@ -51,22 +51,22 @@ impl AuditLog {
         Self { lines, store: store.map(Arc::new), traces }
     }
 
-    /// `name` is whatever the client asked for; `caller` is `None` if its token was refused.
+    /// `tool` is the route, or else whatever the client asked for; `caller` is `None` if its token was refused.
     pub async fn begin(
         &self,
         tenant: &Arc<ServedTenant>,
         caller: Option<&Arc<Caller>>,
-        name: &str,
+        tool: Result<&Arc<Route>, &str>,
         mut trace: Trace,
     ) -> Record {
-        let traces = self.traces.as_ref().filter(|traces| traces.begin(&mut trace)).cloned();
+        let traces = self.traces.as_ref().filter(|traces| caller.is_some() && traces.begin(&mut trace)).cloned();
         Record::new(
             self.lines.clone().reserve_owned().await.ok(),
             self.store.clone(),
             traces,
             tenant,
             caller,
-            name,
+            tool,
             trace,
         )
     }

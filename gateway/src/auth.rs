@@ -114,7 +114,7 @@ impl Authenticator {
         for verifier in
             self.verifiers.iter().filter(|verifier| claims.get("iss").is_none_or(|iss| iss == verifier.url()))
         {
-            outcome = outcome.or_else(|_| verifier.caller(claims.clone()).map(Arc::new));
+            outcome = outcome.or_else(|_| verifier.suppose(claims).map(Arc::new));
         }
         outcome
     }

@@ -20,7 +20,7 @@ pub use shaping::Shaping;
 
 use crate::audit::Outcome;
 use crate::capacity::{Meter, compute};
-use crate::catalog::{Route, ServedTool};
+use crate::catalog::{self, Route, ServedTool};
 use crate::credential::Presented;
 use crate::mcp::RpcError;
 use crate::tool_result::ToolResult;
@@ -70,9 +70,9 @@ pub fn prepare(
     relaying: impl FnOnce() -> Relaying,
 ) -> Result<Prepared, request::RequestError> {
     Ok(match &tool.spec.backend.target {
-        Target::Http(operation) => Prepared::Http(request::prepare(tool, operation, arguments)?),
+        Target::Http(operation) => Prepared::Http(request::prepare(operation, arguments)?),
         Target::Mcp { path, tool: name } => {
-            let uri = tool.uri(path.clone()).ok_or(request::RequestError::TooLong)?;
+            let uri = catalog::url(&tool.spec, path).map_err(|_| request::RequestError::TooLong)?;
             Prepared::Mcp(Box::new(relay::McpRequest {
                 uri,
                 name: name.clone(),
@@ -86,7 +86,7 @@ pub fn prepare(
 /// Whether a request can be built of the arguments.
 pub fn check(tool: &ServedTool, arguments: &Value) -> Result<(), request::RequestError> {
     if let Target::Http(operation) = &tool.spec.backend.target {
-        request::prepare(tool, operation, arguments).map(drop)
+        request::prepare(operation, arguments).map(drop)
     } else {
         Ok(())
     }
@@ -94,6 +94,7 @@ pub fn check(tool: &ServedTool, arguments: &Value) -> Result<(), request::Reques
 
 pub async fn send(links: &Links, route: &Route, request: Prepared, credential: &Presented) -> Answered {
     let (tool, meter) = (&*route.tool, Meter::new(Some(&route.lane.answer_bytes)));
+    route.breakers().iter().for_each(|breaker| breaker.note_sending());
     let mut answered = match request {
         Prepared::Http(request) => {
             let exchange = exchange::send(tool, &request, credential, &meter).await;
@@ -110,12 +111,12 @@ pub async fn send(links: &Links, route: &Route, request: Prepared, credential: &
         }
         Prepared::Mcp(request) => Box::pin(relay::send(links, tool, *request, credential, &meter)).await,
     };
-    // The two statuses are how a proxy says the same.
+    // One slow or refusing operation says nothing of the rest of its service. The statuses are how a proxy gives up.
+    let is_given_up = answered.status.is_some_and(|status| (502..=504).contains(&status.as_u16()))
+        && answered.effect == Effect::Possible;
     let is_unanswered = matches!(answered.outcome, Outcome::BackendUnavailable | Outcome::Timeout);
-    route
-        .lane
-        .breaker
-        .note(is_unanswered || matches!(answered.status, Some(StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT)));
+    route.breaker.note_end(is_unanswered || is_given_up);
+    route.lane.breaker.note_end(is_unanswered && answered.effect == Effect::None);
     if answered.status == Some(StatusCode::UNAUTHORIZED) {
         credential.was_rejected();
     }

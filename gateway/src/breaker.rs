@@ -1,4 +1,4 @@
-//! Stops calls to a backend that keeps failing, so that they fail at once and it can recover.
+//! Stops calls to something that keeps failing, so that they fail at once and it can recover.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -20,23 +20,23 @@ impl Breaker {
         self.failures.load(Relaxed) >= FAILURES_TO_OPEN
     }
 
-    /// While it is open, one call now and then finds out whether the backend is back.
+    /// While it is open, a call now and then finds out whether the trouble is over.
     pub fn admits(&self) -> bool {
-        !self.is_open() || {
-            let mut last_probe = self.last_probe.lock();
-            let is_due = last_probe.is_none_or(|at| at.elapsed() >= PROBE_EVERY);
-            if is_due {
-                *last_probe = Some(Instant::now());
-            }
-            is_due
+        !self.is_open() || self.last_probe.lock().is_none_or(|at| at.elapsed() >= PROBE_EVERY)
+    }
+
+    /// Only a call that is sent uses up the probe.
+    pub fn note_sending(&self) {
+        if self.is_open() {
+            *self.last_probe.lock() = Some(Instant::now());
         }
     }
 
-    pub fn note(&self, has_failed: bool) {
+    pub fn note_end(&self, has_failed: bool) {
         if !has_failed {
             self.failures.store(0, Relaxed);
         } else if self.failures.fetch_add(1, Relaxed) + 1 == FAILURES_TO_OPEN {
-            *self.last_probe.lock() = Some(Instant::now());
+            self.note_sending();
         }
     }
 }

@@ -5,7 +5,6 @@ mod refusal;
 mod sameness;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use http::HeaderMap;
 use serde_json::Value;
@@ -35,6 +34,8 @@ pub struct Call<'a> {
     pub tenant: &'a ServedTenant,
     pub caller: &'a Caller,
     pub name: &'a str,
+    /// The version that the name means for this caller.
+    pub route: Option<&'a Arc<Route>>,
     pub arguments: Value,
     /// The message held an integer that parsing has rounded.
     pub is_rounded: bool,
@@ -69,7 +70,7 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     let tool = &*route.tool;
 
     if is_modern {
-        mcp::check_mirrored(headers, &tool.schema.mirrored, &call.arguments)
+        mcp::check_mirrored(headers, &tool.schemas().ok_or_else(Refusal::faulty)?.input.mirrored, &call.arguments)
             .map_err(|error| Refusal::error(Outcome::InvalidRequest, error))?;
     }
     if call.is_rounded {
@@ -109,7 +110,7 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     if let Some(window) = claim.as_ref().and(likeness.window()) {
         gateway.limits.ration(tenant, caller, window).map_err(Refusal::over_ration)?;
     }
-    if !route.lane.breaker.admits() {
+    if !route.breakers().iter().all(|breaker| breaker.admits()) {
         return Err(Refusal::circuit_open());
     }
     let slot = gateway.limits.admit(tenant, caller, route).await.map_err(|limited| Refusal::limited(name, &limited))?;
@@ -127,8 +128,7 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
 }
 
 /// The tool, if it is one that this caller would find in the list.
-fn resolve<'a>(&Call { tenant, caller, name, .. }: &Call<'a>) -> Result<&'a Arc<Route>, Refusal> {
-    let route = tenant.route(name, Some(caller));
+fn resolve<'a>(&Call { tenant, caller, name, route, .. }: &Call<'a>) -> Result<&'a Arc<Route>, Refusal> {
     if !tenant.has_scopes(caller, route.map(Arc::as_ref)) {
         let challenge = tenant.challenges.insufficient_scope(tenant.needed_scopes(route.map(Arc::as_ref)));
         return Err(Refusal::error(Outcome::InsufficientScope, challenge));
@@ -143,8 +143,9 @@ fn resolve<'a>(&Call { tenant, caller, name, .. }: &Call<'a>) -> Result<&'a Arc<
 
 /// The arguments as they will be sent, if the schema and the rules admit them.
 pub fn judge(tool: &ServedTool, caller: &Caller, arguments: Value) -> Result<Value, Refusal> {
-    let mut arguments = arguments::check(&tool.schema, arguments).map_err(Refusal::arguments)?;
-    if let Some(schema) = &tool.service_schema {
+    let schemas = tool.schemas().ok_or_else(Refusal::faulty)?;
+    let mut arguments = arguments::check(&schemas.input, arguments).map_err(Refusal::arguments)?;
+    if let Some(schema) = &schemas.service {
         arguments = arguments::check(schema, arguments).map_err(Refusal::outdated)?;
     }
     policy::fix_arguments(tool, caller, &mut arguments)?;
@@ -203,10 +204,10 @@ async fn send_once(gateway: Arc<Gateway>, mut admitted: Admitted, mut record: Re
 }
 
 async fn send(gateway: &Gateway, admitted: Admitted, mut record: Record) -> (Effect, Result<Conclusion, RpcError>) {
-    let (Admitted { route, request, credential, rounds, slot, in_flight: _in_flight, .. }, started) =
-        (admitted, Instant::now());
+    let Admitted { route, request, credential, rounds, slot, in_flight: _in_flight, .. } = admitted;
+    record.note_sending();
     let Answered { outcome, status, effect, reply } = backend::send(&gateway.links, &route, request, &credential).await;
-    record.backend_answered(status, started.elapsed());
+    record.backend_status = status;
     record.finish(outcome);
     slot.release().await;
     let conclusion = match reply {

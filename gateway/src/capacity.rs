@@ -1,15 +1,19 @@
 //! Bounds on what is in progress, shared out so that no tenant or backend can take it all.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
+use crate::Config;
 use crate::breaker::Breaker;
 
 /// For the gateway, for a tenant, and for a tenant's calls to one backend.
 const CALLS: [usize; 3] = [4096, 1024, 256];
+/// From all tenants together.
+const CALLS_TO_A_BACKEND: usize = 1024;
 const ANSWER_BYTES: [usize; 3] = [144 << 20, 72 << 20, 36 << 20];
 /// Parsed JSON can take many times the room of its text.
 const BODY_BYTES: usize = 32 << 20;
@@ -27,33 +31,57 @@ pub async fn compute<T>(is_heavy: bool, work: impl FnOnce() -> T) -> T {
     tokio::task::block_in_place(work)
 }
 
-/// An amount, and the larger ones that it is part of.
-#[derive(Clone)]
-pub struct Allowance(Vec<Arc<Semaphore>>);
+/// What is left of an amount, and of the larger ones that it is part of.
+#[derive(Clone, Debug, Default)]
+pub struct Allowance(Arc<[Arc<AtomicUsize>]>);
 
 /// What was taken goes back when this is dropped.
-#[derive(Debug, Default)]
-pub struct Taken(Vec<OwnedSemaphorePermit>);
+#[derive(Debug)]
+pub struct Taken(Allowance, usize);
 
 impl Allowance {
     fn new(amount: usize) -> Self {
-        Self(vec![Arc::new(Semaphore::new(amount))])
+        Self::default().part(amount)
     }
 
     fn part(&self, amount: usize) -> Self {
-        Self(std::iter::once(Arc::new(Semaphore::new(amount))).chain(self.0.iter().cloned()).collect())
+        self.within(Arc::new(amount.into()))
+    }
+
+    fn within(&self, level: Arc<AtomicUsize>) -> Self {
+        Self(std::iter::once(level).chain(self.0.iter().cloned()).collect())
     }
 
     pub fn take(&self, amount: usize) -> Option<Taken> {
-        let amount = u32::try_from(amount).ok()?;
-        self.0.iter().map(|level| level.clone().try_acquire_many_owned(amount).ok()).collect::<Option<_>>().map(Taken)
+        self.withdraw(amount).then(|| Taken(self.clone(), amount))
+    }
+
+    fn withdraw(&self, amount: usize) -> bool {
+        let short = self
+            .0
+            .iter()
+            .position(|left| left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_err());
+        give_back(&self.0[..short.unwrap_or_default()], amount);
+        short.is_none()
+    }
+}
+
+fn give_back(levels: &[Arc<AtomicUsize>], amount: usize) {
+    for left in levels {
+        left.fetch_add(amount, Relaxed);
+    }
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        give_back(&self.0.0, self.1);
     }
 }
 
 /// Charges bytes to an allowance as they arrive, for as long as it lives.
 pub struct Meter<'a> {
     allowance: Option<&'a Allowance>,
-    charged: Mutex<(usize, Taken)>,
+    charged: Mutex<(usize, Option<Taken>)>,
 }
 
 impl<'a> Meter<'a> {
@@ -65,86 +93,114 @@ impl<'a> Meter<'a> {
     pub fn admits(&self, bytes: usize) -> bool {
         let (total, taken) = &mut *self.charged.lock();
         *total += bytes;
-        if *total <= FREE_BYTES {
-            return true;
-        }
-        let Some(more) = self.allowance.and_then(|allowance| allowance.take(bytes)) else { return false };
-        if taken.0.is_empty() {
-            *taken = more;
-        } else {
-            taken.0.iter_mut().zip(more.0).for_each(|(held, more)| held.merge(more));
-        }
-        true
+        *total <= FREE_BYTES
+            || self.allowance.filter(|allowance| allowance.withdraw(bytes)).is_some_and(|allowance| {
+                taken.get_or_insert_with(|| Taken(allowance.clone(), 0)).1 += bytes;
+                true
+            })
     }
 
     pub fn into_taken(self) -> Option<Taken> {
-        Some(self.charged.into_inner().1).filter(|taken| !taken.0.is_empty())
+        self.charged.into_inner().1
     }
 }
 
+/// One value for each backend's address, for as long as something holds it.
+struct ByAddress<T>(Mutex<HashMap<String, Weak<T>>>);
+
+impl<T> ByAddress<T> {
+    fn get(&self, address: &str, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut all = self.0.lock();
+        all.get(address).and_then(Weak::upgrade).unwrap_or_else(|| {
+            if all.len() == all.capacity() {
+                all.retain(|_, value| value.strong_count() > 0);
+            }
+            let value = Arc::new(make());
+            all.insert(address.to_owned(), Arc::downgrade(&value));
+            value
+        })
+    }
+}
+
+/// A tenant's way to one backend.
 pub struct Lane {
     pub calls: Allowance,
     pub answer_bytes: Allowance,
     pub breaker: Breaker,
 }
 
-impl Lane {
-    fn part(&self, level: usize) -> Self {
-        Self {
-            calls: self.calls.part(CALLS[level]),
-            answer_bytes: self.answer_bytes.part(ANSWER_BYTES[level]),
-            breaker: Breaker::default(),
-        }
-    }
-}
-
 pub struct Capacity {
-    lane: Lane,
-    body_bytes: Allowance,
-    body_bytes_of_a_tenant: usize,
+    calls: Allowance,
+    answer_bytes: Allowance,
+    /// Each with the share of one tenant.
+    body_bytes: (Allowance, usize),
+    streams: (Allowance, usize),
+    backends: Arc<ByAddress<AtomicUsize>>,
 }
 
 pub struct TenantCapacity {
-    lane: Lane,
+    calls: Allowance,
+    answer_bytes: Allowance,
     pub body_bytes: Allowance,
+    pub streams: Allowance,
     /// Repeats of a call that is still running.
     pub waiting: Allowance,
-    backends: Mutex<HashMap<String, Weak<Lane>>>,
+    backends: Arc<ByAddress<AtomicUsize>>,
+    lanes: ByAddress<Lane>,
 }
 
 impl Capacity {
-    pub fn new(max_body_bytes: usize) -> Self {
-        let total = BODY_BYTES.max(2 * max_body_bytes);
-        let lane = Lane {
+    pub fn new(Config { max_body_bytes, max_connections, .. }: &Config) -> Self {
+        let body_bytes = BODY_BYTES.max(2 * max_body_bytes);
+        Self {
             calls: Allowance::new(CALLS[0]),
             answer_bytes: Allowance::new(ANSWER_BYTES[0]),
-            breaker: Breaker::default(),
-        };
-        Self { lane, body_bytes: Allowance::new(total), body_bytes_of_a_tenant: total / 2 }
+            body_bytes: (Allowance::new(body_bytes), body_bytes / 2),
+            streams: (Allowance::new(max_connections * 7 / 8), max_connections * 3 / 4),
+            backends: Arc::new(ByAddress(Mutex::default())),
+        }
     }
 
     pub fn for_tenant(&self) -> TenantCapacity {
+        let [body_bytes, streams] = [&self.body_bytes, &self.streams].map(|(whole, share)| whole.part(*share));
         TenantCapacity {
-            lane: self.lane.part(1),
-            body_bytes: self.body_bytes.part(self.body_bytes_of_a_tenant),
+            calls: self.calls.part(CALLS[1]),
+            answer_bytes: self.answer_bytes.part(ANSWER_BYTES[1]),
+            body_bytes,
+            streams,
             waiting: Allowance::new(CALLS[1]),
-            backends: Mutex::default(),
+            backends: self.backends.clone(),
+            lanes: ByAddress(Mutex::default()),
         }
     }
 }
 
 impl TenantCapacity {
     pub fn open_breakers(&self) -> usize {
-        self.backends.lock().values().filter_map(Weak::upgrade).filter(|lane| lane.breaker.is_open()).count()
+        self.lanes.0.lock().values().filter_map(Weak::upgrade).filter(|lane| lane.breaker.is_open()).count()
     }
 
     pub fn lane_to(&self, address: &str) -> Arc<Lane> {
-        let mut backends = self.backends.lock();
-        backends.get(address).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let lane = Arc::new(self.lane.part(2));
-            backends.retain(|_, backend| backend.strong_count() > 0);
-            backends.insert(address.to_owned(), Arc::downgrade(&lane));
-            lane
+        self.lanes.get(address, || Lane {
+            calls: self.calls.within(self.backends.get(address, || CALLS_TO_A_BACKEND.into())).part(CALLS[2]),
+            answer_bytes: self.answer_bytes.part(ANSWER_BYTES[2]),
+            breaker: Breaker::default(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_backend_cannot_take_every_call_through_many_tenants_and_a_refusal_takes_nothing() {
+        let capacity = Capacity::new(&Config::default());
+        let lanes: Vec<_> = (0..16).map(|_| capacity.for_tenant().lane_to("hanging")).collect();
+        let held: Vec<_> = lanes.iter().filter_map(|lane| lane.calls.take(CALLS[2])).collect();
+        assert_eq!(held.len() * CALLS[2], CALLS_TO_A_BACKEND);
+        assert!(capacity.for_tenant().lane_to("well").calls.take(CALLS[2]).is_some());
+        drop(held);
+        assert!(lanes.iter().all(|lane| lane.calls.take(CALLS[2]).is_some()));
     }
 }

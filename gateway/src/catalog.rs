@@ -14,7 +14,7 @@ use toolberth_table::{Changes, Settings, Table, ToolId, Update};
 
 pub use route::Route;
 pub use tenant::ServedTenant;
-pub use tool::{ServedTool, way_forward};
+pub use tool::{ServedTool, url, way_forward};
 
 use crate::capacity::Capacity;
 

@@ -14,6 +14,7 @@ use toolberth_table::{Claim, Credential};
 
 pub use assertion::Signer;
 pub use exchange::TokenEndpoints;
+use scrub::Jwt;
 pub use scrub::Scrubber;
 
 use crate::auth::{Caller, Identity, bearer_token};
@@ -48,10 +49,10 @@ pub struct Presented {
 }
 
 impl Presented {
-    fn jwt(authorization: HeaderValue) -> Self {
+    fn jwt(jwt: Arc<Jwt>) -> Self {
         Self {
-            scrubber: Scrubber::Jwt(authorization.clone()),
-            secret: Some((AUTHORIZATION, authorization)),
+            secret: Some((AUTHORIZATION, jwt.authorization.clone())),
+            scrubber: Scrubber::Jwt(jwt),
             ..Self::default()
         }
     }
@@ -151,7 +152,7 @@ impl Credentials {
                 self.assertions.authorization(&tenant.signer, caller, identity, audience).map(Presented::jwt)
             }
             (Credential::Key { .. }, _) => tool.api_key.as_ref().map(|key| key.present(caller)).transpose()?,
-            (Credential::Passthrough, Some(_)) => bearer(token()?).map(Presented::jwt),
+            (Credential::Passthrough, Some(_)) => bearer(token()?).map(Jwt::new).map(Presented::jwt),
             (Credential::Exchange { audience }, Some(identity)) => {
                 let endpoint = tenant
                     .token_endpoints

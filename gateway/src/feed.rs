@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use prometheus::Registry;
 use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -16,6 +17,7 @@ use toolberth_table::Secret;
 use toolberth_table::stream::{Ack, Hello, Push, SERVER_NAME, Stream, StreamError};
 
 use crate::Gateway;
+use crate::metrics::FeedMetrics;
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// A deposed leader is gone long before this. One that still has a lower epoch leads a cluster that was restored.
@@ -60,12 +62,13 @@ impl Newest {
     }
 }
 
-pub async fn follow(gateway: Arc<Gateway>, source: Source) {
+pub async fn follow(gateway: Arc<Gateway>, source: Source, registry: Registry) {
+    let metrics = FeedMetrics::new(&registry);
     let (mut last_problem, mut newest) = (String::new(), Newest::default());
     loop {
-        let Err(error) = stream(&gateway, &source, &mut newest).await;
-        let was_connected = gateway.metrics.operator_connected.get() == 1;
-        gateway.metrics.operator_connected.set(0);
+        let Err(error) = stream(&gateway, &source, &mut newest, &metrics).await;
+        let was_connected = metrics.is_up.get() == 1;
+        metrics.is_up.set(0);
         if was_connected || error.to_string() != last_problem {
             last_problem = error.to_string();
             tracing::warn!(operator = source.operator, %error, has_table = gateway.has_table(), "no table stream; retrying");
@@ -74,7 +77,12 @@ pub async fn follow(gateway: Arc<Gateway>, source: Source) {
     }
 }
 
-async fn stream(gateway: &Arc<Gateway>, source: &Source, newest: &mut Newest) -> Result<Infallible, FeedError> {
+async fn stream(
+    gateway: &Arc<Gateway>,
+    source: &Source,
+    newest: &mut Newest,
+    metrics: &FeedMetrics,
+) -> Result<Infallible, FeedError> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&read(&source.ca_file).await?).flatten());
     if roots.is_empty() {
@@ -98,11 +106,11 @@ async fn stream(gateway: &Arc<Gateway>, source: &Source, newest: &mut Newest) ->
         };
         let applying = gateway.clone();
         tokio::task::spawn_blocking(move || applying.apply(update)).await.map_err(io::Error::other)?;
-        if gateway.metrics.operator_connected.get() == 0 {
+        if metrics.is_up.get() == 0 {
             tracing::info!(revision, "following the operator's table");
-            gateway.metrics.operator_connected.set(1);
+            metrics.is_up.set(1);
         }
-        gateway.metrics.table_confirmed.set(jiff::Timestamp::now().as_second());
+        metrics.confirmed.set(jiff::Timestamp::now().as_second());
         stream.send(&Ack { revision }).await?;
     }
 }

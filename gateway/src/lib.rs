@@ -56,7 +56,7 @@ pub use explain::{Proof, Step};
 pub use server::{Origin, TlsListener};
 pub use store::ValkeyOptions;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Config {
     /// Web origins that may call, beside that of the public URL.
     pub allowed_origins: Vec<Origin>,
@@ -92,7 +92,7 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(config: Config, registry: &Registry, audit: impl Write + Send + 'static) -> Arc<Self> {
-        let catalog = Arc::new(catalog::Catalog::new(capacity::Capacity::new(config.max_body_bytes)));
+        let catalog = Arc::new(catalog::Catalog::new(capacity::Capacity::new(&config)));
         let metrics = metrics::Metrics::new(registry, catalog.clone());
         let valkey =
             config.valkey.clone().map(|options| store::Valkey::new(options, metrics::store_gauge(registry, "valkey")));
@@ -155,6 +155,7 @@ impl Gateway {
             () = self.limits.buckets.sweep_forever() => {}
             () = stop => {}
         }
+        self.drain();
         drop((listener, tls));
         self.closing.cancel();
         self.tasks.close();

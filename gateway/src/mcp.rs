@@ -77,7 +77,7 @@ impl<'a> Exchange<'a> {
                 "This revision has no GET; use subscriptions/listen.",
             ));
         }
-        Ok(notifications::open(self, caller, None))
+        notifications::open(self, caller, None)
     }
 
     fn caller(&self) -> Result<&Arc<Caller>, RpcError> {
@@ -130,13 +130,17 @@ impl<'a> Exchange<'a> {
             Err(error) => return Err(self.refuse_call(&message, error).await),
         };
         let (name, params) = (message.name().unwrap_or_default(), &message.params);
-        let mut record =
-            self.gateway.audit.begin(self.tenant, Some(caller), name, Trace::of(self.headers, &params["_meta"])).await;
+        let route = self.tenant.route(name, Some(caller));
+        let mut record = self
+            .gateway
+            .audit
+            .begin(self.tenant, Some(caller), route.ok_or(name), Trace::of(self.headers, &params["_meta"]))
+            .await;
         let token = params["_meta"].get("progressToken").filter(|token| may_stream && message::is_id(token));
         let (progress, reports) = token.map(|_| mpsc::channel(progress::QUEUE)).unzip();
         let (tenant, headers, is_rounded, is_modern) =
             (&**self.tenant, self.headers, message.is_rounded, revision == Revision::Modern);
-        let call = Call { tenant, caller, name, arguments, is_rounded, headers, params, is_modern, progress };
+        let call = Call { tenant, caller, name, route, arguments, is_rounded, headers, params, is_modern, progress };
 
         let admission = call::admit(self.gateway, call, &mut record).await;
         let rendering = Rendering { id: id.clone(), revision, tool: record.tool().cloned() };
@@ -150,11 +154,9 @@ impl<'a> Exchange<'a> {
 
     async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
         let trace = Trace::of(self.headers, &message.params["_meta"]);
-        let mut record = self
-            .gateway
-            .audit
-            .begin(self.tenant, self.caller.as_ref().ok(), message.name().unwrap_or_default(), trace)
-            .await;
+        let (caller, name) = (self.caller.as_ref().ok(), message.name().unwrap_or_default());
+        let tool = self.tenant.route(name, caller.map(Arc::as_ref)).ok_or(name);
+        let mut record = self.gateway.audit.begin(self.tenant, caller, tool, trace).await;
         record.note_reason(error.message());
         record.finish(if self.caller.is_ok() { Outcome::InvalidRequest } else { Outcome::Unauthenticated });
         error

@@ -22,8 +22,7 @@ const MCP_SECONDS: [f64; 14] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 
 pub struct Metrics {
     pub connections: IntGauge,
     pub notification_streams: IntGauge,
-    pub operator_connected: IntGauge,
-    pub table_confirmed: IntGauge,
+
     pub audit_lines_lost: IntCounter,
     pub approvals: IntCounterVec,
     refusals: IntCounterVec,
@@ -46,14 +45,6 @@ impl Metrics {
         Ok(Self {
             connections: gauge("toolberth_connections", "Open client connections.")?,
             notification_streams: gauge("toolberth_notification_streams", "Open streams of list changes.")?,
-            operator_connected: gauge(
-                "toolberth_table_stream_up",
-                "1 while the gateway follows the operator's table.",
-            )?,
-            table_confirmed: gauge(
-                "toolberth_table_confirmed_timestamp_seconds",
-                "When the operator last said that the table is current.",
-            )?,
             audit_lines_lost: register_int_counter_with_registry!(
                 "toolberth_audit_lines_lost_total",
                 "Audit lines that could not be written.",
@@ -76,6 +67,27 @@ impl Metrics {
 
     pub fn count_refusal(&self, status: http::StatusCode) {
         self.refusals.with_label_values(&[status.as_str()]).inc();
+    }
+}
+
+/// Only for a gateway that follows an operator.
+pub struct FeedMetrics {
+    pub is_up: IntGauge,
+    pub confirmed: IntGauge,
+}
+
+impl FeedMetrics {
+    pub fn new(registry: &Registry) -> Self {
+        let gauge = |name: &str, help: &str| {
+            register_int_gauge_with_registry!(name, help, registry).expect("the name is valid, and registered once")
+        };
+        Self {
+            is_up: gauge("toolberth_table_stream_up", "1 while the gateway follows the operator's table."),
+            confirmed: gauge(
+                "toolberth_table_confirmed_timestamp_seconds",
+                "When the operator last said that the table is current.",
+            ),
+        }
     }
 }
 
@@ -210,7 +222,7 @@ impl Collector for FromCatalog {
             &["tenant", "tool", "version"],
         );
         let breakers = IntGaugeVec::new(
-            Opts::new("toolberth_open_circuits", "Backends to which a tenant's calls are held back."),
+            Opts::new("toolberth_open_circuits", "Services and tools to which a tenant's calls are held back."),
             &["tenant"],
         );
         let (Some(served), Ok(calls), Ok(tools), Ok(deprecated), Ok(breakers)) =
@@ -220,19 +232,21 @@ impl Collector for FromCatalog {
         };
         let mut families = Vec::new();
         for (name, tenant) in &served.tenants {
-            let serving = tools.with_label_values(&[name]);
+            let (serving, open) = (tools.with_label_values(&[name]), breakers.with_label_values(&[name]));
+            open.set(tenant.capacity.open_breakers().try_into().unwrap_or_default());
             tenant.metrics.calls_to_no_tool.export(&calls, [name, "", ""]);
             for (tool, versions) in &tenant.routes {
                 serving.add(versions.0.iter().any(|route| route.is_listed()).into());
                 for route in versions.0.iter() {
                     let labels = [name, &**tool, &route.tool.spec.version];
                     route.calls.export(&calls, labels);
+                    open.add(route.breaker.is_open().into());
                     if route.tool.spec.deprecation.is_some() {
                         deprecated.with_label_values(&labels).set(1);
                     }
                 }
             }
-            breakers.with_label_values(&[name]).set(tenant.capacity.open_breakers().try_into().unwrap_or_default());
+
             families.extend(tenant.metrics.operation_seconds.collect());
             families.extend(tenant.metrics.gateway_seconds.collect());
             families.extend(tenant.metrics.backend_seconds.collect());

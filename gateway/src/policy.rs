@@ -72,7 +72,7 @@ pub fn fix_arguments<'a>(tool: &'a ServedTool, caller: &Caller, arguments: &mut 
 }
 
 fn fitted(tool: &ServedTool, name: &str, value: &Value) -> Option<Value> {
-    let Some(schema) = &tool.fixed_schema else { return Some(value.clone()) };
+    let Some(schema) = &tool.schemas()?.fixed else { return Some(value.clone()) };
     Some(crate::arguments::check(schema, serde_json::json!({name: value})).ok()?[name].take())
 }
 

@@ -17,41 +17,29 @@ pub struct State {
     pub confirmation: Option<crate::approval::confirm::Confirmation>,
 }
 
-/// The first key seals. The others are those of a rotation.
-pub struct Sealer(Vec<LessSafeKey>);
+pub struct Sealer(LessSafeKey);
 
 impl Sealer {
     pub fn new(tenant: &str, settings: &Settings) -> Self {
-        let key = |seed: &Secret| {
-            let derived = hmac::sign(
-                &hmac::Key::new(hmac::HMAC_SHA256, seed.expose()),
-                format!("request state/{tenant}").as_bytes(),
-            );
-            UnboundKey::new(&AES_256_GCM_SIV, derived.as_ref()).ok().map(LessSafeKey::new)
-        };
-        Self(std::iter::once(&settings.signing_seed).chain(&settings.standby_seeds).filter_map(key).collect())
+        let seed = hmac::Key::new(hmac::HMAC_SHA256, settings.audit_seed.expose());
+        let derived = hmac::sign(&seed, format!("request state/{tenant}").as_bytes());
+        Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, derived.as_ref()).expect("any 32 bytes are a key")))
     }
 
     /// It opens only for the same `call`.
     pub fn seal(&self, call: &str, state: &State) -> Option<String> {
         let nonce: [u8; NONCE_LEN] = Secret::generate().expose()[..NONCE_LEN].try_into().ok()?;
         let mut sealed = serde_json::to_vec(&(get_current_timestamp() + LIFETIME_SECONDS, state)).ok()?;
-        self.0
-            .first()?
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(call), &mut sealed)
-            .ok()?;
+        self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(call), &mut sealed).ok()?;
         Some(BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat()))
     }
 
     pub fn open(&self, call: &str, text: &str) -> Option<State> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
         let (nonce, sealed) = bytes.split_first_chunk::<NONCE_LEN>()?;
-        let (expires, state): (u64, State) = self.0.iter().find_map(|key| {
-            serde_json::from_slice(
-                key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(call), &mut sealed.to_vec()).ok()?,
-            )
-            .ok()
-        })?;
+        let mut sealed = sealed.to_vec();
+        let opened = self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(call), &mut sealed).ok()?;
+        let (expires, state): (u64, State) = serde_json::from_slice(opened).ok()?;
         (get_current_timestamp() < expires || state.confirmation.is_some()).then_some(state)
     }
 }

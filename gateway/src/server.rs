@@ -21,7 +21,6 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
-use tower_service::Service;
 
 pub use origin::Origin;
 pub use tls::TlsListener;
@@ -65,7 +64,7 @@ async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&Tls
         };
         let (place, router, shared, tls) =
             (places.clone().try_acquire_owned(), router.clone(), gateway.clone(), tls.map(TlsListener::acceptor));
-        gateway.tasks.spawn(gateway.abandoned.clone().run_until_cancelled_owned(async move {
+        gateway.tasks.spawn(gateway.abandoned.child_token().run_until_cancelled_owned(async move {
             let _ = socket.set_nodelay(true);
             match (place, tls) {
                 (Ok(place), None) => {
@@ -100,7 +99,7 @@ async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&Tls
 
 /// Returns a refusal that the client is still owed.
 async fn serve(
-    gateway: &Gateway,
+    gateway: &Arc<Gateway>,
     socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
     router: Router,
 ) -> Option<(StatusCode, String)> {
@@ -108,9 +107,9 @@ async fn serve(
     let retires = Instant::now() + MAX_AGE.mul_f64(1.0 + fastrand::f64());
     let (paced, phase) = Paced::new(socket, gateway.config.header_timeout);
     let service = service_fn(|request| {
-        let (serving, answer) = (phase.serve(), router.clone().call(request));
+        let (serving, answer) = (phase.serve(), routes::answer(gateway, &router, request));
         async move {
-            let Ok(mut response) = answer.await;
+            let mut response = answer.await;
             drop(serving);
             // Told in an answer, a client cannot send its next request into a connection that is closing.
             if gateway.is_draining.load(Ordering::Relaxed) || retires <= Instant::now() {
@@ -127,7 +126,7 @@ async fn serve(
     tokio::select! {
         biased;
         _ = &mut connection => {}
-        () = gateway.closing.cancelled() => {
+        () = gateway.closing.child_token().cancelled_owned() => {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }

@@ -84,7 +84,7 @@ pub async fn run(
                 () = turn_away(&listener) => continue,
             };
             tracing::info!(epoch = term.epoch, "leading");
-            metrics.leader.set(1);
+
             tokio::select! {
                 Err(error) = lead::lead(client.clone(), &config, term.epoch, listener.clone(), metrics.clone(), ready) => return error,
                 () = election.hold(&term) => tracing::warn!("no longer leading, since the lease could not be renewed"),

@@ -12,16 +12,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use toolberth_table::Tool;
+use toolberth_table::json::Compact;
 use toolberth_table::schema::InputSchema;
 
 use crate::compile::Compiler;
 use crate::resource::Key;
 
-#[derive(Clone, Copy)]
-pub struct Contract<'a> {
-    pub input: &'a Value,
+pub struct Contract {
+    pub input: Value,
     /// As it is published: names and descriptions.
-    pub output: Option<&'a Value>,
+    pub output: Option<Value>,
 }
 
 /// Ordered from best to worst.
@@ -63,19 +63,19 @@ impl FromIterator<Self> for Verdict {
     }
 }
 
-impl<'a> From<&'a Tool> for Contract<'a> {
-    fn from(tool: &'a Tool) -> Self {
-        Self { input: &tool.input_schema, output: tool.output_schema.as_ref() }
+impl From<&Tool> for Contract {
+    fn from(tool: &Tool) -> Self {
+        Self { input: tool.input_schema.value(), output: tool.output_schema.as_ref().map(Compact::value) }
     }
 }
 
 pub fn compare(old: Contract, new: Contract) -> Verdict {
     let output = match (old.output, new.output) {
-        (Some(old), Some(new)) => outputs(old, new, ""),
+        (Some(old), Some(new)) => outputs(&old, &new, ""),
         (Some(_), None) => Verdict::Undecided("the output is no longer described".into()),
         _ => Verdict::Compatible,
     };
-    inputs(old.input, new.input).and(output)
+    inputs(&old.input, &new.input).and(output)
 }
 
 /// Each tool against what it was, or else the version before it, and the newest of each name against the newest that

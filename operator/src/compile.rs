@@ -62,7 +62,7 @@ pub struct Compiled {
 pub struct Compiler {
     inputs: Inputs,
     table: Table,
-    families: BTreeMap<String, BTreeSet<Key>>,
+    families: BTreeMap<String, Vec<Key>>,
     stale_tenants: BTreeSet<String>,
     stale_families: BTreeSet<String>,
     removed_tools: BTreeSet<Key>,
@@ -96,11 +96,11 @@ impl Compiler {
     pub fn set(&mut self, Resource { key, identity, content }: Resource) {
         let changed = match content {
             Content::Ours { spec, status, origin } if key.kind == Kind::AgentTool => {
-                return self.set_tool(key, identity, spec, &status, origin);
+                return self.set_tool(key, identity, spec.value(), &status.value(), origin);
             }
             Content::Ours { spec, .. } if key.kind == Kind::AgentToolSet => {
                 let previous = self.sets.remove(&key).filter(|previous| previous.identity.uid == identity.uid);
-                self.sets.insert(key.clone(), SetInput::new(identity, spec, previous));
+                self.sets.insert(key.clone(), SetInput::new(identity, spec.value(), previous));
                 self.stale_sets.insert(key);
                 return;
             }
@@ -110,7 +110,7 @@ impl Compiler {
                 self.stale_tenants.insert(key.name.clone());
                 self.inputs
                     .tenants
-                    .insert(key.name.clone(), TenantInput { identity, spec: tenant::check(&key.name, spec) });
+                    .insert(key.name.clone(), TenantInput { identity, spec: tenant::check(&key.name, spec.value()) });
                 true
             }
             Content::Namespace(labels) => replace(&mut self.inputs.namespaces, key.name.clone(), labels),
@@ -279,7 +279,7 @@ impl Compiler {
         let served = previous
             .as_ref()
             .filter(|previous| previous.record.tenants.iter().any(|verdict| verdict.has_served))
-            .and_then(ToolInput::tool);
+            .and_then(|previous| previous.tool());
         if let Some((old, new)) = served.zip(checked.draft.as_ref().ok().map(|draft| &draft.tool))
             && old.published_name == new.published_name
             && let Verdict::Breaking(change) = compatibility::compare(old.into(), new.into())
@@ -302,11 +302,12 @@ impl Compiler {
         };
         let input = ToolInput { identity, checked, record, origin, fault: None };
         let family = input.family(&key);
-        self.families.entry(family.clone()).or_default().insert(key.clone());
+        let members = self.families.entry(family.clone()).or_default();
+        members.insert(members.partition_point(|member| *member < key), key.clone());
         self.sunsets.extend(input.tool().and_then(|tool| Some((tool.deprecation.as_ref()?.sunset?, family.clone()))));
         self.stale_families.insert(family);
         self.touch_fellow_impersonators(&key, &input);
-        self.inputs.tools.insert(key, input);
+        self.inputs.tools.insert(key, Box::new(input));
     }
 
     fn set_slice(&mut self, key: &Key, ready_for: Option<String>) {
@@ -321,12 +322,12 @@ impl Compiler {
         }
     }
 
-    fn take_tool(&mut self, key: &Key) -> Option<ToolInput> {
+    fn take_tool(&mut self, key: &Key) -> Option<Box<ToolInput>> {
         let input = self.inputs.tools.remove(key)?;
         self.stale_sets.extend(input.set(key));
         let family = input.family(key);
         if let Some(members) = self.families.get_mut(&family) {
-            members.remove(key);
+            members.retain(|member| member != key);
             if members.is_empty() {
                 self.families.remove(&family);
             }

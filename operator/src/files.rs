@@ -97,11 +97,13 @@ impl Manifests {
         if malformed {
             return Err(FileError::new(file, "it is not valid UTF-8; save it as UTF-8"));
         }
-        let documents = if has_extension(file, "json") { json_documents(&text) } else { crate::yaml::documents(&text) };
-        for (index, document) in documents.map_err(|problem| FileError::new(file, problem))?.into_iter().enumerate() {
-            self.add_document(file, index + 1, document).map_err(|problem| FileError::new(file, problem))?;
-        }
-        Ok(())
+        let add = |(number, document): (usize, Result<Value, String>)| self.add_document(file, number, document?);
+        let added = if has_extension(file, "json") {
+            (1..).zip(json_documents(&text)).try_for_each(add)
+        } else {
+            crate::yaml::documents(&text).and_then(|documents| (1..).zip(documents).try_for_each(add))
+        };
+        added.map_err(|problem| FileError::new(file, problem))
     }
 
     fn add_document(&mut self, file: &Path, number: usize, mut document: Value) -> Result<(), String> {
@@ -146,7 +148,7 @@ impl Manifests {
             seniority: i64::try_from(self.resources.len()).unwrap_or(i64::MAX),
         };
         if let Content::Ours { status, origin, .. } = &mut resource.content {
-            (*status, *origin) = (Value::Null, None);
+            (*status, *origin) = (Value::Null.into(), None);
         }
         self.resources.push(resource);
         Ok(())
@@ -191,10 +193,9 @@ fn check_fields(prefix: &str, object: &Value, known: &[&str]) -> Result<(), Deco
     }
 }
 
-fn json_documents(text: &str) -> Result<Vec<Value>, String> {
+fn json_documents(text: &str) -> impl Iterator<Item = Result<Value, String>> {
     let documents = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    documents
-        .map(|document| document_reader().parse(document?.get().as_bytes()))
-        .collect::<Result<_, _>>()
-        .map_err(|error| error.to_string())
+    documents.map(|document| {
+        document.and_then(|text| document_reader().parse(text.get().as_bytes())).map_err(|error| error.to_string())
+    })
 }

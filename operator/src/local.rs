@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use toolberth_crds::Reason;
 use toolberth_table::Changes;
 
-use crate::compile::{ClusterIssuer, Compiled, Compiler, Installation};
+use crate::compile::{ClusterIssuer, Compiled, Compiler, Installation, StandIn};
 use crate::files::{self, FileError, Manifests};
 use crate::report::{Finding, Report};
 use crate::resource::{Content, Identity, Key, Kind, Resource};
@@ -57,7 +57,7 @@ fn settle(compiler: &mut Compiler) -> Settled {
             compiler.set(Resource {
                 key,
                 identity,
-                content: Content::Ours { spec, status: Value::Null, origin: Some(origin) },
+                content: Content::Ours { spec: spec.into(), status: Value::Null.into(), origin: Some(origin) },
             });
         }
     }
@@ -72,21 +72,29 @@ pub struct Judged {
 
 impl Judged {
     pub fn read(paths: &[PathBuf], installation: Installation) -> Result<Self, FileError> {
-        Self::with(paths, Compiler::new(installation))
+        Ok(Self::with(files::read(paths)?, Compiler::new(installation)))
     }
 
-    /// Service accounts then count as callers by their claims, though none of their tokens can be verified.
-    pub fn read_supposing_a_cluster(paths: &[PathBuf], installation: Installation) -> Result<Self, FileError> {
+    /// Service accounts then count as callers by their claims, though none of their tokens can be verified. Files that
+    /// hold no Service at all are taken to lack none.
+    pub fn read_supposing_a_cluster(paths: &[PathBuf], mut installation: Installation) -> Result<Self, FileError> {
+        let manifests = files::read(paths)?;
+        if !manifests.sources.keys().any(|key| key.kind == Kind::Service) {
+            installation.stand_ins.push(StandIn {
+                namespace: None,
+                name: StandIn::ANY_ABSENT.into(),
+                address: "service.invalid:80".into(),
+            });
+        }
         let mut compiler = Compiler::new(installation);
         compiler.set_cluster_issuer(Some(ClusterIssuer {
             url: "https://kubernetes.default.svc.cluster.local".into(),
             jwks: String::new(),
         }));
-        Self::with(paths, compiler)
+        Ok(Self::with(manifests, compiler))
     }
 
-    fn with(paths: &[PathBuf], mut compiler: Compiler) -> Result<Self, FileError> {
-        let Manifests { resources, sources } = files::read(paths)?;
+    fn with(Manifests { resources, sources }: Manifests, mut compiler: Compiler) -> Self {
         for resource in resources {
             compiler.set(resource);
         }
@@ -98,7 +106,7 @@ impl Judged {
             }
         }
         reports.extend(settle(&mut compiler).reports);
-        Ok(Self { compiler, reports, sources })
+        Self { compiler, reports, sources }
     }
 }
 

@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use toolberth_crds::CREDENTIAL_LABEL;
-use toolberth_table::json::Bounded;
+use toolberth_table::json::{Bounded, Compact};
 use toolberth_table::{Secret, ToolId};
 
 pub type Labels = BTreeMap<String, String>;
@@ -128,8 +128,8 @@ pub struct Resource {
 pub enum Content {
     /// Left undecoded, since a spec that cannot be decoded still gets a status.
     Ours {
-        spec: Value,
-        status: Value,
+        spec: Compact,
+        status: Compact,
         origin: Option<Origin>,
     },
     Namespace(Labels),
@@ -180,7 +180,7 @@ impl Resource {
         let labels = metadata.labels.unwrap_or_default();
         let content = match kind {
             Kind::AgentTenant | Kind::AgentTool | Kind::AgentToolSet => {
-                Content::Ours { spec: document["spec"].take(), status: document["status"].take(), origin }
+                Content::Ours { spec: document["spec"].take().into(), status: document["status"].take().into(), origin }
             }
             Kind::ConfigMap => {
                 let entries = document["data"].as_object().into_iter().flatten();

@@ -15,7 +15,8 @@ const BYTES_PER_VALUE: usize = 32;
 /// The parser's time grows with the square of this. Brackets in text count too, so it is generous.
 const MAX_OPEN_BRACKETS: usize = 2000;
 
-pub fn documents(text: &str) -> Result<Vec<Value>, String> {
+/// Each is parsed only when it is asked for, so a long file never is in memory as values.
+pub fn documents(text: &str) -> Result<impl Iterator<Item = Result<Value, String>>, String> {
     let open_after = |open: usize, byte: u8| match byte {
         b'[' | b'{' => Some(open + 1).filter(|open| *open <= MAX_OPEN_BRACKETS),
         b']' | b'}' => Some(open.saturating_sub(1)),
@@ -27,14 +28,12 @@ pub fn documents(text: &str) -> Result<Vec<Value>, String> {
         .try_for_each(|document| Scale { left: &left, depth: 0 }.deserialize(document));
     left.get().ok_or("it is too large once its aliases are expanded")?;
     weighed.map_err(|error| error.to_string())?;
-    serde_yaml::Deserializer::from_str(text)
-        .map(|document| {
-            let mut document = serde_yaml::to_value(document_reader().deserialize(document)?)?;
-            apply_merges(&mut document)?;
-            Value::deserialize(document)
-        })
-        .collect::<Result<_, _>>()
-        .map_err(|error| error.to_string())
+    let read = |document| {
+        let mut document = serde_yaml::to_value(document_reader().deserialize(document)?)?;
+        apply_merges(&mut document)?;
+        Value::deserialize(document)
+    };
+    Ok(serde_yaml::Deserializer::from_str(text).map(move |document| read(document).map_err(|error| error.to_string())))
 }
 
 /// YAML that kubectl reads as the same value. It follows YAML 1.1, in which `y`, `off` and `1:30` are not strings.

@@ -10,7 +10,6 @@ use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri};
 use http_body_util::Full;
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -18,6 +17,7 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use toolberth_table::schema::{InputSchema, MirroredArgument};
 
+use crate::AnswerBody;
 use crate::sse::Messages;
 use crate::{Client, Destination, mcp};
 
@@ -185,7 +185,7 @@ impl Bridge {
         }
     }
 
-    async fn send(&self, method: Method, headers: HeaderMap, body: Bytes) -> Result<Response<Incoming>, String> {
+    async fn send(&self, method: Method, headers: HeaderMap, body: Bytes) -> Result<Response<AnswerBody>, String> {
         let mut request = Request::new(Full::new(body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (method, self.url.clone(), self.session.lock().clone());

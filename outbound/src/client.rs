@@ -1,32 +1,22 @@
 use std::collections::HashMap;
 use std::error::Error;
-use std::io;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use bytes::Bytes;
+use http::uri::{Authority, Scheme};
 use http::{Request, Response, StatusCode, Uri, header, request};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
-use hyper::client::conn::http1;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::time::Instant;
 use toolberth_table::Trust;
-use tower_service::Service;
 
 use crate::guard::{Guarded, Reach};
+use crate::server::{AnswerBody, Pool, SendError, Server, describe};
 
 pub const USER_AGENT: &str = concat!("toolberth/", env!("CARGO_PKG_VERSION"));
-
-/// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
-/// just as the other end closes it.
-const IDLE_TIME: Duration = Duration::from_millis(1500);
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -43,67 +33,19 @@ pub struct Destination {
     pub server_name: Option<ServerName<'static>>,
 }
 
-/// A Service picks a pod for each connection, so new pods get traffic only through new connections.
-const MAX_AGE: Duration = Duration::from_secs(30);
+type Origin = (Option<Scheme>, Option<Authority>);
 
-type Connections = legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>;
-
-struct Pool {
-    /// With the time at which it is replaced.
-    shared: ArcSwap<(Connections, Instant)>,
+struct Servers {
     connector: HttpsConnector<Guarded>,
-}
-
-/// One connection, and so one pod of a Service, for as long as the other end keeps it open.
-pub struct Pinned {
-    connector: HttpsConnector<Guarded>,
-    sender: Option<http1::SendRequest<Full<Bytes>>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{}", describe(&**cause))]
-pub struct SendError {
-    pub was_sent: bool,
-    cause: Box<dyn Error + Send + Sync>,
-}
-
-impl SendError {
-    pub fn is_refused(&self) -> bool {
-        let mut causes = std::iter::successors(Some::<&(dyn Error + 'static)>(&*self.cause), |&error| error.source());
-        causes.any(|cause| {
-            cause.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
-        })
-    }
-}
-
-impl Pinned {
-    pub async fn send(&mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
-        let unsent = |cause: Box<dyn Error + Send + Sync>| SendError { was_sent: false, cause };
-        let mut sender = self.sender.take();
-        let is_open = if let Some(sender) = &mut sender { sender.ready().await.is_ok() } else { false };
-        let sender = if let Some(sender) = sender.filter(|_| is_open) {
-            sender
-        } else {
-            let socket = self.connector.call(request.uri().clone()).await.map_err(unsent)?;
-            let (sender, connection) = http1::handshake(socket).await.map_err(|error| unsent(error.into()))?;
-            tokio::spawn(connection);
-            sender
-        };
-        *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
-        self.sender
-            .insert(sender)
-            .send_request(request)
-            .await
-            .map_err(|error| SendError { was_sent: true, cause: error.into() })
-    }
+    by_origin: Mutex<HashMap<Origin, Weak<Pool>>>,
 }
 
 #[derive(Clone)]
-pub struct Client(Arc<Pool>);
+pub struct Client(Arc<Servers>);
 
 /// Hands out one client for each kind of destination, for as long as someone holds it.
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<Destination, Weak<Pool>>>);
+pub struct Clients(Mutex<HashMap<Destination, Weak<Servers>>>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -113,7 +55,7 @@ impl Destination {
     /// With TLS, a Service's certificate must be for the name in the Host header.
     pub fn of_service(tls: Option<&Trust>, host_header: &str) -> Option<Self> {
         let Some(trust) = tls.cloned() else { return Some(Self::default()) };
-        let host: http::uri::Authority = host_header.parse().ok()?;
+        let host: Authority = host_header.parse().ok()?;
         let server_name = ServerName::try_from(host.host().trim_matches(['[', ']']).to_owned()).ok()?;
         Some(Self { trust, server_name: Some(server_name), ..Self::default() })
     }
@@ -125,7 +67,7 @@ impl Clients {
         clients.get(&destination).and_then(Weak::upgrade).map_or_else(
             || {
                 let client = Client::new(&destination);
-                clients.retain(|_, pool| pool.strong_count() > 0);
+                clients.retain(|_, servers| servers.strong_count() > 0);
                 clients.insert(destination, Arc::downgrade(&client.0));
                 client
             },
@@ -153,22 +95,32 @@ impl Client {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let connector = tls.enable_http1().wrap_connector(Guarded(destination.reach));
-        Self(Arc::new(Pool { shared: ArcSwap::new(connections(&connector)), connector }))
+        Self(Arc::new(Servers { connector, by_origin: Mutex::default() }))
     }
 
-    pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, SendError> {
-        let answer = {
-            let shared = self.0.shared.load();
-            if shared.1 <= Instant::now() {
-                self.0.shared.compare_and_swap(&*shared, connections(&self.0.connector));
-            }
-            shared.0.request(request)
-        };
-        answer.await.map_err(|error| SendError { was_sent: !error.is_connect(), cause: error.into() })
+    /// The server that has this URL. Holding it saves looking it up for each request.
+    pub fn server(&self, uri: &Uri) -> Server {
+        let (origin, mut servers) = ((uri.scheme().cloned(), uri.authority().cloned()), self.0.by_origin.lock());
+        servers.get(&origin).and_then(Weak::upgrade).map_or_else(
+            || {
+                if servers.len() == servers.capacity() {
+                    servers.retain(|_, pool| pool.strong_count() > 0);
+                }
+                let server = Server::new(self.0.connector.clone(), uri.clone(), false);
+                servers.insert(origin, Arc::downgrade(&server.0));
+                server
+            },
+            Server,
+        )
     }
 
-    pub fn pinned(&self) -> Pinned {
-        Pinned { connector: self.0.connector.clone(), sender: None }
+    /// One connection, and so one pod of a Service, for as long as the other end keeps it open.
+    pub fn pinned(&self, uri: &Uri) -> Server {
+        Server::new(self.0.connector.clone(), uri.clone(), true)
+    }
+
+    pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<AnswerBody>, SendError> {
+        self.server(request.uri()).send(request).await
     }
 
     /// Sends a request and reads its whole answer, within limits on size and time.
@@ -193,51 +145,10 @@ impl Client {
     }
 }
 
-fn connections(connector: &HttpsConnector<Guarded>) -> Arc<(Connections, Instant)> {
-    let mut builder = legacy::Client::builder(TokioExecutor::new());
-    Arc::new((
-        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME).build(connector.clone()),
-        Instant::now() + MAX_AGE,
-    ))
-}
-
 pub fn tls_config(roots: impl Into<Arc<RootCertStore>>) -> ClientConfig {
     ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .expect("the provider supports the default versions")
         .with_root_certificates(roots)
         .with_no_client_auth()
-}
-
-/// An error with its causes, which hold the useful part.
-fn describe(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
-
-    use axum::serve::ListenerExt;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_busy_connection_is_replaced_when_it_is_old() {
-        static ACCEPTED: AtomicUsize = AtomicUsize::new(0);
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
-        let counting = listener.tap_io(|_| {
-            ACCEPTED.fetch_add(1, Ordering::Relaxed);
-        });
-        tokio::spawn(axum::serve(counting, axum::Router::new()).into_future());
-        let client = Client::new(&Destination::default());
-        for _ in 0..MAX_AGE.as_millis() * 3 / 2 / 100 {
-            client.send(Request::get(&url).body(Full::default()).unwrap()).await.unwrap();
-            tokio::time::pause();
-            tokio::time::advance(Duration::from_millis(100)).await;
-            tokio::time::resume();
-        }
-        assert!((2..20).contains(&ACCEPTED.load(Ordering::Relaxed)));
-    }
 }

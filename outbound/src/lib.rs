@@ -5,8 +5,10 @@ pub mod bridge;
 mod client;
 mod guard;
 pub mod mcp;
+mod server;
 pub mod sse;
 pub mod upstream;
 
-pub use client::{Client, Clients, Destination, FetchError, Pinned, SendError, USER_AGENT, tls_config};
+pub use client::{Client, Clients, Destination, FetchError, USER_AGENT, tls_config};
 pub use guard::Reach;
+pub use server::{AnswerBody, SendError, Server};

@@ -1,11 +1,12 @@
 //! Reads the JSON-RPC messages of an MCP answer, whether it is one JSON body or a stream of server-sent events.
 
+use crate::AnswerBody;
+
 use std::collections::VecDeque;
 
 use http::Response;
 use http::header::CONTENT_TYPE;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum ReadError {
@@ -18,13 +19,13 @@ pub enum ReadError {
 }
 
 pub struct Messages {
-    body: Option<Incoming>,
+    body: Option<AnswerBody>,
     is_stream: bool,
     parser: Parser,
 }
 
 impl Messages {
-    pub fn new(response: Response<Incoming>, max_message_bytes: usize) -> Self {
+    pub fn new(response: Response<AnswerBody>, max_message_bytes: usize) -> Self {
         let content_type = response.headers().get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase());
         let is_stream = content_type.is_some_and(|value| value.starts_with(b"text/event-stream"));
         Self { body: Some(response.into_body()), is_stream, parser: Parser::new(max_message_bytes) }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
-use hyper::body::Incoming;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolberth_table::schema::MirroredArgument;
 
+use crate::AnswerBody;
 use crate::sse::{Messages, ReadError};
-use crate::{Client, Pinned, SendError, mcp};
+use crate::{Client, SendError, Server, mcp};
 
 const LEGACY: &str = "2025-11-25";
 /// Behind a proxy that picks a pod for each request, only some requests reach the one that knows the session.
@@ -91,7 +91,7 @@ pub struct Upstream {
     pub link: Link,
     /// Whether the last question may have reached the server's handler.
     pub may_have_run: bool,
-    pinned: Option<Pinned>,
+    pinned: Option<Server>,
     /// Whether to call off a request that is still awaited when this is dropped.
     pub cancels: bool,
     /// A server of 2026-07-28 needs no word, as it sees its connection close.
@@ -149,7 +149,7 @@ impl Upstream {
     }
 
     async fn open(&mut self) -> Result<(), Fault> {
-        self.pinned = Some(self.client.pinned());
+        self.pinned = Some(self.client.pinned(&self.uri));
         let probe = modern(message("server/discover", json!({})), &Question::plain("", Value::Null));
         match self.result_of(&probe).await {
             Ok((result, _))
@@ -220,9 +220,9 @@ impl Upstream {
         request
     }
 
-    async fn post(&mut self, message: &Value, mirrored: &[MirroredArgument]) -> Result<Response<Incoming>, SendError> {
+    async fn post(&self, message: &Value, mirrored: &[MirroredArgument]) -> Result<Response<AnswerBody>, SendError> {
         let request = self.request(Method::POST, message, mirrored);
-        match &mut self.pinned {
+        match &self.pinned {
             Some(pinned) => pinned.send(request).await,
             None => self.client.send(request).await,
         }
@@ -230,7 +230,7 @@ impl Upstream {
 
     async fn read(
         &mut self,
-        response: Response<Incoming>,
+        response: Response<AnswerBody>,
         id: &Value,
         question: &Question<'_>,
     ) -> Result<Reply, Fault> {
@@ -264,8 +264,8 @@ impl Upstream {
     /// Sends a message whose answer nobody waits for.
     fn aside(&mut self, method: Method, message: &Value) {
         let pinned = if method == Method::DELETE { self.pinned.take() } else { None };
-        let (mut connection, request) =
-            (pinned.unwrap_or_else(|| self.client.pinned()), self.request(method, message, &[]));
+        let (connection, request) =
+            (pinned.unwrap_or_else(|| self.client.pinned(&self.uri)), self.request(method, message, &[]));
         tokio::spawn(async move { drop(tokio::time::timeout(ASIDE_TIME, connection.send(request)).await) });
     }
 }

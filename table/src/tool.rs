@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use crate::json::Compact;
 use crate::{Credential, FixedArgument, ResponsePolicy, Rule, Target, Trust};
 
 /// The resource that a tool was compiled from.
@@ -37,13 +37,13 @@ pub struct Tool {
     pub idempotent: bool,
     pub scopes: Vec<String>,
     /// What the model sees, so without the fixed arguments.
-    pub input_schema: Value,
+    pub input_schema: Compact,
     /// It admits every object.
-    pub output_schema: Option<Value>,
-    pub service_schema: Option<Value>,
+    pub output_schema: Option<Compact>,
+    pub service_schema: Option<Compact>,
     pub deprecation: Option<Deprecation>,
     pub fixed_arguments: BTreeMap<String, FixedArgument>,
-    pub fixed_schema: Option<Value>,
+    pub fixed_schema: Option<Compact>,
     pub rules: Vec<Rule>,
     pub rate_limits: Vec<RateLimit>,
     pub max_concurrent_calls: Option<u32>,

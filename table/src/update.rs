@@ -17,7 +17,7 @@ pub struct Settings {
     pub signing_seed: Secret,
     /// Keys that are published but do not sign: the next one, or the last.
     pub standby_seeds: Vec<Secret>,
-    /// Of the keys for checkpoints and digests of arguments. It never rotates.
+    /// Of the keys for checkpoints, digests of arguments and sealed state. It never rotates.
     pub audit_seed: Secret,
 }
 

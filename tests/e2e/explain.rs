@@ -26,6 +26,8 @@ fn each_check_is_explained_and_the_first_that_fails_says_why() {
     assert_has(explain("pay", String::new(), &["--claims", &good.to_string()]).unwrap(), "ok   Caller: alice");
     for (tool, token, flags, words) in [
         ("pay", with(json!({"aud": "other"})), &[][..], "NO   Caller: The token was issued for another audience"),
+        ("pay", String::new(), &[r#"--claims={"sub":"a","aud":["other"]}"#], "another audience"),
+        ("pay", String::new(), &[r#"--claims={"sub":"a","exp":1}"#], "has expired"),
         ("pay", with(json!({"scope": "read"})), &[], "NO   Scopes: the caller lacks pay"),
         (
             "pay",

@@ -50,5 +50,6 @@ mod writes {
 mod kubernetes {
     mod chart;
     mod definitions;
+    mod manual;
     mod operator;
 }

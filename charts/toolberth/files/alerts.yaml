@@ -35,7 +35,7 @@ groups:
       - alert: ToolberthBackendFailing
         expr: >-
           sum by (tenant, tool)
-          (rate(toolberth_tool_calls_total{outcome=~"backend_unavailable|timeout|circuit_open"}[5m])) / sum by
+          (rate(toolberth_tool_calls_total{outcome=~"backend_unavailable|timeout|cancelled|circuit_open"}[5m])) / sum by
           (tenant, tool) (rate(toolberth_tool_calls_total[5m])) > 0.2
         for: 10m
         labels: {severity: warning}

@@ -12,7 +12,11 @@ http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ 
 {{- end }}
 
 {{- define "toolberth.publicHost" -}}
-{{- regexReplaceAll ":[0-9]+$" (urlParse (required "an Ingress or HTTPRoute needs publicUrl" .Values.publicUrl)).host "" | quote -}}
+{{- $host := regexReplaceAll ":[0-9]+$" (urlParse (required "an Ingress or HTTPRoute needs publicUrl" .Values.publicUrl)).host "" -}}
+{{- if regexMatch "^[0-9.]+$|:" $host }}
+{{- fail "an Ingress or HTTPRoute needs a name in publicUrl, not an address" }}
+{{- end -}}
+{{- lower $host | quote -}}
 {{- end }}
 
 {{/* The rest take a list: the root context, and "gateway", "operator" or "valkey". */}}
@@ -39,7 +43,7 @@ labels:
 {{- $own := get (first .).Values (last .) -}}
 labels:
   {{- merge (include "toolberth.labels" . | fromYaml) $own.podLabels | toYaml | nindent 2 }}
-{{- $scrape := ternary (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") dict (first .).Values.monitoring.annotations }}
+{{- $scrape := ternary (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") dict (and (first .).Values.monitoring.annotations (not (first .).Values.monitoring.serviceMonitor)) }}
 {{- with merge dict $own.podAnnotations $scrape }}
 annotations:
   {{- toYaml . | nindent 2 }}

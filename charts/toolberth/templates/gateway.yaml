@@ -15,6 +15,9 @@
 {{- if and (gt $replicas 1) (not $valkey) }}
 {{- fail "several gateways need a store: turn on valkey.bundled, set valkey.external.url, or set gateway.replicas to 1" }}
 {{- end }}
+{{- if gt (int .Values.gateway.replicas) $replicas }}
+{{- fail "gateway.replicas is above gateway.autoscaling.maxReplicas" }}
+{{- end }}
 {{- $authorities := dict "valkey-ca" $external.caSecret "audit-ca" .Values.audit.caSecret }}
 # It has no role: the gateway never talks to the API server.
 apiVersion: v1
@@ -22,24 +25,30 @@ kind: ServiceAccount
 metadata:
   {{- include "toolberth.metadata" $this | nindent 2 }}
 automountServiceAccountToken: false
+{{- /* With TLS, only that port is exposed; the plain one stays inside the cluster. */}}
+{{- $ports := dict "gateway" (list "http" .Values.gateway.service.port) }}
+{{- $exposed := ternary "gateway" "gateway-tls" (empty .Values.gateway.tlsSecret) }}
+{{- if .Values.gateway.tlsSecret }}
+{{- $_ := set $ports "gateway-tls" (list "https" 443) }}
+{{- end }}
+{{- range $service, $port := $ports }}
+{{- $own := ternary $.Values.gateway.service dict (eq $service $exposed) }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "toolberth.metadata" $this | nindent 2 }}
-  {{- with .Values.gateway.service.annotations }}
+  {{- include "toolberth.metadata" (list $ $service) | nindent 2 }}
+  {{- with $own.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
-  type: {{ .Values.gateway.service.type }}
+  type: {{ $own.type | default "ClusterIP" }}
   selector:
     {{- include "toolberth.selector" $this | nindent 4 }}
   ports:
-    - {name: http, port: {{ .Values.gateway.service.port }}, targetPort: http, appProtocol: http}
-    {{- if .Values.gateway.tlsSecret }}
-    - {name: https, port: 443, targetPort: https, appProtocol: https}
-    {{- end }}
+    - {name: {{ first $port }}, port: {{ last $port }}, targetPort: {{ first $port }}, appProtocol: {{ first $port }}}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -92,9 +101,9 @@ spec:
             {{- range .Values.gateway.allowedOrigins }}
             - {{ printf "--allowed-origin=%s" . | quote }}
             {{- end }}
-          {{- if or $password .Values.audit.urlSecret }}
+          {{- if or $password .Values.audit.urlSecret .Values.otlp.headersSecret }}
           env:
-            {{- range $variable, $secret := dict "TOOLBERTH_VALKEY_PASSWORD" $password "TOOLBERTH_AUDIT_URL" .Values.audit.urlSecret }}
+            {{- range $variable, $secret := dict "TOOLBERTH_VALKEY_PASSWORD" $password "TOOLBERTH_AUDIT_URL" .Values.audit.urlSecret "OTEL_EXPORTER_OTLP_HEADERS" .Values.otlp.headersSecret }}
             {{- if $secret }}
             - {name: {{ $variable }}, valueFrom: {secretKeyRef: {{ toJson $secret }}}}
             {{- end }}

@@ -60,6 +60,10 @@ spec:
             - --{{ kebabcase $setting }}
             {{- end }}
             {{- end }}
+          {{- with .Values.otlp.headersSecret }}
+          env:
+            - {name: OTEL_EXPORTER_OTLP_HEADERS, valueFrom: {secretKeyRef: {{ toJson . }}}}
+          {{- end }}
           ports:
             - {name: table, containerPort: 8443}
             - {name: metrics, containerPort: 9090}

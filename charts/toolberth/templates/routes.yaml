@@ -25,8 +25,7 @@ spec:
         paths:
           {{- range $paths }}
           - path: {{ . }}
-            # ingress-nginx refuses a dot in a Prefix path.
-            pathType: {{ ternary "ImplementationSpecific" "Prefix" (and (contains "." .) (contains "nginx" $.Values.ingress.className)) }}
+            pathType: {{ $.Values.ingress.pathType | default (ternary "ImplementationSpecific" "Prefix" (contains "nginx" $.Values.ingress.className)) }}
             backend: {service: {name: {{ $service }}, port: {name: http}}}
           {{- end }}
 {{- end }}

@@ -33,7 +33,8 @@ pub struct Record {
     arguments: Option<(hmac::Tag, Option<Value>)>,
     pub approver: Option<String>,
     reason: Option<String>,
-    backend: Option<(Option<StatusCode>, Duration)>,
+    sent: Option<Instant>,
+    pub backend_status: Option<StatusCode>,
     outcome: Outcome,
 }
 
@@ -87,11 +88,12 @@ impl Record {
         traces: Option<Spans>,
         tenant: &Arc<ServedTenant>,
         caller: Option<&Arc<Caller>>,
-        name: &str,
+        tool: Result<&Arc<Route>, &str>,
         trace: Trace,
     ) -> Self {
         // PostgreSQL cannot store the first of them, and a terminal should not get the rest.
-        let asked_for = || name[..name.floor_char_boundary(MAX_NAME_BYTES)].replace(char::is_control, "\u{fffd}");
+        let asked_for =
+            |name: &str| name[..name.floor_char_boundary(MAX_NAME_BYTES)].replace(char::is_control, "\u{fffd}");
         Self {
             place,
             store,
@@ -100,12 +102,13 @@ impl Record {
             started: Instant::now(),
             tenant: tenant.clone(),
             caller: caller.cloned(),
-            tool: tenant.route(name, caller.map(Arc::as_ref)).cloned().ok_or_else(asked_for),
+            tool: tool.cloned().map_err(asked_for),
             trace,
             arguments: None,
             approver: None,
             reason: None,
-            backend: None,
+            sent: None,
+            backend_status: None,
             outcome: Outcome::Cancelled,
         }
     }
@@ -126,8 +129,8 @@ impl Record {
         self.reason = Some(reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned());
     }
 
-    pub fn backend_answered(&mut self, status: Option<StatusCode>, duration: Duration) {
-        self.backend = Some((status, duration));
+    pub fn note_sending(&mut self) {
+        self.sent = Some(Instant::now());
     }
 
     /// With a store, returns once it holds the intent to send this call.
@@ -168,7 +171,7 @@ impl Record {
             outcome: outcome.name(),
             reason: self.reason.as_deref(),
             approver: self.approver.as_deref(),
-            backend_status: self.backend.and_then(|(status, _)| status).map(|status| status.as_u16()),
+            backend_status: self.backend_status.map(|status| status.as_u16()),
             duration_ms: (duration.as_secs_f64() * 1e6).round() / 1e3,
             trace_id: Hex(&self.trace.id.to_be_bytes()),
         };
@@ -195,7 +198,11 @@ impl Drop for Record {
     fn drop(&mut self) {
         let (now, duration, metrics) = (Timestamp::now(), self.started.elapsed(), &self.tenant.metrics);
         self.tool.as_ref().map_or(&metrics.calls_to_no_tool, |route| &route.calls).count(self.outcome);
-        metrics.observe_call(self.outcome, duration, self.backend.map(|(_, duration)| duration));
+        metrics.observe_call(
+            self.outcome,
+            duration,
+            self.sent.map(|sent| (self.started + duration).saturating_duration_since(sent)),
+        );
         if let Some(traces) = &self.traces {
             traces.end(&Span {
                 trace: &self.trace,

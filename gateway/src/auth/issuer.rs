@@ -90,14 +90,16 @@ impl Verifier {
                 Ok(verified) => return Ok(verified.claims),
                 Err(error) => error,
             };
-            return Err(AuthError::Invalid(match error.kind() {
+            return Err(match error.kind() {
                 ErrorKind::InvalidSignature => continue,
-                ErrorKind::ExpiredSignature => "The token has expired",
-                ErrorKind::ImmatureSignature => "The token is not valid yet",
-                ErrorKind::InvalidAudience => "The token was issued for another audience",
-                ErrorKind::MissingRequiredClaim(_) => "The token needs the claims iss, aud, exp and sub",
-                _ => "The token is malformed",
-            }));
+                ErrorKind::ExpiredSignature => EXPIRED,
+                ErrorKind::ImmatureSignature => EARLY,
+                ErrorKind::InvalidAudience => OTHER_AUDIENCE,
+                ErrorKind::MissingRequiredClaim(_) => {
+                    AuthError::Invalid("The token needs the claims iss, aud, exp and sub")
+                }
+                _ => AuthError::Invalid("The token is malformed"),
+            });
         }
         Err(UNKNOWN_KEY)
     }
@@ -125,7 +127,22 @@ impl Verifier {
         plain.chain(self.issuer.granted_scopes.iter().cloned()).collect()
     }
 
-    pub fn caller(&self, mut claims: Claims) -> Result<Caller, AuthError> {
+    /// Of the claims that a token must have, those that are given must be good.
+    pub fn suppose(&self, claims: &Claims) -> Result<Caller, AuthError> {
+        let is_ours = |audience: &Value| self.issuer.audiences.iter().any(|own| audience == own);
+        let (time, now) =
+            (|claim: &str| claims.get(claim).and_then(Value::as_u64), jsonwebtoken::get_current_timestamp());
+        match claims.get("aud") {
+            Some(given) if !is_ours(given) && !given.as_array().into_iter().flatten().any(is_ours) => {
+                Err(OTHER_AUDIENCE)
+            }
+            _ if time("exp").is_some_and(|time| time < now - CLOCK_SKEW_SECONDS) => Err(EXPIRED),
+            _ if time("nbf").is_some_and(|time| time > now + CLOCK_SKEW_SECONDS) => Err(EARLY),
+            _ => self.caller(claims.clone()),
+        }
+    }
+
+    fn caller(&self, mut claims: Claims) -> Result<Caller, AuthError> {
         if !self.admits_account(&claims) {
             return Err(AuthError::Invalid("This tenant does not admit the service account"));
         }
@@ -150,3 +167,6 @@ impl Verifier {
 }
 
 const UNKNOWN_KEY: AuthError = AuthError::Invalid("The token was not signed by a key of its issuer");
+const EXPIRED: AuthError = AuthError::Invalid("The token has expired");
+const EARLY: AuthError = AuthError::Invalid("The token is not valid yet");
+const OTHER_AUDIENCE: AuthError = AuthError::Invalid("The token was issued for another audience");

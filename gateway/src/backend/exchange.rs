@@ -7,8 +7,9 @@ use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 use tokio::time::{Instant, sleep, timeout_at};
+use toolberth_outbound::AnswerBody;
 use toolberth_table::Risk;
 
 use super::request::HttpRequest;
@@ -20,9 +21,6 @@ use crate::credential::Presented;
 /// A Service refuses connections for a moment after its pod is ready, until kube-proxy has caught up.
 const CONNECT_RETRIES: [Duration; 4] =
     [Duration::from_millis(50), Duration::from_millis(200), Duration::from_millis(500), Duration::from_millis(750)];
-
-/// What a backend announces is not yet charged to it.
-const MAX_RESERVED_BYTES: usize = 64 << 10;
 
 pub struct Answer {
     pub status: StatusCode,
@@ -59,7 +57,7 @@ pub async fn send(
     let mut may_resend = tool.spec.risk == Risk::Read;
     let mut delays = CONNECT_RETRIES.into_iter().take_while(|delay| Instant::now() + 2 * *delay < deadline);
     let (mut head, body) = loop {
-        let error = match timeout_at(deadline, tool.client.send(request.to_request(tool, credential))).await {
+        let error = match timeout_at(deadline, tool.server.send(request.to_request(tool, credential))).await {
             Ok(Ok(response)) => break response.into_parts(),
             Ok(Err(error)) => error,
             Err(_) => return Err(NoAnswer::Timeout),
@@ -88,10 +86,13 @@ pub async fn send(
     })
 }
 
-async fn read(mut body: Incoming, limit: usize, meter: &Meter<'_>) -> Result<Vec<u8>, BodyFault> {
+async fn read(mut body: AnswerBody, limit: usize, meter: &Meter<'_>) -> Result<Vec<u8>, BodyFault> {
     let announced =
         usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit).ok_or(BodyFault::TooLarge)?;
-    let mut bytes = Vec::with_capacity(announced.min(MAX_RESERVED_BYTES));
+    if !meter.admits(announced) {
+        return Err(BodyFault::NoRoom);
+    }
+    let mut bytes = Vec::with_capacity(announced);
     while !body.is_end_stream()
         && let Some(frame) = body.frame().await
     {
@@ -99,7 +100,7 @@ async fn read(mut body: Incoming, limit: usize, meter: &Meter<'_>) -> Result<Vec
         if bytes.len() + data.len() > limit {
             return Err(BodyFault::TooLarge);
         }
-        if !meter.admits(data.len()) {
+        if announced == 0 && !meter.admits(data.len()) {
             return Err(BodyFault::NoRoom);
         }
         bytes.extend_from_slice(&data);

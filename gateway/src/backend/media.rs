@@ -44,7 +44,10 @@ impl Media {
         }
         let encoding =
             media_type.get_param(mime::CHARSET).and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
-        let text = encoding.unwrap_or(UTF_8).decode(&body).0.into_owned();
+        let text = match encoding.unwrap_or(UTF_8).decode(&body).0 {
+            Cow::Borrowed(whole) if whole.len() == body.len() => String::from_utf8(body).unwrap_or_default(),
+            text => text.into_owned(),
+        };
         if format == mime::JSON { Self::Json(text) } else { Self::Text(text) }
     }
 

@@ -47,11 +47,11 @@ pub struct HttpRequest {
     body: Option<Bytes>,
 }
 
-pub fn prepare(tool: &ServedTool, operation: &Operation, arguments: &Value) -> Result<HttpRequest, RequestError> {
+pub fn prepare(operation: &Operation, arguments: &Value) -> Result<HttpRequest, RequestError> {
     let given = operation.headers.iter().filter(|header| !arguments[&header.argument].is_null());
     Ok(HttpRequest {
         method: operation.method,
-        uri: tool.uri(target(operation, arguments)?).ok_or(RequestError::TooLong)?,
+        uri: target(operation, arguments)?.try_into().map_err(|_| RequestError::TooLong)?,
         headers: given.map(|header| simple::header(header, &arguments[&header.argument])).collect::<Result<_, _>>()?,
         body: body(operation, arguments)?,
     })

@@ -167,6 +167,10 @@ impl Refusal {
         Self::not_run(Outcome::RateLimited, words, Some(wait + Duration::from_secs(1)))
     }
 
+    pub fn faulty() -> Self {
+        Self::not_run(Outcome::InvalidArguments, "this gateway cannot check the tool's arguments. Tell the user.", None)
+    }
+
     pub fn circuit_open() -> Self {
         let words = "the service keeps failing to answer, so calls to it are held back. Try again later.";
         Self::not_run(Outcome::CircuitOpen, words, Some(crate::breaker::PROBE_EVERY))

@@ -8,6 +8,7 @@ use toolberth_table::{RateLimit, Standing};
 
 use super::ServedTool;
 use crate::auth::Caller;
+use crate::breaker::Breaker;
 use crate::capacity::{Lane, TenantCapacity};
 use crate::metrics::CallCounts;
 
@@ -20,6 +21,7 @@ pub struct Route {
     pub max_concurrent_calls: Option<u32>,
     pub calls: Arc<CallCounts>,
     pub lane: Arc<Lane>,
+    pub breaker: Breaker,
     variable: OnceLock<Variable>,
 }
 
@@ -34,6 +36,10 @@ impl Route {
             let ServedTool { spec, namespace, .. } = &*self.tool;
             (&json!({"name": spec.family, "version": spec.version, "namespace": namespace, "risk": spec.risk})).into()
         })
+    }
+
+    pub fn breakers(&self) -> [&Breaker; 2] {
+        [&self.breaker, &self.lane.breaker]
     }
 
     pub fn sunset(&self) -> Option<Timestamp> {
@@ -70,6 +76,7 @@ impl Versions {
                 max_concurrent_calls: tools.iter().filter_map(|tool| tool.spec.max_concurrent_calls).min(),
                 calls: same_version.map(|old| old.calls.clone()).unwrap_or_default(),
                 lane: capacity.lane_to(&tool.spec.backend.address),
+                breaker: Breaker::default(),
                 variable: OnceLock::new(),
             })
         };

@@ -1,12 +1,12 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::HeaderValue;
-use http::uri::{Authority, Scheme, Uri};
-use toolberth_table::json::MAX_SAFE_INTEGER;
+use http::uri::{InvalidUri, Uri};
+use toolberth_table::json::{Compact, MAX_SAFE_INTEGER};
 
 use serde_json::{Value, json};
-use toolberth_outbound::{Client, Clients, Destination};
+use toolberth_outbound::{Client, Clients, Destination, Server};
 use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::schema::InputSchema;
 use toolberth_table::{Operation, Risk, Target, Tool, ToolId};
@@ -22,16 +22,15 @@ pub struct ServedTool {
     pub namespace: String,
     /// What its rate limits are kept under, whichever version serves.
     pub limit_owner: Arc<str>,
-    pub schema: InputSchema,
-    pub fixed_schema: Option<Box<InputSchema>>,
-    pub service_schema: Option<Box<InputSchema>>,
+    /// Compiled at the first call, since most of a large table is seldom called.
+    schemas: OnceLock<Option<Box<Schemas>>>,
     /// Of its deprecation.
     pub notice: Option<String>,
     pub rules: Rules,
     pub shaping: Shaping,
     pub api_key: Option<ApiKey>,
     pub client: Client,
-    authority: Authority,
+    pub server: Server,
     pub content_type: HeaderValue,
     pub host: HeaderValue,
     /// The tool's JSON in `tools/list`.
@@ -39,31 +38,35 @@ pub struct ServedTool {
     pub list_digest: u64,
 }
 
+pub struct Schemas {
+    pub input: InputSchema,
+    pub fixed: Option<InputSchema>,
+    pub service: Option<InputSchema>,
+}
+
 impl ServedTool {
     pub fn new(id: &ToolId, spec: Arc<Tool>, clients: &Clients) -> Result<Self, Box<dyn std::error::Error>> {
         let list_entry: Box<str> = list_entry(&spec).to_string().into();
         let mut hasher = DefaultHasher::new();
         list_entry.hash(&mut hasher);
+        let destination = Destination::of_service(spec.backend.tls.as_ref(), &spec.backend.host_header);
+        let client = clients.get(destination.ok_or("its host is no TLS name")?);
         Ok(Self {
             resource: id.to_string(),
             limit_owner: format!("{}/{}", id.namespace, spec.family).into(),
-            schema: InputSchema::compile(&spec.input_schema)?,
-            fixed_schema: spec.fixed_schema.as_ref().map(InputSchema::compile).transpose()?.map(Box::new),
-            service_schema: spec.service_schema.as_ref().map(InputSchema::compile).transpose()?.map(Box::new),
+            schemas: OnceLock::new(),
             notice: notice(&spec),
             namespace: id.namespace.clone(),
             rules: Rules::compile(&spec.rules, &[CALLER, ARGUMENTS]),
             shaping: Shaping::compile(&spec.response)?,
             api_key: ApiKey::of(&spec.backend.credential)?,
-            client: clients.get(
-                Destination::of_service(spec.backend.tls.as_ref(), &spec.backend.host_header)
-                    .ok_or("its host is no TLS name")?,
-            ),
+            server: client.server(&url(&spec, "/")?),
+            client,
             content_type: match &spec.backend.target {
                 Target::Http(Operation { content_type: Some(declared), .. }) => declared.parse()?,
                 _ => HeaderValue::from_static("application/json"),
             },
-            authority: spec.backend.address.parse()?,
+
             host: spec.backend.host_header.parse()?,
             list_entry,
             list_digest: hasher.finish(),
@@ -71,10 +74,24 @@ impl ServedTool {
         })
     }
 
-    pub fn uri(&self, target: String) -> Option<Uri> {
-        let scheme = if self.spec.backend.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
-        Uri::builder().scheme(scheme).authority(self.authority.clone()).path_and_query(target).build().ok()
+    /// `None` if they cannot be compiled, which the operator rules out.
+    pub fn schemas(&self) -> Option<&Schemas> {
+        let compile = |schema: &Compact| InputSchema::compile(&schema.value());
+        let all = || {
+            let [fixed, service] = [&self.spec.fixed_schema, &self.spec.service_schema]
+                .map(|schema| schema.as_ref().map(compile).transpose());
+            Some(Box::new(Schemas {
+                input: compile(&self.spec.input_schema).ok()?,
+                fixed: fixed.ok()?,
+                service: service.ok()?,
+            }))
+        };
+        self.schemas.get_or_init(all).as_deref()
     }
+}
+
+pub fn url(Tool { backend, .. }: &Tool, path: &str) -> Result<Uri, InvalidUri> {
+    format!("{}://{}{path}", if backend.tls.is_some() { "https" } else { "http" }, backend.address).parse()
 }
 
 /// JavaScript rounds a long id as it reads the model's number, but leaves a string alone.
@@ -115,7 +132,7 @@ pub fn way_forward(tool: &Tool) -> String {
 }
 
 fn list_entry(tool: &Tool) -> Value {
-    let mut schema = tool.input_schema.clone();
+    let mut schema = tool.input_schema.value();
     offer_long_integers_as_strings(&mut schema);
     // One boolean schema here fails the whole list in the 1.x TypeScript client.
     for property in
@@ -137,7 +154,7 @@ fn list_entry(tool: &Tool) -> Value {
         "_meta": {"toolberth.dev/version": tool.version},
     });
     if let Some(schema) = &tool.output_schema {
-        entry["outputSchema"] = schema.clone();
+        entry["outputSchema"] = schema.value();
     }
     if let Some(title) = &tool.title {
         entry["title"] = json!(title);

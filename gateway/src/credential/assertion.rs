@@ -12,6 +12,7 @@ use quick_cache::sync::Cache;
 use serde_json::{Value, json};
 use toolberth_table::{Claim, Secret, Settings};
 
+use super::Jwt;
 use crate::auth::{Caller, Identity, unique_id};
 
 const LIFETIME_SECONDS: u64 = 120;
@@ -113,7 +114,9 @@ fn derive_key(seed: &Secret, tenant: &str) -> EncodingKey {
 }
 
 /// Signing costs more than the rest of a call, so an assertion is reused for a while.
-pub struct Assertions(Cache<(u64, u64, Arc<str>), (HeaderValue, u64)>);
+pub struct Assertions(Cache<SignerTokenAndAudience, (Arc<Jwt>, u64)>);
+
+type SignerTokenAndAudience = (u64, u64, Arc<str>);
 
 impl Assertions {
     pub fn new() -> Self {
@@ -127,14 +130,14 @@ impl Assertions {
         caller: &Caller,
         identity: &Identity,
         audience: &Arc<str>,
-    ) -> Option<HeaderValue> {
+    ) -> Option<Arc<Jwt>> {
         let (key, now) = ((signer.id, identity.token_id, audience.clone()), get_current_timestamp());
         if let Some((header, signed_at)) = self.0.get(&key)
             && (signed_at..signed_at + REUSE_SECONDS).contains(&now)
         {
             return Some(header);
         }
-        let header = signer.sign(caller, identity, audience, now)?;
+        let header = Jwt::new(signer.sign(caller, identity, audience, now)?);
         self.0.insert(key, (header.clone(), now));
         Some(header)
     }

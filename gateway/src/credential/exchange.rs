@@ -200,7 +200,7 @@ fn read(status: StatusCode, answer: &Value) -> Result<(Presented, Duration), Cre
     let presented = token.and_then(|token| {
         let authorization = bearer(token)?;
         if jsonwebtoken::decode_header(token).is_ok() {
-            return Some(Presented::jwt(authorization));
+            return Some(Presented::jwt(super::Jwt::new(authorization)));
         }
         Some(Presented {
             scrubber: Scrubber::of_secret(token)?,

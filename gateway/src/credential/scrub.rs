@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use http::HeaderValue;
-use memchr::memmem;
+use memchr::memmem::{self, Finder};
 use regex::bytes::Regex;
 
 const REPLACEMENT: &str = "[redacted]";
@@ -17,9 +17,28 @@ const MIN_ENCODED_BYTES: usize = 8;
 pub enum Scrubber {
     #[default]
     Nothing,
-    /// No encoding changes a JWT's letters and digits, so a plain search tells whether to look closer.
-    Jwt(HeaderValue),
+    Jwt(Arc<Jwt>),
     Pattern(Arc<Regex>),
+}
+
+pub struct Jwt {
+    pub authorization: HeaderValue,
+    /// No encoding changes a JWT's letters and digits, so a plain search tells whether to look closer.
+    probe: Finder<'static>,
+}
+
+impl Jwt {
+    pub fn new(authorization: HeaderValue) -> Arc<Self> {
+        let runs = token_and_signature(&authorization).1.split(|byte| !byte.is_ascii_alphanumeric());
+        let probe = Finder::new(runs.max_by_key(|run| run.len()).unwrap_or_default()).into_owned();
+        Arc::new(Self { authorization, probe })
+    }
+}
+
+/// The signature is what makes a token usable, and some servers quote it alone.
+fn token_and_signature(authorization: &HeaderValue) -> (&[u8], &[u8]) {
+    let token = authorization.as_bytes().strip_prefix(b"Bearer ").unwrap_or_default();
+    (token, token.rsplit(|byte| *byte == b'.').next().filter(|signature| !signature.is_empty()).unwrap_or(token))
 }
 
 impl Scrubber {
@@ -50,23 +69,11 @@ impl Scrubber {
         match self {
             Self::Nothing => bytes.into(),
             Self::Pattern(pattern) => pattern.replace_all(bytes, REPLACEMENT.as_bytes()),
-            Self::Jwt(authorization) => {
-                let token = authorization.as_bytes().strip_prefix(b"Bearer ").unwrap_or_default();
-                // The signature is what makes a token usable, and some servers quote it alone.
-                let signature = token
-                    .rsplit(|byte| *byte == b'.')
-                    .next()
-                    .filter(|signature| !signature.is_empty())
-                    .unwrap_or(token);
-                let probe = signature
-                    .split(|byte| !byte.is_ascii_alphanumeric())
-                    .max_by_key(|run| run.len())
-                    .unwrap_or_default();
-                if memmem::find(bytes, probe).is_none() {
-                    return bytes.into();
-                }
+            Self::Jwt(jwt) if jwt.probe.find(bytes).is_none() => bytes.into(),
+            Self::Jwt(jwt) => {
+                let (token, signature) = token_and_signature(&jwt.authorization);
                 let mut scrubbed = replace(&replace(bytes, token), signature);
-                if memmem::find(&scrubbed, probe).is_some() {
+                if jwt.probe.find(&scrubbed).is_some() {
                     let pattern = Regex::new(&in_any_escaping(&String::from_utf8_lossy(signature)));
                     scrubbed = pattern
                         .map(|pattern| pattern.replace_all(&scrubbed, REPLACEMENT.as_bytes()).into_owned())
@@ -127,7 +134,7 @@ mod tests {
         assert!(matches!(scrubber.bytes(b"k3y"), Cow::Borrowed(_)));
         let as_user = Scrubber::of_secret(&BASE64_STANDARD.encode("sk_live_1234:")).unwrap();
         assert_eq!(&*as_user.bytes(b"<sk_live_1234>"), b"<[redacted]>");
-        let jwt = Scrubber::Jwt(HeaderValue::from_static("Bearer a.b.sig-nature_1"));
+        let jwt = Scrubber::Jwt(Jwt::new(HeaderValue::from_static("Bearer a.b.sig-nature_1")));
         assert_eq!(&*jwt.bytes(br"a.b.sig\u002Dnature\u005f1"), b"a.b.[redacted]");
     }
 }

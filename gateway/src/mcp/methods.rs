@@ -21,7 +21,7 @@ const CACHING: &str = r#""ttlMs":0,"cacheScope":"private""#;
 pub fn answer(exchange: &Exchange, caller: &Arc<Caller>, id: &Value, message: &Message) -> Result<Reply, RpcError> {
     let revision = revision::negotiate(exchange.headers, message)?;
     match (message.method.as_str(), revision == Revision::Modern) {
-        ("tools/list", _) => list(exchange, caller, ResultWriter::new(id, revision, 4096), &message.params),
+        ("tools/list", _) => list(exchange, caller, id, revision, &message.params),
         ("server/discover", true) => {
             let mut result = introduction(exchange, ResultWriter::new(id, revision, 512));
             result.field("supportedVersions", &SUPPORTED).raw_field(CACHING);
@@ -29,11 +29,8 @@ pub fn answer(exchange: &Exchange, caller: &Arc<Caller>, id: &Value, message: &M
         }
         ("subscriptions/listen", true) => {
             let wants_changes = message.params["notifications"]["toolsListChanged"] == true;
-            Ok(Reply::Other(notifications::open(
-                exchange,
-                caller,
-                Some(Subscription { id: id.clone(), wants_changes }),
-            )))
+            notifications::open(exchange, caller, Some(Subscription { id: id.clone(), wants_changes }))
+                .map(Reply::Other)
         }
         ("initialize", false) => Ok(initialize(exchange, ResultWriter::new(id, revision, 512), &message.params)),
         ("ping", false) => Ok(ResultWriter::new(id, revision, 64).finish()),
@@ -61,12 +58,20 @@ fn initialize(exchange: &Exchange, result: ResultWriter, params: &Value) -> Repl
 }
 
 /// Always one page, since several clients read only the first.
-fn list(exchange: &Exchange, caller: &Caller, mut result: ResultWriter, params: &Value) -> Result<Reply, RpcError> {
+fn list(
+    exchange: &Exchange,
+    caller: &Caller,
+    id: &Value,
+    revision: Revision,
+    params: &Value,
+) -> Result<Reply, RpcError> {
     if !params["cursor"].is_null() {
         return Err(RpcError::invalid_params("The list has one page, so no cursor is valid."));
     }
-    result.raw_array("tools", exchange.tenant.listed_for(caller).map(|tool| &*tool.list_entry));
-    if result.revision == Revision::Modern {
+    let entries: Vec<&str> = exchange.tenant.listed_for(caller).map(|tool| &*tool.list_entry).collect();
+    let mut result = ResultWriter::new(id, revision, entries.iter().map(|entry| entry.len() + 1).sum::<usize>() + 512);
+    result.raw_array("tools", entries.into_iter());
+    if revision == Revision::Modern {
         result.raw_field(CACHING);
     }
     Ok(result.finish())

@@ -8,14 +8,15 @@ use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use futures::stream::{self, StreamExt};
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::Exchange;
+use super::{Exchange, RpcError};
 use crate::Gateway;
 use crate::auth::Caller;
+use crate::capacity::Taken;
 use crate::catalog::ServedTenant;
 use crate::metrics::Counted;
 
@@ -37,9 +38,12 @@ struct Listener {
     list_digest: u64,
     next_sunset: Option<Timestamp>,
     _counted: Counted,
+    _place: Taken,
 }
 
-pub fn open(exchange: &Exchange, caller: &Caller, subscription: Option<Subscription>) -> Response {
+pub fn open(exchange: &Exchange, caller: &Caller, subscription: Option<Subscription>) -> Result<Response, RpcError> {
+    let full =
+        || RpcError::http(StatusCode::SERVICE_UNAVAILABLE, "Too many notification streams are open. Try again later.");
     // Copied, so that the stream does not keep the connection's read buffer alive.
     let token = exchange.headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
     let mut listener = Listener {
@@ -50,6 +54,7 @@ pub fn open(exchange: &Exchange, caller: &Caller, subscription: Option<Subscript
         changes: exchange.tenant.changed.subscribe(),
         list_digest: list_digest(exchange.tenant, caller),
         next_sunset: None,
+        _place: exchange.tenant.capacity.streams.take(1).ok_or_else(full)?,
         _counted: Counted::new(&exchange.gateway.metrics.notification_streams),
     };
     // The table may have changed since this request took its tenant from it.
@@ -70,7 +75,7 @@ pub fn open(exchange: &Exchange, caller: &Caller, subscription: Option<Subscript
         }
     });
     let events = stream::iter([opening]).chain(following).map(Ok::<_, Infallible>);
-    ([("x-accel-buffering", "no")], Sse::new(events)).into_response()
+    Ok(([("x-accel-buffering", "no")], Sse::new(events)).into_response())
 }
 
 fn list_digest(tenant: &ServedTenant, caller: &Caller) -> u64 {

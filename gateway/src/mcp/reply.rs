@@ -72,7 +72,7 @@ impl IntoResponse for Reply {
 }
 
 pub struct ResultWriter {
-    pub revision: Revision,
+    revision: Revision,
     json: Vec<u8>,
 }
 

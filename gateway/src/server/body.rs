@@ -1,10 +1,10 @@
 //! Reads a request's body, within limits on its size, its time and the memory of all bodies together.
 
-use axum::body::Body;
+use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::Body as _;
+use hyper::body::Body;
 
 use crate::Config;
 use crate::capacity::{Allowance, Meter, Taken};
@@ -15,7 +15,7 @@ pub async fn read(
     config: &Config,
     allowance: Option<&Allowance>,
     headers: &HeaderMap,
-    mut body: Body,
+    mut body: impl Body<Data = Bytes> + Unpin,
 ) -> Result<(Vec<u8>, Option<Taken>), RpcError> {
     if !headers.get(CONTENT_TYPE).is_none_or(is_json) {
         return Err(RpcError::http(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send Content-Type: application/json."));

@@ -3,9 +3,14 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, Request, State};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use hyper::body::{Body, Incoming};
+use tower_service::Service;
 
 use http::header::{ORIGIN, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
@@ -21,6 +26,15 @@ use crate::mcp::{Exchange, RpcError};
 
 type Shared = State<Arc<Gateway>>;
 type Document = Result<Json<Value>, RpcError>;
+
+/// Nearly every request is for an endpoint and not from a browser, and so needs nothing of the router.
+pub fn answer<'a>(gateway: &'a Arc<Gateway>, router: &Router, request: Request<Incoming>) -> BoxFuture<'a, Response> {
+    let tenant = request.uri().path().strip_prefix("/t/").and_then(|rest| rest.strip_suffix("/mcp"));
+    match tenant.filter(|_| !request.headers().contains_key(ORIGIN)).and_then(|name| gateway.catalog.tenant(name)) {
+        Some(tenant) => Box::pin(converse(gateway, tenant, request).map(IntoResponse::into_response)),
+        None => Box::pin(router.clone().call(request).map(|Ok(response)| response)),
+    }
+}
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     // Both spellings are served, since clients drop their token on a redirect.
@@ -49,10 +63,17 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
 }
 
 async fn endpoint(State(gateway): Shared, Path(tenant): Path<String>, request: Request) -> Result<Response, RpcError> {
+    check_origin(&gateway, request.headers())?;
+    converse(&gateway, find(&gateway, &tenant)?, request).await
+}
+
+async fn converse(
+    gateway: &Arc<Gateway>,
+    tenant: Arc<ServedTenant>,
+    request: Request<impl Body<Data = Bytes> + Unpin>,
+) -> Result<Response, RpcError> {
     let (head, body) = request.into_parts();
-    check_origin(&gateway, &head.headers)?;
-    let tenant = find(&gateway, &tenant)?;
-    let exchange = Exchange::new(&gateway, &tenant, &head.headers).await;
+    let exchange = Exchange::new(gateway, &tenant, &head.headers).await;
     match head.method {
         Method::POST => {
             let allowance = exchange.is_authenticated().then_some(&tenant.capacity.body_bytes);

@@ -13,6 +13,7 @@ use redis::{
     ScriptInvocation, TlsCertificates,
 };
 use tokio::sync::watch;
+use toolberth_table::Secret;
 
 use super::{Change, Stored, Unavailable, ms, random_id};
 
@@ -48,6 +49,14 @@ impl ValkeyOptions {
         };
         Ok(Self { client, replicas })
     }
+
+    /// The seed that the store holds, which is this one if it held none.
+    pub async fn share_seed(&self, own: &Secret) -> RedisResult<Secret> {
+        let mut set = redis::cmd("SET");
+        set.arg(format!("{}seed", Valkey::PREFIX)).arg(own.expose()).arg("NX").arg("GET");
+        let held: Option<Vec<u8>> = set.query_async(&mut connect(&self.client).await?).await?;
+        Ok(held.map_or_else(|| own.clone(), Secret::new))
+    }
 }
 
 pub struct Valkey {
@@ -59,6 +68,12 @@ pub struct Valkey {
     connection: ArcSwapOption<MultiplexedConnection>,
     up: IntGauge,
     has_tried: watch::Sender<bool>,
+}
+
+async fn connect(client: &Client) -> RedisResult<MultiplexedConnection> {
+    let config =
+        AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE)).set_response_timeout(Some(PATIENCE));
+    client.get_multiplexed_async_connection_with_config(&config).await
 }
 
 pub fn pulse_key(gateway: &str) -> String {
@@ -103,10 +118,7 @@ impl Valkey {
         let connection = if let Some(connection) = self.connection.load_full() {
             connection
         } else {
-            let config = AsyncConnectionConfig::new()
-                .set_connection_timeout(Some(PATIENCE))
-                .set_response_timeout(Some(PATIENCE));
-            Arc::new(self.client.get_multiplexed_async_connection_with_config(&config).await?)
+            Arc::new(connect(&self.client).await?)
         };
         let key = format!("{}{}", Self::PREFIX, pulse_key(&self.gateway));
         let sender = &mut (*connection).clone();

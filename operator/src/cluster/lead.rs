@@ -65,7 +65,15 @@ pub async fn lead(
     for kind in Kind::watched() {
         for namespace in namespaces(config, kind) {
             unheard.lists.insert((kind, namespace.clone()));
-            tasks.spawn(watch::resources(client.clone(), kind, namespace, sender.clone(), metrics.clone()));
+            let may_be_gone = !namespace.is_empty() && namespace != config.namespace;
+            tasks.spawn(watch::resources(
+                client.clone(),
+                kind,
+                namespace,
+                may_be_gone,
+                sender.clone(),
+                metrics.clone(),
+            ));
         }
     }
     tasks.spawn(service_accounts::follow(client.clone(), sender));
@@ -118,6 +126,7 @@ pub async fn lead(
         if let Some((listener, tls)) = unopened.take() {
             tasks.spawn(feed.clone().serve(listener, tls));
             ready.store(true, Ordering::Relaxed);
+            metrics.leader.set(1);
             tracing::info!(
                 tenants = compiler.table().tenants.len(),
                 tools = compiler.table().tools.len(),

@@ -68,7 +68,7 @@ impl Statuses {
     /// Notes a stored status. Returns whether anything else about the resource may have changed.
     pub fn observe(&mut self, Resource { key, identity, content }: &Resource) -> bool {
         let Content::Ours { status, origin, .. } = content else { return true };
-        let stored = Status::decode(key.kind, status);
+        let stored = Status::decode(key.kind, &status.value());
         if let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.identity.uid == identity.uid) {
             // Its owner and annotations can change within a generation.
             let is_edited =

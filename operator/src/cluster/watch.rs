@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{ApiResource, DynamicResourceScope};
@@ -110,27 +110,32 @@ pub fn api(client: Client, kind: Kind, namespace: &str) -> Api<Document> {
     }
 }
 
-fn events<K>(api: Api<K>, labels: &str, kind: String, metrics: Arc<Metrics>) -> impl Stream<Item = Event<K>> + use<K>
+fn events<K>(
+    api: Api<K>,
+    labels: &str,
+    kind: String,
+    metrics: Arc<Metrics>,
+) -> impl Stream<Item = watcher::Result<Event<K>>> + use<K>
 where
     K: kube::Resource + Clone + de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
     let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
     config.label_selector = Some(labels.to_owned()).filter(|labels| !labels.is_empty());
     metrics.watch_errors.with_label_values(&[&kind]);
-    watcher::watcher(api, config).default_backoff().filter_map(move |event| {
-        let event = event.inspect_err(|error| {
-            metrics.watch_errors.with_label_values(&[&kind]).inc();
-            tracing::warn!(kind, %error, "a watch failed; retrying");
-        });
-        std::future::ready(event.ok())
+    watcher::watcher(api, config).default_backoff().inspect_err(move |error| {
+        metrics.watch_errors.with_label_values(&[&kind]).inc();
+        tracing::warn!(kind, %error, "a watch failed; retrying");
     })
 }
 
 /// Sends what happens to a kind. A fresh list arrives as one batch, with a deletion for each object that it lacks.
+///
+/// A namespace that was deleted took the operator's Role with it. If it `may_be_gone`, a refusal counts as an empty list.
 pub async fn resources(
     client: Client,
     kind: Kind,
     namespace: String,
+    may_be_gone: bool,
     sender: mpsc::Sender<Vec<Observation>>,
     metrics: Arc<Metrics>,
 ) {
@@ -150,6 +155,13 @@ pub async fn resources(
     let (mut known, mut listed) = (HashSet::new(), Vec::new());
     let mut events = pin!(events(api(client, kind, &namespace), &labels, kind.to_string(), metrics));
     while let Some(event) = events.next().await {
+        let event = match event {
+            Ok(event) => event,
+            Err(watcher::Error::InitialListFailed(kube::Error::Api(refusal))) if may_be_gone && refusal.code == 403 => {
+                Event::InitDone
+            }
+            Err(_) => continue,
+        };
         let batch = match event {
             Event::Init => {
                 listed.clear();
@@ -196,6 +208,7 @@ pub async fn gateway_pods(
     let mut events = pin!(events(Api::<Pod>::namespaced(client, &namespace), &selector, "Pod".into(), metrics));
     let mut ready = BTreeSet::new();
     while let Some(event) = events.next().await {
+        let Ok(event) = event else { continue };
         let is_listing = matches!(event, Event::Init | Event::InitApply(_));
         match event {
             Event::Init => ready.clear(),

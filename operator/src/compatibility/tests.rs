@@ -88,8 +88,8 @@ fn references_are_followed_and_output_fields_must_stay() {
         |name: &str| json!({"properties": {"rows": {"items": {"properties": {name: {}}}}}}),
     );
     let verdict = compare(
-        Contract { input: &input, output: Some(&rows("id")) },
-        Contract { input: &input, output: Some(&rows("key")) },
+        Contract { input: input.clone(), output: Some(rows("id")) },
+        Contract { input, output: Some(rows("key")) },
     );
     assert_eq!(verdict, Verdict::Breaking("the output field `rows[].id` is removed".into()));
 }

@@ -46,7 +46,7 @@ pub fn compile(
     inputs: &Inputs,
     served_tenants: &BTreeMap<String, Arc<Tenant>>,
     family: &str,
-    keys: &BTreeSet<Key>,
+    keys: &[Key],
 ) -> Vec<(Report, Option<Tool>)> {
     let mut members: Vec<Member> = keys.iter().map(|key| Member::new(inputs, key)).collect();
     members.sort_by_key(|member| member.input.identity.seniority);

@@ -19,7 +19,7 @@ const MAX_KEY_BYTES: usize = 8 << 10;
 pub struct Inputs {
     pub installation: Installation,
     pub tenants: BTreeMap<String, TenantInput>,
-    pub tools: BTreeMap<Key, ToolInput>,
+    pub tools: BTreeMap<Key, Box<ToolInput>>,
     pub namespaces: BTreeMap<String, Labels>,
     pub services: BTreeMap<Key, Box<ServiceSpec>>,
     pub secrets: BTreeMap<Key, SecretData>,
@@ -77,6 +77,7 @@ impl Inputs {
         self.tools
             .range(Key::new(Kind::AgentTool, namespace, "")..)
             .take_while(move |(key, _)| key.namespace == namespace)
+            .map(|(key, tool)| (key, &**tool))
     }
 
     /// `None` where it cannot be known.

@@ -38,7 +38,7 @@ fn ours(key: Key, seniority: i64, mut spec: Value, changes: &Value) -> Resource 
     Resource {
         key,
         identity: Identity { seniority, ..Identity::default() },
-        content: Content::Ours { spec, status: Value::Null, origin: None },
+        content: Content::Ours { spec: spec.into(), status: Value::Null.into(), origin: None },
     }
 }
 
@@ -357,7 +357,7 @@ fn deltas_and_a_restart_both_give_the_same_table() {
         let mut restarted = Compiler::new(installation());
         for mut resource in stored.into_values() {
             if let Content::Ours { status, .. } = &mut resource.content {
-                *status = json!(world.reports[&resource.key].details);
+                *status = json!(world.reports[&resource.key].details).into();
             }
             restarted.set(resource);
         }

@@ -168,7 +168,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         response: policy::response(spec.response.unwrap_or_default())?,
         rules,
         fixed_arguments,
-        fixed_schema,
+        fixed_schema: fixed_schema.map(Into::into),
         backend: table::Backend {
             address: String::new(),
             host_header: String::new(),
@@ -177,10 +177,10 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
             tls: None,
             target,
         },
-        input_schema,
-        service_schema,
+        input_schema: input_schema.into(),
+        service_schema: service_schema.map(Into::into),
         deprecation: spec.deprecation.map(policy::deprecation).transpose()?,
-        output_schema: spec.output_schema.map(|schema| output::rooted(output::describe(&schema, &schema))),
+        output_schema: spec.output_schema.map(|schema| output::rooted(output::describe(&schema, &schema)).into()),
     };
     Ok(Draft { tool, host: backend.host.map(|host| host.0), warnings })
 }

@@ -195,8 +195,8 @@ fn breaking_change(set: &AgentToolSetSpec, before: &Definition, offered: &Defini
         }
         spec
     });
-    let [old_contract, new_contract] =
-        [&old, &new].map(|spec| Contract { input: &spec["inputSchema"], output: spec.get("outputSchema") });
+    let [old_contract, new_contract] = [&old, &new]
+        .map(|spec| Contract { input: spec["inputSchema"].clone(), output: spec.get("outputSchema").cloned() });
     match compatibility::compare(old_contract, new_contract) {
         Verdict::Breaking(change) if major(&new) == before.major => Some(change),
         _ => None,

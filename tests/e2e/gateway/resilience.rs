@@ -10,7 +10,7 @@ async fn a_failing_backend_is_spared_until_a_probe_finds_it_well() {
     for _ in 0..12 {
         assert_has(served.acme.call("get", json!({})).await.failure(), "HTTP 500");
     }
-    served.backend.answer("/get", StatusCode::BAD_GATEWAY);
+    served.backend.answer("/get", StatusCode::SERVICE_UNAVAILABLE);
     eventually("the circuit to open", async || {
         served.acme.call("get", json!({})).await.failure().contains("held back")
     })
@@ -51,4 +51,27 @@ async fn a_renewed_certificate_is_served_without_a_restart() {
     assert!(works(&first).await);
     let second = renew();
     eventually("the new certificate", async || works(&second).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn neither_a_slow_tool_nor_a_limited_caller_keeps_others_from_a_service() {
+    let slow = tool("slow", json!({"backend": {"timeout": "500ms"}, "rateLimits": [{"requests": 10, "period": "1h"}]}));
+    let served = Served::start(&[acme(), slow, tool("get", json!({}))]).await;
+    served.backend.on("/slow", |_| std::future::pending::<()>());
+    futures::future::join_all((0..10).map(|_| served.acme.call("slow", json!({})))).await;
+    let bob = served.acme.with_claims(json!({"sub": "bob"}));
+    assert_has(served.metrics().await, r#"toolberth_open_circuits{tenant="acme"} 1"#);
+    bob.call("get", json!({})).await.success();
+
+    served.backend.answer("/slow", "well");
+    eventually("a probe", async || served.acme.call("slow", json!({})).await.failure().contains("rate limit")).await;
+    bob.call("slow", json!({})).await.success();
+}
+
+#[tokio::test]
+async fn one_tenants_streams_leave_connections_for_the_others() {
+    let served = Served::start_with(&[acme(), tenant("other", json!({}))], &["--max-connections=16"]).await;
+    let _open = futures::future::join_all((0..12).map(|_| served.acme.listen())).await;
+    assert_has(send(served.acme.bare(reqwest::Method::GET)).await.raw, "Too many notification streams");
+    served.endpoint("other").listen().await;
 }

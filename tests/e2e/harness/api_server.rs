@@ -8,10 +8,10 @@ use super::{Backend, Kubectl, Process, eventually, free_port, get, json, namespa
 /// with their Deployments' arguments and their service accounts' tokens.
 pub struct ApiServer {
     pub kubectl: Kubectl,
-    url: String,
+    pub url: String,
     table_port: u16,
     _processes: [Process; 2],
-    folder: TempDir,
+    pub folder: TempDir,
 }
 
 pub struct Role {

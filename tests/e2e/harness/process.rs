@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::until;
 
 pub fn toolberth() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_toolberth"))
+    Command::new(std::env::var_os("TOOLBERTH_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_toolberth").into()))
 }
 
 pub fn in_tools(path: &str) -> PathBuf {
@@ -79,9 +79,24 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (stdout, stderr) = (Lines::of(child.stdout.take().unwrap()), Lines::of(child.stderr.take().unwrap()));
+        Self::spawn(command.stdout(Stdio::piped()))
+    }
+
+    /// Its stdout is discarded.
+    #[allow(dead_code, reason = "for the benchmark")]
+    pub fn start_unread(command: &mut Command) -> Self {
+        Self::spawn(command.stdout(Stdio::null()))
+    }
+
+    fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (stdout, stderr) =
+            (child.stdout.take().map(Lines::of).unwrap_or_default(), Lines::of(child.stderr.take().unwrap()));
         Self { child, name: command.get_program().display().to_string(), stdout, stderr }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     /// The loopback address on the first log line that has these words.
@@ -94,7 +109,7 @@ impl Process {
     }
 
     pub fn signal(&self, name: &str) {
-        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]), "").unwrap();
+        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]), "").unwrap();
     }
 
     pub async fn exits_successfully(&mut self) -> bool {

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::{Backend, Endpoint, Process, Value, documents, eventually, free_port, get, program, run, toolberth};
 
-const VALKEY_PASSWORD: &str = "valkey-test";
+pub const VALKEY_PASSWORD: &str = "valkey-test";
 
 pub struct Valkey {
     pub port: u16,

@@ -47,9 +47,9 @@ fn the_chart_and_the_example_name_this_version() {
 #[test]
 #[ignore = "needs the tools that tests/run installs"]
 fn every_option_renders_the_same_each_time_and_both_routes_have_the_well_known_path() {
-    let everything = "--set publicUrl=https://mcp.example:8443,ingress.enabled=true,ingress.tlsSecret=tls,httpRoute.enabled=true,httpRoute.parentRefs[0].name=edge \
+    let everything = "--set publicUrl=https://MCP.example:8443,ingress.enabled=true,ingress.tlsSecret=tls,httpRoute.enabled=true,httpRoute.parentRefs[0].name=edge \
         --set networkPolicy.enabled=true,monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true,monitoring.labels.release=p \
-        --set gateway.tlsSecret=tls,gateway.autoscaling.enabled=true,otlp.endpoint=http://collector:4318,watchNamespaces={a,b}";
+        --set gateway.tlsSecret=tls,gateway.service.type=LoadBalancer,otlp.headersSecret.name=o,otlp.headersSecret.key=h,gateway.autoscaling.enabled=true,otlp.endpoint=http://collector:4318,watchNamespaces={a,b}";
     let rendered = render(everything).unwrap();
     assert_eq!(rendered, render(everything).unwrap());
     let objects: Vec<Value> = rendered.split("\n---\n").map(|text| serde_yaml::from_str(text).unwrap()).collect();
@@ -72,6 +72,14 @@ fn every_option_renders_the_same_each_time_and_both_routes_have_the_well_known_p
         [3, 2, 1, 1, 1]
     );
     assert_has(render("--set ingress.enabled=true").unwrap_err(), "needs publicUrl");
+    assert_has(render("--set ingress.enabled=true,publicUrl=https://10.0.0.1").unwrap_err(), "not an address");
+    assert_has(render("--set gateway.autoscaling.enabled=true,gateway.replicas=12").unwrap_err(), "maxReplicas");
+    let exposed: Vec<_> = of_kind("Service").filter(|service| service["spec"]["type"] == "LoadBalancer").collect();
+    assert!(
+        matches!(exposed[..], [only] if only["spec"]["ports"].as_array().unwrap().iter().all(|port| port["name"] == "https"))
+    );
+    assert!(!rendered.contains("prometheus.io/scrape"));
+    assert_eq!(rendered.matches("OTEL_EXPORTER_OTLP_HEADERS").count(), 2);
 }
 
 #[test]

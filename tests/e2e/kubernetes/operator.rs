@@ -360,7 +360,7 @@ async fn a_confined_operator_serves_its_namespaces_with_no_access_to_others() {
         tool("get", json!({})),
     ];
     let everything = "--set watchNamespaces={support},networkPolicy.enabled=true,ingress.enabled=true,publicUrl=https://mcp.example,gateway.autoscaling.enabled=true,monitoring.dashboard=true";
-    let Installation { kubectl, acme, .. } = &install_with(everything, &resources).await;
+    let Installation { kubectl, acme, operator, server, .. } = &install_with(everything, &resources).await;
     assert_eq!(kubectl.reaches("-n support agenttool/get", "Serving").await["backend"], "NoEndpoints");
     assert_eq!(acme.names().await, ["get"]);
     for action in ["list secrets -n default", "list agenttools -n default", "get configmaps -n default"] {
@@ -368,4 +368,10 @@ async fn a_confined_operator_serves_its_namespaces_with_no_access_to_others() {
             .try_run(&format!("auth can-i {action} --as=system:serviceaccount:toolberth:toolberth-operator"), "")
             .unwrap_err();
     }
+
+    kubectl.run("-n support delete rolebindings --all");
+    operator.process.signal("TERM");
+    let _next = server.candidate(free_port()).await;
+    kubectl.apply(&[tenant("afterwards", json!({}))]);
+    kubectl.reaches("agenttenant/afterwards", "Pending").await;
 }

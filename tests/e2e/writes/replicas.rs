@@ -199,3 +199,16 @@ async fn one_caller_cannot_fill_the_store_for_the_others() {
     assert!(send(fleet.acme(0).keyed("pay", json!({}), "0")).await.is_replay());
     send(fleet.acme(0).with_claims(json!({"sub": "bob"})).keyed("pay", json!({}), "0")).await.success();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn processes_that_share_only_valkey_know_each_others_calls_and_confirmations() {
+    let valkey = Valkey::start().await;
+    let resources =
+        [tenant("acme", json!({"risk": {"destructive": "Confirm"}})), write_tool("pay", json!({})), wipe(json!({}))];
+    let flags = [&*format!("--valkey-url=redis://:{VALKEY_PASSWORD}@127.0.0.1:{}", valkey.port)];
+    let (first, second) = (Served::start_with(&resources, &flags).await, Served::start_with(&resources, &flags).await);
+    first.acme.call("pay", json!({})).await.success();
+    assert!(second.acme.call("pay", json!({})).await.is_replay());
+    round(&second.acme, json!({}), confirming(&round(&first.acme, json!({}), json!({})).await)).await.success();
+}

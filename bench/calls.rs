@@ -1,0 +1,68 @@
+//! The CPU of the call path.
+
+use crate::harness::*;
+use crate::load::{Load, peak_mb, quantile, resident_mb};
+use crate::rig::{Rig, SUCCESS, callers, ticket_call, ticket_tool};
+
+const CALLERS: usize = 256;
+
+async fn report(what: &str, rig: &Rig, load: &Load) {
+    let (ratio, cost) = rig.compare(load).await;
+    println!(
+        "{what}: {ratio:.2} times nginx, {cost:.0} µs, {:.0} MB (peak {:.0})",
+        resident_mb(&rig.gateway),
+        peak_mb(&rig.gateway)
+    );
+}
+
+fn calls_to_one_tool(endpoint: &Endpoint) -> Load {
+    Load::new(callers(endpoint, CALLERS).map(|caller| ticket_call(&caller, 0)), SUCCESS)
+}
+
+pub async fn calls() {
+    let rig = Rig::start((0..100).map(ticket_tool), &[]).await;
+    for revision in [MODERN, "2025-11-25"] {
+        report(&format!("call, 100 tools, {revision}"), &rig, &calls_to_one_tool(&rig.acme.speaking(revision))).await;
+    }
+    let rig = Rig::start((0..10_000).map(ticket_tool), &[]).await;
+    report("call, 10,000 tools", &rig, &calls_to_one_tool(&rig.acme)).await;
+    let all: Vec<Endpoint> = callers(&rig.acme, CALLERS).collect();
+    let spread = Load::new((0..10_000).map(|number| ticket_call(&all[number % CALLERS], number)), SUCCESS);
+    report("call, 10,000 tools, each in turn", &rig, &spread).await;
+
+    let port = free_port().to_string();
+    let valkey = Process::start(program("valkey-server").args(["--bind", "127.0.0.1", "--save", "", "--port", &port]));
+    valkey.stdout.find("Ready to accept").await;
+    let rig = Rig::start((0..100).map(ticket_tool), &[&format!("--valkey-url=redis://127.0.0.1:{port}")]).await;
+    rig.gateway.stderr.find("connected to Valkey").await;
+    report("call, 100 tools, limits in Valkey", &rig, &calls_to_one_tool(&rig.acme)).await;
+}
+
+pub async fn lists() {
+    for tools in [100, 1000] {
+        let rig = Rig::start((0..tools).map(ticket_tool), &[]).await;
+        let load =
+            Load::new(callers(&rig.acme, CALLERS).map(|caller| caller.request("tools/list", json!({}))), "ticket_99");
+        report(&format!("list, {tools} tools"), &rig, &load).await;
+    }
+}
+
+pub async fn answers() {
+    let sized =
+        |bytes: usize| http_tool(&format!("sized-{bytes}"), json!({"path": format!("/sized/{bytes}")}), json!({}));
+    let rig = Rig::start([sized(100_000), sized(1_000_000)], &[]).await;
+    let [small, large] =
+        ["sized_100000", "sized_1000000"].map(|name| Load::new([rig.acme.call_request(name, json!({}))], SUCCESS));
+    let (mut ratios, mut costs) = (Vec::new(), Vec::new());
+    for _ in 0..5 {
+        let (small, large) = (small.cost(&rig.gateway, 2).await, large.cost(&rig.gateway, 2).await);
+        ratios.push(large / small);
+        costs.push(large);
+    }
+    println!(
+        "an answer of 1 MB: {:.1} times one of 100 KB, {:.0} µs, peak {:.0} MB",
+        quantile(ratios, 50),
+        quantile(costs, 50),
+        peak_mb(&rig.gateway)
+    );
+}

@@ -1,0 +1,81 @@
+//! Load from wrk, and what it costs a process.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::harness::*;
+
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub fn cpu_seconds(process: &Process) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    let times = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
+    times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+}
+
+fn megabytes(process: &Process, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+pub fn resident_mb(process: &Process) -> f64 {
+    megabytes(process, "VmRSS:")
+}
+
+pub fn peak_mb(process: &Process) -> f64 {
+    megabytes(process, "VmHWM:")
+}
+
+pub fn quantile(mut samples: Vec<f64>, percent: usize) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[(samples.len() * percent).div_ceil(100) - 1]
+}
+
+/// Requests that are sent in turn, and words that each answer must have.
+pub struct Load {
+    url: String,
+    words: &'static str,
+    pub pause_ms: u32,
+    folder: TempDir,
+}
+
+impl Load {
+    pub fn new(requests: impl IntoIterator<Item = reqwest::RequestBuilder>, words: &'static str) -> Self {
+        let (folder, mut url, mut all) = (TempDir::new().unwrap(), String::new(), Vec::new());
+        for request in requests.into_iter().map(|request| request.build().unwrap()) {
+            let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
+            all.extend(format!("{} {} HTTP/1.1\r\nhost: bench\r\n", request.method(), request.url().path()).bytes());
+            for (name, value) in request.headers() {
+                all.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+            }
+            all.extend([format!("content-length: {}\r\n\r\n", body.len()).as_bytes(), body, b"\x1e"].concat());
+            url = request.url().to_string();
+        }
+        std::fs::write(folder.path().join("requests"), all).unwrap();
+        Self { url, words, pause_ms: 0, folder }
+    }
+
+    /// It goes on until its time is up, or until it gets SIGINT.
+    pub fn start(&self, seconds: u32) -> Process {
+        let mut wrk = Command::new("wrk");
+        wrk.args(["--threads=1", "--connections=32", "--timeout=30s", &format!("--duration={seconds}s"), "--script"]);
+        wrk.arg(in_repository("bench/load.lua")).args([&self.url, "--", self.words, &self.pause_ms.to_string()]);
+        Process::start(wrk.current_dir(&self.folder))
+    }
+
+    /// Returns how many requests were answered.
+    pub async fn finish(wrk: Process) -> f64 {
+        let line = wrk.stdout.find("answered ").await;
+        let count = line.strip_suffix(", failed 0").unwrap_or_else(|| panic!("{line}"));
+        count["answered ".len()..].parse().unwrap()
+    }
+
+    /// In microseconds of the process's CPU for each request.
+    pub async fn cost(&self, process: &Process, seconds: u32) -> f64 {
+        let before = cpu_seconds(process);
+        let answered = Self::finish(self.start(seconds)).await;
+        (cpu_seconds(process) - before) * 1e6 / answered
+    }
+}

@@ -1,0 +1,42 @@
+//! The benchmark that `bench/run` starts. It prints one line for each figure, and stops at any wrong answer.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::needless_pass_by_value,
+    clippy::cast_precision_loss,
+    clippy::wildcard_imports,
+    reason = "a benchmark"
+)]
+
+mod api;
+mod calls;
+mod control;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../tests/e2e/harness/mod.rs"]
+mod harness;
+mod load;
+mod memory;
+mod rig;
+
+const PARTS: [&str; 7] = ["calls", "lists", "answers", "streams", "callers", "control", "soak"];
+
+#[tokio::main]
+async fn main() {
+    let mut parts: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    assert!(parts.iter().all(|part| PARTS.contains(&&**part)), "the parts are {PARTS:?}");
+    if parts.is_empty() {
+        parts = PARTS.into_iter().filter(|part| *part != "soak").map(String::from).collect();
+    }
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    for part in parts {
+        match &*part {
+            "calls" => calls::calls().await,
+            "lists" => calls::lists().await,
+            "answers" => calls::answers().await,
+            "streams" => memory::streams().await,
+            "callers" => memory::callers_level_off().await,
+            "control" => control::control().await,
+            _ => memory::soak().await,
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The connections to one server.
+//!
+//! The task that sends a request also drives its connection. A pool that gives each connection a task of its own spends
+//! more on waking those than a call spends on all of its checks.
+
+use std::error::Error;
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::HOST;
+use http::{HeaderValue, Request, Response, Uri};
+use http_body_util::Full;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::client::conn::http1;
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::task::coop::unconstrained;
+use tokio::time::Instant;
+use tower_service::Service;
+
+use crate::guard::Guarded;
+
+/// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
+/// just as the other end closes it.
+const IDLE_TIME: Duration = Duration::from_millis(1500);
+/// A Service picks a pod for each connection, so new pods get traffic only through new connections.
+const MAX_AGE: Duration = Duration::from_secs(30);
+
+type Cause = Box<dyn Error + Send + Sync>;
+type Driver = http1::Connection<MaybeHttpsStream<TokioIo<TcpStream>>, Full<Bytes>>;
+
+#[derive(Clone)]
+pub struct Server(pub(crate) Arc<Pool>);
+
+pub(crate) struct Pool {
+    connector: HttpsConnector<Guarded>,
+    uri: Uri,
+    /// Its connection is kept for as long as the other end keeps it.
+    is_pinned: bool,
+    idle: Mutex<Idle>,
+}
+
+#[derive(Default)]
+struct Idle {
+    /// The last one was used last.
+    connections: Vec<(Connection, Instant)>,
+    is_swept: bool,
+}
+
+struct Connection {
+    sender: http1::SendRequest<Full<Bytes>>,
+    /// `None` once it has ended.
+    driver: Option<Box<Driver>>,
+    opened: Instant,
+}
+
+/// When it is dropped, its connection is kept if the whole answer has been read.
+pub struct AnswerBody {
+    // The order matters: the connection must find the body gone.
+    incoming: Incoming,
+    lease: Lease,
+}
+
+struct Lease {
+    connection: Option<Connection>,
+    pool: Arc<Pool>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", describe(&**cause))]
+pub struct SendError {
+    pub was_sent: bool,
+    cause: Cause,
+}
+
+impl SendError {
+    pub fn is_refused(&self) -> bool {
+        causes(&*self.cause).any(|cause| {
+            cause.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
+        })
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// An error with its causes, which hold the useful part.
+pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
+    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Polls what only a connection's driver can move on, and so needs to wake nobody.
+fn peek<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+    pin!(unconstrained(std::future::poll_fn(poll))).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+impl Server {
+    pub(crate) fn new(connector: HttpsConnector<Guarded>, uri: Uri, is_pinned: bool) -> Self {
+        Self(Arc::new(Pool { connector, uri, is_pinned, idle: Mutex::default() }))
+    }
+
+    /// Only the path and query of the request's URI count.
+    pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<AnswerBody>, SendError> {
+        if let Some(authority) = request.uri().authority() {
+            let host = authority.as_str().rsplit('@').next().and_then(|host| HeaderValue::from_str(host).ok());
+            *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+            if let Some(host) = host {
+                request.headers_mut().entry(HOST).or_insert(host);
+            }
+        }
+        loop {
+            let (mut connection, is_reused) = match self.0.take() {
+                Some(connection) => (connection, true),
+                None => {
+                    (Box::pin(self.0.connect()).await.map_err(|cause| SendError { was_sent: false, cause })?, false)
+                }
+            };
+            let mut answer = pin!(connection.sender.try_send_request(request));
+            let answer = std::future::poll_fn(|context| {
+                connection.drive(context);
+                peek(|context| answer.as_mut().poll(context))
+            });
+            match answer.await {
+                Ok(response) => {
+                    let lease = Lease { connection: Some(connection), pool: self.0.clone() };
+                    return Ok(response.map(|incoming| AnswerBody { incoming, lease }));
+                }
+                Err(mut error) => match error.take_message() {
+                    Some(unsent) if is_reused => request = unsent,
+                    unsent => return Err(SendError { was_sent: unsent.is_none(), cause: error.into_error().into() }),
+                },
+            }
+        }
+    }
+}
+
+impl Pool {
+    async fn connect(&self) -> Result<Connection, Cause> {
+        let socket = self.connector.clone().call(self.uri.clone()).await?;
+        let (sender, driver) = http1::Builder::new().writev(false).handshake(socket).await?;
+        Ok(Connection { sender, driver: Some(Box::new(driver)), opened: Instant::now() })
+    }
+
+    fn take(&self) -> Option<Connection> {
+        let (connection, since) = self.idle.lock().connections.pop()?;
+        (self.is_pinned || since.elapsed() < IDLE_TIME).then_some(connection)
+    }
+
+    fn keep(self: &Arc<Self>, connection: Connection) {
+        let now = Instant::now();
+        if self.is_pinned || now < connection.opened + MAX_AGE {
+            let mut idle = self.idle.lock();
+            idle.connections.push((connection, now));
+            if !self.is_pinned && !std::mem::replace(&mut idle.is_swept, true) {
+                drop(idle);
+                tokio::spawn(self.clone().sweep());
+            }
+        }
+    }
+
+    async fn sweep(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(IDLE_TIME).await;
+            let mut idle = self.idle.lock();
+            idle.connections.retain(|(_, since)| since.elapsed() < IDLE_TIME);
+            if idle.connections.is_empty() {
+                idle.is_swept = false;
+                return;
+            }
+        }
+    }
+}
+
+impl Connection {
+    /// Dropping a driver that has ended is what fails the request or body that waits for it.
+    fn drive(&mut self, context: &mut Context<'_>) {
+        self.driver.take_if(|driver| Pin::new(&mut **driver).poll(context).is_ready());
+    }
+}
+
+impl Body for AnswerBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let Self { incoming, lease } = &mut *self;
+        let mut next = || peek(|context| Pin::new(&mut *incoming).poll_frame(context));
+        match (next(), &mut lease.connection) {
+            (Poll::Pending, Some(connection)) => {
+                connection.drive(context);
+                next()
+            }
+            (frame, _) => frame,
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.incoming.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.size_hint()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Some(mut connection) = self.connection.take() else { return };
+        // This also keeps the connection from waking the task that had it.
+        let readiness = peek(|context| {
+            connection.drive(context);
+            connection.sender.poll_ready(context)
+        });
+        if matches!(readiness, Poll::Ready(Ok(()))) {
+            self.pool.keep(connection);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

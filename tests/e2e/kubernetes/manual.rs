@@ -1,0 +1,52 @@
+use crate::harness::*;
+
+/// Each YAML block, with the place that its fence names for it: none for a whole resource.
+fn examples() -> Vec<(String, String)> {
+    let pages = std::fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let text: String =
+        pages.chain([in_repository("README.md")]).map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    let blocks = text.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap().split_once('\n').unwrap());
+    blocks.map(|(place, yaml)| (place.trim().to_owned(), yaml.to_owned())).collect()
+}
+
+fn import(mark: &str) {
+    let operation =
+        merged(serde_yaml::from_str(mark).unwrap(), json!({"operationId": "plans", "summary": "Lists plans."}));
+    let document = json!({"openapi": "3.1.0", "paths": {"/plans": {"get": operation}}});
+    let mut import = toolberth();
+    import.args(["import", "openapi", "/dev/stdin", "--service=plans:8080", "--tenant=acme"]);
+    assert_has(run(&mut import, &document.to_string()).unwrap(), "kind: AgentTool");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn every_example_in_the_manual_is_applied_and_passes_check() {
+    let (server, examples) = (ApiServer::start("").await, examples());
+    assert!(examples.len() > 10);
+    for (place, yaml) in examples {
+        let mut steps = place.split('/');
+        let whole = match steps.next().unwrap() {
+            "Spring" => continue,
+            "OpenAPI" => {
+                yaml.lines().for_each(import);
+                continue;
+            }
+            "" => None,
+            "AgentTenant" => Some(acme()),
+            "AgentTool" => Some(write_tool("example", json!({}))),
+            "AgentToolSet" => Some(set("example", json!({"openapi": null}))),
+            other => panic!("{other} is no place for an example"),
+        };
+        let manifest = whole.map_or(yaml.clone(), |whole| {
+            merged(whole, steps.rfold(serde_yaml::from_str(&yaml).unwrap(), |part: Value, step| json!({step: part})))
+                .to_string()
+        });
+        for result in [
+            server.kubectl.try_run("apply -f -", &manifest),
+            run(toolberth().args(["check", "-f", "/dev/stdin"]), &manifest),
+        ] {
+            assert!(result.is_ok(), "{yaml}\n{result:?}");
+        }
+        server.kubectl.try_run("delete -f -", &manifest).unwrap();
+    }
+}
