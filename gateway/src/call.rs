@@ -171,11 +171,7 @@ pub async fn run(
         return send(&gateway, admitted, record).await.1;
     }
     // A write goes on when its client leaves, so that its outcome is known and audited.
-    let write = gateway.tasks.spawn(gateway.abandoned.clone().run_until_cancelled_owned(Box::pin(send_once(
-        gateway.clone(),
-        admitted,
-        record,
-    ))));
+    let write = gateway.spawn(send_once(gateway.clone(), admitted, record));
     write.await.ok().flatten().unwrap_or_else(|| Ok(Conclusion::Result(ToolResult::error(backend::OUTCOME_UNKNOWN))))
 }
 

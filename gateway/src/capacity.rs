@@ -1,7 +1,9 @@
 //! Bounds on what is in progress, shared out so that no tenant or backend can take it all.
 
+mod allowance;
+
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -9,6 +11,7 @@ use tokio::sync::Semaphore;
 
 use crate::Config;
 use crate::breaker::Breaker;
+pub use allowance::{Allowance, Meter, Taken};
 
 /// For the gateway, for a tenant, and for a tenant's calls to one backend.
 const CALLS: [usize; 3] = [4096, 1024, 256];
@@ -17,8 +20,6 @@ const CALLS_TO_A_BACKEND: usize = 1024;
 const ANSWER_BYTES: [usize; 3] = [144 << 20, 72 << 20, 36 << 20];
 /// Parsed JSON can take many times the room of its text.
 const BODY_BYTES: usize = 32 << 20;
-/// Any connection or call may hold this much, as it may in headers.
-const FREE_BYTES: usize = 16 << 10;
 
 static HEAVY_WORK: Semaphore = Semaphore::const_new(2);
 
@@ -29,80 +30,6 @@ pub async fn compute<T>(is_heavy: bool, work: impl FnOnce() -> T) -> T {
     }
     let _turn = HEAVY_WORK.acquire().await;
     tokio::task::block_in_place(work)
-}
-
-/// What is left of an amount, and of the larger ones that it is part of.
-#[derive(Clone, Debug, Default)]
-pub struct Allowance(Arc<[Arc<AtomicUsize>]>);
-
-/// What was taken goes back when this is dropped.
-#[derive(Debug)]
-pub struct Taken(Allowance, usize);
-
-impl Allowance {
-    fn new(amount: usize) -> Self {
-        Self::default().part(amount)
-    }
-
-    fn part(&self, amount: usize) -> Self {
-        self.within(Arc::new(amount.into()))
-    }
-
-    fn within(&self, level: Arc<AtomicUsize>) -> Self {
-        Self(std::iter::once(level).chain(self.0.iter().cloned()).collect())
-    }
-
-    pub fn take(&self, amount: usize) -> Option<Taken> {
-        self.withdraw(amount).then(|| Taken(self.clone(), amount))
-    }
-
-    fn withdraw(&self, amount: usize) -> bool {
-        let short = self
-            .0
-            .iter()
-            .position(|left| left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_err());
-        give_back(&self.0[..short.unwrap_or_default()], amount);
-        short.is_none()
-    }
-}
-
-fn give_back(levels: &[Arc<AtomicUsize>], amount: usize) {
-    for left in levels {
-        left.fetch_add(amount, Relaxed);
-    }
-}
-
-impl Drop for Taken {
-    fn drop(&mut self) {
-        give_back(&self.0.0, self.1);
-    }
-}
-
-/// Charges bytes to an allowance as they arrive, for as long as it lives.
-pub struct Meter<'a> {
-    allowance: Option<&'a Allowance>,
-    charged: Mutex<(usize, Option<Taken>)>,
-}
-
-impl<'a> Meter<'a> {
-    /// Without an allowance, only the free bytes are admitted.
-    pub fn new(allowance: Option<&'a Allowance>) -> Self {
-        Self { allowance, charged: Mutex::default() }
-    }
-
-    pub fn admits(&self, bytes: usize) -> bool {
-        let (total, taken) = &mut *self.charged.lock();
-        *total += bytes;
-        *total <= FREE_BYTES
-            || self.allowance.filter(|allowance| allowance.withdraw(bytes)).is_some_and(|allowance| {
-                taken.get_or_insert_with(|| Taken(allowance.clone(), 0)).1 += bytes;
-                true
-            })
-    }
-
-    pub fn into_taken(self) -> Option<Taken> {
-        self.charged.into_inner().1
-    }
 }
 
 /// One value for each backend's address, for as long as something holds it.

@@ -1,5 +1,6 @@
 //! The table in the form that requests read: validators compiled, list entries rendered, keys derived.
 
+mod listing;
 mod route;
 mod tenant;
 mod tool;
@@ -12,9 +13,10 @@ use parking_lot::Mutex;
 use toolberth_outbound::Clients;
 use toolberth_table::{Changes, Settings, Table, ToolId, Update};
 
+pub use listing::way_forward;
 pub use route::Route;
 pub use tenant::ServedTenant;
-pub use tool::{ServedTool, url, way_forward};
+pub use tool::{ServedTool, url};
 
 use crate::capacity::Capacity;
 

@@ -47,6 +47,7 @@ use std::time::Duration;
 
 use prometheus::Registry;
 use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolberth_table::Update;
@@ -137,6 +138,11 @@ impl Gateway {
 
     pub fn has_table(&self) -> bool {
         self.catalog.current().is_some()
+    }
+
+    /// The gateway waits for it when it stops, until the grace period is over. It then yields `None`.
+    fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<Option<T>> {
+        self.tasks.spawn(self.abandoned.child_token().run_until_cancelled_owned(Box::pin(work)))
     }
 
     /// Serves until `stop` resolves, then gives running calls `grace` to finish.

@@ -6,6 +6,7 @@ mod message;
 mod methods;
 mod notifications;
 mod progress;
+mod rendering;
 mod reply;
 mod revision;
 
@@ -30,7 +31,8 @@ use crate::catalog::ServedTenant;
 use crate::trace::Trace;
 pub use message::Envelope;
 use message::Message;
-use reply::{Rendering, Reply};
+use rendering::Rendering;
+use reply::Reply;
 use revision::Revision;
 
 const MAX_BATCH_ANSWER_BYTES: usize = 1 << 20;

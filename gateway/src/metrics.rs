@@ -1,23 +1,16 @@
-//! Series about tenants and tools live in the catalog, so they go when those do, and a call looks up no labels.
+//! Series about the gateway as a whole.
+
+mod tenant;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
-use prometheus::core::{Collector, Desc};
-use prometheus::proto::MetricFamily;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    register_int_counter_vec_with_registry, register_int_counter_with_registry, register_int_gauge_with_registry,
+    IntCounter, IntCounterVec, IntGauge, Opts, Registry, register_int_counter_vec_with_registry,
+    register_int_counter_with_registry, register_int_gauge_with_registry,
 };
 
-use crate::audit::Outcome;
 use crate::catalog::Catalog;
-
-const SECONDS: [f64; 14] = [0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
-/// The name and buckets of OpenTelemetry's conventions for MCP.
-pub const OPERATION_SECONDS: &str = "mcp_server_operation_duration_seconds";
-const MCP_SECONDS: [f64; 14] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
+pub use tenant::{CallCounts, OPERATION_SECONDS, TenantMetrics};
 
 pub struct Metrics {
     pub connections: IntGauge,
@@ -40,7 +33,7 @@ impl Metrics {
     }
 
     fn register(registry: &Registry, catalog: Arc<Catalog>) -> prometheus::Result<Self> {
-        registry.register(Box::new(FromCatalog { catalog, identity: calls_family()? }))?;
+        registry.register(Box::new(tenant::FromCatalog::new(catalog)?))?;
         let gauge = |name: &str, help: &str| register_int_gauge_with_registry!(name, help, registry);
         Ok(Self {
             connections: gauge("toolberth_connections", "Open client connections.")?,
@@ -119,142 +112,5 @@ impl Counted {
 impl Drop for Counted {
     fn drop(&mut self) {
         self.0.dec();
-    }
-}
-
-#[derive(Default)]
-pub struct CallCounts([AtomicU64; Outcome::NAMES.len()]);
-
-impl CallCounts {
-    pub fn count(&self, outcome: Outcome) {
-        self.0[outcome as usize].fetch_add(1, Ordering::Relaxed);
-    }
-
-    fn export(&self, family: &IntCounterVec, [tenant, tool, version]: [&str; 3]) {
-        for (outcome, count) in Outcome::NAMES.iter().zip(&self.0) {
-            if let count @ 1.. = count.load(Ordering::Relaxed) {
-                family.with_label_values(&[tenant, tool, version, outcome]).inc_by(count);
-            }
-        }
-    }
-}
-
-pub struct TenantMetrics {
-    /// A name that a client made up never becomes a label.
-    pub calls_to_no_tool: CallCounts,
-    operation_seconds: HistogramVec,
-    /// Its series for calls that succeed.
-    call_seconds: Histogram,
-    backend_seconds: Histogram,
-    gateway_seconds: Histogram,
-}
-
-impl TenantMetrics {
-    pub fn new(tenant: &str) -> Self {
-        let options = |name: &str, help: &str, buckets: &[f64]| {
-            HistogramOpts::new(name, help).const_label("tenant", tenant).buckets(buckets.to_vec())
-        };
-        let histogram = |options: HistogramOpts| Histogram::with_opts(options).expect("the name is valid");
-        let operation = options(OPERATION_SECONDS, "Time from an MCP request to its answer.", &MCP_SECONDS);
-        let operation_seconds =
-            HistogramVec::new(operation, &["mcp_method_name", "error_type"]).expect("the names are valid");
-        Self {
-            calls_to_no_tool: CallCounts::default(),
-            call_seconds: operation_seconds.with_label_values(&["tools/call", ""]),
-            operation_seconds,
-            backend_seconds: histogram(options(
-                "toolberth_backend_duration_seconds",
-                "Time that tool calls spent on their backend.",
-                &SECONDS,
-            )),
-            gateway_seconds: histogram(options(
-                "toolberth_gateway_duration_seconds",
-                "Time that tool calls spent on everything else.",
-                &SECONDS,
-            )),
-        }
-    }
-
-    pub fn observe_call(&self, outcome: Outcome, whole: Duration, backend: Option<Duration>) {
-        match outcome.error_type() {
-            None => self.call_seconds.observe(whole.as_secs_f64()),
-            Some(error) => {
-                self.operation_seconds.with_label_values(&["tools/call", error]).observe(whole.as_secs_f64());
-            }
-        }
-        if let Some(backend) = backend {
-            self.backend_seconds.observe(backend.as_secs_f64());
-            self.gateway_seconds.observe(whole.saturating_sub(backend).as_secs_f64());
-        }
-    }
-
-    pub fn observe_request(&self, method: &str, is_refused: bool, duration: Duration) {
-        let method = ["tools/list", "initialize", "server/discover", "subscriptions/listen", "ping"]
-            .into_iter()
-            .find(|known| *known == method);
-        self.operation_seconds
-            .with_label_values(&[method.unwrap_or("_OTHER"), if is_refused { "refused" } else { "" }])
-            .observe(duration.as_secs_f64());
-    }
-}
-
-fn calls_family() -> prometheus::Result<IntCounterVec> {
-    IntCounterVec::new(
-        Opts::new("toolberth_tool_calls_total", "Tool calls, refusals included."),
-        &["tenant", "tool", "version", "outcome"],
-    )
-}
-
-struct FromCatalog {
-    catalog: Arc<Catalog>,
-    identity: IntCounterVec,
-}
-
-impl Collector for FromCatalog {
-    fn desc(&self) -> Vec<&Desc> {
-        self.identity.desc()
-    }
-
-    fn collect(&self) -> Vec<MetricFamily> {
-        let tools = IntGaugeVec::new(Opts::new("toolberth_tools", "Tools that a tenant serves."), &["tenant"]);
-        let deprecated = IntGaugeVec::new(
-            Opts::new("toolberth_tool_deprecated", "1 for each deprecated version."),
-            &["tenant", "tool", "version"],
-        );
-        let breakers = IntGaugeVec::new(
-            Opts::new("toolberth_open_circuits", "Services and tools to which a tenant's calls are held back."),
-            &["tenant"],
-        );
-        let (Some(served), Ok(calls), Ok(tools), Ok(deprecated), Ok(breakers)) =
-            (self.catalog.current().clone(), calls_family(), tools, deprecated, breakers)
-        else {
-            return Vec::new();
-        };
-        let mut families = Vec::new();
-        for (name, tenant) in &served.tenants {
-            let (serving, open) = (tools.with_label_values(&[name]), breakers.with_label_values(&[name]));
-            open.set(tenant.capacity.open_breakers().try_into().unwrap_or_default());
-            tenant.metrics.calls_to_no_tool.export(&calls, [name, "", ""]);
-            for (tool, versions) in &tenant.routes {
-                serving.add(versions.0.iter().any(|route| route.is_listed()).into());
-                for route in versions.0.iter() {
-                    let labels = [name, &**tool, &route.tool.spec.version];
-                    route.calls.export(&calls, labels);
-                    open.add(route.breaker.is_open().into());
-                    if route.tool.spec.deprecation.is_some() {
-                        deprecated.with_label_values(&labels).set(1);
-                    }
-                }
-            }
-
-            families.extend(tenant.metrics.operation_seconds.collect());
-            families.extend(tenant.metrics.gateway_seconds.collect());
-            families.extend(tenant.metrics.backend_seconds.collect());
-        }
-        families.extend(calls.collect());
-        families.extend(tools.collect());
-        families.extend(deprecated.collect());
-        families.extend(breakers.collect());
-        families
     }
 }

@@ -1,20 +1,21 @@
 //! Traces and metrics for an OpenTelemetry collector, as OTLP over HTTP in JSON.
 
+mod metrics;
+
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Request};
 use jiff::Timestamp;
 use prometheus::Registry;
-use prometheus::proto::{Metric, MetricFamily, MetricType};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use toolberth_outbound::{Client, Destination};
 
 use crate::audit::Outcome;
 use crate::catalog::ServedTool;
-use crate::metrics::OPERATION_SECONDS;
 use crate::trace::{SAMPLED, Trace};
+use metrics::metric;
 
 /// Spans beyond this are dropped: a collector that is down must not slow calls.
 const QUEUED_SPANS: usize = 4096;
@@ -24,7 +25,6 @@ const SEND_TIME: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 const SERVER_SPAN: u8 = 2;
 const ERROR_STATUS: u8 = 2;
-const CUMULATIVE: u8 = 2;
 
 #[derive(Clone)]
 pub struct Collector {
@@ -160,43 +160,4 @@ impl Spans {
             ]),
         }));
     }
-}
-
-fn metric(family: &MetricFamily, started: Timestamp) -> Value {
-    let point = |series: &Metric| {
-        let labels = series.get_label().iter().map(|label| match label.name() {
-            "mcp_method_name" => ("mcp.method.name", label.value()),
-            "error_type" => ("error.type", label.value()),
-            name => (name, label.value()),
-        });
-        let mut point = json!({"attributes": attributes(labels), "startTimeUnixNano": nanoseconds(started), "timeUnixNano": nanoseconds(Timestamp::now())});
-        match family.get_field_type() {
-            MetricType::HISTOGRAM => {
-                let histogram = series.get_histogram();
-                let totals: Vec<u64> = [0]
-                    .into_iter()
-                    .chain(histogram.get_bucket().iter().map(prometheus::proto::Bucket::cumulative_count))
-                    .chain([histogram.get_sample_count()])
-                    .collect();
-                point["bucketCounts"] = totals.windows(2).map(|pair| (pair[1] - pair[0]).to_string()).collect();
-                point["explicitBounds"] =
-                    histogram.get_bucket().iter().map(prometheus::proto::Bucket::upper_bound).collect();
-                (point["count"], point["sum"]) =
-                    (histogram.get_sample_count().to_string().into(), histogram.get_sample_sum().into());
-            }
-            MetricType::COUNTER => point["asDouble"] = series.get_counter().get_value().into(),
-            _ => point["asDouble"] = series.get_gauge().get_value().into(),
-        }
-        point
-    };
-    let points: Vec<Value> = family.get_metric().iter().map(point).collect();
-    let (kind, data) = match family.get_field_type() {
-        MetricType::HISTOGRAM => ("histogram", json!({"dataPoints": points, "aggregationTemporality": CUMULATIVE})),
-        MetricType::COUNTER => {
-            ("sum", json!({"dataPoints": points, "aggregationTemporality": CUMULATIVE, "isMonotonic": true}))
-        }
-        _ => ("gauge", json!({"dataPoints": points})),
-    };
-    let name = if family.name() == OPERATION_SECONDS { "mcp.server.operation.duration" } else { family.name() };
-    json!({"name": name, "description": family.help(), "unit": if kind == "histogram" { "s" } else { "" }, kind: data})
 }

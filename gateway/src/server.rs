@@ -18,8 +18,8 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
 pub use origin::Origin;
@@ -54,7 +54,7 @@ pub async fn listen(gateway: &Arc<Gateway>, plain: &TcpListener, tls: Option<&Tl
 async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&TlsListener>, places: &Arc<Semaphore>) {
     let router = routes::router(gateway.clone());
     loop {
-        let mut socket = match listener.accept().await {
+        let socket = match listener.accept().await {
             Ok((socket, _)) => socket,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -62,39 +62,43 @@ async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&Tls
                 continue;
             }
         };
-        let (place, router, shared, tls) =
-            (places.clone().try_acquire_owned(), router.clone(), gateway.clone(), tls.map(TlsListener::acceptor));
-        gateway.tasks.spawn(gateway.abandoned.child_token().run_until_cancelled_owned(async move {
-            let _ = socket.set_nodelay(true);
-            match (place, tls) {
-                (Ok(place), None) => {
-                    let refusal = serve(&shared, &mut socket, router).await;
-                    drop(place);
-                    close(&shared, socket, refusal).await;
-                }
-                // Boxed, so that a plain connection does not carry its state.
-                (Ok(_place), Some(tls)) => {
-                    Box::pin(async {
-                        if let Ok(Ok(mut socket)) = timeout(shared.config.header_timeout, tls.accept(socket)).await {
-                            let refusal = serve(&shared, &mut socket, router).await;
-                            close(&shared, socket, refusal).await;
-                        }
-                    })
-                    .await;
-                }
-                // A handshake would cost more than a full gateway can spare.
-                (Err(_), Some(_)) => shared.metrics.count_refusal(StatusCode::SERVICE_UNAVAILABLE),
-                (Err(_), None) => {
-                    // Clients take an answer that comes before their request for a broken connection.
-                    if let Ok(_lingering) = LINGERING.try_acquire() {
-                        let _ = timeout(LINGER_TIME, socket.peek(&mut [0])).await;
+        let _ = socket.set_nodelay(true);
+        let (own, router) = (gateway.clone(), router.clone());
+        // Each kind is a task of its own, so that a plain connection does not carry the state of TLS.
+        match (places.clone().try_acquire_owned(), tls.map(TlsListener::acceptor)) {
+            (Ok(place), None) => _ = gateway.spawn(attend(own, socket, router, place)),
+            (Ok(place), Some(tls)) => {
+                _ = gateway.spawn(async move {
+                    if let Ok(Ok(socket)) = timeout(own.config.header_timeout, tls.accept(socket)).await {
+                        attend(own, socket, router, place).await;
                     }
-                    let words = "The gateway is at its limit of open connections. Try again shortly.";
-                    close(&shared, socket, Some((StatusCode::SERVICE_UNAVAILABLE, words.into()))).await;
-                }
+                });
             }
-        }));
+            (Err(_), None) => _ = gateway.spawn(turn_away(own, socket)),
+            // A handshake would cost more than a full gateway can spare.
+            (Err(_), Some(_)) => gateway.metrics.count_refusal(StatusCode::SERVICE_UNAVAILABLE),
+        }
     }
+}
+
+async fn attend(
+    gateway: Arc<Gateway>,
+    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    place: OwnedSemaphorePermit,
+) {
+    let refusal = serve(&gateway, &mut socket, router).await;
+    drop(place);
+    close(&gateway, socket, refusal).await;
+}
+
+async fn turn_away(gateway: Arc<Gateway>, socket: TcpStream) {
+    // Clients take an answer that comes before their request for a broken connection.
+    if let Ok(_lingering) = LINGERING.try_acquire() {
+        let _ = timeout(LINGER_TIME, socket.peek(&mut [0])).await;
+    }
+    let words = "The gateway is at its limit of open connections. Try again shortly.";
+    close(&gateway, socket, Some((StatusCode::SERVICE_UNAVAILABLE, words.into()))).await;
 }
 
 /// Returns a refusal that the client is still owed.

@@ -5,6 +5,7 @@
 
 mod inclusion;
 mod inline;
+mod numbers;
 #[cfg(test)]
 mod tests;
 

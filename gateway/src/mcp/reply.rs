@@ -1,7 +1,6 @@
 //! Writes results. JSON that is already rendered, such as list entries and backends' answers, is copied as it is.
 
-use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -14,9 +13,6 @@ use serde_json::{Value, json};
 
 use super::RpcError;
 use super::revision::Revision;
-use crate::capacity::Taken;
-use crate::catalog::ServedTool;
-use crate::tool_result::{Conclusion, Content, ToolResult};
 
 static SERVER_META: LazyLock<String> =
     LazyLock::new(|| format!(r#""io.modelcontextprotocol/serverInfo":{}"#, server_info()));
@@ -83,12 +79,12 @@ impl ResultWriter {
         writer
     }
 
-    fn raw(&mut self, json: &str) -> &mut Self {
+    pub fn raw(&mut self, json: &str) -> &mut Self {
         self.json.extend_from_slice(json.as_bytes());
         self
     }
 
-    fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
+    pub fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
         serde_json::to_writer(&mut self.json, value).expect("plain data, written to memory");
         self
     }
@@ -113,7 +109,7 @@ impl ResultWriter {
         self.raw("]");
     }
 
-    fn text_block(&mut self, text: &str) -> &mut Self {
+    pub fn text_block(&mut self, text: &str) -> &mut Self {
         self.raw_field(r#"{"type":"text","text":"#).value(text).raw("}")
     }
 
@@ -121,7 +117,7 @@ impl ResultWriter {
         self.finish_with(&[])
     }
 
-    fn finish_with(mut self, meta: &[Option<(&str, Value)>]) -> Reply {
+    pub fn finish_with(mut self, meta: &[Option<(&str, Value)>]) -> Reply {
         let is_modern = self.revision == Revision::Modern;
         if is_modern {
             self.raw_field(r#""resultType":"complete""#);
@@ -135,106 +131,5 @@ impl ResultWriter {
         }
         self.raw("}}");
         Reply::Json(self.json.into())
-    }
-}
-
-struct Charged {
-    json: Bytes,
-    _room: Taken,
-}
-
-impl AsRef<[u8]> for Charged {
-    fn as_ref(&self) -> &[u8] {
-        &self.json
-    }
-}
-
-/// How the result of one call is to be written.
-pub struct Rendering {
-    pub id: Value,
-    pub revision: Revision,
-    pub tool: Option<Arc<ServedTool>>,
-}
-
-impl Rendering {
-    pub fn reply(&self, conclusion: Result<Conclusion, RpcError>) -> Reply {
-        match conclusion {
-            Ok(Conclusion::Result(result)) => match (self.tool_result(&result), result.room) {
-                (Reply::Json(json), Some(room)) => Reply::Json(Bytes::from_owner(Charged { json, _room: room })),
-                (reply, _) => reply,
-            },
-            Ok(Conclusion::InputRequired { requests, state }) => {
-                let mut result =
-                    json!({"resultType": "input_required", "inputRequests": requests, "requestState": state});
-                result.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
-                Reply::Json(json!({"jsonrpc": "2.0", "id": self.id, "result": result}).to_string().into())
-            }
-            Err(error) => Reply::Error(Some(self.id.clone()), error),
-        }
-    }
-
-    fn tool_result(&self, result: &ToolResult) -> Reply {
-        let size = if let Content::Text(text) | Content::Json { text, .. } = &result.content { text.len() } else { 0 };
-        let mut writer = ResultWriter::new(&self.id, self.revision, size * 5 / 2 + 256);
-        writer.raw_field(r#""content":["#);
-        if let Some(statement) = result.replay.as_ref().filter(|statement| !statement.is_empty()) {
-            writer.text_block(statement);
-        }
-        match &result.content {
-            Content::Text(text) | Content::Json { text, .. } => {
-                writer.text_block(text);
-            }
-            Content::Binary { media_type, base64 } => {
-                writer.raw_field("").value(&binary(
-                    self.tool.as_ref().map_or("", |tool| &tool.spec.published_name),
-                    media_type,
-                    base64,
-                ));
-            }
-            Content::Blocks { blocks, .. } => {
-                for block in blocks {
-                    let is_too_new = self.revision == Revision::First && block["type"] == "resource_link";
-                    if is_too_new {
-                        writer.text_block(&block.to_string())
-                    } else {
-                        writer.raw_field("").value(block)
-                    };
-                }
-            }
-        }
-        if let Some(notice) = self.tool.as_ref().and_then(|tool| tool.notice.as_ref()).filter(|_| !result.is_refusal) {
-            writer.text_block(notice);
-        }
-        writer.raw("]");
-        if self.revision != Revision::First && !result.is_error {
-            self.structured(&mut writer, &result.content);
-        }
-        writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
-        let wait = result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into()));
-        writer.finish_with(&[wait, result.replay.as_ref().map(|_| ("toolberth.dev/replayed", true.into()))])
-    }
-
-    /// Clients fail a success that lacks the object which an output schema promises.
-    fn structured(&self, writer: &mut ResultWriter, content: &Content) {
-        let is_promised = self.tool.as_ref().is_some_and(|tool| tool.spec.output_schema.is_some());
-        let json: Cow<str> = match content {
-            Content::Json { text, structured } => structured.as_ref().unwrap_or(text).trim().into(),
-            Content::Blocks { structured: Some(json), .. } => json.into(),
-            Content::Text(text) if is_promised => json!(text).to_string().into(),
-            _ if is_promised => "{}".into(),
-            _ => return,
-        };
-        let is_bare = json.starts_with('{') || (self.revision == Revision::Modern && !is_promised);
-        let (before, after) = if is_bare { ("", "") } else { (r#"{"result":"#, "}") };
-        writer.raw_field(r#""structuredContent":"#).raw(before).raw(&json).raw(after);
-    }
-}
-
-fn binary(tool: &str, media_type: &str, data: &str) -> Value {
-    match media_type.split_once('/') {
-        Some((kind @ ("image" | "audio"), _)) => json!({"type": kind, "mimeType": media_type, "data": data}),
-        _ => {
-            json!({"type": "resource", "resource": {"uri": format!("toolberth://answer/{tool}"), "mimeType": media_type, "blob": data}})
-        }
     }
 }

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use serde_json::{Map, Value, json};
 
 use super::Verdict;
+use super::numbers::numbers;
 
 const MAX_STEPS: usize = 50_000;
 const MAX_LISTED_INTEGERS: i64 = 256;
@@ -36,11 +37,11 @@ fn place(path: &str) -> String {
     if path.is_empty() { "the arguments".into() } else { format!("`{path:.100}`") }
 }
 
-fn breaks(holds: bool, path: &str, change: impl std::fmt::Display) -> Verdict {
+pub fn breaks(holds: bool, path: &str, change: impl std::fmt::Display) -> Verdict {
     if holds { Verdict::Breaking(format!("{} {change}", place(path))) } else { Verdict::Compatible }
 }
 
-fn undecided(path: &str, keyword: &str) -> Verdict {
+pub fn undecided(path: &str, keyword: &str) -> Verdict {
     Verdict::Undecided(format!("{keyword} has changed for {}", place(path)))
 }
 
@@ -314,49 +315,4 @@ impl Comparison {
         });
         kept.chain(declared_now).chain([self.includes(old_rest, new_rest, &below(path, "*"))]).collect()
     }
-}
-
-fn numbers(old: &Value, new: &Value, path: &str, are_integers: bool) -> Verdict {
-    /// Past this, floats cannot tell neighbouring bounds apart.
-    const EXACT: f64 = 9_007_199_254_740_991.0;
-    let sides = [("minimum", "exclusiveMinimum", 1.0), ("maximum", "exclusiveMaximum", -1.0)].map(
-        |(inclusive, exclusive, sign)| {
-            let bounds = |schema: &Value| {
-                [(&schema[inclusive], false), (&schema[exclusive], true)]
-                    .map(|(bound, is_exclusive)| Some((bound.as_f64()? * sign, is_exclusive)))
-            };
-            let tightest = |schema: &Value| {
-                let whole = |(bound, is_exclusive): (f64, bool)| {
-                    if are_integers {
-                        (if is_exclusive { bound.floor() + 1.0 } else { bound.ceil() }, false)
-                    } else {
-                        (bound, is_exclusive)
-                    }
-                };
-                bounds(schema)
-                    .into_iter()
-                    .flatten()
-                    .map(whole)
-                    .fold((f64::NEG_INFINITY, false), |a, b| if b > a { b } else { a })
-            };
-            let (before, after) = (tightest(old), tightest(new));
-            if (&old[inclusive], &old[exclusive]) == (&new[inclusive], &new[exclusive]) {
-                Verdict::Compatible
-            } else if new[exclusive].is_boolean() || (before == after && after.0.abs() > EXACT) {
-                undecided(path, inclusive)
-            } else {
-                breaks(after > before, path, format_args!("has a tighter {inclusive}"))
-            }
-        },
-    );
-    let step = match (old["multipleOf"].as_u64().or(are_integers.then_some(1)), &new["multipleOf"]) {
-        (_, after) if after.is_null() || *after == old["multipleOf"] => Verdict::Compatible,
-        (Some(before), after) if after.is_u64() => breaks(
-            after.as_u64().is_some_and(|after| !before.is_multiple_of(after)),
-            path,
-            format_args!("must now be a multiple of {after}"),
-        ),
-        _ => undecided(path, "multipleOf"),
-    };
-    sides.into_iter().chain([step]).collect()
 }

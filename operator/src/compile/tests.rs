@@ -1,8 +1,10 @@
+use serde_json::Value;
 use serde_json::json;
 use toolberth_crds::{PROGRAMMED, READY};
 use toolberth_table::{Secret, Settings};
 
 use super::*;
+use crate::resource::{Content, Identity, Resource};
 
 /// A compiler with the tenant `acme`, which admits the namespaces `a` and `b`. Each has a Service `orders`.
 struct World {

@@ -21,8 +21,12 @@ async fn the_official_suite_passes_through_the_gateway() {
         suite
             .arg(in_tools("clients/node_modules/@modelcontextprotocol/conformance/dist/index.js"))
             .current_dir(in_repository("tests/conformance"));
-        if let Err(printed) = run(suite.args(["server", "--url", &served.acme.url]).args(words.split(' ')), "") {
-            panic!("{words}:\n{}", &printed[printed.find("=== SUMMARY").unwrap_or_default()..]);
+        match run(suite.args(["server", "--url", &served.acme.url]).args(words.split(' ')), "") {
+            Ok(printed) => println!(
+                "{words}: {}",
+                printed.lines().filter(|line| line.contains("assed")).collect::<Vec<_>>().join("\n")
+            ),
+            Err(printed) => panic!("{words}:\n{}", &printed[printed.find("=== SUMMARY").unwrap_or_default()..]),
         }
     }
 }

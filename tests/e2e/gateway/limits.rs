@@ -72,11 +72,11 @@ async fn a_slow_head_or_body_is_cut_off_but_an_idle_connection_is_not() {
 #[tokio::test]
 async fn connections_past_the_limit_are_told_so() {
     let served = Served::start_with(&[acme()], &["--max-connections=2"]).await;
-    let streams = (served.acme.listen().await, served.acme.listen().await);
+    let open = (served.acme.listen().await, std::net::TcpStream::connect(&served.address).unwrap());
     let refused = served.acme.list().await;
     assert_eq!(refused.status, 503);
     assert_has(refused.raw, "limit of open connections");
-    drop(streams);
+    drop(open);
     eventually("a free connection", async || served.acme.list().await.status == 200).await;
 }
 

@@ -1,0 +1,195 @@
+//! Takes in changes to resources, and notes which tenants, families and sets each one makes stale.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use toolberth_crds::Reason;
+
+use super::backend::References;
+use super::inputs::{TenantInput, ToolInput};
+use super::set::{self, SetInput};
+use super::{ClusterIssuer, Compiler, tenant, tool};
+use crate::compatibility::{self, Verdict};
+use crate::report::Finding;
+use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
+use crate::sets::Offered;
+
+impl Compiler {
+    pub fn set(&mut self, Resource { key, identity, content }: Resource) {
+        let changed = match content {
+            Content::Ours { spec, status, origin } if key.kind == Kind::AgentTool => {
+                return self.set_tool(key, identity, spec.value(), &status.value(), origin);
+            }
+            Content::Ours { spec, .. } if key.kind == Kind::AgentToolSet => {
+                let previous = self.sets.remove(&key).filter(|previous| previous.identity.uid == identity.uid);
+                self.sets.insert(key.clone(), SetInput::new(identity, spec.value(), previous));
+                self.stale_sets.insert(key);
+                return;
+            }
+            Content::Endpoints(service) => return self.set_slice(&key, service),
+            Content::ConfigMap(data) => replace(&mut self.inputs.config_maps, key.clone(), data),
+            Content::Ours { spec, .. } => {
+                self.stale_tenants.insert(key.name.clone());
+                self.inputs
+                    .tenants
+                    .insert(key.name.clone(), TenantInput { identity, spec: tenant::check(&key.name, spec.value()) });
+                true
+            }
+            Content::Namespace(labels) => replace(&mut self.inputs.namespaces, key.name.clone(), labels),
+            Content::Service(service) => replace(&mut self.inputs.services, key.clone(), service),
+            Content::Secret(secret) => replace(&mut self.inputs.secrets, key.clone(), secret),
+        };
+        if changed {
+            self.touch_dependents(&key);
+        }
+    }
+
+    pub fn offer(&mut self, Offered { set, discovery, offer }: Offered) {
+        if let Some(input) = self.sets.get_mut(&set).filter(|input| input.discovery.as_ref() == Some(&discovery)) {
+            input.offered(offer);
+            self.stale_sets.insert(set);
+        }
+    }
+
+    pub fn set_cluster_issuer(&mut self, issuer: Option<ClusterIssuer>) {
+        self.inputs.cluster_issuer = issuer;
+        self.stale_tenants.extend(self.inputs.tenants.keys().cloned());
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        let existed = match key.kind {
+            Kind::AgentTool => {
+                self.take_tool(key);
+                self.removed_tools.insert(key.clone());
+                return;
+            }
+            Kind::AgentTenant => {
+                self.stale_tenants.insert(key.name.clone());
+                self.inputs.tenants.remove(&key.name).is_some()
+            }
+            Kind::AgentToolSet => {
+                self.sets.remove(key);
+                self.stale_sets.insert(key.clone());
+                return;
+            }
+            Kind::EndpointSlice => return self.set_slice(key, None),
+            Kind::ConfigMap => self.inputs.config_maps.remove(key).is_some(),
+            Kind::Namespace => self.inputs.namespaces.remove(&key.name).is_some(),
+            Kind::Service => self.inputs.services.remove(key).is_some(),
+            Kind::Secret => self.inputs.secrets.remove(key).is_some(),
+        };
+        if existed {
+            self.touch_dependents(key);
+        }
+    }
+
+    fn set_tool(&mut self, key: Key, identity: Identity, spec: Value, status: &Value, origin: Option<Origin>) {
+        self.removed_tools.remove(&key);
+        let previous = self.take_tool(&key).filter(|previous| previous.identity.uid == identity.uid);
+        let origin = origin.map(|origin| {
+            let stamp = set::stamp(&spec, &origin);
+            (origin, stamp)
+        });
+        let mut checked = tool::check(&key, spec);
+        let served = previous
+            .as_ref()
+            .filter(|previous| previous.record.tenants.iter().any(|verdict| verdict.has_served))
+            .and_then(|previous| previous.tool());
+        if let Some((old, new)) = served.zip(checked.draft.as_ref().ok().map(|draft| &draft.tool))
+            && old.published_name == new.published_name
+            && let Verdict::Breaking(change) = compatibility::compare(old.into(), new.into())
+        {
+            let message = format!(
+                "This edit breaks callers of {}: {change}. Undo it, and publish the change as a new major version.",
+                new.published_name
+            );
+            self.alarms.push((key.clone(), Finding::new(Reason::BreakingChange, message)));
+        }
+        // The compiler's own record is newer than the stored one, which only carries it across restarts.
+        let record = match previous {
+            Some(previous) => {
+                if checked.references.is_none() && previous.checked.claim.is_some() {
+                    checked.claim = previous.checked.claim;
+                }
+                previous.record
+            }
+            None => serde::Deserialize::deserialize(status).unwrap_or_default(),
+        };
+        let input = ToolInput { identity, checked, record, origin, fault: None };
+        let family = input.family(&key);
+        let members = self.families.entry(family.clone()).or_default();
+        members.insert(members.partition_point(|member| *member < key), key.clone());
+        self.sunsets.extend(input.tool().and_then(|tool| Some((tool.deprecation.as_ref()?.sunset?, family.clone()))));
+        self.stale_families.insert(family);
+        self.touch_fellow_impersonators(&key, &input);
+        self.inputs.tools.insert(key, Box::new(input));
+    }
+
+    fn set_slice(&mut self, key: &Key, ready_for: Option<String>) {
+        let before = match ready_for.clone() {
+            Some(service) => self.inputs.ready_slices.insert(key.clone(), service),
+            None => self.inputs.ready_slices.remove(key),
+        };
+        if before != ready_for {
+            for service in before.into_iter().chain(ready_for) {
+                self.touch_dependents(&Key::new(Kind::Service, &key.namespace, &service));
+            }
+        }
+    }
+
+    fn take_tool(&mut self, key: &Key) -> Option<Box<ToolInput>> {
+        let input = self.inputs.tools.remove(key)?;
+        self.stale_sets.extend(input.set(key));
+        let family = input.family(key);
+        if let Some(members) = self.families.get_mut(&family) {
+            members.retain(|member| member != key);
+            if members.is_empty() {
+                self.families.remove(&family);
+            }
+        }
+        self.stale_families.insert(family);
+        self.touch_fellow_impersonators(key, &input);
+        Some(input)
+    }
+
+    /// Tools that name callers to the same Service are the one case in which families affect each other.
+    fn touch_fellow_impersonators(&mut self, key: &Key, tool: &ToolInput) {
+        if let Some(service) = tool.impersonated_service() {
+            self.touch_tools(&key.namespace, |other| other.impersonated_service() == Some(service));
+        }
+    }
+
+    pub(super) fn touch_dependents(&mut self, key: &Key) {
+        let refers =
+            |tool: &ToolInput, test: &dyn Fn(&References) -> bool| tool.checked.references.as_ref().is_some_and(test);
+        self.stale_sets.extend(self.sets.keys().filter(|set| set.namespace == key.namespace).cloned());
+        match key.kind {
+            Kind::AgentTenant => {
+                let is_affected =
+                    |tool: &ToolInput| tool.tenants().contains(&key.name) || tool.impersonated_service().is_some();
+                let affected = self.inputs.tools.iter().filter(|(_, tool)| is_affected(tool));
+                self.stale_families.extend(affected.map(|(key, tool)| tool.family(key)));
+            }
+            Kind::Namespace => self.touch_tools(&key.name, |_| true),
+            Kind::Service => self.touch_tools(&key.namespace, |tool| refers(tool, &|to| *to.service.name == *key.name)),
+            Kind::Secret => {
+                self.touch_tools(&key.namespace, |tool| refers(tool, &|to| to.uses_secret(&key.name)));
+                if key.namespace == self.inputs.installation.namespace {
+                    self.stale_tenants.extend(self.inputs.tenants.keys().cloned());
+                }
+            }
+            Kind::AgentTool | Kind::AgentToolSet | Kind::ConfigMap | Kind::EndpointSlice => {}
+        }
+    }
+
+    fn touch_tools(&mut self, namespace: &str, affected: impl Fn(&ToolInput) -> bool) {
+        let touched = self.inputs.tools_in(namespace).filter(|(_, tool)| affected(tool));
+        self.stale_families.extend(touched.map(|(key, tool)| tool.family(key)));
+    }
+}
+
+fn replace<K: Ord, V: PartialEq>(entries: &mut BTreeMap<K, V>, key: K, value: V) -> bool {
+    let changed = entries.get(&key) != Some(&value);
+    entries.insert(key, value);
+    changed
+}
