@@ -1,5 +1,6 @@
 //! One JSON line for every tool call, however it ends, and the same in the audit store if there is one.
 
+mod line;
 mod outcome;
 mod record;
 

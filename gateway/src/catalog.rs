@@ -5,10 +5,11 @@ mod route;
 mod tenant;
 mod tool;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use toolberth_outbound::Clients;
 use toolberth_table::{Changes, Settings, Table, ToolId, Update};

@@ -27,7 +27,7 @@ impl Bounded {
     }
 
     pub fn parse(self, json: &[u8]) -> serde_json::Result<Value> {
-        let mut deserializer = serde_json::Deserializer::from_slice(json);
+        let mut deserializer = serde_json::Deserializer::from_str(str::from_utf8(json).map_err(de::Error::custom)?);
         let value = self.deserialize(&mut deserializer)?;
         deserializer.end().map(|()| value)
     }

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 use aws_lc_rs::hmac;
 use http::StatusCode;
 use jiff::Timestamp;
-use serde::{Serialize, Serializer};
+
 use serde_json::Value;
 use tokio::sync::mpsc;
 use toolberth_audit::{Unrecorded, Writer};
-use toolberth_table::Risk;
 
+use super::line::Line;
 use super::{Entry, Outcome};
 use crate::auth::Caller;
 use crate::catalog::{Route, ServedTenant, ServedTool};
@@ -36,49 +36,6 @@ pub struct Record {
     sent: Option<Instant>,
     pub backend_status: Option<StatusCode>,
     outcome: Outcome,
-}
-
-#[derive(Serialize)]
-struct Line<'a> {
-    #[serde(serialize_with = "in_milliseconds")]
-    time: Timestamp,
-    event: &'static str,
-    call_id: Hex<'a>,
-    tenant: &'a str,
-    caller: Option<&'a str>,
-    issuer: Option<&'a str>,
-    client: Option<&'a str>,
-    tool: &'a str,
-    version: Option<&'a str>,
-    resource: Option<&'a str>,
-    risk: Option<Risk>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    deprecated: bool,
-    arguments_digest: Option<Hex<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    arguments: Option<&'a Value>,
-    decision: &'static str,
-    outcome: &'static str,
-    reason: Option<&'a str>,
-    approver: Option<&'a str>,
-    backend_status: Option<u16>,
-    duration_ms: f64,
-    trace_id: Hex<'a>,
-}
-
-/// Of at most 16 bytes.
-struct Hex<'a>(&'a [u8]);
-
-impl Serialize for Hex<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let digits = &mut [0; 32][..2 * self.0.len()];
-        hex::encode_to_slice(self.0, digits).map_err(serde::ser::Error::custom)?;
-        serializer.serialize_str(str::from_utf8(digits).unwrap_or_default())
-    }
-}
-
-fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&format_args!("{time:.3}"))
 }
 
 impl Record {
@@ -152,32 +109,29 @@ impl Record {
 
     fn line(&self, time: Timestamp, outcome: Outcome, duration: Duration) -> String {
         let (identity, tool) = (self.caller.as_ref().and_then(|caller| caller.identity.as_ref()), self.tool());
-        let line = Line {
-            time,
-            event: "tool_call",
-            call_id: Hex(&self.id.to_be_bytes()),
-            tenant: &self.tenant.name,
-            caller: identity.map(|identity| &*identity.subject),
-            issuer: identity.map(|identity| &*identity.issuer),
-            client: identity.and_then(|identity| identity.client.as_deref()),
-            tool: self.name(),
-            version: tool.map(|tool| tool.spec.version.as_str()),
-            resource: tool.map(|tool| tool.resource.as_str()),
-            risk: tool.map(|tool| tool.spec.risk),
-            deprecated: tool.is_some_and(|tool| tool.notice.is_some()),
-            arguments_digest: self.arguments.as_ref().map(|(digest, _)| Hex(&digest.as_ref()[..16])),
-            arguments: self.arguments.as_ref().and_then(|(_, arguments)| arguments.as_ref()),
-            decision: outcome.decision(),
-            outcome: outcome.name(),
-            reason: self.reason.as_deref(),
-            approver: self.approver.as_deref(),
-            backend_status: self.backend_status.map(|status| status.as_u16()),
-            duration_ms: (duration.as_secs_f64() * 1e6).round() / 1e3,
-            trace_id: Hex(&self.trace.id.to_be_bytes()),
+        let mut line = Line::at(time);
+        line.word("event", "tool_call").hex("call_id", &self.id.to_be_bytes()).value("tenant", &self.tenant.name);
+        line.value("caller", &identity.map(|identity| &identity.subject))
+            .value("issuer", &identity.map(|identity| &identity.issuer));
+        line.value("client", &identity.map(|identity| &identity.client)).value("tool", self.name());
+        line.value("version", &tool.map(|tool| &tool.spec.version)).value("resource", &tool.map(|tool| &tool.resource));
+        line.value("risk", &tool.map(|tool| tool.spec.risk));
+        if tool.is_some_and(|tool| tool.notice.is_some()) {
+            line.value("deprecated", &true);
+        }
+        match &self.arguments {
+            None => line.value("arguments_digest", &()),
+            Some((digest, None)) => line.hex("arguments_digest", &digest.as_ref()[..16]),
+            Some((digest, Some(arguments))) => {
+                line.hex("arguments_digest", &digest.as_ref()[..16]).value("arguments", arguments)
+            }
         };
-        let mut text = Vec::with_capacity(512);
-        serde_json::to_writer(&mut text, &line).expect("plain data, written to memory");
-        String::from_utf8(text).unwrap_or_default()
+        line.word("decision", outcome.decision()).word("outcome", outcome.name());
+        line.value("reason", &self.reason).value("approver", &self.approver);
+        line.value("backend_status", &self.backend_status.map(|status| status.as_u16()));
+        line.value("duration_ms", &((duration.as_secs_f64() * 1e6).round() / 1e3))
+            .hex("trace_id", &self.trace.id.to_be_bytes());
+        line.finish()
     }
 
     fn for_store(&self, time: Timestamp, outcome: Outcome, json: String) -> toolberth_audit::Record {

@@ -1,9 +1,9 @@
 //! Token buckets, kept apart from the table so that an update refills nothing.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use toolberth_table::{Per, RateLimit};
 

@@ -47,7 +47,7 @@ impl Message {
             Value::Object(fields) if fields.get("jsonrpc").is_some_and(|version| version == "2.0") => fields,
             _ => return Err(RpcError::invalid_request(r#"A message is an object with "jsonrpc": "2.0"."#)),
         };
-        let method = match fields.remove("method") {
+        let method = match fields.get_mut("method").map(Value::take) {
             Some(Value::String(method)) => method,
             // A response. Nothing was asked, so it is taken like a notification.
             None if fields.contains_key("result") || fields.contains_key("error") => {
@@ -55,13 +55,13 @@ impl Message {
             }
             _ => return Err(RpcError::invalid_request("A message needs a method.")),
         };
-        let id = fields.remove("id");
+        let id = fields.get_mut("id").map(Value::take);
         if id.as_ref().is_some_and(|id| !is_id(id)) {
             return Err(RpcError::invalid_request(format!(
                 "An id is an integer, or a string of at most {MAX_ID_BYTES} bytes."
             )));
         }
-        match fields.remove("params").unwrap_or_default() {
+        match fields.get_mut("params").map(Value::take).unwrap_or_default() {
             params @ (Value::Object(_) | Value::Null) => Ok(Self { id, method, params, is_rounded }),
             _ => Err(RpcError::invalid_request("params must be an object.")),
         }

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use super::RpcError;
 use super::revision::Revision;
 
+const ESCAPED_AT_ONCE: usize = 4 << 10;
+
 static SERVER_META: LazyLock<String> =
     LazyLock::new(|| format!(r#""io.modelcontextprotocol/serverInfo":{}"#, server_info()));
 
@@ -109,8 +111,18 @@ impl ResultWriter {
         self.raw("]");
     }
 
-    pub fn text_block(&mut self, text: &str) -> &mut Self {
-        self.raw_field(r#"{"type":"text","text":"#).value(text).raw("}")
+    pub fn text_block(&mut self, mut text: &str) -> &mut Self {
+        self.raw_field(r#"{"type":"text","text":""#);
+        // In pieces, since the library makes room for the worst case.
+        let mut escaped = Vec::new();
+        while !text.is_empty() {
+            let piece;
+            (piece, text) = text.split_at(text.floor_char_boundary(ESCAPED_AT_ONCE));
+            escaped.clear();
+            json_escape_simd::escape_into(piece, &mut escaped);
+            self.json.extend_from_slice(&escaped[1..escaped.len() - 1]);
+        }
+        self.raw(r#""}"#)
     }
 
     pub fn finish(self) -> Reply {
@@ -131,5 +143,24 @@ impl ResultWriter {
         }
         self.raw("}}");
         Reply::Json(self.json.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_reads_back_as_it_was_written() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let length = random.usize(..3 * ESCAPED_AT_ONCE);
+            let text: String = (0..length)
+                .map(|_| random.choice(['a', '"', '\\', '\n', '\0', '\x1f', '\x7f', 'é', '😀']).unwrap())
+                .collect();
+            let mut writer = ResultWriter { revision: Revision::Modern, json: b"[".to_vec() };
+            writer.text_block(&text).raw("]");
+            assert_eq!(serde_json::from_slice::<Value>(&writer.json).unwrap()[0]["text"], text, "seed {seed}");
+        }
     }
 }
