@@ -87,7 +87,14 @@ pub async fn control() {
     }
     wrk.signal("INT");
     println!("1,000 changes to the tool that is being called: none of {:.0} calls failed", Load::finish(wrk).await);
-    println!("gateway, 10,000 tools from the operator: {:.0} MB", resident_mb(&gateway.process));
+
+    let address = gateway.process.address("MCP").await;
+    let members: Vec<_> = (0..TENANTS)
+        .flat_map(|number| callers(&Endpoint::new(&address, &format!("tenant-{number}")), 1).collect::<Vec<_>>())
+        .collect();
+    let each_in_turn = Load::new((1..10_000).map(|number| ticket_call(&members[number % TENANTS], number)), SUCCESS);
+    assert!(Load::finish(each_in_turn.start(10)).await > 10_000.0);
+    println!("gateway, 10,000 tools from the operator, each in turn: {:.0} MB", resident_mb(&gateway.process));
 
     drop((operator, gateway));
     let operator = server.operator().await;

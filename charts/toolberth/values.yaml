@@ -100,7 +100,7 @@ gateway:
   # How long running calls may take to finish when a pod stops. Keep it above your longest tool timeout.
   shutdownGraceSeconds: 35
   resources:
-    requests: {cpu: 100m, memory: 64Mi}
+    requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
   podAnnotations: {}
   podLabels: {}

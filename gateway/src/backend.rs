@@ -19,10 +19,11 @@ pub use request::{could_pass_for, target};
 pub use shaping::Shaping;
 
 use crate::audit::Outcome;
-use crate::capacity::{Meter, compute};
+use crate::capacity::Meter;
 use crate::catalog::{self, Route, ServedTool};
 use crate::credential::Presented;
 use crate::mcp::RpcError;
+use crate::schedule::{compute, let_others_catch_up};
 use crate::tool_result::ToolResult;
 
 pub enum Prepared {
@@ -97,6 +98,7 @@ pub async fn send(links: &Links, route: &Route, request: Prepared, credential: &
     route.breakers().iter().for_each(|breaker| breaker.note_sending());
     let mut answered = match request {
         Prepared::Http(request) => {
+            let_others_catch_up().await;
             let exchange = exchange::send(tool, &request, credential, &meter).await;
             let status = exchange.as_ref().ok().map(|answer| answer.status);
             let effect = match &exchange {

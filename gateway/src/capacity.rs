@@ -7,7 +7,6 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
 use crate::Config;
 use crate::breaker::Breaker;
@@ -20,17 +19,6 @@ const CALLS_TO_A_BACKEND: usize = 1024;
 const ANSWER_BYTES: [usize; 3] = [144 << 20, 72 << 20, 36 << 20];
 /// Parsed JSON can take many times the room of its text.
 const BODY_BYTES: usize = 32 << 20;
-
-static HEAVY_WORK: Semaphore = Semaphore::const_new(2);
-
-/// Heavy work leaves the threads that serve other calls, and waits for one of a few of its own.
-pub async fn compute<T>(is_heavy: bool, work: impl FnOnce() -> T) -> T {
-    if !is_heavy {
-        return work();
-    }
-    let _turn = HEAVY_WORK.acquire().await;
-    tokio::task::block_in_place(work)
-}
 
 /// One value for each backend's address, for as long as something holds it.
 struct ByAddress<T>(Mutex<HashMap<String, Weak<T>>>);

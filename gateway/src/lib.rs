@@ -34,6 +34,7 @@ mod numbers;
 mod once;
 pub mod otlp;
 mod policy;
+mod schedule;
 mod seal;
 mod server;
 mod store;

@@ -28,6 +28,7 @@ pub use tls::TlsListener;
 use crate::Gateway;
 use crate::mcp::RpcError;
 use crate::metrics::Counted;
+use crate::schedule::let_others_catch_up;
 use paced::Paced;
 
 /// Room for the largest tokens that identity providers issue.
@@ -114,6 +115,7 @@ async fn serve(
         let (serving, answer) = (phase.serve(), routes::answer(gateway, &router, request));
         async move {
             let mut response = answer.await;
+            let_others_catch_up().await;
             drop(serving);
             // Told in an answer, a client cannot send its next request into a connection that is closing.
             if gateway.is_draining.load(Ordering::Relaxed) || retires <= Instant::now() {

@@ -17,10 +17,11 @@ use super::exchange::{BodyFault, NoAnswer};
 use super::media::Media;
 use super::{Answered, Effect, Reply, answer};
 use crate::audit::Outcome;
-use crate::capacity::{Meter, compute};
+use crate::capacity::Meter;
 use crate::catalog::ServedTool;
 use crate::credential::{Presented, Scrubber};
 use crate::mcp::RpcError;
+use crate::schedule::compute;
 use crate::tool_result::{Content, ToolResult};
 
 const CACHED_LINKS: usize = 10_000;
