@@ -20,22 +20,41 @@ fn calls_to_one_tool(endpoint: &Endpoint) -> Load {
 }
 
 pub async fn calls() {
+    among_few_tools().await;
+    among_many_tools().await;
+    with_limits_in_valkey().await;
+}
+
+async fn among_few_tools() {
     let rig = Rig::start((0..100).map(ticket_tool), &[]).await;
     for revision in [MODERN, "2025-11-25"] {
         report(&format!("call, 100 tools, {revision}"), &rig, &calls_to_one_tool(&rig.acme.speaking(revision))).await;
     }
+}
+
+async fn among_many_tools() {
     let rig = Rig::start((0..10_000).map(ticket_tool), &[]).await;
     report("call, 10,000 tools", &rig, &calls_to_one_tool(&rig.acme)).await;
     let all: Vec<Endpoint> = callers(&rig.acme, CALLERS).collect();
     let spread = Load::new((0..10_000).map(|number| ticket_call(&all[number % CALLERS], number)), SUCCESS);
     report("call, 10,000 tools, each in turn", &rig, &spread).await;
+}
 
+async fn with_limits_in_valkey() {
     let port = free_port().to_string();
     let valkey = Process::start(program("valkey-server").args(["--bind", "127.0.0.1", "--save", "", "--port", &port]));
     valkey.stdout.find("Ready to accept").await;
     let rig = Rig::start((0..100).map(ticket_tool), &[&format!("--valkey-url=redis://127.0.0.1:{port}")]).await;
     rig.gateway.stderr.find("connected to Valkey").await;
-    report("call, 100 tools, limits in Valkey", &rig, &calls_to_one_tool(&rig.acme)).await;
+    let load = calls_to_one_tool(&rig.acme);
+    report("call, 100 tools, limits in Valkey", &rig, &load).await;
+
+    let valkey_cli = |words: &str| run(program("valkey-cli").args(["-p", &port]).args(words.split(' ')), "").unwrap();
+    valkey_cli("config resetstat");
+    let answered = Load::finish(load.start(1)).await;
+    let statistics = valkey_cli("info commandstats");
+    let scripts = statistics.split_once("cmdstat_evalsha:calls=").and_then(|(_, rest)| rest.split(',').next());
+    assert!(scripts.unwrap().parse::<f64>().unwrap() >= answered, "calls were limited without Valkey");
 }
 
 pub async fn lists() {

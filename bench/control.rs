@@ -86,7 +86,9 @@ pub async fn control() {
         while !caller.list().await.raw.contains(&description) {}
     }
     wrk.signal("INT");
-    println!("1,000 changes to the tool that is being called: none of {:.0} calls failed", Load::finish(wrk).await);
+    let answered = Load::finish(wrk).await;
+    assert!(answered > 1000.0);
+    println!("1,000 changes to the tool that is being called: none of {answered:.0} calls failed");
 
     let address = gateway.process.address("MCP").await;
     let members: Vec<_> = (0..TENANTS)

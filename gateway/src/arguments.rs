@@ -17,9 +17,8 @@ const MAX_INLINE_WORK: usize = 512 << 10;
 /// Rules may scan a value with patterns.
 const RULE_WEIGHT: usize = 32;
 
-pub fn is_heavy(tool: &ServedTool, arguments: &Value) -> bool {
-    let weight =
-        tool.schemas().map_or(0, |schemas| schemas.input.weight) + if tool.rules.is_empty() { 0 } else { RULE_WEIGHT };
+pub fn is_heavy(tool: &ServedTool, schema: &InputSchema, arguments: &Value) -> bool {
+    let weight = schema.weight + if tool.rules.is_empty() { 0 } else { RULE_WEIGHT };
     footprint(arguments, 1).saturating_mul(weight) > MAX_INLINE_WORK
 }
 

@@ -19,7 +19,7 @@ use crate::audit::{Outcome, Record};
 use crate::auth::Caller;
 use crate::backend::{self, Answered, Effect, Prepared, Relaying, Reply};
 use crate::capacity::Taken;
-use crate::catalog::{Route, ServedTenant, ServedTool};
+use crate::catalog::{Route, Schemas, ServedTenant, ServedTool};
 use crate::credential::Presented;
 use crate::limits::Slot;
 use crate::mcp::{self, RpcError};
@@ -69,16 +69,17 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     let Call { tenant, caller, name, headers, params, is_modern, .. } = call;
     let route = resolve(&call)?;
     let tool = &*route.tool;
+    let schemas = tool.schemas().await.ok_or_else(Refusal::faulty)?;
 
     if is_modern {
-        mcp::check_mirrored(headers, &tool.schemas().ok_or_else(Refusal::faulty)?.input.mirrored, &call.arguments)
+        mcp::check_mirrored(headers, &schemas.input.mirrored, &call.arguments)
             .map_err(|error| Refusal::error(Outcome::InvalidRequest, error))?;
     }
     if call.is_rounded {
         return Err(Refusal::arguments("an integer does not fit in 64 bits, and would be rounded"));
     }
-    call.arguments =
-        compute(arguments::is_heavy(tool, &call.arguments), || judge(tool, caller, call.arguments.take())).await?;
+    let is_heavy = arguments::is_heavy(tool, &schemas.input, &call.arguments);
+    call.arguments = compute(is_heavy, || judge(tool, schemas, caller, call.arguments.take())).await?;
     let likeness = Likeness::of(&call, tool, record.note_arguments(&call.arguments))?;
 
     let mut state = match params.get("requestState") {
@@ -143,13 +144,12 @@ fn resolve<'a>(&Call { tenant, caller, name, route, .. }: &Call<'a>) -> Result<&
 }
 
 /// The arguments as they will be sent, if the schema and the rules admit them.
-pub fn judge(tool: &ServedTool, caller: &Caller, arguments: Value) -> Result<Value, Refusal> {
-    let schemas = tool.schemas().ok_or_else(Refusal::faulty)?;
+pub fn judge(tool: &ServedTool, schemas: &Schemas, caller: &Caller, arguments: Value) -> Result<Value, Refusal> {
     let mut arguments = arguments::check(&schemas.input, arguments).map_err(Refusal::arguments)?;
     if let Some(schema) = &schemas.service {
         arguments = arguments::check(schema, arguments).map_err(Refusal::outdated)?;
     }
-    policy::fix_arguments(tool, caller, &mut arguments)?;
+    policy::fix_arguments(tool, schemas.fixed.as_ref(), caller, &mut arguments)?;
     if !tool.rules.is_empty() {
         if let (Target::Http(operation), Some(arguments)) = (&tool.spec.backend.target, arguments.as_object_mut()) {
             arguments.retain(|name, value| !value.is_null() || operation.sends_null(name));

@@ -1,4 +1,4 @@
-//! The table in the form that requests read: validators compiled, list entries rendered, keys derived.
+//! The table in the form that requests read: rules compiled, list entries rendered, keys derived.
 
 mod listing;
 mod route;
@@ -17,7 +17,7 @@ use toolberth_table::{Changes, Settings, Table, ToolId, Update};
 pub use listing::way_forward;
 pub use route::Route;
 pub use tenant::ServedTenant;
-pub use tool::{ServedTool, url};
+pub use tool::{Schemas, ServedTool, url};
 
 use crate::capacity::Capacity;
 

@@ -43,13 +43,13 @@ impl Gateway {
             ),
         };
         let question = Question { tenant: &tenant, name, arguments, absent, headers };
-        let refusal = self.walk(question, caller, &mut passed).err();
+        let refusal = self.walk(question, caller, &mut passed).await.err();
         Some(passed.into_iter().map(Ok).chain(refusal.map(Err)).collect())
     }
 
-    fn walk(
+    async fn walk(
         &self,
-        Question { tenant, name, arguments, absent, headers }: Question,
+        Question { tenant, name, arguments, absent, headers }: Question<'_>,
         caller: Result<Arc<Caller>, AuthError>,
         passed: &mut Vec<String>,
     ) -> Result<(), String> {
@@ -111,7 +111,8 @@ impl Gateway {
         ));
 
         if let Some(arguments) = arguments {
-            let arguments = call::judge(tool, &caller, arguments).map_err(|refusal| {
+            let schemas = tool.schemas().await.ok_or("Arguments: the tool's schema cannot be compiled.")?;
+            let arguments = call::judge(tool, schemas, &caller, arguments).map_err(|refusal| {
                 format!("Arguments and the tool's rules: {}", refusal.words().unwrap_or_default())
             })?;
             backend::check(tool, &arguments).map_err(|error| format!("Request: {error}."))?;

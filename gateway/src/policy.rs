@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use toolberth_table::expression::{Allotment, Condition, Declared, Variable};
+use toolberth_table::schema::InputSchema;
 use toolberth_table::{FixedArgument, Rule};
 
 use crate::auth::Caller;
@@ -52,7 +53,12 @@ pub enum FixError<'a> {
     MissingClaim(&'a str),
 }
 
-pub fn fix_arguments<'a>(tool: &'a ServedTool, caller: &Caller, arguments: &mut Value) -> Result<(), FixError<'a>> {
+pub fn fix_arguments<'a>(
+    tool: &'a ServedTool,
+    schema: Option<&InputSchema>,
+    caller: &Caller,
+    arguments: &mut Value,
+) -> Result<(), FixError<'a>> {
     let fixed = &tool.spec.fixed_arguments;
     let Some(arguments) = arguments.as_object_mut().filter(|_| !fixed.is_empty()) else { return Ok(()) };
     if let Some(name) = arguments.keys().find(|name| fixed.keys().any(|fixed| could_pass_for(name, fixed))) {
@@ -63,7 +69,7 @@ pub fn fix_arguments<'a>(tool: &'a ServedTool, caller: &Caller, arguments: &mut 
             FixedArgument::Value(value) => value.clone(),
             FixedArgument::Claim(claim) => {
                 let value = caller.claim(claim).filter(|value| !is_blank(value));
-                value.and_then(|value| fitted(tool, name, value)).ok_or(FixError::MissingClaim(&claim.0))?
+                value.and_then(|value| fitted(schema, name, value)).ok_or(FixError::MissingClaim(&claim.0))?
             }
         };
         arguments.insert(name.clone(), value);
@@ -71,8 +77,8 @@ pub fn fix_arguments<'a>(tool: &'a ServedTool, caller: &Caller, arguments: &mut 
     Ok(())
 }
 
-fn fitted(tool: &ServedTool, name: &str, value: &Value) -> Option<Value> {
-    let Some(schema) = &tool.schemas()?.fixed else { return Some(value.clone()) };
+fn fitted(schema: Option<&InputSchema>, name: &str, value: &Value) -> Option<Value> {
+    let Some(schema) = schema else { return Some(value.clone()) };
     Some(crate::arguments::check(schema, serde_json::json!({name: value})).ok()?[name].take())
 }
 

@@ -1,6 +1,5 @@
-use std::collections::HashMap;
 use std::error::Error;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,13 +7,13 @@ use http::uri::{Authority, Scheme};
 use http::{Request, Response, StatusCode, Uri, header, request};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use toolberth_table::Trust;
 
 use crate::guard::{Guarded, Reach};
 use crate::server::{AnswerBody, Pool, SendError, Server, describe};
+use crate::weak_map::WeakMap;
 
 pub const USER_AGENT: &str = concat!("toolberth/", env!("CARGO_PKG_VERSION"));
 
@@ -37,7 +36,7 @@ type Origin = (Option<Scheme>, Option<Authority>);
 
 struct Servers {
     connector: HttpsConnector<Guarded>,
-    by_origin: Mutex<HashMap<Origin, Weak<Pool>>>,
+    by_origin: WeakMap<Origin, Pool>,
 }
 
 #[derive(Clone)]
@@ -45,7 +44,7 @@ pub struct Client(Arc<Servers>);
 
 /// Hands out one client for each kind of destination, for as long as someone holds it.
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<Destination, Weak<Servers>>>);
+pub struct Clients(WeakMap<Destination, Servers>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -62,26 +61,17 @@ impl Destination {
 }
 
 impl Clients {
-    pub fn get(&self, destination: Destination) -> Client {
-        let mut clients = self.0.lock();
-        clients.get(&destination).and_then(Weak::upgrade).map_or_else(
-            || {
-                let client = Client::new(&destination);
-                clients.retain(|_, servers| servers.strong_count() > 0);
-                clients.insert(destination, Arc::downgrade(&client.0));
-                client
-            },
-            Client,
-        )
+    pub fn get(&self, destination: &Destination) -> Client {
+        Client(self.0.get_or_make(destination, || Servers::new(destination)))
     }
 
     pub fn trusting(&self, trust: &Trust, reach: Reach) -> Client {
-        self.get(Destination { reach, trust: trust.clone(), server_name: None })
+        self.get(&Destination { reach, trust: trust.clone(), server_name: None })
     }
 }
 
-impl Client {
-    pub fn new(destination: &Destination) -> Self {
+impl Servers {
+    fn new(destination: &Destination) -> Self {
         let roots = match &destination.trust {
             Trust::System => SYSTEM_ROOTS.clone(),
             Trust::Authorities(authorities) => {
@@ -95,28 +85,24 @@ impl Client {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let connector = tls.enable_http1().wrap_connector(Guarded(destination.reach));
-        Self(Arc::new(Servers { connector, by_origin: Mutex::default() }))
+        Self { connector, by_origin: WeakMap::default() }
+    }
+}
+
+impl Client {
+    pub fn new(destination: &Destination) -> Self {
+        Self(Arc::new(Servers::new(destination)))
     }
 
     /// The server that has this URL. Holding it saves looking it up for each request.
     pub fn server(&self, uri: &Uri) -> Server {
-        let (origin, mut servers) = ((uri.scheme().cloned(), uri.authority().cloned()), self.0.by_origin.lock());
-        servers.get(&origin).and_then(Weak::upgrade).map_or_else(
-            || {
-                if servers.len() == servers.capacity() {
-                    servers.retain(|_, pool| pool.strong_count() > 0);
-                }
-                let server = Server::new(self.0.connector.clone(), uri.clone(), false);
-                servers.insert(origin, Arc::downgrade(&server.0));
-                server
-            },
-            Server,
-        )
+        let origin = (uri.scheme().cloned(), uri.authority().cloned());
+        Server(self.0.by_origin.get_or_make(&origin, || Pool::new(self.0.connector.clone(), uri.clone(), false)))
     }
 
     /// One connection, and so one pod of a Service, for as long as the other end keeps it open.
     pub fn pinned(&self, uri: &Uri) -> Server {
-        Server::new(self.0.connector.clone(), uri.clone(), true)
+        Server(Arc::new(Pool::new(self.0.connector.clone(), uri.clone(), true)))
     }
 
     pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<AnswerBody>, SendError> {

@@ -3,15 +3,11 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http::Uri;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::timeout;
-
-const CONNECT_TIME: Duration = Duration::from_secs(5);
 
 /// Cloud metadata services that are not link-local.
 const METADATA: [IpAddr; 2] =
@@ -56,7 +52,7 @@ impl tower_service::Service<Uri> for Guarded {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         let reach = self.0;
-        Box::pin(async move { timeout(CONNECT_TIME, connect(&uri, reach)).await?.map(TokioIo::new) })
+        Box::pin(async move { connect(&uri, reach).await.map(TokioIo::new) })
     }
 }
 

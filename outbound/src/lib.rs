@@ -8,7 +8,9 @@ pub mod mcp;
 mod server;
 pub mod sse;
 pub mod upstream;
+mod weak_map;
 
 pub use client::{Client, Clients, Destination, FetchError, USER_AGENT, tls_config};
 pub use guard::Reach;
-pub use server::{AnswerBody, SendError, Server};
+pub use server::{AnswerBody, SendError, Server, describe};
+pub use weak_map::WeakMap;

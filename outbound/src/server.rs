@@ -3,10 +3,13 @@
 //! The task that sends a request also drives its connection. A pool that gives each connection a task of its own spends
 //! more on waking those than a call spends on all of its checks.
 
+mod socket;
+
 use std::error::Error;
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -16,16 +19,17 @@ use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::client::conn::http1;
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
-use hyper_util::rt::TokioIo;
+use hyper_rustls::HttpsConnector;
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 use tokio::task::coop::unconstrained;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tower_service::Service;
 
 use crate::guard::Guarded;
+use socket::Socket;
 
+/// With the TLS handshake.
+const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
 /// just as the other end closes it.
 const IDLE_TIME: Duration = Duration::from_millis(1500);
@@ -33,7 +37,7 @@ const IDLE_TIME: Duration = Duration::from_millis(1500);
 const MAX_AGE: Duration = Duration::from_secs(30);
 
 type Cause = Box<dyn Error + Send + Sync>;
-type Driver = http1::Connection<MaybeHttpsStream<TokioIo<TcpStream>>, Full<Bytes>>;
+type Driver = http1::Connection<Socket, Full<Bytes>>;
 
 #[derive(Clone)]
 pub struct Server(pub(crate) Arc<Pool>);
@@ -57,6 +61,7 @@ struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once it has ended.
     driver: Option<Box<Driver>>,
+    is_writing: Arc<AtomicBool>,
     opened: Instant,
 }
 
@@ -65,6 +70,8 @@ pub struct AnswerBody {
     // The order matters: the connection must find the body gone.
     incoming: Incoming,
     lease: Lease,
+    /// A server may accept a request before it has read all of it. Such an answer ends only when the request is out.
+    awaits_upload: bool,
 }
 
 struct Lease {
@@ -92,7 +99,7 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 }
 
 /// An error with its causes, which hold the useful part.
-pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
+pub fn describe(error: &(dyn Error + 'static)) -> String {
     causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
@@ -102,12 +109,17 @@ fn peek<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
 }
 
 impl Server {
-    pub(crate) fn new(connector: HttpsConnector<Guarded>, uri: Uri, is_pinned: bool) -> Self {
-        Self(Arc::new(Pool { connector, uri, is_pinned, idle: Mutex::default() }))
+    /// Only the path and query of the request's URI count.
+    pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<AnswerBody>, SendError> {
+        self.send_noting(request, &mut false).await
     }
 
-    /// Only the path and query of the request's URI count.
-    pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<AnswerBody>, SendError> {
+    /// `was_sent` is for a caller who stops waiting: it says at any time whether the server may have the request.
+    pub async fn send_noting(
+        &self,
+        mut request: Request<Full<Bytes>>,
+        was_sent: &mut bool,
+    ) -> Result<Response<AnswerBody>, SendError> {
         if let Some(authority) = request.uri().authority() {
             let host = authority.as_str().rsplit('@').next().and_then(|host| HeaderValue::from_str(host).ok());
             *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
@@ -116,12 +128,14 @@ impl Server {
             }
         }
         loop {
+            *was_sent = false;
             let (mut connection, is_reused) = match self.0.take() {
                 Some(connection) => (connection, true),
                 None => {
                     (Box::pin(self.0.connect()).await.map_err(|cause| SendError { was_sent: false, cause })?, false)
                 }
             };
+            *was_sent = true;
             let mut answer = pin!(connection.sender.try_send_request(request));
             let answer = std::future::poll_fn(|context| {
                 connection.drive(context);
@@ -130,11 +144,19 @@ impl Server {
             match answer.await {
                 Ok(response) => {
                     let lease = Lease { connection: Some(connection), pool: self.0.clone() };
-                    return Ok(response.map(|incoming| AnswerBody { incoming, lease }));
+                    let awaits_upload = response.status().is_success();
+                    return Ok(response.map(|incoming| AnswerBody { incoming, lease, awaits_upload }));
                 }
                 Err(mut error) => match error.take_message() {
                     Some(unsent) if is_reused => request = unsent,
-                    unsent => return Err(SendError { was_sent: unsent.is_none(), cause: error.into_error().into() }),
+                    unsent => {
+                        if is_reused {
+                            // Those that have lain idle for longer are likely dead too.
+                            self.0.idle.lock().connections.clear();
+                        }
+                        *was_sent = unsent.is_none();
+                        return Err(SendError { was_sent: *was_sent, cause: error.into_error().into() });
+                    }
                 },
             }
         }
@@ -142,10 +164,18 @@ impl Server {
 }
 
 impl Pool {
+    pub(crate) fn new(connector: HttpsConnector<Guarded>, uri: Uri, is_pinned: bool) -> Self {
+        Self { connector, uri, is_pinned, idle: Mutex::default() }
+    }
+
     async fn connect(&self) -> Result<Connection, Cause> {
-        let socket = self.connector.clone().call(self.uri.clone()).await?;
+        let stream = timeout(CONNECT_TIME, self.connector.clone().call(self.uri.clone()))
+            .await
+            .map_err(|_| format!("no connection within {CONNECT_TIME:?}"))??;
+        let is_writing = Arc::<AtomicBool>::default();
+        let socket = Socket { stream, is_writing: is_writing.clone() };
         let (sender, driver) = http1::Builder::new().writev(false).handshake(socket).await?;
-        Ok(Connection { sender, driver: Some(Box::new(driver)), opened: Instant::now() })
+        Ok(Connection { sender, driver: Some(Box::new(driver)), is_writing, opened: Instant::now() })
     }
 
     fn take(&self) -> Option<Connection> {
@@ -183,6 +213,23 @@ impl Connection {
     fn drive(&mut self, context: &mut Context<'_>) {
         self.driver.take_if(|driver| Pin::new(&mut **driver).poll(context).is_ready());
     }
+
+    fn is_writing(&self) -> bool {
+        self.driver.is_some() && self.is_writing.load(Relaxed)
+    }
+}
+
+impl AnswerBody {
+    fn is_uploading(&self) -> bool {
+        self.awaits_upload && self.lease.connection.as_ref().is_some_and(Connection::is_writing)
+    }
+
+    fn peek_frame(&mut self) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        match peek(|context| Pin::new(&mut self.incoming).poll_frame(context)) {
+            Poll::Ready(None) if self.is_uploading() => Poll::Pending,
+            frame => frame,
+        }
+    }
 }
 
 impl Body for AnswerBody {
@@ -190,19 +237,17 @@ impl Body for AnswerBody {
     type Error = hyper::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let Self { incoming, lease } = &mut *self;
-        let mut next = || peek(|context| Pin::new(&mut *incoming).poll_frame(context));
-        match (next(), &mut lease.connection) {
+        match (self.peek_frame(), &mut self.lease.connection) {
             (Poll::Pending, Some(connection)) => {
                 connection.drive(context);
-                next()
+                self.peek_frame()
             }
             (frame, _) => frame,
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.incoming.is_end_stream()
+        self.incoming.is_end_stream() && !self.is_uploading()
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -218,7 +263,7 @@ impl Drop for Lease {
             connection.drive(context);
             connection.sender.poll_ready(context)
         });
-        if matches!(readiness, Poll::Ready(Ok(()))) {
+        if matches!(readiness, Poll::Ready(Ok(()))) && !connection.is_writing() {
             self.pool.keep(connection);
         }
     }

@@ -168,7 +168,7 @@ impl Upstream {
         self.link =
             Link::Legacy([(mcp::VERSION, version)].into_iter().chain(session.map(|id| (mcp::SESSION, id))).collect());
         for _ in 0..SESSION_ATTEMPTS {
-            let response = self.post(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}), &[]).await?;
+            let response = self.post(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await?;
             let status = response.status();
             finish(Messages::new(response, self.max_message_bytes)).await;
             if !matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
@@ -179,7 +179,7 @@ impl Upstream {
     }
 
     async fn result_of(&mut self, message: &Value) -> Result<(Value, Option<HeaderValue>), Fault> {
-        let response = self.post(message, &[]).await?;
+        let response = self.post(message).await?;
         let session = response.headers().get(mcp::SESSION).cloned();
         let Reply { json, status } = self.read(response, &message["id"], &Question::plain("", Value::Null)).await?;
         if !status.is_success() {
@@ -195,8 +195,8 @@ impl Upstream {
         } else {
             self.awaited = Some(message["id"].clone());
         }
-        self.may_have_run = true;
-        let outcome = match self.post(&message, question.mirrored).await {
+        let request = self.request(Method::POST, &message, question.mirrored);
+        let outcome = match self.server().send_noting(request, &mut self.may_have_run).await {
             Ok(response) => self.read(response, &message["id"], question).await,
             Err(error) => Err(error.into()),
         };
@@ -220,12 +220,12 @@ impl Upstream {
         request
     }
 
-    async fn post(&self, message: &Value, mirrored: &[MirroredArgument]) -> Result<Response<AnswerBody>, SendError> {
-        let request = self.request(Method::POST, message, mirrored);
-        match &self.pinned {
-            Some(pinned) => pinned.send(request).await,
-            None => self.client.send(request).await,
-        }
+    fn server(&self) -> Server {
+        self.pinned.clone().unwrap_or_else(|| self.client.server(&self.uri))
+    }
+
+    async fn post(&self, message: &Value) -> Result<Response<AnswerBody>, SendError> {
+        self.server().send(self.request(Method::POST, message, &[])).await
     }
 
     async fn read(

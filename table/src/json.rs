@@ -121,6 +121,10 @@ impl<'de> Visitor<'de> for Bounded {
 pub struct Compact(Arc<str>);
 
 impl Compact {
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.0).unwrap_or_default()
     }

@@ -200,6 +200,8 @@ def tamed(schema):
         and not kept.get("minProperties")
     ):
         kept.setdefault("additionalProperties", False)
+    if not kept.keys() & {"type", "enum", "anyOf", "allOf", "minimum"}:
+        kept["type"] = "object" if "properties" in kept else "string"
     if kept.get("format") in SAMPLES and "string" in kept.get("type", "") and "enum" not in kept:
         return {"const": SAMPLES[kept["format"]]}
     if not kept.get("pattern", "").isascii():
@@ -208,8 +210,6 @@ def tamed(schema):
         kept["pattern"] = r"\A" + kept["pattern"].replace("[^/]", "[a-z]") + r"\Z"
     if "string" in kept.get("type", "") and not kept.keys() & {"pattern", "enum"}:
         kept["pattern"] = r"\A\w[ -~]*\Z"
-    if not kept.keys() & {"type", "enum", "anyOf", "allOf", "minimum"}:
-        kept["type"] = "object" if "properties" in kept else "string"
     if "integer" in kept.get("type", "") or "number" in kept.get("type", ""):
         kept = {"minimum": -(2**31), "maximum": 2**31, **kept}
     return {"maxItems": max(2, kept.get("minItems", 0)), **kept}

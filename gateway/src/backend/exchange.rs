@@ -9,7 +9,7 @@ use http::{HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use tokio::time::{Instant, sleep, timeout_at};
-use toolberth_outbound::AnswerBody;
+use toolberth_outbound::{AnswerBody, describe};
 use toolberth_table::Risk;
 
 use super::request::HttpRequest;
@@ -57,10 +57,16 @@ pub async fn send(
     let mut may_resend = tool.spec.risk == Risk::Read;
     let mut delays = CONNECT_RETRIES.into_iter().take_while(|delay| Instant::now() + 2 * *delay < deadline);
     let (mut head, body) = loop {
-        let error = match timeout_at(deadline, tool.server.send(request.to_request(tool, credential))).await {
+        let mut was_sent = false;
+        let sending = tool.server.send_noting(request.to_request(tool, credential), &mut was_sent);
+        let error = match timeout_at(deadline, sending).await {
             Ok(Ok(response)) => break response.into_parts(),
             Ok(Err(error)) => error,
-            Err(_) => return Err(NoAnswer::Timeout),
+            Err(_) if was_sent => return Err(NoAnswer::Timeout),
+            Err(_) => {
+                tracing::warn!(tool = tool.resource, "a backend gave no connection within the tool's timeout");
+                return Err(NoAnswer::NotSent);
+            }
         };
         if error.is_refused()
             && let Some(delay) = delays.next()
@@ -68,16 +74,12 @@ pub async fn send(
             tracing::debug!(tool = tool.resource, "a backend refused a connection; trying again");
             sleep(delay).await;
         } else if !error.was_sent || !std::mem::take(&mut may_resend) {
-            tracing::warn!(
-                tool = tool.resource,
-                %error,
-                "a backend gave no answer"
-            );
+            tracing::warn!(tool = tool.resource, %error, "a backend gave no answer");
             return Err(if error.was_sent { NoAnswer::Broken } else { NoAnswer::NotSent });
         }
     };
     let limit = tool.spec.response.max_bytes;
-    let body = timeout_at(deadline, read(body, limit, meter)).await.unwrap_or(Err(BodyFault::Timeout));
+    let body = timeout_at(deadline, read(tool, body, meter)).await.unwrap_or(Err(BodyFault::Timeout));
     Ok(Answer {
         status: head.status,
         retry_after_seconds: head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()),
@@ -86,7 +88,8 @@ pub async fn send(
     })
 }
 
-async fn read(mut body: AnswerBody, limit: usize, meter: &Meter<'_>) -> Result<Vec<u8>, BodyFault> {
+async fn read(tool: &ServedTool, mut body: AnswerBody, meter: &Meter<'_>) -> Result<Vec<u8>, BodyFault> {
+    let limit = tool.spec.response.max_bytes;
     let announced =
         usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit).ok_or(BodyFault::TooLarge)?;
     if !meter.admits(announced) {
@@ -96,7 +99,11 @@ async fn read(mut body: AnswerBody, limit: usize, meter: &Meter<'_>) -> Result<V
     while !body.is_end_stream()
         && let Some(frame) = body.frame().await
     {
-        let Ok(data) = frame.map_err(|_| BodyFault::Broken)?.into_data() else { continue };
+        let frame = frame.map_err(|error| {
+            tracing::warn!(tool = tool.resource, error = describe(&error), "a backend's answer broke off");
+            BodyFault::Broken
+        })?;
+        let Ok(data) = frame.into_data() else { continue };
         if bytes.len() + data.len() > limit {
             return Err(BodyFault::TooLarge);
         }

@@ -120,7 +120,7 @@ pub async fn send(
         params,
         continuation: continuation.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
         capabilities: RELAYED_CAPABILITIES.into_iter().filter_map(declared).collect::<Map<_, _>>().into(),
-        mirrored: tool.schemas().map_or(&[], |schemas| &schemas.input.mirrored),
+        mirrored: tool.schemas().await.map_or(&[], |schemas| &schemas.input.mirrored),
         has_room: &|bytes| meter.admits(bytes),
         on_progress: &|report| relaying.report(tool, &credential.scrubber, &report),
     };

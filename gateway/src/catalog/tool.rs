@@ -7,13 +7,16 @@ use toolberth_table::json::Compact;
 
 use toolberth_outbound::{Client, Clients, Destination, Server};
 use toolberth_table::expression::{ARGUMENTS, CALLER};
-use toolberth_table::schema::InputSchema;
+use toolberth_table::schema::{InputSchema, SchemaError};
 use toolberth_table::{Operation, Target, Tool, ToolId};
 
 use super::listing::{list_entry, notice};
 use crate::backend::Shaping;
 use crate::credential::ApiKey;
 use crate::policy::Rules;
+use crate::schedule::compute;
+
+const MAX_INLINE_SCHEMA_BYTES: usize = 2 << 10;
 
 pub struct ServedTool {
     pub spec: Arc<Tool>,
@@ -29,6 +32,7 @@ pub struct ServedTool {
     pub rules: Rules,
     pub shaping: Shaping,
     pub api_key: Option<ApiKey>,
+    /// Held so that tools share connections, and for the sessions of an MCP server.
     pub client: Client,
     pub server: Server,
     pub content_type: HeaderValue,
@@ -50,7 +54,7 @@ impl ServedTool {
         let mut hasher = DefaultHasher::new();
         list_entry.hash(&mut hasher);
         let destination = Destination::of_service(spec.backend.tls.as_ref(), &spec.backend.host_header);
-        let client = clients.get(destination.ok_or("its host is no TLS name")?);
+        let client = clients.get(&destination.ok_or("its host is no TLS name")?);
         Ok(Self {
             resource: id.to_string(),
             limit_owner: format!("{}/{}", id.namespace, spec.family).into(),
@@ -66,7 +70,6 @@ impl ServedTool {
                 Target::Http(Operation { content_type: Some(declared), .. }) => declared.parse()?,
                 _ => HeaderValue::from_static("application/json"),
             },
-
             host: spec.backend.host_header.parse()?,
             list_entry,
             list_digest: hasher.finish(),
@@ -75,21 +78,57 @@ impl ServedTool {
     }
 
     /// `None` if they cannot be compiled, which the operator rules out.
-    pub fn schemas(&self) -> Option<&Schemas> {
-        let compile = |schema: &Compact| InputSchema::compile(&schema.value());
-        let all = || {
-            let [fixed, service] = [&self.spec.fixed_schema, &self.spec.service_schema]
-                .map(|schema| schema.as_ref().map(compile).transpose());
-            Some(Box::new(Schemas {
-                input: compile(&self.spec.input_schema).ok()?,
-                fixed: fixed.ok()?,
-                service: service.ok()?,
-            }))
-        };
-        self.schemas.get_or_init(all).as_deref()
+    pub async fn schemas(&self) -> Option<&Schemas> {
+        if let Some(schemas) = self.schemas.get() {
+            return schemas.as_deref();
+        }
+        let Tool { input_schema, fixed_schema, service_schema, .. } = &*self.spec;
+        let is_heavy = std::iter::once(input_schema).chain(fixed_schema).chain(service_schema).any(is_slow_to_compile);
+        compute(is_heavy, || self.schemas.get_or_init(|| Schemas::compile(&self.spec).ok().map(Box::new)))
+            .await
+            .as_deref()
     }
+}
+
+impl Schemas {
+    fn compile(tool: &Tool) -> Result<Self, SchemaError> {
+        let compile = |schema: &Compact| InputSchema::compile(&schema.value());
+        Ok(Self {
+            input: compile(&tool.input_schema)?,
+            fixed: tool.fixed_schema.as_ref().map(compile).transpose()?,
+            service: tool.service_schema.as_ref().map(compile).transpose()?,
+        })
+    }
+}
+
+fn is_slow_to_compile(schema: &Compact) -> bool {
+    let text = schema.text();
+    text.len() > MAX_INLINE_SCHEMA_BYTES || text.contains("\"pattern") || text.contains("\"$ref")
 }
 
 pub fn url(Tool { backend, .. }: &Tool, path: &str) -> Result<Uri, InvalidUri> {
     format!("{}://{}{path}", if backend.tls.is_some() { "https" } else { "http" }, backend.address).parse()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_small_plain_schema_is_compiled_on_a_serving_thread() {
+        let is_slow = |property| is_slow_to_compile(&json!({"type": "object", "properties": {"a": property}}).into());
+        assert!(!is_slow(json!({"type": "string", "maxLength": 40})));
+        assert!(
+            [
+                json!({"pattern": "a"}),
+                json!({"patternProperties": {}}),
+                json!({"$ref": "#"}),
+                json!({"enum": vec![0; 2000]})
+            ]
+            .into_iter()
+            .all(is_slow)
+        );
+    }
 }

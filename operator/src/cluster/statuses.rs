@@ -190,14 +190,13 @@ impl Statuses {
         let (writer, counter, uid) =
             (self.writer.clone(), self.metrics.status_writes.clone(), entry.identity.uid.clone());
         self.writes.spawn(async move {
-            let result = timeout(WRITE_TIME, writer.write(&key, &uid, &status)).await;
-            let is_written = matches!(result, Ok(Ok(())));
+            let failure = match timeout(WRITE_TIME, writer.write(&key, &uid, &status)).await {
+                Ok(written) => written.err().map(|error| error.to_string()),
+                Err(late) => Some(late.to_string()),
+            };
+            let is_written = failure.is_none();
             counter.with_label_values(&[key.kind.to_string().as_str(), if is_written { "ok" } else { "error" }]).inc();
-            if !is_written {
-                let error = result.map_or_else(
-                    |late| late.to_string(),
-                    |failed| failed.err().map(|e| e.to_string()).unwrap_or_default(),
-                );
+            if let Some(error) = failure {
                 tracing::warn!(resource = %key, error, "cannot write a status; retrying while the resource exists");
                 sleep(RETRY_DELAY).await;
             } else if let Some(ready) = transition {

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use http_body_util::BodyExt;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
@@ -103,4 +103,75 @@ async fn a_break_is_an_error_that_says_whether_the_request_was_sent() {
     assert!(Scripted::start(WHOLE.replace("ok", "o"), true).await.get().await.is_err());
     let silent = Scripted::start(String::new(), true).await;
     assert!(silent.server.send(Request::default()).await.is_err_and(|error| error.was_sent));
+}
+
+/// More than the sockets between two processes can hold.
+const UPLOAD_BYTES: usize = 32 << 20;
+
+async fn listen(scheme: &str) -> (TcpListener, Server) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let uri = format!("{scheme}://{}/", listener.local_addr().unwrap()).parse().unwrap();
+    (listener, Client::new(&Destination::default()).server(&uri))
+}
+
+async fn answer_early(listener: &TcpListener, answer: &str) -> tokio::net::TcpStream {
+    let (mut socket, _) = listener.accept().await.unwrap();
+    socket.read_u8().await.unwrap();
+    socket.write_all(answer.as_bytes()).await.unwrap();
+    socket
+}
+
+async fn upload(server: &Server) -> AnswerBody {
+    server.send(Request::new(vec![b'#'; UPLOAD_BYTES].into())).await.unwrap().into_body()
+}
+
+#[tokio::test]
+async fn a_request_that_is_accepted_early_still_goes_out_whole() {
+    for answer in [WHOLE, "HTTP/1.1 204 No Content\r\n\r\n", &WHOLE.replace("OK", "OK\r\nconnection: close")] {
+        let (listener, server) = listen("http").await;
+        let (mut socket, body) = tokio::join!(answer_early(&listener, answer), upload(&server));
+        assert!(!body.is_end_stream());
+        let mut received = Vec::new();
+        let (read, answered) = tokio::join!(socket.read_to_end(&mut received), body.collect());
+        assert!(read.is_ok() && answered.is_ok());
+        assert_eq!(received.rsplit(|byte| *byte == b'\n').next().unwrap().len(), UPLOAD_BYTES);
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_is_refused_early_is_cut_off_with_its_connection() {
+    let (listener, server) = listen("http").await;
+    let refusal = WHOLE.replace("200", "413");
+    let (_socket, body) = tokio::join!(answer_early(&listener, &refusal), upload(&server));
+    assert_eq!(body.collect().await.unwrap().to_bytes(), "ok");
+    assert!(server.0.take().is_none());
+}
+
+#[tokio::test]
+async fn after_a_reused_connection_breaks_the_next_is_new() {
+    let (listener, server) = listen("http").await;
+    let get = async || server.send(Request::default()).await.unwrap().into_body().collect().await.unwrap();
+    let (mut first, mut second, ..) =
+        tokio::join!(answer_early(&listener, WHOLE), answer_early(&listener, WHOLE), get(), get());
+    assert_eq!(server.0.idle.lock().connections.len(), 2);
+    let hang_up_at_next_request = async |socket: &mut tokio::net::TcpStream| {
+        while socket.read_u8().await.unwrap() != b'#' {}
+        socket.shutdown().await.unwrap();
+        std::future::pending::<()>().await;
+    };
+    tokio::select! {
+    sent = server.send(Request::new("#".into())) => assert!(sent.is_err_and(|error| error.was_sent)),
+    () = hang_up_at_next_request(&mut first) => {}
+    () = hang_up_at_next_request(&mut second) => {}
+    }
+    assert!(server.0.take().is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handshake_that_hangs_ends_as_a_request_never_sent() {
+    let (_listener, server) = listen("https").await;
+    let mut was_sent = true;
+    assert!(timeout(CONNECT_TIME / 2, server.send_noting(Request::default(), &mut was_sent)).await.is_err());
+    assert!(!was_sent);
+    assert!(server.send(Request::default()).await.is_err_and(|error| !error.was_sent));
 }
