@@ -9,7 +9,18 @@ pub const PASSWORD: &str = "a test password";
 pub struct Keycloak {
     pub issuer: String,
     url: String,
-    _process: Process,
+    process: Process,
+}
+
+impl Drop for Keycloak {
+    /// Its script may run the server as a child, which would outlive a kill of the script.
+    fn drop(&mut self) {
+        let id = self.process.id();
+        let children = std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default();
+        for child in children.split_whitespace() {
+            let _ = Command::new("sh").args(["-c", &format!("kill -KILL {child}")]).status();
+        }
+    }
 }
 
 fn mapper(kind: &str, name: &str, config: Value) -> Value {
@@ -40,7 +51,7 @@ impl Keycloak {
             ("JAVA_OPTS_APPEND", "-XX:TieredStopAtLevel=1"),
         ]);
         let url = format!("http://127.0.0.1:{port}");
-        let keycloak = Self { issuer: format!("{url}/realms/acme"), url, _process: Process::start(&mut command) };
+        let keycloak = Self { issuer: format!("{url}/realms/acme"), url, process: Process::start(&mut command) };
         serves(&format!("{}/realms/master", keycloak.url)).await;
 
         let user = |name: &str, roles: &[&str]| {
