@@ -5,14 +5,25 @@ use crate::load::{Load, peak_mb, quantile, resident_mb};
 use crate::rig::{Rig, SUCCESS, callers, ticket_call, ticket_tool};
 
 const CALLERS: usize = 256;
+const ROUNDS: usize = 21;
 
-async fn report(what: &str, rig: &Rig, load: &Load) {
-    let (ratio, cost) = rig.compare(load).await;
-    println!(
-        "{what}: {ratio:.2} times nginx, {cost:.0} µs, {:.0} MB (peak {:.0})",
-        resident_mb(&rig.gateway),
-        peak_mb(&rig.gateway)
-    );
+/// The cases take turns, so that a slow minute of the machine falls on all of them.
+async fn report(cases: &[(&str, &Rig, &Load)]) {
+    let mut samples = vec![Vec::new(); cases.len()];
+    for _ in 0..ROUNDS {
+        for ((_, rig, load), samples) in cases.iter().zip(&mut samples) {
+            samples.push(rig.compare(load).await);
+        }
+    }
+    for ((what, Rig { gateway, .. }, _), samples) in cases.iter().zip(samples) {
+        let (ratios, costs) = samples.into_iter().unzip();
+        let [ratio, cost] = [ratios, costs].map(|figures| quantile(figures, 50));
+        println!(
+            "{what}: {ratio:.2} times nginx, {cost:.0} µs, {:.0} MB (peak {:.0})",
+            resident_mb(gateway),
+            peak_mb(gateway)
+        );
+    }
 }
 
 fn calls_to_one_tool(endpoint: &Endpoint) -> Load {
@@ -20,24 +31,22 @@ fn calls_to_one_tool(endpoint: &Endpoint) -> Load {
 }
 
 pub async fn calls() {
-    among_few_tools().await;
-    among_many_tools().await;
+    in_one_process().await;
     with_limits_in_valkey().await;
 }
 
-async fn among_few_tools() {
-    let rig = Rig::start((0..100).map(ticket_tool), &[]).await;
-    for revision in [MODERN, "2025-11-25"] {
-        report(&format!("call, 100 tools, {revision}"), &rig, &calls_to_one_tool(&rig.acme.speaking(revision))).await;
-    }
-}
-
-async fn among_many_tools() {
-    let rig = Rig::start((0..10_000).map(ticket_tool), &[]).await;
-    report("call, 10,000 tools", &rig, &calls_to_one_tool(&rig.acme)).await;
-    let all: Vec<Endpoint> = callers(&rig.acme, CALLERS).collect();
+async fn in_one_process() {
+    let few = Rig::start((0..100).map(ticket_tool), &[]).await;
+    let many = Rig::start((0..10_000).map(ticket_tool), &[]).await;
+    report(&[
+        ("call, 100 tools", &few, &calls_to_one_tool(&few.acme)),
+        ("call, 100 tools, 2025-11-25", &few, &calls_to_one_tool(&few.acme.speaking("2025-11-25"))),
+        ("call, 10,000 tools", &many, &calls_to_one_tool(&many.acme)),
+    ])
+    .await;
+    let all: Vec<Endpoint> = callers(&many.acme, CALLERS).collect();
     let spread = Load::new((0..10_000).map(|number| ticket_call(&all[number % CALLERS], number)), SUCCESS);
-    report("call, 10,000 tools, each in turn", &rig, &spread).await;
+    report(&[("call, 10,000 tools, each in turn", &many, &spread)]).await;
 }
 
 async fn with_limits_in_valkey() {
@@ -47,7 +56,7 @@ async fn with_limits_in_valkey() {
     let rig = Rig::start((0..100).map(ticket_tool), &[&format!("--valkey-url=redis://127.0.0.1:{port}")]).await;
     rig.gateway.stderr.find("connected to Valkey").await;
     let load = calls_to_one_tool(&rig.acme);
-    report("call, 100 tools, limits in Valkey", &rig, &load).await;
+    report(&[("call, 100 tools, limits in Valkey", &rig, &load)]).await;
 
     let valkey_cli = |words: &str| run(program("valkey-cli").args(["-p", &port]).args(words.split(' ')), "").unwrap();
     valkey_cli("config resetstat");
@@ -62,7 +71,7 @@ pub async fn lists() {
         let rig = Rig::start((0..tools).map(ticket_tool), &[]).await;
         let load =
             Load::new(callers(&rig.acme, CALLERS).map(|caller| caller.request("tools/list", json!({}))), "ticket_99");
-        report(&format!("list, {tools} tools"), &rig, &load).await;
+        report(&[(&format!("list, {tools} tools"), &rig, &load)]).await;
     }
 }
 

@@ -5,11 +5,9 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::harness::*;
-use crate::load::{Load, quantile};
+use crate::load::Load;
 
 pub const SUCCESS: &str = r#""isError":false"#;
-const ROUNDS: usize = 5;
-const ROUND_SECONDS: u32 = 2;
 
 fn ticket(bytes: usize) -> String {
     let step = json!({"time": "2026-03-14T08:30:00Z", "author": "night shift", "note": "Swapped the worn belt and tested it."});
@@ -112,17 +110,10 @@ impl Rig {
         std::fs::write(self.folder.path().join("added.json"), resource.to_string()).unwrap();
     }
 
-    /// The medians of the gateway's cost against nginx's, and of its own in microseconds.
+    /// One second each: the gateway's cost against nginx's, and its own in microseconds.
     pub async fn compare(&self, load: &Load) -> (f64, f64) {
         let plain = Load::new([http().get(format!("http://{}/queues/0/T-1", self.proxy.address))], "night shift");
-        load.cost(&self.gateway, 1).await;
-        let (mut ratios, mut costs) = (Vec::new(), Vec::new());
-        for _ in 0..ROUNDS {
-            let (floor, cost) =
-                (plain.cost(&self.proxy.process, ROUND_SECONDS).await, load.cost(&self.gateway, ROUND_SECONDS).await);
-            ratios.push(cost / floor);
-            costs.push(cost);
-        }
-        (quantile(ratios, 50), quantile(costs, 50))
+        let (floor, cost) = (plain.cost(&self.proxy.process, 1).await, load.cost(&self.gateway, 1).await);
+        (cost / floor, cost)
     }
 }
