@@ -57,13 +57,6 @@ impl ToolResult {
     }
 
     pub fn error(text: impl Into<String>) -> Self {
-        Self {
-            content: Content::Text(text.into()),
-            is_error: true,
-            retry_after: None,
-            room: None,
-            replay: None,
-            is_refusal: false,
-        }
+        Self { is_error: true, ..Self::success(Content::Text(text.into())) }
     }
 }

@@ -18,7 +18,7 @@ pub(crate) mod operation;
 pub(crate) mod output;
 mod ownership;
 mod pins;
-mod policy;
+pub(crate) mod policy;
 mod service;
 pub mod set;
 pub(crate) mod spec;
@@ -107,7 +107,7 @@ impl Compiler {
     /// Each valid and enabled tool, whether or not it serves.
     pub fn contracts(&self) -> impl Iterator<Item = (&Key, &semver::Version, &Tool)> {
         self.inputs.tools.iter().filter_map(|(key, input)| {
-            Some((key, &input.checked.claim.as_ref().filter(|claim| claim.enabled)?.version, input.tool()?))
+            Some((key, &input.checked.claim.as_ref().filter(|claim| claim.enabled)?.version, input.checked.tool()?))
         })
     }
 
@@ -118,17 +118,18 @@ impl Compiler {
         let is_pinning = |spec: &toolberth_crds::AgentTenantSpec| {
             spec.pins.keys().any(|name| self.stale_families.contains(&names::family_of(name)))
         };
-        let mut reported: BTreeSet<String> = self
+        let mut tenant_reports: BTreeMap<String, Report> = self
             .inputs
             .tenants
             .keys()
-            .filter(|name| self.inputs.tenant_spec(name).is_some_and(is_pinning))
-            .cloned()
+            .filter(|name| !self.stale_tenants.contains(*name) && self.inputs.tenant_spec(name).is_some_and(is_pinning))
+            .filter_map(|name| Some((name.clone(), tenant::compile(&self.inputs, name)?.0)))
             .collect();
 
         for name in std::mem::take(&mut self.stale_tenants) {
-            let tenant = tenant::compile(&self.inputs, &name).and_then(|(_, tenant)| tenant).map(Arc::new);
-            reported.insert(name.clone());
+            let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
+            tenant_reports.extend(report.map(|report| (name.clone(), report)));
+            let tenant = tenant.flatten().map(Arc::new);
             if tenant.is_some() != self.table.tenants.contains_key(&name) {
                 self.touch_dependents(&Key::new(Kind::AgentTenant, "", &name));
             }
@@ -151,14 +152,13 @@ impl Compiler {
         }
         compiled.changes.tools = self.table.apply(Changes { tenants: Vec::new(), tools }).tools;
         self.compile_sets(&mut compiled);
-        let tenants: Vec<Report> = reported.iter().filter_map(|name| self.tenant_report(name)).collect();
-        compiled.reports.splice(..0, tenants);
+        compiled.reports.splice(..0, tenant_reports.into_values().map(|report| self.with_idle_pins(report)));
         compiled
     }
 
     /// Only once the tools are compiled is it known which pins match one.
-    fn tenant_report(&self, tenant: &str) -> Option<Report> {
-        let (mut report, _) = tenant::compile(&self.inputs, tenant)?;
+    fn with_idle_pins(&self, mut report: Report) -> Report {
+        let tenant = report.key.name.as_str();
         let is_inside = |key: &Key| {
             let reasons = [Reason::Serving, Reason::Canary].map(|reason| reason.to_string());
             self.inputs.tools[key]
@@ -178,7 +178,7 @@ impl Compiler {
                 ))
             }));
         }
-        Some(report)
+        report
     }
 
     fn compile_sets(&mut self, compiled: &mut Compiled) {

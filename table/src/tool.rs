@@ -55,6 +55,12 @@ pub struct Tool {
     pub backend: Backend,
 }
 
+impl Tool {
+    pub fn sunset(&self) -> Option<Timestamp> {
+        self.deprecation.as_ref()?.sunset
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Standing {

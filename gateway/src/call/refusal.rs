@@ -80,20 +80,18 @@ impl Refusal {
                 format!("To run it again on purpose, wait {} seconds.", left.as_secs() + 1)
             }
         };
+        let replayed = |result: ToolResult, statement: String| {
+            Self::result(Outcome::Replayed, ToolResult { replay: Some(statement), ..result })
+        };
         match earlier {
-            Earlier::Result(result, _) if is_keyed => {
-                Self::result(Outcome::Replayed, ToolResult { replay: Some(String::new()), ..result })
-            }
-            Earlier::Result(result, left) => {
+            Earlier::Result(result, left) if !is_keyed => {
                 let statement = format!(
                     "Nothing was run again: you made this same call a moment ago, and this is its result. {}",
                     again(left)
                 );
-                Self::result(Outcome::Replayed, ToolResult { replay: Some(statement), ..result })
+                replayed(result, statement)
             }
-            Earlier::Failed(result) => {
-                Self::result(Outcome::Replayed, ToolResult { replay: Some(String::new()), ..result })
-            }
+            Earlier::Result(result, _) | Earlier::Failed(result) => replayed(result, String::new()),
             Earlier::Unknown(left) => {
                 let words = format!(
                     "Nothing was run again: this same call was sent before, and its outcome is unknown. {} {}",

@@ -37,16 +37,17 @@ impl<'a> Likeness<'a> {
     pub fn of(call: &Call<'a>, tool: &'a ServedTool, arguments: hmac::Tag) -> Result<Self, Refusal> {
         let in_headers = call.headers.get_all(HEADER).iter().map(|value| value.to_str().ok());
         let mut keys = in_headers.chain(call.params["_meta"].get(META_KEY).map(Value::as_str));
-        let key = keys.next().map(|first| {
-            first.filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()) && keys.all(|other| other == first))
-        });
-        let key = key
-            .map(|key| {
-                key.ok_or_else(|| {
-                    Refusal::bad_key(format!("Send one idempotency key, a string of 1 to {MAX_KEY_BYTES} bytes."))
-                })
-            })
-            .transpose()?;
+        let key = match keys.next() {
+            None => None,
+            Some(Some(key)) if (1..=MAX_KEY_BYTES).contains(&key.len()) && keys.all(|other| other == Some(key)) => {
+                Some(key)
+            }
+            Some(_) => {
+                return Err(Refusal::bad_key(format!(
+                    "Send one idempotency key, a string of 1 to {MAX_KEY_BYTES} bytes."
+                )));
+            }
+        };
         let subject = call.caller.subject().map(|subject| &**subject);
         if key.is_some() && subject.is_none() {
             return Err(Refusal::bad_key(

@@ -42,13 +42,9 @@ impl Route {
         [&self.breaker, &self.lane.breaker]
     }
 
-    pub fn sunset(&self) -> Option<Timestamp> {
-        self.tool.spec.deprecation.as_ref()?.sunset
-    }
-
     /// By the gateway's own clock, so that it needs no operator.
     pub fn is_retired(&self) -> bool {
-        self.sunset().is_some_and(|sunset| sunset <= Timestamp::now())
+        self.tool.spec.sunset().is_some_and(|sunset| sunset <= Timestamp::now())
     }
 
     pub fn is_listed(&self) -> bool {

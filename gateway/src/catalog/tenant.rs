@@ -68,7 +68,7 @@ impl ServedTenant {
             }
         }
         let all = || routes.values().flat_map(|versions| versions.0.iter());
-        let sunsets = all().filter_map(|route| route.sunset()).collect();
+        let sunsets = all().filter_map(|route| route.tool.spec.sunset()).collect();
         let advertised = spec.advertised_scopes.clone().unwrap_or_else(|| {
             let of_tools = all().filter(|route| route.is_listed()).flat_map(|route| &route.tool.spec.scopes);
             spec.scopes.iter().chain(of_tools).collect::<BTreeSet<_>>().into_iter().cloned().collect()

@@ -40,16 +40,15 @@ impl Election {
                 }
                 Ok(Ok(None)) => on_standby(),
                 Ok(Err(kube::Error::Api(refusal))) if refusal.code == 409 => {}
-                failed => {
-                    let error = failed.map_or_else(
-                        |late| Some(late.to_string()),
-                        |result| result.err().map(|error| error.to_string()),
-                    );
-                    tracing::warn!(lease = self.name, error, "cannot take part in the election; retrying");
-                }
+                Ok(Err(error)) => self.warn(&error),
+                Err(late) => self.warn(&late),
             }
             sleep(POLL_EVERY).await;
         }
+    }
+
+    fn warn(&self, error: &dyn std::error::Error) {
+        tracing::warn!(lease = self.name, error = error.to_string(), "cannot take part in the election; retrying");
     }
 
     async fn try_to_take(&self, unchanged: &mut Option<(Option<String>, Instant)>) -> kube::Result<Option<Lease>> {

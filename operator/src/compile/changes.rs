@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use toolberth_crds::Reason;
+use toolberth_table::Tool;
 
 use super::backend::References;
 use super::inputs::{TenantInput, ToolInput};
@@ -94,8 +95,8 @@ impl Compiler {
         let served = previous
             .as_ref()
             .filter(|previous| previous.record.tenants.iter().any(|verdict| verdict.has_served))
-            .and_then(|previous| previous.tool());
-        if let Some((old, new)) = served.zip(checked.draft.as_ref().ok().map(|draft| &draft.tool))
+            .and_then(|previous| previous.checked.tool());
+        if let Some((old, new)) = served.zip(checked.tool())
             && old.published_name == new.published_name
             && let Verdict::Breaking(change) = compatibility::compare(old.into(), new.into())
         {
@@ -119,7 +120,7 @@ impl Compiler {
         let family = input.family(&key);
         let members = self.families.entry(family.clone()).or_default();
         members.insert(members.partition_point(|member| *member < key), key.clone());
-        self.sunsets.extend(input.tool().and_then(|tool| Some((tool.deprecation.as_ref()?.sunset?, family.clone()))));
+        self.sunsets.extend(input.checked.tool().and_then(Tool::sunset).map(|sunset| (sunset, family.clone())));
         self.stale_families.insert(family);
         self.touch_fellow_impersonators(&key, &input);
         self.inputs.tools.insert(key, Box::new(input));

@@ -18,7 +18,7 @@ pub fn objection(inputs: &Inputs, tenant: &str, key: &Key, tool: &ToolInput) -> 
 }
 
 fn to_anonymity(tenant: &str, spec: &AgentTenantSpec, tool: &ToolInput, auth: &BackendAuth) -> Option<Finding> {
-    let tool = &tool.checked.draft.as_ref().ok().filter(|_| spec.authentication.anonymous)?.tool;
+    let tool = tool.checked.tool().filter(|_| spec.authentication.anonymous)?;
     let needs = [
         ("scopes", !tool.scopes.is_empty()),
         ("fixedArguments", tool.fixed_arguments.values().any(|fixed| matches!(fixed, FixedArgument::Claim(_)))),

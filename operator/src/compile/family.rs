@@ -183,7 +183,7 @@ impl<'a> Member<'a> {
         Some(Claimant {
             key: self.key,
             claim,
-            tool: checked.draft.as_ref().ok().map(|draft| &draft.tool),
+            tool: checked.tool(),
             fault: consent::objection(inputs, tenant, self.key, self.input)
                 .or_else(|| checked.draft.as_ref().err().or(self.unresolved().first()).cloned()),
             recorded_owner: verdict.and_then(|verdict| verdict.owner.as_deref()),

@@ -148,10 +148,6 @@ impl ToolInput {
         self.origin.as_ref().map(|(origin, _)| Key::new(Kind::AgentToolSet, &key.namespace, &origin.set))
     }
 
-    pub fn tool(&self) -> Option<&toolberth_table::Tool> {
-        self.checked.draft.as_ref().ok().map(|draft| &draft.tool)
-    }
-
     pub fn tenants(&self) -> &[String] {
         self.checked.claim.as_ref().map_or(&[], |claim| &claim.tenants)
     }

@@ -47,13 +47,18 @@ pub fn fixed_arguments(
     fixed.into_iter().map(convert).collect()
 }
 
+/// Returns the properties that it has taken out.
+pub fn take_arguments(schema: &mut Value, names: &[&String]) -> Map<String, Value> {
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|required| !names.iter().any(|name| required == *name));
+    }
+    let Some(Value::Object(properties)) = schema.get_mut("properties") else { return Map::new() };
+    names.iter().filter_map(|name| properties.remove_entry(*name)).collect()
+}
+
 /// Takes the fixed arguments out of the schema that the model sees. Returns the schema that they must still fit.
 pub fn hide(schema: &mut Value, fixed: &BTreeMap<String, FixedArgument>) -> Result<Option<Value>, Finding> {
-    if let Some(Value::Array(required)) = schema.get_mut("required") {
-        required.retain(|name| name.as_str().is_none_or(|name| !fixed.contains_key(name)));
-    }
-    let Some(Value::Object(properties)) = schema.get_mut("properties") else { return Ok(None) };
-    let hidden: Map<String, Value> = fixed.keys().filter_map(|name| properties.remove_entry(name)).collect();
+    let hidden = take_arguments(schema, &fixed.keys().collect::<Vec<_>>());
     if hidden.is_empty() {
         return Ok(None);
     }

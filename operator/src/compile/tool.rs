@@ -35,6 +35,12 @@ pub struct CheckedTool {
     pub draft: Result<Draft, Finding>,
 }
 
+impl CheckedTool {
+    pub fn tool(&self) -> Option<&Tool> {
+        self.draft.as_ref().ok().map(|draft| &draft.tool)
+    }
+}
+
 pub struct Claim {
     pub tenants: Vec<String>,
     pub name: Name,

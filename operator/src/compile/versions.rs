@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use toolberth_crds::Reason;
-use toolberth_table::Standing;
+use toolberth_table::{Standing, Tool};
 
 use super::family::{Claimant, Ruling};
 use super::names::folded;
@@ -40,10 +40,8 @@ pub fn select<'a>(
     for version in versions {
         let (breaking, doubt) = baseline.map(|baseline| against(baseline, version)).unwrap_or_default();
         let is_accepted = breaking.is_none();
-        match breaking
-            .or_else(|| version.fault.clone().filter(|_| exclusion(tenant, version, pin).is_some()))
-            .or_else(|| exclusion(tenant, version, pin))
-        {
+        let excluded = exclusion(tenant, version, pin).map(|exclusion| version.fault.clone().unwrap_or(exclusion));
+        match breaking.or(excluded) {
             Some(finding) => rulings.push(Ruling::on(version, finding)),
             None => eligible.push((version, doubt)),
         }
@@ -96,7 +94,7 @@ fn share_out<'a>(
         let share = version.claim.canary.filter(|_| !is_last_resort).unwrap_or(EVERYONE);
         let callers = taken..if has_place(version) || oldest.is_none() { share.max(taken) } else { taken };
         let name = &version.claim.name.published;
-        let sunset = version.tool.and_then(|tool| tool.deprecation.as_ref()?.sunset).filter(|sunset| *sunset <= now);
+        let sunset = version.tool.and_then(Tool::sunset).filter(|sunset| *sunset <= now);
         let finding = match (&version.fault, holder.filter(|_| taken == EVERYONE), sunset) {
             (Some(fault), ..) => fault.clone(),
             (None, Some(newer), _) => superseded(name, newer),

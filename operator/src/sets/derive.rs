@@ -9,7 +9,7 @@ use toolberth_table::names::folded;
 use super::{Definition, Identity, Offer, hex_digest};
 use crate::compatibility::{self, Contract, Verdict};
 use crate::compile::spec::prune_nulls;
-use crate::compile::{output, tool};
+use crate::compile::{output, policy, tool};
 use crate::report::printable;
 use crate::resource::{Key, Kind};
 
@@ -186,13 +186,7 @@ fn breaking_change(set: &AgentToolSetSpec, before: &Definition, offered: &Defini
     let [old, new] = [before, offered].map(|definition| {
         let mut spec = tool_spec(set, definition);
         let fixed = spec["fixedArguments"].as_object().cloned().unwrap_or_default();
-        spec["inputSchema"]["properties"]
-            .as_object_mut()
-            .into_iter()
-            .for_each(|properties| properties.retain(|name, _| !fixed.contains_key(name)));
-        if let Some(Value::Array(required)) = spec["inputSchema"].get_mut("required") {
-            required.retain(|name| name.as_str().is_none_or(|name| !fixed.contains_key(name)));
-        }
+        policy::take_arguments(&mut spec["inputSchema"], &fixed.keys().collect::<Vec<_>>());
         spec
     });
     let [old_contract, new_contract] = [&old, &new]

@@ -160,9 +160,9 @@ async fn after_a_reused_connection_breaks_the_next_is_new() {
         std::future::pending::<()>().await;
     };
     tokio::select! {
-    sent = server.send(Request::new("#".into())) => assert!(sent.is_err_and(|error| error.was_sent)),
-    () = hang_up_at_next_request(&mut first) => {}
-    () = hang_up_at_next_request(&mut second) => {}
+        sent = server.send(Request::new("#".into())) => assert!(sent.is_err_and(|error| error.was_sent)),
+        () = hang_up_at_next_request(&mut first) => {}
+        () = hang_up_at_next_request(&mut second) => {}
     }
     assert!(server.0.take().is_none());
 }

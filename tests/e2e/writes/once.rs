@@ -2,6 +2,17 @@ use axum::http::StatusCode;
 
 use crate::harness::*;
 
+/// The backend answers once the gate is set.
+fn hold_payments(served: &Served) -> tokio::sync::watch::Sender<bool> {
+    let gate = tokio::sync::watch::Sender::new(false);
+    let opened = gate.subscribe();
+    served.backend.on("/pay", move |_| {
+        let mut opened = opened.clone();
+        async move { opened.wait_for(|is_open| *is_open).await.map_or("", |_| "paid") }
+    });
+    gate
+}
+
 #[tokio::test]
 async fn a_key_replays_its_first_result_for_its_own_caller_and_tool_only() {
     let served = Served::start(&[acme(), write_tool("pay", json!({})), write_tool("ship", json!({}))]).await;
@@ -78,13 +89,8 @@ async fn only_a_call_that_certainly_had_no_effect_can_be_retried_at_once() {
 
 #[tokio::test]
 async fn a_write_whose_client_has_left_goes_on_and_its_retry_joins_it() {
-    let (served, gate) =
-        (Served::start(&[acme(), write_tool("pay", json!({}))]).await, tokio::sync::watch::Sender::new(false));
-    let opened = gate.subscribe();
-    served.backend.on("/pay", move |_| {
-        let mut opened = opened.clone();
-        async move { opened.wait_for(|is_open| *is_open).await.map_or("", |_| "paid") }
-    });
+    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    let gate = hold_payments(&served);
     let first = tokio::spawn(served.acme.call_request("pay", json!({})).send());
     eventually("the call", async || served.backend.seen().len() == 1).await;
     first.abort();
@@ -123,12 +129,8 @@ async fn a_retry_is_the_same_call_after_a_fixed_value_has_changed() {
 #[tokio::test(flavor = "multi_thread")]
 async fn waiting_retries_hold_up_no_other_call_and_get_the_result_however_short_the_window() {
     let resources = [acme(), write_tool("pay", json!({"deduplicate": {"window": "1ms"}})), tool("get", json!({}))];
-    let (served, gate) = (Served::start(&resources).await, tokio::sync::watch::Sender::new(false));
-    let opened = gate.subscribe();
-    served.backend.on("/pay", move |_| {
-        let mut opened = opened.clone();
-        async move { opened.wait_for(|is_open| *is_open).await.map_or("", |_| "paid") }
-    });
+    let served = Served::start(&resources).await;
+    let gate = hold_payments(&served);
     let retries: Vec<_> = (0..300).map(|_| tokio::spawn(send(served.acme.call_request("pay", json!({}))))).collect();
     eventually("all to wait", async || served.metrics().await.contains("toolberth_connections 300")).await;
     for _ in 0..20 {
