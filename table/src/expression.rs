@@ -1,6 +1,8 @@
 //! CEL conditions: checked when a resource is compiled, and bounded when they run.
 
 mod inspect;
+mod syntax;
+mod time;
 mod tool_names;
 
 use std::collections::HashMap;
@@ -22,6 +24,7 @@ const MAX_TIME: Duration = Duration::from_millis(100);
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     environment.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
+    time::add_functions(&mut environment);
     Arc::new(environment)
 });
 
@@ -45,6 +48,8 @@ pub enum ExpressionError {
     UnknownFunction(String),
     #[error("matches needs a quoted, valid and small regular expression")]
     Pattern,
+    #[error("{0:.40?} is not a duration; write it like \"1h30m\", in h, m, s, ms, us and ns")]
+    Duration(String),
     #[error("tool.name has no version suffix; test tool.version instead")]
     VersionedName,
     #[error("it must yield true or false")]
@@ -89,6 +94,7 @@ impl Condition {
         })?;
         inspect::check(&expression, &ENVIRONMENT, variables)?;
         tool_names::fold(&mut expression)?;
+        time::correct(&mut expression)?;
         Ok(Self(expression))
     }
 

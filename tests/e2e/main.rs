@@ -35,6 +35,7 @@ mod gateway {
     mod reload;
     mod requests;
     mod resilience;
+    mod rules;
     mod telemetry;
     mod versions;
 }

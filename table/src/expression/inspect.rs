@@ -3,6 +3,7 @@
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::{Env, IdedExpr};
 
+use super::syntax::string_literal;
 use super::{Declared, ExpressionError};
 
 /// Sizes are estimated in literals. A variable, which may be a megabyte, counts as this many.
@@ -145,13 +146,6 @@ impl<'a> Inspector<'a> {
         self.total([loop_cond, loop_step, result].into_iter(), depth)?;
         self.locals.truncate(self.locals.len() - 2);
         Ok(if is_scalar { 1 } else { range })
-    }
-}
-
-fn string_literal(expression: &IdedExpr) -> Option<&str> {
-    match &expression.expr {
-        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
-        _ => None,
     }
 }
 

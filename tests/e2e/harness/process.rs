@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-use super::until;
+use super::{Value, documents, until};
 
 pub fn toolberth() -> Command {
     Command::new(std::env::var_os("TOOLBERTH_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_toolberth").into()))
@@ -35,6 +35,11 @@ pub fn run(command: &mut Command, input: &str) -> Result<String, String> {
     let output = child.wait_with_output().unwrap();
     let stdout = String::from_utf8(output.stdout).unwrap();
     if output.status.success() { Ok(stdout) } else { Err(stdout + &String::from_utf8_lossy(&output.stderr)) }
+}
+
+/// What `toolberth check` says of the resources.
+pub fn check(resources: &[Value]) -> Result<String, String> {
+    run(toolberth().args(["check", "-f", "/dev/stdin", "--service=orders=127.0.0.1:1"]), &documents(resources))
 }
 
 #[derive(Clone, Default)]

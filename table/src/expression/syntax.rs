@@ -1,0 +1,37 @@
+//! Small questions about CEL's syntax tree, and ways to edit it, which the other modules here share.
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+
+pub fn string_literal(expression: &IdedExpr) -> Option<&str> {
+    match &expression.expr {
+        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
+        _ => None,
+    }
+}
+
+/// The expressions directly inside this one. A call's target comes before its arguments.
+pub fn children(expression: &mut IdedExpr) -> Vec<&mut IdedExpr> {
+    match &mut expression.expr {
+        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Expr::Comprehension(each) => {
+            vec![&mut each.iter_range, &mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result]
+        }
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => (map.entries.iter_mut())
+            .flat_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+                EntryExpr::StructField(field) => vec![&mut field.value],
+            })
+            .collect(),
+        Expr::Select(select) => vec![&mut select.operand],
+        // A rule that builds a message is refused before anything asks for its parts.
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Vec::new(),
+    }
+}
+
+/// Replaces `expression` with `function(expression)`. Functions of our own start with `@`, which no rule can write.
+pub fn wrap(expression: &mut IdedExpr, function: &str) {
+    let argument = std::mem::take(expression);
+    expression.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args: vec![argument] });
+}

@@ -1,0 +1,36 @@
+//! Rules mean what CEL specifies, however the model or the token writes the values that they read.
+
+use crate::harness::*;
+
+/// Serves one tool, `get`, which takes the argument `v` and has this rule.
+async fn ruled_by(expression: &str) -> Served {
+    let schema = json!({"type": "object", "properties": {"v": {}}});
+    Served::start(&[acme(), tool("get", json!({"inputSchema": schema, "rules": [{"expression": expression}]}))]).await
+}
+
+#[tokio::test]
+async fn the_getters_of_a_timestamp_use_utc_unless_they_are_given_a_zone() {
+    let served = ruled_by(
+        "[timestamp(arguments.v)].all(t, [t.getFullYear(), t.getMonth(), t.getDate(), t.getDayOfMonth(), \
+         t.getDayOfYear(), t.getDayOfWeek(), t.getHours(), t.getMinutes(), t.getHours('-08:00'), \
+         (t + duration('1h')).getHours()] == [2030, 0, 1, 0, 0, 2, 1, 0, 17, 2])",
+    )
+    .await;
+    for same_instant in ["2030-01-01T01:00:00Z", "2029-12-31T17:00:00-08:00", "2030-01-01T06:30:00+05:30"] {
+        served.acme.call("get", json!({"v": same_instant})).await.success();
+    }
+    assert_has(served.acme.call("get", json!({"v": "2030-01-01T01:00:00-08:00"})).await.failure(), "a rule forbids");
+}
+
+#[tokio::test]
+async fn text_that_is_not_wholly_a_duration_refuses_the_call() {
+    let served = ruled_by("duration(arguments.v) <= duration('2h')").await;
+    for text in ["1h30d", "1h 30h", "1h,999h", "9h-8h", "1h30", "1e0h", "1h\n9h"] {
+        assert_has(served.acme.call("get", json!({"v": text})).await.failure(), "cannot be checked");
+    }
+    for text in ["1h30m", "1.5h", "0", "-9h", "90s500ms"] {
+        served.acme.call("get", json!({"v": text})).await.success();
+    }
+    let mistaken = tool("get", json!({"rules": [{"expression": "duration('1h30d') > duration('1h')"}]}));
+    assert_has(check(&[mistaken]).unwrap_err(), r#""1h30d" is not a duration"#);
+}
