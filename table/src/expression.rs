@@ -1,6 +1,7 @@
 //! CEL conditions: checked when a resource is compiled, and bounded when they run.
 
 mod inspect;
+mod patterns;
 mod syntax;
 mod time;
 mod tool_names;
@@ -92,6 +93,7 @@ impl Condition {
             let first = errors.errors.into_iter().next();
             first.map_or(ExpressionError::NotCondition, |error| ExpressionError::Syntax(error.pos.1, error.msg))
         })?;
+        patterns::correct(&mut expression);
         inspect::check(&expression, &ENVIRONMENT, variables)?;
         tool_names::fold(&mut expression)?;
         time::correct(&mut expression)?;

@@ -1,7 +1,7 @@
 //! Small questions about CEL's syntax tree, and ways to edit it, which the other modules here share.
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
 
 pub fn string_literal(expression: &IdedExpr) -> Option<&str> {
     match &expression.expr {

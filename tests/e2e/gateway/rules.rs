@@ -34,3 +34,31 @@ async fn text_that_is_not_wholly_a_duration_refuses_the_call() {
     let mistaken = tool("get", json!({"rules": [{"expression": "duration('1h30d') > duration('1h')"}]}));
     assert_has(check(&[mistaken]).unwrap_err(), r#""1h30d" is not a duration"#);
 }
+
+#[tokio::test]
+async fn the_perl_classes_of_a_pattern_know_only_ascii() {
+    for (pattern, admitted, refused) in [
+        (r"^\w+$", "admin_1", "\u{430}dmin"),
+        (r"^\d+$", "42", "٤٢"),
+        (r"^[\d.]+$", "4.2", "٤.٢"),
+        (r"^a\sb$", "a b", "a\u{a0}b"),
+        (r"^\W[^\w]\D\S$", "éé٤\u{a0}", "aé٤\u{a0}"),
+        (r"\badmin\b", "éadmin", "xadmin"),
+        (r"^\\d\pL$", r"\dé", "4é"),
+    ] {
+        let served =
+            ruled_by(&format!("arguments.v.matches(r'{pattern}') && matches(arguments.v, r'{pattern}')")).await;
+        served.acme.call("get", json!({"v": admitted})).await.success();
+        assert_has(served.acme.call("get", json!({"v": refused})).await.failure(), "a rule forbids");
+    }
+}
+
+#[tokio::test]
+async fn the_perl_classes_of_a_schemas_pattern_know_only_ascii_too() {
+    let schema = json!({"type": "object", "properties": {"v": {"pattern": r"^\w+[\d.]$"}}});
+    let served = Served::start(&[acme(), tool("get", json!({"inputSchema": schema}))]).await;
+    served.acme.call("get", json!({"v": "admin4"})).await.success();
+    for text in ["\u{430}dmin4", "admin٤"] {
+        assert_has(served.acme.call("get", json!({"v": text})).await.failure(), "invalid arguments");
+    }
+}
