@@ -26,6 +26,7 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     environment.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
     time::add_functions(&mut environment);
+    tool_names::add_functions(&mut environment);
     Arc::new(environment)
 });
 
@@ -53,6 +54,11 @@ pub enum ExpressionError {
     Duration(String),
     #[error("tool.name has no version suffix; test tool.version instead")]
     VersionedName,
+    #[error(
+        "tool.name is in lower case with underscores, so {0:.100?} cannot match it here; write {1:.100?}, or compare \
+         tool.name on its own"
+    )]
+    UnfoldedName(String, String),
     #[error("it must yield true or false")]
     NotCondition,
     #[error("it could be too costly: {0}")]

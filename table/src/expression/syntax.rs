@@ -1,13 +1,30 @@
 //! Small questions about CEL's syntax tree, and ways to edit it, which the other modules here share.
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 
 pub fn string_literal(expression: &IdedExpr) -> Option<&str> {
     match &expression.expr {
         Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
         _ => None,
     }
+}
+
+/// The value and the field that are read by `a.b`, `a.?b`, `a["b"]`, `a[?"b"]` or `has(a.b)`.
+pub fn field_access(expression: &IdedExpr) -> Option<(&IdedExpr, &str)> {
+    match &expression.expr {
+        Expr::Select(select) => Some((&select.operand, &select.field)),
+        Expr::Call(CallExpr { func_name, args, .. })
+            if [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT].contains(&func_name.as_str()) =>
+        {
+            Some((args.first()?, string_literal(args.last()?)?))
+        }
+        _ => None,
+    }
+}
+
+pub fn is_variable(expression: &IdedExpr, name: &str) -> bool {
+    matches!(&expression.expr, Expr::Ident(own) if own == name)
 }
 
 /// The expressions directly inside this one. A call's target comes before its arguments.

@@ -160,6 +160,19 @@ async fn a_rule_on_a_name_holds_for_each_spelling_and_version() {
         "tool.name != 'hr.salaries'",
         "!(tool.name in ['HR_salaries'])",
         "!['hr.'].exists(start, tool.name.startsWith(start))",
+        "tool['name'] != 'HR.salaries'",
+        "string(tool.name) != 'HR.salaries'",
+        "dyn(tool.name) != 'HR.' + 'salaries'",
+        "tool.?name.orValue('') != 'HR.salaries'",
+        "!(tool.name in {'HR.salaries': true})",
+        "{'HR.salaries': false, 'get': true}[tool.name]",
+        "[tool.name != 'HR.salaries'][0]",
+        "['HR.salaries'].filter(name, name == tool.name).size() == 0",
+        "tool.name != (tool.risk == 'Read' ? 'HR.salaries' : '')",
+        "!(tool.name in caller.claims.denied)",
+        "tool.namespace + '/' + tool.name != 'support/hr_salaries'",
+        "('use:' + tool.name) in caller.scopes",
+        "['Get'].exists(tool, tool == 'Get') && tool.name.matches('^get$')",
     ] {
         served
             .reload(&[
@@ -169,7 +182,25 @@ async fn a_rule_on_a_name_holds_for_each_spelling_and_version() {
                 tool("get", json!({})),
             ])
             .await;
-        assert_eq!(served.acme.names().await, ["get"], "{rule}");
+        let caller = served.acme.with_claims(json!({"denied": ["HR.salaries"], "scope": "use:get"}));
+        assert_eq!(caller.names().await, ["get"], "{rule}");
+    }
+}
+
+#[test]
+fn a_rule_that_hides_the_name_from_folding_must_spell_it_as_rules_see_it() {
+    for rule in [
+        "tool.namespace + '/' + tool.name != 'support/HR.salaries'",
+        "!('HR.salaries' in [tool.name])",
+        "[tool.name].all(name, name != 'HR.salaries')",
+        "[tool].all(each, each.name != 'HR.salaries')",
+        "dyn(tool).name != 'HR.salaries'",
+        "tool['na' + 'me'] != 'HR.salaries'",
+        "bytes(tool.name) != b'HR.salaries'",
+        "tool.?name != optional.of('HR.salaries') && [tool.name] != ['HR.salaries']",
+    ] {
+        let refusal = check(&[tenant("acme", json!({"rules": [{"expression": rule}]}))]).expect_err(rule);
+        assert_has(refusal, r#"hr_salaries", or compare tool.name on its own"#);
     }
 }
 
