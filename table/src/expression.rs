@@ -1,6 +1,7 @@
 //! CEL conditions: checked when a resource is compiled, and bounded when they run.
 
 mod inspect;
+mod omitted;
 mod patterns;
 mod syntax;
 mod time;
@@ -14,6 +15,8 @@ use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
 use cel::{Context, Deadline, Env, IdedExpr, RuntimeOptions};
 use serde_json::Value;
+
+pub use omitted::Omitted;
 
 const MAX_NESTING: u16 = 24;
 /// The parser recurses once for each operator in a chain, whatever its limit on nesting. Unused stack costs nothing.
@@ -116,7 +119,12 @@ impl Condition {
         let mut context = Context::with_env(ENVIRONMENT.clone());
         context.set_variable_resolver(&bound);
         context.set_interrupt(&deadline);
-        match context.resolve(&self.0) {
+        let guarded = variables.iter().find_map(|(_, variable)| variable.omitted.as_ref()).map(|omitted| {
+            let mut expression = self.0.clone();
+            omitted.guard(&mut expression);
+            expression
+        });
+        match context.resolve(guarded.as_ref().unwrap_or(&self.0)) {
             Ok(cel::Value::Bool(holds)) => Ok(holds),
             _ => Err(Undecided),
         }
@@ -124,11 +132,21 @@ impl Condition {
 }
 
 /// JSON in the evaluator's own form, made once for any number of evaluations.
-pub struct Variable(Option<Box<dyn Val>>);
+pub struct Variable {
+    value: Option<Box<dyn Val>>,
+    omitted: Option<Box<Omitted>>,
+}
+
+impl Variable {
+    /// The variable `caller`, with what its token says that it has left out.
+    pub fn of_caller(json: &Value, omitted: &Omitted) -> Self {
+        Self { omitted: (!omitted.claims.is_empty()).then(|| Box::new(omitted.clone())), ..json.into() }
+    }
+}
 
 impl From<&Value> for Variable {
     fn from(json: &Value) -> Self {
-        Self(convert(json).try_into().ok())
+        Self { value: convert(json).try_into().ok(), omitted: None }
     }
 }
 
@@ -153,7 +171,7 @@ struct Bound<'a>(&'a [(Declared<'a>, &'a Variable)]);
 impl VariableResolver for Bound<'_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
         let (_, variable) = self.0.iter().find(|((declared, _), _)| *declared == name)?;
-        Some(CowVal::Borrowed(variable.0.as_deref()?))
+        Some(CowVal::Borrowed(variable.value.as_deref()?))
     }
 }
 

@@ -61,6 +61,12 @@ pub enum KeySource {
 pub struct Claim(pub String);
 
 impl Claim {
+    /// The top-level claim that holds this one.
+    pub fn root(&self) -> String {
+        let Some(pointer) = self.0.strip_prefix('/') else { return self.0.clone() };
+        pointer.split('/').next().unwrap_or_default().replace("~1", "/").replace("~0", "~")
+    }
+
     pub fn find<'a>(&self, claims: &'a Map<String, Value>) -> Option<&'a Value> {
         let Some(pointer) = self.0.strip_prefix('/') else { return claims.get(&self.0) };
         let (name, rest) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));

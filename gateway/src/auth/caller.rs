@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value, json};
 use toolberth_table::Claim;
-use toolberth_table::expression::Variable;
+use toolberth_table::expression::{Omitted, Variable};
 
 #[derive(Default)]
 pub struct Caller {
@@ -13,6 +13,7 @@ pub struct Caller {
     /// Kept as text until a tool needs them, since many callers are cached.
     claims_json: Box<str>,
     claims: OnceLock<Map<String, Value>>,
+    omitted: Omitted,
     variable: OnceLock<Variable>,
 }
 
@@ -31,11 +32,12 @@ pub struct Identity {
 
 impl Caller {
     /// `sub` becomes the subject, so that no rule or argument can confuse the callers of two issuers.
-    pub fn new(identity: Identity, scopes: BTreeSet<String>, mut claims: Map<String, Value>) -> Self {
+    pub fn new(identity: Identity, scopes: BTreeSet<String>, mut claims: Map<String, Value>, omitted: Omitted) -> Self {
         claims.insert("sub".into(), json!(identity.subject));
         Self {
             identity: Some(identity),
             scopes,
+            omitted,
             claims_json: Value::Object(claims).to_string().into(),
             ..Self::default()
         }
@@ -63,7 +65,7 @@ impl Caller {
                     caller["client"] = json!(client);
                 }
             }
-            (&caller).into()
+            Variable::of_caller(&caller, &self.omitted)
         })
     }
 }

@@ -7,6 +7,7 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Header, Validation};
 use serde_json::{Map, Value};
 use toolberth_outbound::Clients;
+use toolberth_table::expression::Omitted;
 use toolberth_table::keys::KeySet;
 use toolberth_table::{Issuer, KeySource};
 
@@ -127,6 +128,16 @@ impl Verifier {
         plain.chain(self.issuer.granted_scopes.iter().cloned()).collect()
     }
 
+    /// OpenID Connect's `_claim_names` lists the claims that must be fetched elsewhere. Entra ID also has `hasgroups`.
+    fn omitted(&self, claims: &Claims) -> Omitted {
+        let elsewhere = claims.get("_claim_names").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+        let has_groups = claims.get("hasgroups").is_some_and(|flag| flag == true || flag == "true");
+        let named = elsewhere.cloned().chain(has_groups.then(|| "groups".to_owned()));
+        let omitted: Vec<String> = named.filter(|name| !claims.contains_key(name)).collect();
+        let has_more_scopes = self.issuer.scope_claims.iter().any(|claim| omitted.contains(&claim.root()));
+        Omitted { claims: omitted, has_more_scopes }
+    }
+
     /// Of the claims that a token must have, those that are given must be good.
     pub fn suppose(&self, claims: &Claims) -> Result<Caller, AuthError> {
         let is_ours = |audience: &Value| self.issuer.audiences.iter().any(|own| audience == own);
@@ -162,7 +173,8 @@ impl Verifier {
             client: CLIENT_CLAIMS.iter().find_map(|claim| claims.get(*claim)?.as_str()).map(str::to_owned),
             valid_until: expires.saturating_add(CLOCK_SKEW_SECONDS),
         };
-        Ok(Caller::new(identity, self.scopes(&claims), claims))
+        let (scopes, omitted) = (self.scopes(&claims), self.omitted(&claims));
+        Ok(Caller::new(identity, scopes, claims, omitted))
     }
 }
 

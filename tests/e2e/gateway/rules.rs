@@ -62,3 +62,49 @@ async fn the_perl_classes_of_a_schemas_pattern_know_only_ascii_too() {
         assert_has(served.acme.call("get", json!({"v": text})).await.failure(), "invalid arguments");
     }
 }
+
+fn group_overages() -> [Value; 2] {
+    [json!({"_claim_names": {"groups": "src1"}}), json!({"hasgroups": true})]
+}
+
+#[tokio::test]
+async fn a_rule_that_reads_a_claim_which_the_token_has_left_out_refuses_the_call() {
+    for ban in [
+        "!has(caller.claims.groups) || !('x' in caller.claims.groups)",
+        "!('groups' in caller.claims) || !('x' in caller.claims['groups'])",
+        "!('x' in caller.claims.?groups.orValue([]))",
+        "!('x' in caller['claims'][?'gro' + 'ups'].orValue([]))",
+        "caller.claims.all(name, name != 'groups' || !('x' in caller.claims[name]))",
+    ] {
+        let served = ruled_by(ban).await;
+        for overage in group_overages() {
+            assert_has(served.acme.with_claims(overage).call("get", json!({})).await.failure(), "cannot be checked");
+        }
+        for claims in [json!({}), json!({"hasgroups": true, "groups": ["y"]})] {
+            served.acme.with_claims(claims).call("get", json!({})).await.success();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_rule_that_does_not_depend_on_the_omitted_claim_still_passes() {
+    let served =
+        ruled_by("!has(caller.claims.banned) && ('x' in caller.claims.groups || caller.subject == 'alice')").await;
+    for overage in group_overages() {
+        served.acme.with_claims(overage).call("get", json!({})).await.success();
+    }
+}
+
+#[tokio::test]
+async fn scopes_from_an_omitted_claim_are_not_taken_to_be_absent() {
+    let ruled = |name: &str, expression: &str| tool(name, json!({"rules": [{"expression": expression}]}));
+    let served = Served::start(&[
+        acme_trusting(json!([issuer(json!({"scopeClaims": ["roles", "groups"]}))])),
+        ruled("ban", "!('contractors' in caller.scopes)"),
+        ruled("demand", "'staff' in caller.scopes"),
+    ])
+    .await;
+    let caller = served.acme.with_claims(json!({"hasgroups": true, "roles": ["staff"]}));
+    assert_has(caller.call("ban", json!({})).await.failure(), "cannot be checked");
+    caller.call("demand", json!({})).await.success();
+}
