@@ -4,6 +4,7 @@ mod caller;
 mod challenge;
 mod issuer;
 mod namespace;
+mod purpose;
 mod remote_keys;
 
 use std::sync::Arc;

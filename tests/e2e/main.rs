@@ -37,6 +37,7 @@ mod gateway {
     mod resilience;
     mod rules;
     mod telemetry;
+    mod tokens;
     mod versions;
 }
 mod explain;

@@ -12,7 +12,7 @@ use toolberth_table::keys::KeySet;
 use toolberth_table::{Issuer, KeySource};
 
 use super::remote_keys::{Edition, RemoteKeys};
-use super::{AuthError, Caller, Identity, Namespace, unique_id};
+use super::{AuthError, Caller, Identity, Namespace, purpose, unique_id};
 
 const CLOCK_SKEW_SECONDS: u64 = 30;
 /// RFC 9068 and Keycloak, Auth0 and Entra 2.0, Entra 1.0, Okta.
@@ -65,6 +65,7 @@ impl Verifier {
     pub async fn verify(&self, token: &str) -> Result<(Caller, u64), AuthError> {
         let header = jsonwebtoken::decode_header(token)
             .map_err(|_| AuthError::Invalid("The token is unsigned, or its header is not understood"))?;
+        purpose::check_header(&header)?;
         let attempt = |edition: Option<Arc<Edition>>| {
             let edition = edition.ok_or(AuthError::KeysUnavailable)?;
             Ok((self.decode(token, &header, &edition.keys)?, edition.number))
@@ -154,6 +155,7 @@ impl Verifier {
     }
 
     fn caller(&self, mut claims: Claims) -> Result<Caller, AuthError> {
+        purpose::check_claims(&claims)?;
         if !self.admits_account(&claims) {
             return Err(AuthError::Invalid("This tenant does not admit the service account"));
         }

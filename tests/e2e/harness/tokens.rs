@@ -52,8 +52,13 @@ impl SigningKey {
 
     /// A good token for `alice`, with these claims changed; null removes one.
     pub fn token(&self, changes: Value) -> String {
+        self.typed_token(Some("JWT"), changes)
+    }
+
+    /// The same, with this `typ` in its header.
+    pub fn typed_token(&self, typ: Option<&str>, changes: Value) -> String {
         let claims = json!({"iss": ISSUER, "aud": AUDIENCE, "sub": "alice", "exp": get_current_timestamp() + 3600});
-        let header = Header { kid: Some(self.id.clone()), ..Header::new(self.algorithm) };
+        let header = Header { kid: Some(self.id.clone()), typ: typ.map(str::to_owned), ..Header::new(self.algorithm) };
         jsonwebtoken::encode(&header, &merged(claims, changes), &self.key).unwrap()
     }
 }
