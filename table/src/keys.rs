@@ -10,7 +10,7 @@ use crate::Secret;
 /// RFC 7518 demands a key as long as the hash.
 const MIN_SHARED_SECRET_BYTES: usize = 32;
 /// Bounds the work for a token that names no key, which is tried with each.
-const MAX_KEYS: usize = 64;
+const MAX_CANDIDATES: usize = 64;
 
 const RSA: &[Algorithm] =
     &[Algorithm::RS256, Algorithm::RS384, Algorithm::RS512, Algorithm::PS256, Algorithm::PS384, Algorithm::PS512];
@@ -21,8 +21,6 @@ pub enum KeyError {
     Malformed,
     #[error("it holds no public RSA, P-256, P-384 or Ed25519 signing key")]
     NoUsableKey,
-    #[error("it holds more than {MAX_KEYS} signing keys")]
-    TooManyKeys,
     #[error("an HS256 secret needs {MIN_SHARED_SECRET_BYTES} bytes or more")]
     ShortSecret,
 }
@@ -37,19 +35,24 @@ struct Key {
 pub struct KeySet(Vec<Key>);
 
 impl KeySet {
-    /// Reads a JSON Web Key Set, passing over keys that cannot verify a signature.
+    /// Reads a key set that someone has configured, in which having no key is a mistake.
     pub fn parse(json: &[u8]) -> Result<Self, KeyError> {
+        Some(Self::parse_published(json)?).filter(|keys| !keys.is_empty()).ok_or(KeyError::NoUsableKey)
+    }
+
+    /// Reads a JSON Web Key Set, passing over keys that cannot verify a signature. An issuer that publishes none has
+    /// withdrawn them all.
+    pub fn parse_published(json: &[u8]) -> Result<Self, KeyError> {
         #[derive(Deserialize)]
         struct Document {
             keys: Vec<Value>,
         }
         let document: Document = serde_json::from_slice(json).map_err(|_| KeyError::Malformed)?;
-        let keys: Vec<Key> = document.keys.iter().filter_map(signing_key).collect();
-        match keys.len() {
-            0 => Err(KeyError::NoUsableKey),
-            1..=MAX_KEYS => Ok(Self(keys)),
-            _ => Err(KeyError::TooManyKeys),
-        }
+        Ok(Self(document.keys.iter().filter_map(signing_key).collect()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn shared(secret: &Secret) -> Result<Self, KeyError> {
@@ -66,6 +69,7 @@ impl KeySet {
             .filter(move |key| key.algorithms.contains(&algorithm))
             .filter(move |key| id.is_none() || key.id.is_none() || key.id.as_deref() == id)
             .map(|key| &key.material)
+            .take(MAX_CANDIDATES)
     }
 }
 

@@ -120,6 +120,9 @@ impl Source {
     async fn update(&self, fetches: &mut Fetches) {
         match self.fetch().await {
             Ok((document, keys)) if document != fetches.document => {
+                if keys.is_empty() {
+                    tracing::warn!(issuer = self.issuer, "an issuer publishes no usable key; its tokens are refused");
+                }
                 fetches.document = document;
                 self.current.store(Some(Arc::new(Edition { number: unique_id(), keys })));
             }
@@ -136,7 +139,7 @@ impl Source {
             Some(url) => get(&self.configured, url).await?,
             None => self.discover().await?,
         };
-        let keys = KeySet::parse(&document)?;
+        let keys = KeySet::parse_published(&document)?;
         Ok((document, keys))
     }
 

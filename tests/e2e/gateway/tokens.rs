@@ -1,5 +1,8 @@
 //! Which of the tokens that a trusted issuer has signed are good for a call.
 
+use axum::Json;
+use jsonwebtoken::Algorithm;
+
 use crate::harness::*;
 
 #[track_caller]
@@ -43,5 +46,23 @@ async fn a_token_that_is_bound_to_a_key_is_no_bearer_token() {
     let served = Served::start(&[acme()]).await;
     for binding in [json!({"jkt": "thumbprint"}), json!({"x5t#S256": "thumbprint"}), json!({"jwk": KEY.jwk()})] {
         assert_challenged(&served.acme.with_claims(json!({"cnf": binding})).list().await, "bound to a key");
+    }
+}
+
+#[tokio::test]
+async fn any_well_formed_key_set_withdraws_the_keys_that_it_lacks() {
+    let other = SigningKey::new(Algorithm::ES256);
+    let many: Vec<Value> = (0..100).map(|id| merged(other.jwk(), json!({"kid": id.to_string()}))).collect();
+    for keys in [json!([]), json!([merged(KEY.jwk(), json!({"use": "enc"}))]), json!(many)] {
+        let provider = Backend::start().await;
+        let trusted = issuer(json!({"jwks": null, "jwksUrl": provider.url() + "/keys"}));
+        let served = Served::start(&[acme_trusting(json!([trusted]))]).await;
+        provider.answer("/keys", Json(KEY.jwks()));
+        assert_eq!(served.acme.list().await.status, 200);
+
+        provider.answer("/keys", Json(json!({"keys": keys})));
+        // A token with an unknown key makes the gateway fetch at once.
+        served.acme.with_token(other.token(json!({}))).list().await;
+        assert_challenged(&served.acme.list().await, "not signed by a key of its issuer");
     }
 }
