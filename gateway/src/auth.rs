@@ -22,6 +22,7 @@ use toolberth_table::Authentication;
 
 pub use caller::{Caller, Identity};
 pub use challenge::Challenges;
+pub use issuer::EXPIRED;
 
 use issuer::Verifier;
 use namespace::Namespace;

@@ -98,7 +98,8 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
         progress: call.progress.take(),
     };
     let request = backend::prepare(tool, &call.arguments, relaying).map_err(Refusal::arguments)?;
-    let credential = gateway.credentials.choose(tenant, caller, tool, headers)?;
+    let no_credential = |error| Refusal::no_credential(tenant, &error);
+    let credential = gateway.credentials.choose(tenant, caller, tool, headers).map_err(no_credential)?;
 
     // Boxed, so that a plain read does not carry their state.
     let claim = if likeness.window().is_some() { Box::pin(likeness.reserve(&gateway.store)).await? } else { None };
@@ -117,7 +118,7 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     }
     let slot = gateway.limits.admit(tenant, caller, route).await.map_err(|limited| Refusal::limited(name, &limited))?;
 
-    let mut credential = gateway.credentials.obtain(credential).await?;
+    let mut credential = gateway.credentials.obtain(credential).await.map_err(no_credential)?;
     credential.context.extend(record.trace.headers().chain(likeness.header_for_backend()));
     let rounds = matches!(request, Prepared::Mcp(_)).then(|| {
         Box::new(Rounds {

@@ -28,6 +28,8 @@ pub enum CredentialError {
         "the service needs your name from the claim {0} of your token, which is missing or unusable. Tell the user"
     )]
     Unnamed(String),
+    #[error("your token has expired, so it cannot be passed on")]
+    Expired,
     #[error("this tool cannot be used with a token from your identity provider. Tell the user")]
     OtherIssuer,
     #[error("the identity provider will not issue you a token for this service ({0}). Do not retry; tell the user")]
@@ -130,6 +132,7 @@ pub struct Credentials {
 /// A credential whose checks have passed. It may still have to be fetched, which a refused call must not cause.
 pub enum Pending<'a> {
     Ready(Presented),
+    Passthrough(Presented, &'a Identity),
     Exchange(exchange::Request<'a>),
 }
 
@@ -152,8 +155,13 @@ impl Credentials {
                 self.assertions.authorization(&tenant.signer, caller, identity, audience).map(Presented::jwt)
             }
             (Credential::Key { .. }, _) => tool.api_key.as_ref().map(|key| key.present(caller)).transpose()?,
-            (Credential::Passthrough, Some(_)) => bearer(token()?).map(Jwt::new).map(Presented::jwt),
+            (Credential::Passthrough, Some(identity)) => {
+                check_unexpired(identity)?;
+                let authorization = bearer(token()?).ok_or(CredentialError::Failed)?;
+                return Ok(Pending::Passthrough(Presented::jwt(Jwt::new(authorization)), identity));
+            }
             (Credential::Exchange { audience }, Some(identity)) => {
+                check_unexpired(identity)?;
                 let endpoint = tenant
                     .token_endpoints
                     .find(&identity.issuer, audience, &tool.namespace)
@@ -170,10 +178,20 @@ impl Credentials {
         presented.map(Pending::Ready).ok_or(CredentialError::Failed)
     }
 
+    /// The token may have expired since [`Self::choose`], while the call waited for an earlier one or the provider.
     pub async fn obtain(&self, pending: Pending<'_>) -> Result<Presented, CredentialError> {
         match pending {
             Pending::Ready(presented) => Ok(presented),
-            Pending::Exchange(request) => self.exchanged.token(request).await,
+            Pending::Passthrough(presented, identity) => check_unexpired(identity).map(|()| presented),
+            Pending::Exchange(request) => {
+                let identity = request.identity;
+                self.exchanged.token(request).await.or_else(|error| check_unexpired(identity).and(Err(error)))
+            }
         }
     }
+}
+
+/// The provider or the service would refuse an expired token, and only the client can get a new one.
+fn check_unexpired(identity: &Identity) -> Result<(), CredentialError> {
+    if identity.has_expired() { Err(CredentialError::Expired) } else { Ok(()) }
 }

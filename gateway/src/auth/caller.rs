@@ -28,6 +28,15 @@ pub struct Identity {
     pub client: Option<String>,
     /// In Unix seconds, with the allowance for clock skew.
     pub valid_until: u64,
+    /// The token's own `exp`. Only the claims that `explain` supposes can lack one.
+    pub expires: Option<u64>,
+}
+
+impl Identity {
+    /// Whether the token is accepted only thanks to the allowance for clock skew, which others may not make.
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|expires| expires <= jsonwebtoken::get_current_timestamp())
+    }
 }
 
 impl Caller {

@@ -166,14 +166,15 @@ impl Verifier {
             *claim = subject.as_str().into();
         }
         #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "saturates, and was validated")]
-        let expires = claims.get("exp").and_then(Value::as_f64).unwrap_or_default() as u64;
+        let expires = claims.get("exp").and_then(Value::as_f64).map(|seconds| seconds as u64);
         let identity = Identity {
             token_id: unique_id(),
             subject: subject.into(),
             issuer: self.url.clone(),
             namespace: self.namespace.clone(),
             client: CLIENT_CLAIMS.iter().find_map(|claim| claims.get(*claim)?.as_str()).map(str::to_owned),
-            valid_until: expires.saturating_add(CLOCK_SKEW_SECONDS),
+            valid_until: expires.unwrap_or_default().saturating_add(CLOCK_SKEW_SECONDS),
+            expires,
         };
         let (scopes, omitted) = (self.scopes(&claims), self.omitted(&claims));
         Ok(Caller::new(identity, scopes, claims, omitted))
@@ -181,6 +182,6 @@ impl Verifier {
 }
 
 const UNKNOWN_KEY: AuthError = AuthError::Invalid("The token was not signed by a key of its issuer");
-const EXPIRED: AuthError = AuthError::Invalid("The token has expired");
+pub const EXPIRED: AuthError = AuthError::Invalid("The token has expired");
 const EARLY: AuthError = AuthError::Invalid("The token is not valid yet");
 const OTHER_AUDIENCE: AuthError = AuthError::Invalid("The token was issued for another audience");

@@ -7,6 +7,8 @@ use serde_json::Value;
 use toolberth_table::{Per, Risk, Tool};
 
 use crate::audit::{Outcome, Record};
+use crate::auth;
+use crate::catalog::ServedTenant;
 use crate::credential::CredentialError;
 use crate::limits::{Exceeded, Limited, SetBy};
 use crate::mcp::RpcError;
@@ -58,6 +60,14 @@ impl Refusal {
 
     pub fn ask(requests: Value, state: Option<String>) -> Self {
         Self(Outcome::AwaitingConfirmation, Box::new(Ok(Conclusion::InputRequired { requests, state })))
+    }
+
+    pub fn no_credential(tenant: &ServedTenant, error: &CredentialError) -> Self {
+        if matches!(error, CredentialError::Expired) {
+            Self::error(Outcome::Unauthenticated, tenant.challenges.unauthenticated(auth::EXPIRED))
+        } else {
+            Self::not_run(Outcome::NoCredential, format_args!("{error}."), None)
+        }
     }
 
     pub fn bad_key(words: String) -> Self {
@@ -221,12 +231,6 @@ impl From<FixError<'_>> for Refusal {
                 None,
             ),
         }
-    }
-}
-
-impl From<CredentialError> for Refusal {
-    fn from(error: CredentialError) -> Self {
-        Self::not_run(Outcome::NoCredential, format_args!("{error}."), None)
     }
 }
 

@@ -229,3 +229,25 @@ async fn no_credential_shows_anywhere_though_backends_and_the_provider_echo_it()
         assert!(!shown.contains(marker), "{marker} in {shown}");
     }
 }
+
+#[tokio::test]
+async fn a_token_that_has_just_expired_is_challenged_instead_of_being_sent_on() {
+    let provider = Backend::start().await;
+    let consents = json!({"tokenExchange": [token_endpoint(&provider, json!({}))], "tokenPassthrough": {"namespaces": ["support"]}});
+    let served = Served::start(&[
+        tenant("acme", consents),
+        secret("default", "client", "pw"),
+        using("exchange", exchange("orders")),
+        using("passthrough", json!({"mode": "Passthrough"})),
+        using("assertion", json!({})),
+    ])
+    .await;
+    let caller = served.acme.with_claims(json!({"exp": jsonwebtoken::get_current_timestamp() - 1}));
+    for name in ["exchange", "passthrough"] {
+        let answer = caller.call(name, json!({})).await;
+        assert_eq!(answer.status, 401, "{}", answer.raw);
+        assert_has(answer.challenge(), r#"error="invalid_token", error_description="The token has expired""#);
+    }
+    assert!(provider.seen().is_empty() && served.backend.seen().is_empty());
+    caller.call("assertion", json!({})).await.success();
+}
