@@ -2,6 +2,7 @@
 
 mod assertion;
 mod exchange;
+mod parts;
 mod scrub;
 
 use std::error::Error;

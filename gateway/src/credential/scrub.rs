@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use http::HeaderValue;
 use memchr::memmem::{self, Finder};
 use regex::bytes::Regex;
 
+use super::parts::{MIN_PART_BYTES, secret_parts};
+
 const REPLACEMENT: &str = "[redacted]";
-/// A shorter run of base64 could be part of an honest answer.
-const MIN_ENCODED_BYTES: usize = 8;
+/// A long secret is found by this many characters at each end, since a pattern for all of it takes long to compile.
+const END_CHARACTERS: usize = 64;
 
 #[derive(Clone, Default)]
 pub enum Scrubber {
@@ -42,20 +44,15 @@ fn token_and_signature(authorization: &HeaderValue) -> (&[u8], &[u8]) {
 }
 
 impl Scrubber {
-    /// Finds the secret as it is, escaped for JSON, a URL or HTML, and in base64.
+    /// Finds the secret and its secret parts as they are, escaped for JSON, a URL or HTML, and in base64.
     pub fn of_secret(secret: &str) -> Option<Self> {
-        let pair =
-            BASE64_STANDARD.decode(secret).ok().and_then(|pair| String::from_utf8(pair).ok()).unwrap_or_default();
-        let halves =
-            pair.split_once(':').into_iter().flat_map(|(user, password)| [user.to_owned(), password.to_owned()]);
-        let mut forms = vec![secret.to_owned()];
-        forms.extend(
-            (0..3)
-                .filter_map(|offset| encoded_at(secret, offset))
-                .chain(halves)
-                .filter(|form| form.len() >= MIN_ENCODED_BYTES),
-        );
-        let pattern = forms.iter().map(|form| in_any_escaping(form)).collect::<Vec<_>>().join("|");
+        let parts = secret_parts(secret);
+        let encoded = parts.iter().flat_map(|part| (0..3).filter_map(|offset| encoded_at(part, offset)));
+        let mut forms: Vec<String> = encoded.filter(|form| form.len() >= MIN_PART_BYTES).chain(parts.clone()).collect();
+        // The first alternative that matches wins, so a whole must come before its parts.
+        forms.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        forms.dedup();
+        let pattern = forms.iter().map(|form| pattern_for(form)).collect::<Vec<_>>().join("|");
         Regex::new(&pattern).ok().map(Arc::new).map(Self::Pattern)
     }
 
@@ -101,12 +98,29 @@ fn encoded_at(secret: &str, offset: usize) -> Option<String> {
     encoded.get((offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6).map(str::to_owned)
 }
 
+fn pattern_for(secret: &str) -> String {
+    let characters: Vec<char> = secret.chars().collect();
+    if characters.len() <= 4 * END_CHARACTERS {
+        return in_any_escaping(secret);
+    }
+    let ends = [&characters[..END_CHARACTERS], &characters[characters.len() - END_CHARACTERS..]];
+    ends.map(|end| in_any_escaping(&String::from_iter(end))).join("(?s-u:.*?)")
+}
+
 fn in_any_escaping(text: &str) -> String {
     text.chars().fold(String::new(), |mut pattern, character| {
         let (plain, code) = (regex::escape(&character.to_string()), u32::from(character));
         let _ = match character {
             _ if character.is_ascii_alphanumeric() => write!(pattern, "{plain}"),
             ' ' => write!(pattern, r"(?:[ +]|%20)"),
+            _ if !character.is_ascii() => {
+                let units = character.encode_utf16(&mut [0; 2]).iter().fold(String::new(), |mut text, unit| {
+                    let _ = write!(text, r"\\+u{unit:04x}");
+                    text
+                });
+                let in_url = percent_encoding::utf8_percent_encode(&plain, percent_encoding::NON_ALPHANUMERIC);
+                write!(pattern, r"(?:{plain}|(?i-u:{units}|{in_url}|&#x0*{code:x};|&#0*{code};|&[a-z]{{2,6}};))")
+            }
             _ => write!(
                 pattern,
                 r"(?:\\*{plain}|(?i-u:\\+u00{code:02x}|%(?:25)?{code:02x}|&#x0*{code:x};|&#0*{code};|&[a-z]{{2,6}};))"
@@ -118,6 +132,8 @@ fn in_any_escaping(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::BASE64_STANDARD;
+
     use super::*;
 
     #[test]

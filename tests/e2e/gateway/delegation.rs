@@ -2,6 +2,7 @@ use std::collections::HashMap;
 
 use axum::Json;
 use axum::http::StatusCode;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 
 use crate::harness::*;
@@ -250,4 +251,46 @@ async fn a_token_that_has_just_expired_is_challenged_instead_of_being_sent_on() 
     }
     assert!(provider.seen().is_empty() && served.backend.seen().is_empty());
     caller.call("assertion", json!({})).await.success();
+}
+
+/// What the model reads when a service that got this prefix and key answers with the text.
+async fn echoed(prefix: &str, key: &str, text: &str) -> String {
+    let keyed = using("get", api_key(json!({"secret": {"prefix": prefix}})));
+    let served = Served::start(&[acme(), secret("support", "key", key), keyed]).await;
+    served.backend.answer("/get", text.to_owned());
+    served.acme.call("get", json!({})).await.success().to_owned()
+}
+
+#[tokio::test]
+async fn the_user_name_of_a_basic_credential_is_scrubbed_only_where_it_is_the_key() {
+    for (pair, text, shown) in [
+        ("reporting:correct-horse", "/reporting/2030 correct-horse", "/reporting/2030 [redacted]"),
+        ("reporting:hunter2", "reporting hunter2", "reporting [redacted]"),
+        ("reporting:größe€99", r"gr\u00f6\u00DFe\u20ac99 gr%C3%B6%C3%9Fe%E2%82%AC99", "[redacted] [redacted]"),
+        ("sk_live_1234:", "sk_live_1234", "[redacted]"),
+        ("sk_live_1234:X", "X sk_live_1234", "X [redacted]"),
+        ("sk_live_1234:api_token", "api_token sk_live_1234", "api_token [redacted]"),
+    ] {
+        assert_eq!(echoed("Basic ", &BASE64_STANDARD.encode(pair), text).await, shown, "{pair}");
+    }
+}
+
+#[tokio::test]
+async fn the_part_of_a_secret_after_its_scheme_is_scrubbed_on_its_own() {
+    let basic = format!("Basic {}", BASE64_STANDARD.encode("reporting:5f1c09ab77"));
+    for key in [
+        "token 5f1c09ab77",
+        &basic,
+        r#"Token token="5f1c09ab77""#,
+        "ApiKey reporting:5f1c09ab77",
+        "team=reporting; session=5f1c09ab77",
+    ] {
+        assert_eq!(echoed("", key, "token of reporting: 5f1c09ab77").await, "token of reporting: [redacted]", "{key}");
+    }
+}
+
+#[tokio::test]
+async fn the_longest_key_that_a_secret_may_hold_is_sent_and_scrubbed() {
+    let key = format!("start{}end", "a+/-".repeat(2046));
+    assert_eq!(echoed("", &key, &format!("<{key}>")).await, "<[redacted]>");
 }
