@@ -11,7 +11,8 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use toolberth_table::Trust;
 
-use crate::guard::{Guarded, Reach};
+use crate::guard::Guarded;
+use crate::reach::Reach;
 use crate::server::{AnswerBody, Pool, SendError, Server, describe};
 use crate::weak_map::WeakMap;
 

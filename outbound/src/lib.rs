@@ -5,12 +5,13 @@ pub mod bridge;
 mod client;
 mod guard;
 pub mod mcp;
+mod reach;
 mod server;
 pub mod sse;
 pub mod upstream;
 mod weak_map;
 
 pub use client::{Client, Clients, Destination, FetchError, USER_AGENT, tls_config};
-pub use guard::Reach;
+pub use reach::Reach;
 pub use server::{AnswerBody, SendError, Server, describe};
 pub use weak_map::WeakMap;
