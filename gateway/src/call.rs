@@ -38,7 +38,7 @@ pub struct Call<'a> {
     /// The version that the name means for this caller.
     pub route: Option<&'a Arc<Route>>,
     pub arguments: Value,
-    /// The message held an integer that parsing has rounded.
+    /// The message held a number that parsing has rounded.
     pub is_rounded: bool,
     pub headers: &'a HeaderMap,
     pub params: &'a Value,
@@ -76,7 +76,7 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
             .map_err(|error| Refusal::error(Outcome::InvalidRequest, error))?;
     }
     if call.is_rounded {
-        return Err(Refusal::arguments("an integer does not fit in 64 bits, and would be rounded"));
+        return Err(Refusal::rounded());
     }
     let is_heavy = arguments::is_heavy(tool, &schemas.input, &call.arguments);
     call.arguments = compute(is_heavy, || judge(tool, schemas, caller, call.arguments.take())).await?;

@@ -1,15 +1,16 @@
-//! Integers too long for the parsers on either side, found in JSON text before anything can round them.
+//! Numbers that the parsers on either side would round, found in JSON text before that can happen.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+use serde_json::Number;
 use toolberth_table::json::MAX_SAFE_INTEGER;
 
-/// No integer with fewer digits is above [`MAX_SAFE_INTEGER`].
+/// A number of fewer characters and no exponent is exact as a 64-bit float.
 const LONG: usize = 16;
 
-/// Where valid JSON has integers of many digits, with their signs.
-fn long_integers(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
+/// Where valid JSON has numbers that are long or have an exponent, with their signs.
+fn long_numbers(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {
@@ -28,7 +29,7 @@ fn long_integers(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
                         .iter()
                         .take_while(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'))
                         .count();
-                    if at - start >= LONG && json[start + 1..at].iter().all(u8::is_ascii_digit) {
+                    if at - start >= LONG || json[start..at].iter().any(u8::is_ascii_alphabetic) {
                         return Some(start..at);
                     }
                 }
@@ -38,20 +39,38 @@ fn long_integers(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Whether parsing would turn an integer into a float.
-pub fn exceeds_64_bits(json: &[u8]) -> bool {
-    long_integers(json).any(|digits| {
-        serde_json::from_slice::<serde_json::Number>(&json[digits]).ok().is_none_or(|number| number.is_f64())
-    })
+fn is_integer(number: &str) -> bool {
+    !number.contains(['.', 'e', 'E'])
+}
+
+/// Whether some number would be sent on with another value than the one that is written.
+pub fn has_inexact(json: &[u8]) -> bool {
+    long_numbers(json).any(|place| !str::from_utf8(&json[place]).is_ok_and(is_exact))
+}
+
+/// A float is sent on in the fewest digits that identify it, so `0.1` is exact although no float equals it.
+fn is_exact(written: &str) -> bool {
+    match written.parse::<Number>() {
+        Ok(number) if !number.is_f64() => true,
+        Ok(number) => !is_integer(written) && significand(written) == significand(&number.to_string()),
+        Err(_) => false,
+    }
+}
+
+/// The digits that count. A float is too close to what was written to have the same ones at another power of ten.
+fn significand(number: &str) -> String {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
 }
 
 /// Makes strings of the integers that JavaScript would round.
 pub fn quote_unsafe_integers(json: &str) -> Cow<'_, str> {
     let is_unsafe = |digits: &Range<usize>| {
-        json[digits.clone()].trim_start_matches('-').parse::<u64>().ok().is_none_or(|value| value > MAX_SAFE_INTEGER)
+        let number = json[digits.clone()].trim_start_matches('-');
+        is_integer(number) && number.parse::<u64>().ok().is_none_or(|value| value > MAX_SAFE_INTEGER)
     };
     let (mut quoted, mut copied) = (String::new(), 0);
-    for digits in long_integers(json.as_bytes()).filter(is_unsafe) {
+    for digits in long_numbers(json.as_bytes()).filter(is_unsafe) {
         quoted.extend([&json[copied..digits.start], "\"", &json[digits.clone()], "\""]);
         copied = digits.end;
     }
@@ -71,8 +90,8 @@ mod tests {
 
     #[test]
     fn sixty_four_bits_are_the_limit() {
-        assert!(!exceeds_64_bits(b"[18446744073709551615,-9223372036854775808,1e30]"));
-        assert!(exceeds_64_bits(b"[18446744073709551616]"));
-        assert!(exceeds_64_bits(b"[-9223372036854775809]"));
+        assert!(!has_inexact(b"[18446744073709551615,-9223372036854775808,1e30]"));
+        assert!(has_inexact(b"[18446744073709551616]"));
+        assert!(has_inexact(b"[-9223372036854775809]"));
     }
 }

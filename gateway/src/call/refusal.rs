@@ -150,6 +150,13 @@ impl Refusal {
         )
     }
 
+    pub fn rounded() -> Self {
+        Self::arguments(
+            "a number would be rounded, since it does not fit in 64 bits; give a decimal at most 15 digits, and write \
+             an integer in plain digits",
+        )
+    }
+
     pub fn stale_state() -> Self {
         let words = "requestState has expired, was altered, or belongs to another call. Call again without it.";
         Self::error(Outcome::InvalidRequest, RpcError::invalid_params(words))

@@ -1,5 +1,7 @@
-//! The JSON-RPC envelope. A body is parsed here once, and nothing reads it again.
+//! The JSON-RPC envelope. A body is parsed here, and nothing later reads its text.
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use toolberth_table::json::Bounded;
 
@@ -22,6 +24,7 @@ pub struct Message {
     pub method: String,
     /// An object, or null.
     pub params: Value,
+    /// Whether parsing has rounded a number that a service would get.
     pub is_rounded: bool,
 }
 
@@ -30,15 +33,43 @@ impl Envelope {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         let document = (Bounded::refusing_past(MAX_NESTING).parse(body))
             .map_err(|error| RpcError::parse(format!("The body is not acceptable JSON: {error}.")))?;
-        let is_rounded = numbers::exceeds_64_bits(body);
         match document {
             Value::Array(items) if (1..=MAX_BATCH).contains(&items.len()) => {
-                Ok(Self::Batch(items.into_iter().map(|item| Message::new(item, is_rounded)).collect()))
+                let texts: Vec<&RawValue> = serde_json::from_slice(body).unwrap_or_default();
+                let messages = items.into_iter().zip(texts);
+                Ok(Self::Batch(
+                    messages.map(|(item, text)| Message::new(item, is_rounded(text.get().as_bytes()))).collect(),
+                ))
             }
             Value::Array(_) => Err(RpcError::invalid_request(format!("A batch holds from 1 to {MAX_BATCH} messages."))),
-            one => Message::new(one, is_rounded).map(Self::One),
+            one => Message::new(one, is_rounded(body)).map(Self::One),
         }
     }
+}
+
+/// Only the parts of a message that reach a service count: a long decimal in `_meta` harms nothing.
+fn is_rounded(message: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Request<'a> {
+        #[serde(borrow)]
+        params: Passed<'a>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Passed<'a> {
+        #[serde(borrow)]
+        arguments: Option<&'a RawValue>,
+        #[serde(borrow)]
+        input_responses: Option<&'a RawValue>,
+    }
+    numbers::has_inexact(message)
+        && serde_json::from_slice(message).is_ok_and(|Request { params }| {
+            params
+                .arguments
+                .into_iter()
+                .chain(params.input_responses)
+                .any(|part| numbers::has_inexact(part.get().as_bytes()))
+        })
 }
 
 impl Message {

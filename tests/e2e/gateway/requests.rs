@@ -225,3 +225,39 @@ async fn a_declared_body_with_no_fields_is_an_empty_object() {
         (Some("application/json"), "{}")
     );
 }
+
+/// The text of a call to `pay`, so that no client library rounds its numbers first.
+fn paying(amount: &str, meta: &str) -> String {
+    let params = format!(r#"{{"name":"pay","arguments":{{"n":{amount}}},"_meta":{{"time":{meta}}}}}"#);
+    format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#)
+}
+
+#[tokio::test]
+async fn a_decimal_arrives_with_the_value_that_was_written_or_is_refused() {
+    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    for amount in
+        ["1.000000000000000001", "123456789012345.6789", "[-0.10000000000000001]", "1e-400", "1.00000000000000001e3"]
+    {
+        assert_has(send(served.acme.post(paying(amount, "0"))).await.failure(), "would be rounded");
+    }
+    assert!(served.backend.seen().is_empty());
+    for (amount, sent) in [
+        ("19.99", "19.99"),
+        ("0.30000000000000004", "0.30000000000000004"),
+        ("2.500000000000000000000", "2.5"),
+        ("-1.25E+2", "-125"),
+        ("0e5", "0"),
+        (r#""1.000000000000000001""#, r#""1.000000000000000001""#),
+    ] {
+        send(served.acme.post(paying(amount, "0"))).await.success();
+        assert_eq!(served.backend.last().body, format!(r#"{{"n":{sent}}}"#));
+    }
+}
+
+#[tokio::test]
+async fn a_long_number_refuses_only_the_call_whose_arguments_hold_it() {
+    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    let batch = format!("[{},{}]", paying("100000000000000000001", "0"), paying("1", "1700000000.123456789"));
+    let answers = send(served.acme.post(batch)).await.body;
+    assert_eq!([&answers[0]["result"]["isError"], &answers[1]["result"]["isError"]], [true, false]);
+}
