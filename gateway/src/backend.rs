@@ -15,7 +15,7 @@ use toolberth_table::Target;
 
 pub use answer::OUTCOME_UNKNOWN;
 pub use relay::{Links, Relaying};
-pub use request::{could_pass_for, target};
+pub use request::target;
 pub use shaping::Shaping;
 
 use crate::audit::Outcome;

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 use toolberth_table::expression::{Allotment, Condition, Declared, Variable};
+use toolberth_table::names::could_pass_for;
 use toolberth_table::schema::InputSchema;
 use toolberth_table::{FixedArgument, Rule};
 
 use crate::auth::Caller;
-use crate::backend::could_pass_for;
 use crate::catalog::ServedTool;
 
 /// A rule that cannot be compiled, which the operator rules out, denies everything.

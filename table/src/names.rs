@@ -1,4 +1,4 @@
-//! The forms of a tool's name that count as one.
+//! The forms of a tool's name, and of an argument's, that count as one.
 
 /// Without the differences that a reader, or a client that rewrites names, would miss.
 pub fn folded(name: &str) -> String {
@@ -15,4 +15,20 @@ pub fn family_of(name: &str) -> String {
         stem = before;
     }
     stem.to_owned()
+}
+
+/// Whether some server would take a name that the model chose for another. Go and .NET ignore case, Express and Rails
+/// read brackets as structure, Spring does so with dots, and PHP turns dots and spaces into underscores.
+pub fn could_pass_for(chosen: &str, taken: &str) -> bool {
+    fn stem(name: &str) -> &str {
+        name.trim_start_matches([' ', '[', ']']).split(['[', ']', '\0']).next().unwrap_or_default()
+    }
+    let folded = |name| {
+        str::chars(name)
+            .flat_map(char::to_uppercase)
+            .flat_map(char::to_lowercase)
+            .map(|letter| if ". ".contains(letter) { '_' } else { letter })
+    };
+    let (chosen, taken) = (stem(chosen), stem(taken));
+    [chosen, chosen.split('.').next().unwrap_or_default()].into_iter().any(|form| folded(form).eq(folded(taken)))
 }

@@ -2,10 +2,11 @@
 
 use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
+use toolberth_table::names::could_pass_for;
 use toolberth_table::path::VALUE;
 use toolberth_table::{Operation, Parameter, Style, Undeclared};
 
-use super::request::{MAX_TARGET_BYTES, RequestError, could_pass_for, scalar, undeclared};
+use super::request::{MAX_TARGET_BYTES, RequestError, scalar, undeclared};
 
 /// Names are repeated for each item, so a form can be far longer than its arguments.
 const MAX_FORM_BYTES: usize = 4 << 20;

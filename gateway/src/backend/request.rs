@@ -8,6 +8,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, 
 use http::{HeaderName, HeaderValue, Request, Uri};
 use http_body_util::Full;
 use serde_json::{Map, Value};
+use toolberth_table::names::could_pass_for;
 use toolberth_table::path::UnsafeValue;
 use toolberth_table::{Body, Method, Operation, Undeclared};
 
@@ -118,22 +119,6 @@ fn body(operation: &Operation, arguments: &Value) -> Result<Option<Bytes>, Reque
         body.insert(name.clone(), value.clone());
     }
     Ok(Some(Value::Object(body).to_string().into()))
-}
-
-/// Whether some server would take a name that the model chose for another. Go and .NET ignore case, Express and Rails
-/// read brackets as structure, Spring does so with dots, and PHP turns dots and spaces into underscores.
-pub fn could_pass_for(chosen: &str, taken: &str) -> bool {
-    fn stem(name: &str) -> &str {
-        name.trim_start_matches([' ', '[', ']']).split(['[', ']', '\0']).next().unwrap_or_default()
-    }
-    let folded = |name| {
-        str::chars(name)
-            .flat_map(char::to_uppercase)
-            .flat_map(char::to_lowercase)
-            .map(|letter| if ". ".contains(letter) { '_' } else { letter })
-    };
-    let (chosen, taken) = (stem(chosen), stem(taken));
-    [chosen, chosen.split('.').next().unwrap_or_default()].into_iter().any(|form| folded(form).eq(folded(taken)))
 }
 
 impl HttpRequest {

@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSpec, Method, Reason, Risk};
 use toolberth_table::expression::{ARGUMENTS, CALLER};
+use toolberth_table::names::could_pass_for;
 use toolberth_table::schema::InputSchema;
-use toolberth_table::{self as table, Credential, Target, Tool};
+use toolberth_table::{self as table, Credential, FixedArgument, Target, Tool};
 
 use super::backend::{self, References};
 use super::names::Name;
@@ -120,9 +121,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         )));
     }
 
-    if let Some(name) = schema.declared.iter().find(|name| fixed_arguments.contains_key(*name)) {
-        return Err(invalid_schema(format!("{name} is a fixed argument; take it out of the branch that declares it")));
-    }
+    check_apart(&schema.declared, &fixed_arguments).map_err(invalid_schema)?;
     let mut service_schema = spec.service_schema;
     let accepted = service_schema.as_mut().map(|document| {
         policy::hide(document, &fixed_arguments)?;
@@ -189,6 +188,21 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         output_schema: spec.output_schema.map(|schema| output::rooted(output::describe(&schema, &schema)).into()),
     };
     Ok(Draft { tool, host: backend.host.map(|host| host.0), warnings })
+}
+
+/// The gateway refuses every call that gives an argument which a server could take for a fixed one.
+fn check_apart(declared: &BTreeSet<String>, fixed: &BTreeMap<String, FixedArgument>) -> Result<(), String> {
+    let mut pairs = declared.iter().flat_map(|name| fixed.keys().map(move |fixed| (name, fixed)));
+    match pairs.find(|(name, fixed)| could_pass_for(name, fixed)) {
+        None => Ok(()),
+        Some((name, fixed)) if name == fixed => {
+            Err(format!("{name} is a fixed argument; take it out of the branch that declares it"))
+        }
+        Some((name, fixed)) => Err(format!(
+            "a server could take the argument {name} for the fixed argument {fixed}; remove it or fix it too, or if \
+             this service cannot, rename it and give its own name in backend.http.parameters"
+        )),
+    }
 }
 
 fn is_portable_argument(name: &str) -> bool {

@@ -226,3 +226,26 @@ async fn no_name_that_a_server_could_take_for_a_fixed_argument_is_sent() {
     assert!(served.backend.seen().is_empty());
     caller.call("post", json!({})).await.success();
 }
+
+#[test]
+fn a_declared_name_that_could_pass_for_a_fixed_one_is_refused_when_it_is_compiled() {
+    for name in ["user.lang", "User"] {
+        let declaring = http_tool("get", json!({}), json!({"properties": {name: {}}}));
+        let fixing = merged(declaring, json!({"spec": {"fixedArguments": {"user": {"claim": "sub"}}}}));
+        assert_has(
+            check(&[acme(), fixing]).unwrap_err(),
+            &format!("take the argument {name} for the fixed argument user"),
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_author_can_send_a_name_like_a_fixed_one_by_renaming_the_argument() {
+    let http = json!({"parameters": [{"argument": "lang", "in": "Query", "name": "user.lang"}]});
+    let declaring = http_tool("get", http, json!({"properties": {"lang": {}}}));
+    let served =
+        Served::start(&[acme(), merged(declaring, json!({"spec": {"fixedArguments": {"user": {"claim": "sub"}}}}))])
+            .await;
+    served.acme.call("get", json!({"lang": "de"})).await.success();
+    assert_eq!(served.backend.last().target, "/get?user.lang=de&user=alice");
+}
