@@ -165,3 +165,18 @@ fn what_is_no_resource_is_passed_over_but_a_bad_name_is_refused() {
     assert_has(check(tool("Get_Order", json!({})).to_string()).unwrap_err(), "metadata.name: use lower-case");
     assert_has(check(in_namespace("a.b", tool("t", json!({}))).to_string()).unwrap_err(), "metadata.namespace");
 }
+
+#[test]
+fn a_tool_that_a_gateway_could_not_build_is_not_ready() {
+    for host in ["plans..internal", "plans.-internal", "plans.7", &format!("{}.internal", "p".repeat(64))] {
+        let secure = tool("get", json!({"backend": {"tls": {}, "host": host}}));
+        assert_has(
+            crate::harness::check(&[acme(), secure]).unwrap_err(),
+            "spec.backend.host: with tls, it must be a name",
+        );
+    }
+    let alias = service("alias", json!({"type": "ExternalName", "externalName": "two words"}));
+    let resources = documents(&[acme(), alias, tool("get", json!({"backend": {"service": {"name": "alias"}}}))]);
+    let checked = run(toolberth().args(["check", "-f", "/dev/stdin", "--allow-external-name"]), &resources);
+    assert_has(checked.unwrap_err(), "which cannot be called");
+}

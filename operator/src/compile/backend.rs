@@ -1,6 +1,6 @@
 //! What a tool's backend needs from other resources: an address, a credential and whom to trust.
 
-use toolberth_crds::{self as crds, AuthMode, BackendAuth, ServiceReference, Tls};
+use toolberth_crds::{self as crds, AuthMode, BackendAuth, Reason, ServiceReference, Tls};
 use toolberth_table::{CallerHeader, Claim, Credential, Trust};
 
 use super::headers;
@@ -13,6 +13,7 @@ pub struct References {
     pub service: ServiceReference,
     pub auth: BackendAuth,
     pub tls: Option<Tls>,
+    host: Option<crds::Host>,
 }
 
 pub struct Resolved {
@@ -27,6 +28,7 @@ impl References {
             service: backend.service.clone(),
             auth: backend.auth.clone().unwrap_or_default(),
             tls: backend.tls.clone(),
+            host: backend.host.clone().filter(|host| is_tls_name(host)),
         }
     }
 
@@ -40,7 +42,7 @@ impl References {
         let tls = self.tls.as_ref().map(|tls| inputs.trust(namespace, Some(tls))).transpose();
         let default_port = if self.tls.is_some() { 443 } else { 80 };
         match (
-            service::resolve(inputs, namespace, &self.service, default_port),
+            service::resolve(inputs, namespace, &self.service, default_port).and_then(|found| self.callable(found)),
             self.credential(inputs, namespace),
             tls,
         ) {
@@ -49,6 +51,19 @@ impl References {
                 Err([destination.err(), credential.err(), tls.err()].into_iter().flatten().collect())
             }
         }
+    }
+
+    /// Files can give a Service or its stand-in an address that the API server would have refused.
+    fn callable(&self, destination: Destination) -> Result<Destination, Finding> {
+        let is_url = format!("http://{}/", destination.address)
+            .parse::<http::Uri>()
+            .is_ok_and(|url| url.authority().is_some_and(|authority| *authority == *destination.address));
+        if is_url && (self.tls.is_none() || is_tls_name(&destination.host(self.host.as_deref(), false))) {
+            return Ok(destination);
+        }
+        let message =
+            format!("Service {} leads to {:.300?}, which cannot be called.", self.service.name, destination.address);
+        Err(Finding::new(Reason::ServiceNotAllowed, message))
     }
 
     fn credential(&self, inputs: &Inputs, namespace: &str) -> Result<Credential, Finding> {
@@ -77,6 +92,18 @@ impl References {
             _ => Credential::None,
         })
     }
+}
+
+/// The gateway asks the same question when it builds the tool's client.
+fn is_tls_name(host: &str) -> bool {
+    toolberth_outbound::Destination::of_service(Some(&Trust::System), host).is_some()
+}
+
+pub fn check_host(field: &str, host: Option<&crds::Host>, tls: Option<&Tls>) -> Result<(), Finding> {
+    require(
+        tls.is_none() || host.is_none_or(|host| is_tls_name(host)),
+        &format!("{field}.host: with tls, it must be a name or an address that a certificate can have"),
+    )
 }
 
 pub fn check_auth(auth @ BackendAuth { mode, exchange, secret, caller_header }: &BackendAuth) -> Result<(), Finding> {

@@ -204,6 +204,9 @@ pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
             )?;
         }
     }
+    if let Some(template) = spec.template.as_ref().and_then(|template| template.backend.as_ref()) {
+        backend::check_host("spec.template.backend", template.host.as_ref(), template.tls.as_ref())?;
+    }
     if let Some(auth) = &spec.discovery_auth {
         let mode = Some(toolberth_crds::AuthMode::Secret);
         backend::check_auth(&BackendAuth { mode, secret: Some(auth.secret.clone()), ..BackendAuth::default() })?;

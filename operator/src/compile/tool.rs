@@ -108,6 +108,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     }
     let auth = spec.backend.auth.clone().unwrap_or_default();
     backend::check_auth(&auth)?;
+    backend::check_host("spec.backend", spec.backend.host.as_ref(), spec.backend.tls.as_ref())?;
 
     let fixed_arguments = policy::fixed_arguments(spec.fixed_arguments)?;
     let mut input_schema = spec.input_schema.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
