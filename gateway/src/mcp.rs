@@ -9,6 +9,7 @@ mod progress;
 mod rendering;
 mod reply;
 mod revision;
+mod structured;
 
 use std::sync::Arc;
 

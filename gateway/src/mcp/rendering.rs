@@ -1,14 +1,13 @@
 //! A call's conclusion, in the form that the client's revision has for it.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::RpcError;
 use super::reply::{Reply, ResultWriter};
 use super::revision::Revision;
+use super::{RpcError, structured};
 use crate::capacity::Taken;
 use crate::catalog::ServedTool;
 use crate::tool_result::{Conclusion, Content, ToolResult};
@@ -82,26 +81,11 @@ impl Rendering {
         }
         writer.raw("]");
         if self.revision != Revision::First && !result.is_error {
-            self.structured(&mut writer, &result.content);
+            structured::write(&mut writer, self.revision, self.tool.as_deref(), &result.content);
         }
         writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
         let wait = result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into()));
         writer.finish_with(&[wait, result.replay.as_ref().map(|_| ("toolberth.dev/replayed", true.into()))])
-    }
-
-    /// Clients fail a success that lacks the object which an output schema promises.
-    fn structured(&self, writer: &mut ResultWriter, content: &Content) {
-        let is_promised = self.tool.as_ref().is_some_and(|tool| tool.spec.output_schema.is_some());
-        let json: Cow<str> = match content {
-            Content::Json { text, structured } => structured.as_ref().unwrap_or(text).trim().into(),
-            Content::Blocks { structured: Some(json), .. } => json.into(),
-            Content::Text(text) if is_promised => json!(text).to_string().into(),
-            _ if is_promised => "{}".into(),
-            _ => return,
-        };
-        let is_bare = json.starts_with('{') || (self.revision == Revision::Modern && !is_promised);
-        let (before, after) = if is_bare { ("", "") } else { (r#"{"result":"#, "}") };
-        writer.raw_field(r#""structuredContent":"#).raw(before).raw(&json).raw(after);
     }
 }
 

@@ -184,3 +184,22 @@ async fn an_error_with_an_http_status_is_an_answer_and_is_never_sent_again() {
     assert_has(served.acme.call("pay", json!({})).await.failure(), "Declined.");
     assert_eq!(served.backend.seen().iter().filter(|seen| seen.body.contains("tools/call")).count(), 2);
 }
+
+#[tokio::test]
+async fn promised_structured_content_tells_what_a_server_gave_without_any() {
+    let promising =
+        json!({"risk": "Read", "outputSchema": {"type": "object"}, "backend": {"http": null, "mcp": {"tool": "get"}}});
+    let served = Served::start(&[acme(), tool("get", promising)]).await;
+    let text = |text: &str| json!({"type": "text", "text": text});
+    for (content, told) in [
+        (json!([text("Two plans."), text("One is late.")]), "Two plans.\n\nOne is late."),
+        (json!([{"type": "resource", "resource": {"uri": "plan:1", "text": "Late."}}]), "Late."),
+        (json!([{"type": "image", "mimeType": "image/png", "data": ""}]), "holds image/png"),
+        (json!([{"type": "resource_link", "uri": "plan:1", "name": "plan"}]), "plan:1"),
+        (json!([]), "The answer is empty"),
+    ] {
+        answering(&served, move |_, _| json!({"content": content}));
+        let answer = served.acme.call("get", json!({})).await;
+        assert_has(answer.body["result"]["structuredContent"]["result"].as_str().expect(&answer.raw), told);
+    }
+}

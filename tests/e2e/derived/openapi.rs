@@ -234,7 +234,11 @@ async fn an_output_schema_keeps_names_and_prose_and_fits_every_answer() {
     for (media_type, body, structured) in [
         ("application/json", "[null]", json!({"result": [null]})),
         ("text/plain", "a", json!({"result": "a"})),
-        ("image/png", "a", json!({})),
+        (
+            "image/png",
+            "a",
+            json!({"result": "The answer holds image/png, which is in the result's content and cannot be shown here."}),
+        ),
     ] {
         served.backend.answer("/rows", ([("content-type", media_type)], body));
         assert_eq!(served.acme.call("rows", json!({})).await.body["result"]["structuredContent"], structured);

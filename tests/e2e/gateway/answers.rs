@@ -176,3 +176,19 @@ async fn a_missing_or_malformed_media_type_corrupts_nothing_and_a_redirected_wri
     served.backend.answer("/it", StatusCode::SEE_OTHER);
     assert_has(served.acme.call("post", json!({})).await.failure(), "may or may not have taken effect");
 }
+
+#[tokio::test]
+async fn a_client_that_shows_only_structured_content_shows_the_deprecation_notice() {
+    let served = served(json!({"deprecation": {"replacedBy": "next"}})).await;
+    let notice = json!({"toolberth.dev/deprecation": "get is deprecated. Use next instead."});
+    for (body, revision, structured) in [
+        (r#"{"receipt":"r1"}"#, MODERN, merged(json!({"receipt": "r1"}), notice.clone())),
+        ("{ }\n", "2025-11-25", notice.clone()),
+        ("[1]", "2025-11-25", merged(json!({"result": [1]}), notice.clone())),
+        ("[1]", MODERN, Value::Null),
+    ] {
+        served.backend.answer("/it", ([("content-type", "application/json")], body));
+        let answer = served.acme.speaking(revision).call("get", json!({})).await;
+        assert_eq!((answer.success(), &answer.body["result"]["structuredContent"]), (body, &structured), "{revision}");
+    }
+}

@@ -1,0 +1,68 @@
+//! The `structuredContent` of a success. Some clients show the model nothing else, so it must tell the whole story.
+
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
+
+use super::reply::ResultWriter;
+use super::revision::Revision;
+use crate::catalog::ServedTool;
+use crate::tool_result::Content;
+
+const NOTICE_KEY: &str = "toolberth.dev/deprecation";
+
+pub fn write(writer: &mut ResultWriter, revision: Revision, tool: Option<&ServedTool>, content: &Content) {
+    // Clients fail a success that lacks the object which an output schema promises.
+    let is_promised = tool.is_some_and(|tool| tool.spec.output_schema.is_some());
+    let notice = tool.and_then(|tool| tool.notice.as_ref());
+    let json: Cow<str> = match content {
+        Content::Json { text, structured } => structured.as_ref().unwrap_or(text).trim().into(),
+        Content::Blocks { structured: Some(json), .. } => json.trim().into(),
+        _ if !is_promised => return,
+        Content::Text(text) => json!(text).to_string().into(),
+        Content::Binary { media_type, .. } => json!(mention(media_type)).to_string().into(),
+        Content::Blocks { blocks, .. } => json!(in_words(blocks)).to_string().into(),
+    };
+    let is_object = json.starts_with('{');
+    let may_be_any_value = revision == Revision::Modern && !is_promised;
+    if !is_object && may_be_any_value {
+        // Such a value has no room for the notice. Without structured content, the client shows the text.
+        if notice.is_none() {
+            writer.raw_field(r#""structuredContent":"#).raw(&json);
+        }
+        return;
+    }
+    writer.raw_field(r#""structuredContent":"#);
+    match (is_object, notice) {
+        (true, None) => {
+            writer.raw(&json);
+            return;
+        }
+        (true, Some(_)) => writer.raw(json[..json.len() - 1].trim_end()),
+        (false, _) => writer.raw(r#"{"result":"#).raw(&json),
+    };
+    if let Some(notice) = notice {
+        writer.field(NOTICE_KEY, notice);
+    }
+    writer.raw("}");
+}
+
+fn mention(media_type: &str) -> String {
+    format!("The answer holds {media_type}, which is in the result's content and cannot be shown here.")
+}
+
+/// An MCP server's content: its texts, and what else it holds.
+fn in_words(blocks: &[Value]) -> String {
+    let describe = |block: &Value| {
+        let inner = block.get("resource").unwrap_or(block);
+        match (inner["text"].as_str(), inner["mimeType"].as_str()) {
+            (Some(text), _) => text.to_owned(),
+            _ if block["type"] == "resource_link" => block.to_string(),
+            (None, media_type) => mention(media_type.unwrap_or("binary data")),
+        }
+    };
+    if blocks.is_empty() {
+        return "Done. The answer is empty.".to_owned();
+    }
+    blocks.iter().map(describe).collect::<Vec<_>>().join("\n\n")
+}
