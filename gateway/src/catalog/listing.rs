@@ -42,7 +42,30 @@ pub fn way_forward(tool: &Tool) -> String {
     sentences.flatten().collect()
 }
 
-pub fn list_entry(tool: &Tool) -> Value {
+/// A tool's JSON in `tools/list`. Its output schema comes last, so that it can be left out without a second copy.
+#[derive(Hash)]
+pub struct ListEntry {
+    json: Box<str>,
+    /// Where the fields before the output schema end.
+    plain_end: usize,
+}
+
+impl ListEntry {
+    pub fn new(tool: &Tool) -> Self {
+        let mut json = without_output_schema(tool).to_string();
+        json.pop();
+        let plain_end = json.len();
+        json.extend(tool.output_schema.iter().flat_map(|schema| [r#","outputSchema":"#, schema.text()]));
+        Self { json: (json + "}").into(), plain_end }
+    }
+
+    /// The entry's text, in two pieces.
+    pub fn text(&self, has_output_schema: bool) -> [&str; 2] {
+        if has_output_schema { [&self.json, ""] } else { [&self.json[..self.plain_end], "}"] }
+    }
+}
+
+fn without_output_schema(tool: &Tool) -> Value {
     let mut schema = tool.input_schema.value();
     offer_long_integers_as_strings(&mut schema);
     // One boolean schema here fails the whole list in the 1.x TypeScript client.
@@ -64,9 +87,6 @@ pub fn list_entry(tool: &Tool) -> Value {
         },
         "_meta": {"toolberth.dev/version": tool.version},
     });
-    if let Some(schema) = &tool.output_schema {
-        entry["outputSchema"] = schema.value();
-    }
     if let Some(title) = &tool.title {
         entry["title"] = json!(title);
         entry["annotations"]["title"] = json!(title);

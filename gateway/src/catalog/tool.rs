@@ -10,7 +10,7 @@ use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::schema::{InputSchema, SchemaError};
 use toolberth_table::{Operation, Target, Tool, ToolId};
 
-use super::listing::{list_entry, notice};
+use super::listing::{ListEntry, notice};
 use crate::backend::Shaping;
 use crate::credential::ApiKey;
 use crate::policy::Rules;
@@ -37,8 +37,7 @@ pub struct ServedTool {
     pub server: Server,
     pub content_type: HeaderValue,
     pub host: HeaderValue,
-    /// The tool's JSON in `tools/list`.
-    pub list_entry: Box<str>,
+    pub list_entry: ListEntry,
     pub list_digest: u64,
 }
 
@@ -50,7 +49,7 @@ pub struct Schemas {
 
 impl ServedTool {
     pub fn new(id: &ToolId, spec: Arc<Tool>, clients: &Clients) -> Result<Self, Box<dyn std::error::Error>> {
-        let list_entry: Box<str> = list_entry(&spec).to_string().into();
+        let list_entry = ListEntry::new(&spec);
         let mut hasher = DefaultHasher::new();
         list_entry.hash(&mut hasher);
         let destination = Destination::of_service(spec.backend.tls.as_ref(), &spec.backend.host_header);

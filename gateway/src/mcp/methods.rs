@@ -68,8 +68,11 @@ fn list(
     if !params["cursor"].is_null() {
         return Err(RpcError::invalid_params("The list has one page, so no cursor is valid."));
     }
-    let entries: Vec<&str> = exchange.tenant.listed_for(caller).map(|tool| &*tool.list_entry).collect();
-    let mut result = ResultWriter::new(id, revision, entries.iter().map(|entry| entry.len() + 1).sum::<usize>() + 512);
+    // The first revision has no structured content, so it must not be promised any.
+    let listed = exchange.tenant.listed_for(caller);
+    let entries: Vec<[&str; 2]> = listed.map(|tool| tool.list_entry.text(revision != Revision::First)).collect();
+    let mut result =
+        ResultWriter::new(id, revision, entries.iter().map(|[entry, _]| entry.len() + 2).sum::<usize>() + 512);
     result.raw_array("tools", entries.into_iter());
     if revision == Revision::Modern {
         result.raw_field(CACHING);

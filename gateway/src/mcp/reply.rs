@@ -103,10 +103,11 @@ impl ResultWriter {
         self.raw_field("").value(name).raw(":").value(value)
     }
 
-    pub fn raw_array<'a>(&mut self, name: &str, items: impl Iterator<Item = &'a str>) {
+    /// Each item is given in two pieces.
+    pub fn raw_array<'a>(&mut self, name: &str, items: impl Iterator<Item = [&'a str; 2]>) {
         self.raw_field("").value(name).raw(":[");
-        for item in items {
-            self.raw_field(item);
+        for [start, end] in items {
+            self.raw_field(start).raw(end);
         }
         self.raw("]");
     }

@@ -175,3 +175,13 @@ async fn urls_and_methods_get_plain_answers_and_no_redirects() {
     assert_eq!(served.acme.speaking("1999-01-01").list().await.status, 400);
     assert_eq!(send(served.acme.bare(Method::POST).header("content-type", "text/plain").body("{}")).await.status, 415);
 }
+
+#[tokio::test]
+async fn an_output_schema_is_listed_only_in_revisions_that_have_structured_content() {
+    let served =
+        Served::start(&[acme(), tool("get", json!({"title": "Get", "outputSchema": {"type": "object"}}))]).await;
+    let entry = async |revision| served.acme.speaking(revision).list().await.body["result"]["tools"][0].take();
+    let later = entry("2025-06-18").await;
+    assert_eq!(later["outputSchema"], json!({"type": "object"}));
+    assert_eq!(entry("2025-03-26").await, merged(later, json!({"outputSchema": null})));
+}
