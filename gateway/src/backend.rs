@@ -13,7 +13,6 @@ use http::StatusCode;
 use serde_json::Value;
 use toolberth_table::Target;
 
-pub use answer::OUTCOME_UNKNOWN;
 pub use relay::{Links, Relaying};
 pub use request::target;
 pub use shaping::Shaping;
@@ -47,7 +46,7 @@ pub enum Effect {
 impl Effect {
     /// A proxy may answer 503 for a request that it has passed on, but only the service itself asks for a retry.
     fn of(status: StatusCode, asks_for_retry: bool) -> Self {
-        if status.is_client_error() || (status == StatusCode::SERVICE_UNAVAILABLE && asks_for_retry) {
+        if toolberth_outbound::is_refusal(status) || (status == StatusCode::SERVICE_UNAVAILABLE && asks_for_retry) {
             Self::None
         } else {
             Self::Possible

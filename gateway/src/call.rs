@@ -174,7 +174,11 @@ pub async fn run(
     }
     // A write goes on when its client leaves, so that its outcome is known and audited.
     let write = gateway.spawn(send_once(gateway.clone(), admitted, record));
-    write.await.ok().flatten().unwrap_or_else(|| Ok(Conclusion::Result(ToolResult::error(backend::OUTCOME_UNKNOWN))))
+    write
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_else(|| Ok(Conclusion::Result(ToolResult::in_doubt("The gateway is stopping."))))
 }
 
 async fn send_once(gateway: Arc<Gateway>, mut admitted: Admitted, mut record: Record) -> Result<Conclusion, RpcError> {

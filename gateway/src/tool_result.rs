@@ -5,11 +5,16 @@ use serde_json::Value;
 
 use std::time::Duration;
 
+pub const OUTCOME_UNKNOWN: &str = "The call may or may not have taken effect. Check before you repeat it.";
+
 /// It is stored for replays, so its form is part of the format of records.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ToolResult {
     pub content: Content,
     pub is_error: bool,
+    /// The result tells the model that its write may or may not have taken effect.
+    #[serde(default)]
+    pub is_in_doubt: bool,
     pub retry_after: Option<Duration>,
     /// Held until the client has read a large result.
     #[serde(skip)]
@@ -53,7 +58,20 @@ pub enum Conclusion {
 
 impl ToolResult {
     pub fn success(content: Content) -> Self {
-        Self { content, is_error: false, retry_after: None, room: None, replay: None, is_refusal: false }
+        Self {
+            content,
+            is_error: false,
+            is_in_doubt: false,
+            retry_after: None,
+            room: None,
+            replay: None,
+            is_refusal: false,
+        }
+    }
+
+    /// An error that states the problem, and then warns that the outcome is unknown.
+    pub fn in_doubt(problem: &str) -> Self {
+        Self { is_in_doubt: true, ..Self::error(format!("{problem} {OUTCOME_UNKNOWN}")) }
     }
 
     pub fn error(text: impl Into<String>) -> Self {

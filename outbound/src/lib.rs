@@ -8,10 +8,12 @@ pub mod mcp;
 mod reach;
 mod server;
 pub mod sse;
+mod status;
 pub mod upstream;
 mod weak_map;
 
 pub use client::{Client, Clients, Destination, FetchError, USER_AGENT, tls_config};
 pub use reach::Reach;
 pub use server::{AnswerBody, SendError, Server, describe};
+pub use status::is_refusal;
 pub use weak_map::WeakMap;

@@ -203,7 +203,7 @@ impl Upstream {
         self.awaited = None;
         self.may_have_run = match &outcome {
             Err(Fault::Send(error)) => error.was_sent,
-            Err(Fault::Status(status)) => status.is_server_error(),
+            Err(Fault::Status(status)) => !crate::is_refusal(*status),
             _ => true,
         };
         outcome

@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use toolberth_table::Risk;
 
+use super::Effect;
 use super::exchange::{Answer, BodyFault, NoAnswer};
 use super::media::Media;
 use super::shaping::{Shaped, Unshapable};
@@ -13,7 +14,6 @@ use crate::catalog::ServedTool;
 use crate::credential::Scrubber;
 use crate::tool_result::{Content, ToolResult};
 
-pub const OUTCOME_UNKNOWN: &str = "The call may or may not have taken effect. Check before you repeat it.";
 const MAX_ERROR_BYTES: usize = 4 << 10;
 
 pub fn shape(tool: &ServedTool, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
@@ -25,7 +25,8 @@ pub fn shape(tool: &ServedTool, scrubber: &Scrubber, exchange: Result<Answer, No
         body.map(|body| (!body.is_empty()).then(|| Media::decode(content_type.as_ref(), body).scrubbed(scrubber)));
     if !status.is_success() {
         let body = media.ok().flatten().and_then(Media::into_text).and_then(|text| tool.shaping.failure(text).ok());
-        return (Outcome::BackendError, failed(tool, status, retry_after_seconds, body.as_deref()));
+        let advice = failed(tool, status, Effect::of(status, retry_after_seconds.is_some()), retry_after_seconds);
+        return (Outcome::BackendError, with_body(advice, body.as_deref()));
     }
     match media {
         Ok(Some(media)) if tool.shaping.is_empty() => (Outcome::Ok, ToolResult::success(media.into_content())),
@@ -48,64 +49,70 @@ pub fn under_policy(tool: &ServedTool, status: StatusCode, text: Option<String>)
 }
 
 pub fn reported_failure(message: Option<&str>) -> ToolResult {
-    ToolResult::error(with_body(
-        "The service reported a failure. Check the arguments against its answer before you call again.".into(),
-        message,
-    ))
+    let advice = "The service reported a failure. Check the arguments against its answer before you call again.";
+    with_body(ToolResult::error(advice), message)
 }
 
-fn with_body(mut text: String, body: Option<&str>) -> String {
-    if let Some(body) = body {
+/// Adds the service's own words to ours.
+pub fn with_body(mut result: ToolResult, body: Option<&str>) -> ToolResult {
+    if let (Content::Text(text), Some(body)) = (&mut result.content, body) {
         let shown = &body[..body.floor_char_boundary(MAX_ERROR_BYTES)];
         text.extend(["\n\n", shown, if shown.len() < body.len() { " [cut short]" } else { "" }]);
     }
-    text
+    result
 }
 
 fn describe(status: StatusCode) -> String {
     format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default()).trim_end().to_owned()
 }
 
-pub fn after_doubt(tool: &ServedTool) -> &'static str {
-    if tool.spec.risk == Risk::Read { "Try again later." } else { OUTCOME_UNKNOWN }
+/// A failure after which nobody knows whether the service has done the work. That matters only for a write.
+pub fn uncertain(tool: &ServedTool, problem: &str) -> ToolResult {
+    if tool.spec.risk == Risk::Read {
+        ToolResult::error(format!("{problem} Try again later."))
+    } else {
+        ToolResult::in_doubt(problem)
+    }
 }
 
 pub fn unanswered(tool: &ServedTool, failure: NoAnswer) -> (Outcome, ToolResult) {
-    let (timeout, advice) = (humantime::format_duration(tool.spec.backend.timeout), after_doubt(tool));
-    let (outcome, text) = match failure {
+    match failure {
         NoAnswer::NotSent => {
-            (Outcome::BackendUnavailable, "Not run: the service cannot be reached. Try again later.".to_owned())
+            (Outcome::BackendUnavailable, ToolResult::error("Not run: the service cannot be reached. Try again later."))
         }
         NoAnswer::Broken => {
-            (Outcome::BackendUnavailable, format!("The service closed the connection without an answer. {advice}"))
+            (Outcome::BackendUnavailable, uncertain(tool, "The service closed the connection without an answer."))
         }
         NoAnswer::Timeout => {
-            (Outcome::Timeout, format!("The call timed out: the service did not answer within {timeout}. {advice}"))
+            let timeout = humantime::format_duration(tool.spec.backend.timeout);
+            (
+                Outcome::Timeout,
+                uncertain(tool, &format!("The call timed out: the service did not answer within {timeout}.")),
+            )
         }
-    };
-    (outcome, ToolResult::error(text))
+    }
 }
 
-pub fn failed(
-    tool: &ServedTool,
-    status: StatusCode,
-    retry_after_seconds: Option<u32>,
-    body: Option<&str>,
-) -> ToolResult {
+/// The advice for a status other than 2xx.
+pub fn failed(tool: &ServedTool, status: StatusCode, effect: Effect, retry_after_seconds: Option<u32>) -> ToolResult {
+    let answered = format!("The service answered {}.", describe(status));
+    let may_have_written = tool.spec.risk != Risk::Read && effect == Effect::Possible;
     let advice = match (status.as_u16(), retry_after_seconds) {
+        // Many services answer a write that has worked with a redirect to its result.
+        (301..=303, _) if may_have_written => {
+            return ToolResult::in_doubt(&format!("{answered} Redirects are not followed."));
+        }
+        (300..400, _) => "Redirects are not followed; the tool's owner may need to correct its path.",
+        _ if may_have_written => return ToolResult::in_doubt(&answered),
         (429 | 503, Some(seconds)) => &format!("Wait {seconds} seconds, then call again."),
         (408 | 429, _) => "Wait a little, then call again.",
         (401 | 403, _) => "The service does not let this caller do that. Do not retry; tell the user.",
-        // Many services answer a write that has worked with a redirect to its result.
-        (301..=303, _) if tool.spec.risk != Risk::Read => &format!("Redirects are not followed. {OUTCOME_UNKNOWN}"),
-        (300..400, _) => "Redirects are not followed; the tool's owner may need to correct its path.",
         (400..500, _) => "Check the arguments against its answer before you call again.",
-        _ => after_doubt(tool),
+        _ => "Try again later.",
     };
-    let text = with_body(format!("The service answered {}. {advice}", describe(status)), body);
     ToolResult {
         retry_after: retry_after_seconds.map(|seconds| Duration::from_secs(seconds.into())),
-        ..ToolResult::error(text)
+        ..ToolResult::error(format!("{answered} {advice}"))
     }
 }
 
@@ -134,7 +141,7 @@ pub fn withheld(tool: &ServedTool, status: StatusCode, fault: BodyFault) -> (Out
     let result = if tool.spec.risk == Risk::Read {
         ToolResult::error(format!("The service's answer {problem}. {advice}"))
     } else if tool.shaping.judges() && fault != BodyFault::Unshapable(Unshapable::NothingSelected) {
-        ToolResult::error(format!("The service's answer {problem}. {OUTCOME_UNKNOWN}"))
+        ToolResult::in_doubt(&format!("The service's answer {problem}."))
     } else {
         // An error would make the model run it again.
         let text = format!(

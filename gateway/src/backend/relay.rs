@@ -130,6 +130,7 @@ pub async fn send(
     }
     links.0.insert(key, server.link.clone());
 
+    let effect = if server.may_have_run { Effect::Possible } else { Effect::None };
     let (status, (outcome, result)) = match reply {
         Ok(Ok(reply)) => {
             return compute(tool.shaping.is_heavy_for(reply.json.len()), || {
@@ -138,7 +139,7 @@ pub async fn send(
             .await;
         }
         Ok(Err(Fault::Status(status))) => {
-            (Some(status), (Outcome::BackendError, answer::failed(tool, status, None, None)))
+            (Some(status), (Outcome::BackendError, answer::failed(tool, status, effect, None)))
         }
         Ok(Err(Fault::Read(ReadError::TooLarge))) if server.may_have_run => (None, unread(tool, BodyFault::TooLarge)),
         Ok(Err(Fault::Read(ReadError::NoRoom))) if server.may_have_run => (None, unread(tool, BodyFault::NoRoom)),
@@ -150,12 +151,7 @@ pub async fn send(
             (None, answer::unanswered(tool, if server.may_have_run { NoAnswer::Timeout } else { NoAnswer::NotSent }))
         }
     };
-    Answered {
-        outcome,
-        status,
-        effect: if server.may_have_run { Effect::Possible } else { Effect::None },
-        reply: Reply::Result(result),
-    }
+    Answered { outcome, status, effect, reply: Reply::Result(result) }
 }
 
 /// Unlike an HTTP status, an unread MCP result does not say whether a write has worked.
@@ -163,10 +159,7 @@ fn unread(tool: &ServedTool, fault: BodyFault) -> (Outcome, ToolResult) {
     if tool.spec.risk == Risk::Read {
         return answer::withheld(tool, StatusCode::OK, fault);
     }
-    (
-        Outcome::AnswerWithheld,
-        ToolResult::error(format!("The service's answer is too large to read. {}", answer::OUTCOME_UNKNOWN)),
-    )
+    (Outcome::AnswerWithheld, ToolResult::in_doubt("The service's answer is too large to read."))
 }
 
 impl Relaying {
@@ -190,9 +183,10 @@ fn read(tool: &ServedTool, scrubber: &Scrubber, reply: &upstream::Reply, may_ask
         let effect = if outcome == Outcome::InputRequired { Effect::None } else { Effect::Possible };
         Answered { outcome, status: Some(reply.status), effect, reply: answer }
     };
-    let failed = |text: String| answered(Outcome::BackendError, Reply::Result(ToolResult::error(text)));
-    let cannot_ask =
-        || failed("This tool needs input that this client cannot give. Do not retry; tell the user.".into());
+    let failed = |result: ToolResult| answered(Outcome::BackendError, Reply::Result(result));
+    let cannot_ask = || {
+        failed(ToolResult::error("This tool needs input that this client cannot give. Do not retry; tell the user."))
+    };
     let json = scrubber.bytes(&reply.json);
     let result = match serde_json::from_slice(&json) {
         Ok(Response { result: Some(result), .. }) => result,
@@ -210,7 +204,7 @@ fn read(tool: &ServedTool, scrubber: &Scrubber, reply: &upstream::Reply, may_ask
             let message = error["message"].as_str().filter(|_| !tool.shaping.redacts());
             return answered(Outcome::BackendError, Reply::Result(answer::reported_failure(message)));
         }
-        Err(_) => return failed(format!("The service's answer is not a tool result. {}", answer::after_doubt(tool))),
+        Err(_) => return failed(answer::uncertain(tool, "The service's answer is not a tool result.")),
     };
     match result.result_type.as_deref() {
         Some("input_required") if may_ask => answered(
@@ -222,10 +216,7 @@ fn read(tool: &ServedTool, scrubber: &Scrubber, reply: &upstream::Reply, may_ask
             let (outcome, result) = complete(tool, reply.status, result);
             answered(outcome, Reply::Result(result))
         }
-        Some(_) => failed(format!(
-            "The service answered with a kind of result that is not relayed. {}",
-            answer::after_doubt(tool)
-        )),
+        Some(_) => failed(answer::uncertain(tool, "The service answered with a kind of result that is not relayed.")),
     }
 }
 

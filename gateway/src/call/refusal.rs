@@ -105,7 +105,7 @@ impl Refusal {
             Earlier::Unknown(left) => {
                 let words = format!(
                     "Nothing was run again: this same call was sent before, and its outcome is unknown. {} {}",
-                    crate::backend::OUTCOME_UNKNOWN,
+                    crate::tool_result::OUTCOME_UNKNOWN,
                     again(left)
                 );
                 Self::result(Outcome::Unknown, ToolResult::error(words))

@@ -142,3 +142,22 @@ async fn waiting_retries_hold_up_no_other_call_and_get_the_result_however_short_
     }
     assert_eq!(served.backend.seen().iter().filter(|seen| seen.target == "/pay").count(), 1);
 }
+
+#[tokio::test]
+async fn a_4xx_that_can_come_after_the_handler_has_run_keeps_the_key_used() {
+    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    for (status, runs) in [(406, 1), (408, 1), (499, 1), (429, 2)] {
+        let before = served.backend.seen().len();
+        served.backend.answer("/pay", (StatusCode::from_u16(status).unwrap(), [("retry-after", "1")]));
+        for _ in 0..2 {
+            let answer = send(served.acme.keyed("pay", json!({}), &status.to_string())).await;
+            let invites_a_retry = answer.failure().contains("call again") || answer.raw.contains("retryAfterSeconds");
+            assert_eq!(
+                (invites_a_retry, answer.failure().contains("may or may not")),
+                (runs == 2, runs == 1),
+                "{status}"
+            );
+        }
+        assert_eq!(served.backend.seen().len() - before, runs, "{status}");
+    }
+}
