@@ -1,5 +1,7 @@
 //! A client of an MCP server of either era.
 
+mod rejection;
+
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -12,12 +14,12 @@ use toolberth_table::schema::MirroredArgument;
 use crate::AnswerBody;
 use crate::sse::{Messages, ReadError};
 use crate::{Client, SendError, Server, mcp};
+use rejection::Rejection;
 
 const LEGACY: &str = "2025-11-25";
 /// Behind a proxy that picks a pod for each request, only some requests reach the one that knows the session.
 const SESSION_ATTEMPTS: usize = 24;
 const ASIDE_TIME: Duration = Duration::from_secs(5);
-const UNSUPPORTED_VERSION: i64 = -32022;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
@@ -37,6 +39,8 @@ pub enum Fault {
     Send(#[from] SendError),
     #[error("it answered HTTP {0}")]
     Status(StatusCode),
+    #[error("it answered HTTP {0}, and does not know the session")]
+    NoSession(StatusCode),
     #[error(transparent)]
     Read(#[from] ReadError),
     #[error("it does not answer as an MCP server does")]
@@ -113,28 +117,30 @@ impl Upstream {
         }
     }
 
-    /// A request is sent again only after an answer which shows that it was not run.
+    /// A request is sent again only after an answer which shows that the server does not know its session.
     pub async fn ask(&mut self, question: &Question<'_>) -> Result<Reply, Fault> {
+        let mut outcome = Err(Fault::NoSession(StatusCode::NOT_FOUND));
         if !matches!(self.link, Link::Unknown) {
-            match self.send(question).await {
-                Err(Fault::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)) => self.link = Link::Unknown,
-                Ok(reply) if !reply.status.is_success() && !self.has_session() => {
-                    self.link = Link::Unknown;
-                    return Ok(reply);
+            outcome = self.send(question).await;
+        }
+        if matches!(outcome, Err(Fault::NoSession(_))) {
+            self.link = Link::Unknown;
+            self.open().await?;
+            for _ in 0..if self.has_session() { SESSION_ATTEMPTS } else { 1 } {
+                outcome = self.send(question).await;
+                if !matches!(outcome, Err(Fault::NoSession(_))) {
+                    break;
                 }
-                outcome => return outcome,
             }
         }
-        self.may_have_run = false;
-        self.open().await?;
-        let mut attempts = if self.has_session() { SESSION_ATTEMPTS } else { 1 };
-        loop {
-            attempts -= 1;
-            match self.send(question).await {
-                Err(Fault::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)) if attempts > 0 => {}
-                outcome => return outcome,
-            }
+        // The server may have been replaced by one of another era, or have lost the session without saying so.
+        if let Ok(Reply { status, .. }) | Err(Fault::Status(status)) = &outcome
+            && !status.is_success()
+            && (!self.has_session() || *status == StatusCode::NOT_FOUND || (may_reject(*status) && outcome.is_err()))
+        {
+            self.link = Link::Unknown;
         }
+        outcome
     }
 
     pub fn end_session(&mut self) {
@@ -171,7 +177,7 @@ impl Upstream {
             let response = self.post(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await?;
             let status = response.status();
             finish(Messages::new(response, self.max_message_bytes)).await;
-            if !matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
+            if !may_reject(status) {
                 break;
             }
         }
@@ -203,7 +209,9 @@ impl Upstream {
         self.awaited = None;
         self.may_have_run = match &outcome {
             Err(Fault::Send(error)) => error.was_sent,
-            Err(Fault::Status(status)) => !crate::is_refusal(*status),
+            Err(Fault::NoSession(_)) => false,
+            // An MCP server reports a tool's refusal in a result, so these two may come from a tool that has failed.
+            Err(Fault::Status(status)) => may_reject(*status) || !crate::is_refusal(*status),
             _ => true,
         };
         outcome
@@ -236,10 +244,11 @@ impl Upstream {
     ) -> Result<Reply, Fault> {
         let status = response.status();
         let mut messages = Messages::new(response, self.max_message_bytes);
-        let mut reply = None;
+        let (mut reply, mut error, mut mentions_session) = (None, Value::Null, false);
         while reply.is_none()
             && let Some(json) = messages.next_within(question.has_room).await?
         {
+            mentions_session |= may_reject(status) && String::from_utf8_lossy(&json).to_lowercase().contains("session");
             let Ok(envelope) = serde_json::from_slice::<Envelope>(&json) else { break };
             match envelope.method.as_deref() {
                 Some("notifications/progress") => (question.on_progress)(envelope.params),
@@ -249,15 +258,15 @@ impl Upstream {
                     let error = json!({"code": -32601, "message": "The gateway relays no requests to clients."});
                     self.aside(Method::POST, &json!({"jsonrpc": "2.0", "id": envelope.id, "error": error}));
                 }
-                None => {
-                    // These alone say that the request was turned away before any tool could run.
-                    let is_turned_away =
-                        status == StatusCode::NOT_FOUND || envelope.error["code"] == UNSUPPORTED_VERSION;
-                    reply = (envelope.id == *id && !is_turned_away).then_some(Reply { status, json });
-                }
+                None => (reply, error) = ((envelope.id == *id).then_some(Reply { status, json }), envelope.error),
             }
         }
         finish(messages).await;
+        let (is_for_request, had_session) = (reply.is_some(), self.has_session());
+        let rejection = Rejection { status, error: &error, is_for_request, mentions_session, had_session };
+        if may_reject(status) && rejection.is_about_session() {
+            return Err(Fault::NoSession(status));
+        }
         reply.ok_or(if status.is_success() { Fault::NotMcp } else { Fault::Status(status) })
     }
 
@@ -279,6 +288,11 @@ impl Drop for Upstream {
             );
         }
     }
+}
+
+/// The statuses with which servers turn away a request whose session they do not know.
+fn may_reject(status: StatusCode) -> bool {
+    matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
 }
 
 fn message(method: &str, params: Value) -> Value {

@@ -26,6 +26,8 @@ use crate::tool_result::{Content, ToolResult};
 
 const CACHED_LINKS: usize = 10_000;
 const MISSING_CAPABILITY: i64 = -32021;
+/// JSON-RPC's errors for a faulty request, method or parameters. Any other may come from a tool that is halfway done.
+const BEFORE_THE_TOOL: [i64; 3] = [-32600, -32601, -32602];
 /// The gateway relays no extension.
 const RELAYED_CAPABILITIES: [&str; 3] = ["elicitation", "roots", "sampling"];
 /// Clients refuse a whole result over one block that they do not know.
@@ -138,7 +140,7 @@ pub async fn send(
             })
             .await;
         }
-        Ok(Err(Fault::Status(status))) => {
+        Ok(Err(Fault::Status(status) | Fault::NoSession(status))) => {
             (Some(status), (Outcome::BackendError, answer::failed(tool, status, effect, None)))
         }
         Ok(Err(Fault::Read(ReadError::TooLarge))) if server.may_have_run => (None, unread(tool, BodyFault::TooLarge)),
@@ -202,7 +204,10 @@ fn read(tool: &ServedTool, scrubber: &Scrubber, reply: &upstream::Reply, may_ask
         }
         Ok(Response { error, .. }) => {
             let message = error["message"].as_str().filter(|_| !tool.shaping.redacts());
-            return answered(Outcome::BackendError, Reply::Result(answer::reported_failure(message)));
+            if tool.spec.risk == Risk::Read || BEFORE_THE_TOOL.iter().any(|code| error["code"] == *code) {
+                return failed(answer::reported_failure(message));
+            }
+            return failed(answer::with_body(ToolResult::in_doubt("The service reported an error."), message));
         }
         Err(_) => return failed(answer::uncertain(tool, "The service's answer is not a tool result.")),
     };

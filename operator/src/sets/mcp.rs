@@ -34,7 +34,7 @@ pub async fn list(server: &mut Upstream) -> Result<Vec<Value>, String> {
 
 fn diagnosis(fault: &Fault) -> String {
     match fault {
-        Fault::Status(status) => refusal(*status),
+        Fault::Status(status) | Fault::NoSession(status) => refusal(*status),
         _ => fault.to_string(),
     }
 }

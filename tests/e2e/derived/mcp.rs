@@ -1,4 +1,7 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use axum::Json;
+use axum::http::StatusCode;
 
 use crate::harness::*;
 
@@ -177,7 +180,7 @@ async fn an_error_with_an_http_status_is_an_answer_and_is_never_sent_again() {
     served.backend.on("/mcp", |seen| async move {
         let id = serde_json::from_str::<Value>(&seen.body).unwrap()["id"].take();
         (
-            axum::http::StatusCode::BAD_REQUEST,
+            StatusCode::BAD_REQUEST,
             Json(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32000, "message": "Declined."}})),
         )
     });
@@ -201,5 +204,72 @@ async fn promised_structured_content_tells_what_a_server_gave_without_any() {
         answering(&served, move |_, _| json!({"content": content}));
         let answer = served.acme.call("get", json!({})).await;
         assert_has(answer.body["result"]["structuredContent"]["result"].as_str().expect(&answer.raw), told);
+    }
+}
+
+/// A server of 2025, with sessions or without, that answers each call as told. `pay` is its one tool.
+async fn legacy_server(has_sessions: bool, answer: impl Fn(Value) -> (u16, Value) + Send + Sync + 'static) -> Served {
+    let pay = tool("pay", json!({"backend": {"http": null, "mcp": {"tool": "pay"}}}));
+    let served = Served::start(&[tenant("acme", json!({"assertion": {"claims": {"org": "org"}}})), pay]).await;
+    served.backend.on("/mcp", move |seen| {
+        let mut message: Value = serde_json::from_str(&seen.body).unwrap_or_default();
+        let id = message["id"].take();
+        let (status, body) = match message["method"].as_str() {
+            Some("initialize") => (200, json!({"id": id, "result": {"protocolVersion": "2025-11-25"}})),
+            Some("tools/call") => answer(id),
+            _ => (202, Value::Null),
+        };
+        let header = if has_sessions { "mcp-session-id" } else { "x-unrelated" };
+        std::future::ready((
+            StatusCode::from_u16(status).unwrap(),
+            [(header, fastrand::u64(..).to_string())],
+            Json(body),
+        ))
+    });
+    served
+}
+
+fn calls_seen(served: &Served) -> Vec<Seen> {
+    served.backend.seen().into_iter().filter(|seen| seen.body.contains("tools/call")).collect()
+}
+
+#[tokio::test]
+async fn a_write_that_gets_a_404_which_is_not_about_its_session_is_sent_once() {
+    for (has_sessions, names_the_request) in [(true, true), (false, true), (false, false)] {
+        let served = legacy_server(has_sessions, move |id| {
+            let error = json!({"id": id, "error": {"code": -32000, "message": "No such session of the court."}});
+            (404, if names_the_request { error } else { Value::Null })
+        })
+        .await;
+        for key in ["first", "first", "second", "second"] {
+            assert_has(
+                send(served.acme.keyed("pay", json!({}), key)).await.failure(),
+                "may or may not have taken effect",
+            );
+        }
+        assert_eq!(calls_seen(&served).len(), 2, "sessions: {has_sessions}");
+    }
+}
+
+#[tokio::test]
+async fn a_write_is_sent_again_when_the_answer_shows_that_its_session_is_unknown() {
+    let rejections: [fn(Value) -> (u16, Value); 4] = [
+        |_| (404, Value::Null),
+        |_| (400, json!({"id": null, "error": {"code": -32000, "message": "Server not initialized"}})),
+        |_| (400, json!("No valid session ID provided")),
+        |id| (404, json!({"id": id, "error": {"code": -32001, "message": "Session not found"}})),
+    ];
+    for rejection in rejections {
+        let has_rejected = AtomicBool::new(false);
+        let served = legacy_server(true, move |id| {
+            if has_rejected.swap(true, Ordering::Relaxed) {
+                (200, json!({"id": id, "result": {"content": []}}))
+            } else {
+                rejection(id)
+            }
+        })
+        .await;
+        served.acme.call("pay", json!({})).await.success();
+        assert_eq!(calls_seen(&served).len(), 2);
     }
 }
