@@ -30,7 +30,8 @@ pub struct Webhook {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deduplicate {
-    /// How long a caller's identical call gets the first one's result. 0s turns this off; at most 24h.
+    /// How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is
+    /// held back. At most 24h.
     pub window: Duration,
 }
 

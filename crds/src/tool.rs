@@ -97,7 +97,8 @@ pub struct AgentToolSpec {
     /// The most calls that may run at once, for all tenants and gateways together.
     #[schemars(range(min = 1, max = 100_000))]
     pub max_concurrent_calls: Option<u32>,
-    /// Default: a window of 60s for a tool that changes things and is not idempotent, and otherwise none.
+    /// Holds back every identical call for a while. By default only likely retries are held back, and only for a tool
+    /// that changes things and is not idempotent, or that needs approval.
     pub deduplicate: Option<Deduplicate>,
     /// Needed by whoever approves a call, beside the tenant's approver scope.
     pub approver_scope: Option<Scope>,

@@ -2,13 +2,14 @@
 
 mod consent;
 mod refusal;
+mod repeat;
 mod sameness;
 
 use std::sync::Arc;
 
 use http::HeaderMap;
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use toolberth_outbound::mcp::CAPABILITIES_KEY;
 use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::{Risk, Target};
@@ -102,7 +103,8 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     let credential = gateway.credentials.choose(tenant, caller, tool, headers).map_err(no_credential)?;
 
     // Boxed, so that a plain read does not carry their state.
-    let claim = if likeness.window().is_some() { Box::pin(likeness.reserve(&gateway.store)).await? } else { None };
+    let hold = likeness.hold();
+    let claim = if let Some(hold) = hold { Box::pin(likeness.reserve(&gateway.store, hold)).await? } else { None };
     let grant = match tenant.spec.approval.needed_for(tool.spec.risk) {
         Some(kind) => Some(Box::new(
             Box::pin(consent::obtain(gateway, &call, tool, kind, &likeness.fingerprint(), &mut state)).await?,
@@ -110,8 +112,8 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
         None => None,
     };
     let in_flight = route.lane.calls.take(1).ok_or_else(Refusal::overloaded)?;
-    if let Some(window) = claim.as_ref().and(likeness.window()) {
-        gateway.limits.ration(tenant, caller, window).map_err(Refusal::over_ration)?;
+    if let Some(hold) = claim.as_ref().and(hold) {
+        gateway.limits.ration(tenant, caller, hold.longest()).map_err(Refusal::over_ration)?;
     }
     if !route.breakers().iter().all(|breaker| breaker.admits()) {
         return Err(Refusal::circuit_open());
@@ -173,15 +175,21 @@ pub async fn run(
         return send(&gateway, admitted, record).await.1;
     }
     // A write goes on when its client leaves, so that its outcome is known and audited.
-    let write = gateway.spawn(send_once(gateway.clone(), admitted, record));
-    write
-        .await
-        .ok()
-        .flatten()
-        .unwrap_or_else(|| Ok(Conclusion::Result(ToolResult::in_doubt("The gateway is stopping."))))
+    let (client, answer) = oneshot::channel();
+    let own = gateway.clone();
+    gateway.spawn(async move {
+        let conclusion = send_once(&own, admitted, record, || client.is_closed()).await;
+        drop(client.send(conclusion));
+    });
+    answer.await.unwrap_or_else(|_| Ok(Conclusion::Result(ToolResult::in_doubt("The gateway is stopping."))))
 }
 
-async fn send_once(gateway: Arc<Gateway>, mut admitted: Admitted, mut record: Record) -> Result<Conclusion, RpcError> {
+async fn send_once(
+    gateway: &Gateway,
+    mut admitted: Admitted,
+    mut record: Record,
+    has_client_left: impl Fn() -> bool,
+) -> Result<Conclusion, RpcError> {
     let (claim, grant, is_read) = (
         admitted.claim.take().map(|claim| *claim),
         admitted.grant.take().map(|grant| *grant),
@@ -194,14 +202,18 @@ async fn send_once(gateway: Arc<Gateway>, mut admitted: Admitted, mut record: Re
     };
     record.approver = approver;
     if !is_read && record.store_intent().await.is_err() {
-        running.finish(Effect::None, None).await;
+        running.call_off().await;
         return Refusal::unrecorded().conclude(record);
     }
-    let (effect, conclusion) = send(&gateway, admitted, record).await;
-    let result = if let Ok(Conclusion::Result(result)) = &conclusion { Some(result) } else { None };
-    running
-        .finish(if is_read && result.is_some_and(|result| result.is_error) { Effect::None } else { effect }, result)
-        .await;
+    let started = record.started();
+    let (effect, mut conclusion) = send(gateway, admitted, record).await;
+    if let Ok(Conclusion::Result(result)) = &mut conclusion {
+        let may_be_missed = has_client_left() || started.elapsed() > once::CLIENT_PATIENCE;
+        let effect = if is_read && result.is_error { Effect::None } else { effect };
+        result.receipt = running.finish(effect, result, may_be_missed).await;
+    } else {
+        running.call_off().await;
+    }
     conclusion
 }
 

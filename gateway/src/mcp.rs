@@ -29,6 +29,8 @@ use crate::audit::Outcome;
 use crate::auth::{AuthError, Caller};
 use crate::call::{self, Call};
 use crate::catalog::ServedTenant;
+use crate::once::{CLIENT_PATIENCE, Receipt};
+use crate::tool_result::Conclusion;
 use crate::trace::Trace;
 pub use message::Envelope;
 use message::Message;
@@ -37,6 +39,15 @@ use reply::Reply;
 use revision::Revision;
 
 const MAX_BATCH_ANSWER_BYTES: usize = 1 << 20;
+
+/// How a message came, and so how its answer goes back.
+enum Framing<'a> {
+    Alone {
+        may_stream: bool,
+    },
+    /// No answer is delivered until all are, so their receipts are gathered here.
+    InBatch(&'a mut Vec<Receipt>),
+}
 
 /// One HTTP request to a tenant's endpoint.
 pub struct Exchange<'a> {
@@ -65,7 +76,9 @@ impl<'a> Exchange<'a> {
         let envelope = Envelope::parse(&body);
         drop(body);
         match envelope {
-            Ok(Envelope::One(message)) => self.answer(message, self.accepts_streams()).await.into_response(),
+            Ok(Envelope::One(message)) => {
+                self.answer(message, Framing::Alone { may_stream: self.accepts_streams() }).await.into_response()
+            }
             Ok(Envelope::Batch(messages)) => Box::pin(self.answer_batch(messages)).await.into_response(),
             Err(error) => self.refusal(error).into_response(),
         }
@@ -104,10 +117,10 @@ impl<'a> Exchange<'a> {
             .any(|accept| memchr::memmem::find(accept.as_bytes(), b"text/event-stream").is_some())
     }
 
-    async fn answer(&self, mut message: Message, may_stream: bool) -> Reply {
+    async fn answer(&self, mut message: Message, framing: Framing<'_>) -> Reply {
         let id = message.id.take();
         let reply = match (&id, message.method.as_str()) {
-            (Some(id), "tools/call") => self.call(id, message, may_stream).await,
+            (Some(id), "tools/call") => self.call(id, message, framing).await,
             (Some(id), method) => {
                 let started = std::time::Instant::now();
                 let reply = self.member().and_then(|caller| methods::answer(self, caller, id, &message));
@@ -123,7 +136,7 @@ impl<'a> Exchange<'a> {
         reply.unwrap_or_else(|error| Reply::Error(id, error))
     }
 
-    async fn call(&self, id: &Value, mut message: Message, may_stream: bool) -> Result<Reply, RpcError> {
+    async fn call(&self, id: &Value, mut message: Message, framing: Framing<'_>) -> Result<Reply, RpcError> {
         let checked = self.caller().and_then(|caller| {
             let revision = revision::negotiate(self.headers, &message)?;
             Ok((caller, revision, message.take_arguments()?))
@@ -139,6 +152,7 @@ impl<'a> Exchange<'a> {
             .audit
             .begin(self.tenant, Some(caller), route.ok_or(name), Trace::of(self.headers, &params["_meta"]))
             .await;
+        let may_stream = matches!(framing, Framing::Alone { may_stream: true });
         let token = params["_meta"].get("progressToken").filter(|token| may_stream && message::is_id(token));
         let (progress, reports) = token.map(|_| mpsc::channel(progress::QUEUE)).unzip();
         let (tenant, headers, is_rounded, is_modern) =
@@ -147,12 +161,16 @@ impl<'a> Exchange<'a> {
 
         let admission = call::admit(self.gateway, call, &mut record).await;
         let rendering = Rendering { id: id.clone(), revision, tool: record.tool().cloned() };
-        let replying =
-            call::run(self.gateway.clone(), admission, record).map(move |conclusion| rendering.reply(conclusion));
-        Ok(match token.zip(reports) {
-            Some((token, reports)) => Box::pin(progress::follow(token.clone(), reports, replying.boxed())).await,
-            None => replying.await,
-        })
+        let running = call::run(self.gateway.clone(), admission, record);
+        if let Some((token, reports)) = token.zip(reports) {
+            let replying = running.map(move |conclusion| rendering.reply(conclusion));
+            return Ok(Box::pin(progress::follow(token.clone(), reports, replying.boxed())).await);
+        }
+        let mut conclusion = running.await;
+        if let Framing::InBatch(receipts) = framing {
+            receipts.extend(conclusion.as_mut().ok().and_then(Conclusion::take_receipt));
+        }
+        Ok(rendering.reply(conclusion))
     }
 
     async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
@@ -174,7 +192,7 @@ impl<'a> Exchange<'a> {
             }
             return Reply::Error(None, error);
         }
-        let mut replies = Vec::new();
+        let (started, mut replies, mut receipts) = (std::time::Instant::now(), Vec::new(), Vec::new());
         for message in messages {
             let is_full = replies.iter().map(Reply::size).sum::<usize>() > MAX_BATCH_ANSWER_BYTES;
             replies.push(match message {
@@ -186,9 +204,12 @@ impl<'a> Exchange<'a> {
                     }
                     Reply::Error(message.id, error)
                 }
-                Ok(message) => self.answer(message, false).await,
+                Ok(message) => self.answer(message, Framing::InBatch(&mut receipts)).await,
                 Err(error) => Reply::Error(None, error),
             });
+        }
+        for receipt in receipts {
+            if started.elapsed() > CLIENT_PATIENCE { receipt.may_be_lost().await } else { receipt.delivered() }
         }
         Reply::batch(replies)
     }

@@ -2,66 +2,70 @@
 //!
 //! ```text
 //! reserved ─► running ─► ended      Only the call that moves a record from reserved to running is sent.
-//!     └──────────┴─► free           Others wait, and get its result.
+//!     └──────────┴─► free           Others wait, and learn its outcome.
 //! ```
 
-use std::sync::Arc;
-use std::time::Duration;
+mod receipt;
+mod record;
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use serde_json::value::RawValue;
 use tokio::time::sleep;
+
+pub use receipt::Receipt;
 
 use crate::approval::Grant;
 use crate::backend::Effect;
 use crate::capacity::Allowance;
 use crate::store::{Change, Store, Stored, Unavailable, ms, now_ms, random_id};
 use crate::tool_result::{Content, ToolResult};
+use record::{HANDOVER, Record, Stage};
 
 pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
+/// How long after a call an identical one without a key may be its retry.
+const RETRY_WINDOW: Duration = Duration::from_mins(1);
+/// A client may give up on a slower call, and behind a proxy the gateway would not see it leave.
+pub const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
 /// Enough for the checks between reserving and running.
 const RESERVATION: Duration = Duration::from_secs(30);
 /// Beyond its backend's timeout, a running call waits for the audit store.
 const MARGIN: Duration = Duration::from_secs(10);
-/// How long those who waited have to pick up a result that will not be kept.
-const HANDOVER: Duration = Duration::from_secs(2);
 const POLL: std::ops::Range<Duration> = Duration::from_millis(10)..Duration::from_millis(200);
 const MAX_RESULT_BYTES: usize = 256 << 10;
 const MAX_RESULT_BYTES_WHEN_CROWDED: usize = 1 << 10;
 const FINISH_ATTEMPTS: u32 = 120;
 
-/// Which calls count as the same, and for how long.
+/// Which calls count as the same, and which of them are held back.
 pub struct Sameness {
     pub key: String,
     pub arguments: String,
-    pub window: Duration,
+    pub hold: Hold,
     pub timeout: Duration,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Record {
-    run: String,
-    gateway: String,
-    arguments: String,
-    /// In Unix milliseconds: when its stage must have ended, and when the record goes.
-    due: u64,
-    expires: u64,
-    stage: Stage,
+/// Which repeats of a call that has ended are held back. While the call runs, all are.
+#[derive(Clone, Copy)]
+pub enum Hold {
+    /// Every repeat, for this long.
+    All(Duration),
+    /// For a minute: every repeat if the outcome is unknown, and the next one if the client may have missed the result.
+    Retries,
 }
 
-#[derive(Serialize, Deserialize)]
-enum Stage {
-    Reserved,
-    Running,
-    Ended(Box<RawValue>),
-    /// It had no effect, so only those who waited for it get its result.
-    Failed(Box<RawValue>),
+impl Hold {
+    pub fn longest(self) -> Duration {
+        match self {
+            Self::All(window) => window,
+            Self::Retries => RETRY_WINDOW,
+        }
+    }
 }
 
+/// Why a call is not the one to run. Each duration is the time until a repeat would run.
 pub enum Earlier {
-    /// With the time until the same call would run again.
     Result(ToolResult, Duration),
-    Failed(ToolResult),
     Unknown(Duration),
     OtherArguments,
     TooManyWaiting,
@@ -82,39 +86,47 @@ pub async fn reserve(
     waiting: &Allowance,
 ) -> Result<Result<Claim, Earlier>, Unavailable> {
     let mut claim = Claim { store: store.clone(), sameness, run: random_id(), held: None };
-    let (mut joined, mut pause, mut place) = (None, POLL.start, None);
+    let (arrived, mut joined, mut pause, mut place) = (Instant::now(), None, POLL.start, None);
     loop {
         let (stored, record) = store.get::<Record>(&claim.sameness.key).await?;
-        if let Some(Record { run, gateway, arguments, due, expires, stage }) = record {
-            let left = Duration::from_millis(expires.saturating_sub(now_ms()));
-            let is_in_progress =
-                matches!(stage, Stage::Reserved | Stage::Running) && now_ms() < due && store.is_alive(&gateway).await?;
+        if let Some(record) = record {
+            let (left, has_same_arguments) = (record.time_left(), record.arguments == claim.sameness.arguments);
+            let is_in_progress = matches!(record.stage, Stage::Reserved | Stage::Running)
+                && now_ms() < record.due
+                && store.is_alive(&record.gateway).await?;
             let read = |result: &RawValue| serde_json::from_str(result.get()).map_err(|_| Unavailable);
-            match stage {
-                Stage::Failed(result) if joined == Some(run.clone()) => {
-                    return Ok(Err(Earlier::Failed(read(&result)?)));
+            match &record.stage {
+                Stage::Failed(result) if joined.as_ref() == Some(&record.run) => {
+                    return Ok(Err(Earlier::Result(read(result)?, Duration::ZERO)));
                 }
                 Stage::Failed(_) => {}
-                Stage::Ended(_) if left.is_zero() && joined != Some(run.clone()) => {}
+                // A call that has waited is a repeat even if yet another has run in the meantime.
+                Stage::Ended(_) if left.is_zero() && joined.is_none() => {}
                 Stage::Reserved if !is_in_progress => {}
-                Stage::Running | Stage::Ended(_) if arguments != claim.sameness.arguments => {
-                    return Ok(Err(Earlier::OtherArguments));
+                Stage::Running | Stage::Ended(_) if !has_same_arguments => return Ok(Err(Earlier::OtherArguments)),
+                // This is the one retry, unless it has waited so long that its own client may have given up.
+                Stage::Ended(result) if record.holds_once && arrived.elapsed() <= CLIENT_PATIENCE => {
+                    let (result, released) = (read(result)?, record.holding(Duration::ZERO, false));
+                    if store.swap(&[&released.replacing(&claim.sameness.key, stored)]).await? {
+                        return Ok(Err(Earlier::Result(result, Duration::ZERO)));
+                    }
+                    continue;
                 }
-                Stage::Ended(result) => return Ok(Err(Earlier::Result(read(&result)?, left))),
+                Stage::Ended(result) => return Ok(Err(Earlier::Result(read(result)?, left))),
                 Stage::Running if !is_in_progress => return Ok(Err(Earlier::Unknown(left))),
                 Stage::Reserved | Stage::Running => {
                     place = place.or_else(|| waiting.take(1));
                     if place.is_none() {
                         return Ok(Err(Earlier::TooManyWaiting));
                     }
-                    joined = Some(run).filter(|_| arguments == claim.sameness.arguments);
+                    joined = Some(record.run).filter(|_| has_same_arguments);
                     sleep(pause).await;
                     pause = POLL.end.min(pause * 2);
                     continue;
                 }
             }
         }
-        let change = claim.change(stored, Stage::Reserved, RESERVATION, RESERVATION);
+        let change = claim.record(Stage::Reserved, RESERVATION, RESERVATION).replacing(&claim.sameness.key, stored);
         claim.held = change.written();
         if store.swap(&[&change]).await? {
             return Ok(Ok(claim));
@@ -124,17 +136,27 @@ pub async fn reserve(
 }
 
 impl Claim {
-    fn change(&self, from: Stored, stage: Stage, time: Duration, lifetime: Duration) -> Change {
-        let (gateway, arguments, now) = (self.store.gateway().to_owned(), self.sameness.arguments.clone(), now_ms());
-        let record = Record {
-            run: self.run.clone(),
-            gateway,
-            arguments,
-            due: now + ms(time),
-            expires: now + ms(lifetime),
-            stage,
-        };
-        Change::set(&self.sameness.key, from, &record, lifetime.max(HANDOVER))
+    /// The stage must end within `time`, and repeats are held back for `hold`.
+    fn record(&self, stage: Stage, time: Duration, hold: Duration) -> Record {
+        let (gateway, arguments) = (self.store.gateway().to_owned(), self.sameness.arguments.clone());
+        let due = now_ms() + ms(time);
+        Record { run: self.run.clone(), gateway, arguments, due, expires: 0, stage, holds_once: false }
+            .holding(hold, false)
+    }
+
+    fn ended(&self, effect: Effect, result: &ToolResult, may_be_missed: bool) -> Record {
+        let limit = self.store.capacity_if_crowded().map_or(MAX_RESULT_BYTES, |_| MAX_RESULT_BYTES_WHEN_CROWDED);
+        let kept = keepable(result, limit);
+        if effect == Effect::None {
+            return self.record(Stage::Failed(kept), HANDOVER, HANDOVER);
+        }
+        let record = self.record(Stage::Ended(kept), Duration::ZERO, Duration::ZERO);
+        match self.sameness.hold {
+            Hold::All(window) => record.holding(window, false),
+            Hold::Retries if result.is_in_doubt => record.holding(RETRY_WINDOW, false),
+            Hold::Retries if may_be_missed => record.holding(RETRY_WINDOW, true),
+            Hold::Retries => record,
+        }
     }
 }
 
@@ -165,7 +187,8 @@ pub enum NotStarted {
 pub async fn start(store: &Arc<Store>, mut claim: Option<Claim>, grant: Option<Grant>) -> Result<Running, NotStarted> {
     let begin = claim.as_ref().map(|claim| {
         let time = claim.sameness.timeout + MARGIN;
-        claim.change(claim.held.clone(), Stage::Running, time, time + claim.sameness.window)
+        let record = claim.record(Stage::Running, time, time + claim.sameness.hold.longest());
+        record.replacing(&claim.sameness.key, claim.held.clone())
     });
     let (spend, restore) = grant.map(|grant| (grant.spend, grant.restore)).unzip();
     let changes: Vec<&Change> = begin.iter().chain(&spend).collect();
@@ -180,30 +203,43 @@ pub async fn start(store: &Arc<Store>, mut claim: Option<Claim>, grant: Option<G
         if let Some((claim, _)) = &running.claim {
             tokio::spawn(keep_trying(store.clone(), vec![Change::remove(&claim.sameness.key, reserved)]));
         }
-        running.finish(Effect::None, None).await;
+        running.call_off().await;
         return Err(NotStarted::Unavailable);
     }
     Ok(running)
 }
 
 impl Running {
-    /// A call that certainly had no effect gives back its claim and its grant.
-    pub async fn finish(self, effect: Effect, result: Option<&ToolResult>) {
-        let limit = self.store.capacity_if_crowded().map_or(MAX_RESULT_BYTES, |_| MAX_RESULT_BYTES_WHEN_CROWDED);
-        let end = self.claim.map(|(claim, held)| match (effect, result.map(|result| keepable(result, limit))) {
-            (_, None) => Change::remove(&claim.sameness.key, held),
-            (Effect::None, Some(result)) => claim.change(held, Stage::Failed(result), HANDOVER, HANDOVER),
-            (Effect::Possible, Some(result)) => {
-                claim.change(held, Stage::Ended(result), Duration::ZERO, claim.sameness.window)
-            }
-        });
+    /// Gives back the claim and the grant of a call that was not sent, or that needs another round.
+    pub async fn call_off(self) {
+        let removal = self.claim.map(|(claim, held)| Change::remove(&claim.sameness.key, held));
+        apply(self.store, self.restore.into_iter().chain(removal).collect()).await;
+    }
+
+    /// Records the result. A call that certainly had no effect gives back its claim and its grant.
+    pub async fn finish(self, effect: Effect, result: &ToolResult, may_be_missed: bool) -> Option<Receipt> {
         // The grant first, so that it is there for whoever finds the claim free.
-        let changes: Vec<Change> = self.restore.filter(|_| effect == Effect::None).into_iter().chain(end).collect();
-        for (index, change) in changes.iter().enumerate() {
-            if self.store.swap(&[change]).await.is_err() {
-                tokio::spawn(keep_trying(self.store, changes.into_iter().skip(index).collect()));
-                return;
+        let mut changes: Vec<Change> = self.restore.filter(|_| effect == Effect::None).into_iter().collect();
+        let mut receipt = None;
+        if let Some((claim, held)) = self.claim {
+            let record = claim.ended(effect, result, may_be_missed);
+            let change = record.replacing(&claim.sameness.key, held);
+            if record.expires == 0 {
+                receipt = Some(Receipt::new(self.store.clone(), change.key.clone(), record, change.written()));
             }
+            changes.push(change);
+        }
+        apply(self.store, changes).await;
+        receipt
+    }
+}
+
+/// Makes the changes in order: now, or once the store is back.
+async fn apply(store: Arc<Store>, changes: Vec<Change>) {
+    for (index, change) in changes.iter().enumerate() {
+        if store.swap(&[change]).await.is_err() {
+            tokio::spawn(keep_trying(store, changes.into_iter().skip(index).collect()));
+            return;
         }
     }
 }
@@ -223,6 +259,7 @@ fn keepable(result: &ToolResult, limit: usize) -> Box<RawValue> {
     let kept = serde_json::value::to_raw_value(result).ok().filter(|json| json.get().len() <= limit);
     let note = || ToolResult {
         is_error: result.is_error,
+        is_in_doubt: result.is_in_doubt,
         ..ToolResult::success(Content::Text("Its result was too large to keep.".into()))
     };
     kept.unwrap_or_else(|| serde_json::value::to_raw_value(&note()).expect("plain data"))

@@ -19,6 +19,9 @@ pub struct ToolResult {
     /// Held until the client has read a large result.
     #[serde(skip)]
     pub room: Option<crate::capacity::Taken>,
+    /// Of a write whose repeats are held back only if this result gets lost.
+    #[serde(skip)]
+    pub receipt: Option<crate::once::Receipt>,
     /// Set if this is the result of an earlier call, with any words to put before it.
     #[serde(skip)]
     pub replay: Option<String>,
@@ -56,6 +59,12 @@ pub enum Conclusion {
     },
 }
 
+impl Conclusion {
+    pub fn take_receipt(&mut self) -> Option<crate::once::Receipt> {
+        if let Self::Result(result) = self { result.receipt.take() } else { None }
+    }
+}
+
 impl ToolResult {
     pub fn success(content: Content) -> Self {
         Self {
@@ -64,6 +73,7 @@ impl ToolResult {
             is_in_doubt: false,
             retry_after: None,
             room: None,
+            receipt: None,
             replay: None,
             is_refusal: false,
         }

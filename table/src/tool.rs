@@ -47,8 +47,11 @@ pub struct Tool {
     pub rules: Vec<Rule>,
     pub rate_limits: Vec<RateLimit>,
     pub max_concurrent_calls: Option<u32>,
-    /// Zero for none.
+    /// How long an identical call without a key is held back. Zero for not at all.
     pub deduplicate: Duration,
+    /// The tool changes things and names no window of its own, so only likely retries are held back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_only_retries: bool,
     pub approver_scope: Option<String>,
     pub audits_arguments: bool,
     pub response: ResponsePolicy,

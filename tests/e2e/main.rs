@@ -46,6 +46,7 @@ mod hostile;
 mod writes {
     mod approval;
     mod audit;
+    mod keyless;
     mod once;
     mod replicas;
 }

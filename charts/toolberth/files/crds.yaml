@@ -889,10 +889,10 @@ spec:
                 - percent
                 type: object
               deduplicate:
-                description: 'Default: a window of 60s for a tool that changes things and is not idempotent, and otherwise none.'
+                description: Holds back every identical call for a while. By default only likely retries are held back, and only for a tool that changes things and is not idempotent, or that needs approval.
                 properties:
                   window:
-                    description: How long a caller's identical call gets the first one's result. 0s turns this off; at most 24h.
+                    description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is held back. At most 24h.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                     type: string
@@ -1505,7 +1505,7 @@ spec:
                       description: As in an AgentTool.
                       properties:
                         window:
-                          description: How long a caller's identical call gets the first one's result. 0s turns this off; at most 24h.
+                          description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is held back. At most 24h.
                           maxLength: 32
                           pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                           type: string
@@ -1846,7 +1846,7 @@ spec:
                     description: As in an AgentTool.
                     properties:
                       window:
-                        description: How long a caller's identical call gets the first one's result. 0s turns this off; at most 24h.
+                        description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is held back. At most 24h.
                         maxLength: 32
                         pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                         type: string

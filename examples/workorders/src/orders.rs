@@ -1,4 +1,4 @@
-//! The API and its permissions: the dispatcher may do anything, and others may read and escalate their own orders.
+//! The API and its permissions: the dispatcher may do anything, and others may read, escalate and work on their own orders.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +23,16 @@ struct Order {
     summary: &'static str,
     assignee: &'static str,
     priority: u8,
+    /// Each start and stop of the work, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    log: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Step {
+    Start,
+    Stop,
 }
 
 struct Service {
@@ -35,16 +45,18 @@ type Refusal = (StatusCode, Json<Value>);
 
 pub fn router(issuer: &str, audience: &str) -> Router {
     let orders = [
-        Order { id: "WO-2001", summary: "Replace the badge reader at gate 2", assignee: "technician", priority: 3 },
-        Order { id: "WO-2002", summary: "Review the quarterly on-call rota", assignee: DISPATCHER, priority: 4 },
-        Order { id: "WO-2003", summary: "Reseal the loading dock door", assignee: "technician", priority: 5 },
-    ];
-    let orders = Mutex::new(orders.into_iter().map(|order| (order.id, order)).collect());
+        ("WO-2001", "Replace the badge reader at gate 2", "technician", 3),
+        ("WO-2002", "Review the quarterly on-call rota", DISPATCHER, 4),
+        ("WO-2003", "Reseal the loading dock door", "technician", 5),
+    ]
+    .map(|(id, summary, assignee, priority)| (id, Order { id, summary, assignee, priority, log: Vec::new() }));
+    let orders = Mutex::new(orders.into());
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/orders", get(list))
         .route("/orders/{id}", get(read).delete(delete))
         .route("/orders/{id}/escalate", post(escalate))
+        .route("/orders/{id}/work/{step}", post(log_work))
         .with_state(Arc::new(Service { verifier: Verifier::new(issuer, audience), orders }))
 }
 
@@ -108,6 +120,17 @@ async fn escalate(
     let mut orders = service.orders.lock();
     let order = user.open(&mut orders, &id)?;
     order.priority = to.priority;
+    Ok(Json(order.clone()))
+}
+
+async fn log_work(
+    State(service): Shared,
+    user: User,
+    Path((id, step)): Path<(String, Step)>,
+) -> Result<Json<Order>, Refusal> {
+    let mut orders = service.orders.lock();
+    let order = user.open(&mut orders, &id)?;
+    order.log.push(step);
     Ok(Json(order.clone()))
 }
 

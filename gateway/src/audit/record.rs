@@ -86,6 +86,10 @@ impl Record {
         self.reason = Some(reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned());
     }
 
+    pub fn started(&self) -> Instant {
+        self.started
+    }
+
     pub fn note_sending(&mut self) {
         self.sent = Some(Instant::now());
     }

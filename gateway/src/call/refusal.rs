@@ -12,7 +12,7 @@ use crate::catalog::ServedTenant;
 use crate::credential::CredentialError;
 use crate::limits::{Exceeded, Limited, SetBy};
 use crate::mcp::RpcError;
-use crate::once::{Earlier, NotStarted};
+use crate::once::NotStarted;
 use crate::policy::{Denied, FixError};
 use crate::store::Unavailable;
 use crate::tool_result::{Conclusion, Content, ToolResult};
@@ -47,7 +47,7 @@ impl Refusal {
         Self(outcome, Box::new(Err(error)))
     }
 
-    fn result(outcome: Outcome, result: ToolResult) -> Self {
+    pub fn result(outcome: Outcome, result: ToolResult) -> Self {
         Self(outcome, Box::new(Ok(Conclusion::Result(result))))
     }
 
@@ -80,43 +80,6 @@ impl Refusal {
             "this call must be recorded first, and the audit store is unavailable. Try again later.",
             None,
         )
-    }
-
-    pub fn earlier(earlier: Earlier, is_keyed: bool) -> Self {
-        let again = |left: Duration| {
-            if is_keyed {
-                "To run it again on purpose, use a new idempotency key.".to_owned()
-            } else {
-                format!("To run it again on purpose, wait {} seconds.", left.as_secs() + 1)
-            }
-        };
-        let replayed = |result: ToolResult, statement: String| {
-            Self::result(Outcome::Replayed, ToolResult { replay: Some(statement), ..result })
-        };
-        match earlier {
-            Earlier::Result(result, left) if !is_keyed => {
-                let statement = format!(
-                    "Nothing was run again: you made this same call a moment ago, and this is its result. {}",
-                    again(left)
-                );
-                replayed(result, statement)
-            }
-            Earlier::Result(result, _) | Earlier::Failed(result) => replayed(result, String::new()),
-            Earlier::Unknown(left) => {
-                let words = format!(
-                    "Nothing was run again: this same call was sent before, and its outcome is unknown. {} {}",
-                    crate::tool_result::OUTCOME_UNKNOWN,
-                    again(left)
-                );
-                Self::result(Outcome::Unknown, ToolResult::error(words))
-            }
-            Earlier::TooManyWaiting => Self::overloaded(),
-            Earlier::OtherArguments => Self::not_run(
-                Outcome::KeyReused,
-                "this idempotency key was used with other arguments. Use a new key for a new call.",
-                None,
-            ),
-        }
     }
 
     pub fn limited(name: &str, limited: &Limited) -> Self {

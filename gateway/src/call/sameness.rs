@@ -11,14 +11,12 @@ use toolberth_table::{Consent, FixedArgument, Risk};
 
 use super::{Call, Refusal};
 use crate::catalog::{ServedTenant, ServedTool};
-use crate::once::{self, Claim, KEY_LIFETIME, Sameness};
+use crate::once::{self, Claim, Hold, KEY_LIFETIME, Sameness};
 use crate::store::{Store, Unavailable};
 
 const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 const META_KEY: &str = "toolberth.dev/idempotencyKey";
 const MAX_KEY_BYTES: usize = 256;
-/// For an approved call to a tool that has no window, so that its retry does not ask for a second approval.
-const APPROVED_WINDOW: Duration = Duration::from_mins(1);
 /// Running a read again does no harm, so its result takes up room only briefly.
 const READ_KEY_LIFETIME: Duration = Duration::from_mins(5);
 
@@ -78,32 +76,31 @@ impl<'a> Likeness<'a> {
         self.digest(&self.key.map_or_else(|| json!({"arguments": hex::encode(self.asked)}), |key| json!({"key": key})))
     }
 
-    pub fn window(&self) -> Option<Duration> {
-        let is_approved = self.tenant.spec.approval.needed_for(self.tool.spec.risk) == Some(Consent::Approve);
-        let own = Some(self.tool.spec.deduplicate).filter(|window| !window.is_zero());
-        self.subject.and(
-            self.key
-                .map(|_| if self.tool.spec.risk == Risk::Read { READ_KEY_LIFETIME } else { KEY_LIFETIME })
-                .or(own)
-                .or(is_approved.then_some(APPROVED_WINDOW)),
-        )
+    /// `None` if repeats of this call simply run.
+    pub fn hold(&self) -> Option<Hold> {
+        let tool = &self.tool.spec;
+        // Even for an idempotent tool, the retry of an approved call should not ask for a second approval.
+        let is_approved = self.tenant.spec.approval.needed_for(tool.risk) == Some(Consent::Approve);
+        self.subject?;
+        if self.key.is_some() {
+            Some(Hold::All(if tool.risk == Risk::Read { READ_KEY_LIFETIME } else { KEY_LIFETIME }))
+        } else if tool.holds_only_retries {
+            (is_approved || !tool.idempotent).then_some(Hold::Retries)
+        } else {
+            (!tool.deduplicate.is_zero()).then_some(Hold::All(tool.deduplicate))
+        }
     }
 
     pub fn header_for_backend(&self) -> Option<(HeaderName, HeaderValue)> {
         self.key.and_then(|_| Some((HEADER, self.id().try_into().ok()?)))
     }
 
-    pub async fn reserve(&self, store: &Arc<Store>) -> Result<Option<Box<Claim>>, Refusal> {
+    pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Box<Claim>>, Refusal> {
         let (key, arguments) = (format!("call:{}", self.id()), hex::encode(self.asked));
-        let sameness = Sameness {
-            key,
-            arguments,
-            window: self.window().unwrap_or_default(),
-            timeout: self.tool.spec.backend.timeout,
-        };
+        let sameness = Sameness { key, arguments, hold, timeout: self.tool.spec.backend.timeout };
         match once::reserve(store, sameness, &self.tenant.capacity.waiting).await {
             Ok(Ok(claim)) => Ok(Some(Box::new(claim))),
-            Ok(Err(earlier)) => Err(Refusal::earlier(earlier, self.key.is_some())),
+            Ok(Err(earlier)) => Err(super::repeat::answer(earlier, self.key.is_some())),
             Err(Unavailable) if self.tool.spec.risk == Risk::Read => Ok(None),
             Err(unavailable) => Err(unavailable.into()),
         }

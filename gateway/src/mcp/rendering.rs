@@ -31,7 +31,11 @@ pub struct Rendering {
 }
 
 impl Rendering {
-    pub fn reply(&self, conclusion: Result<Conclusion, RpcError>) -> Reply {
+    /// Writing the reply counts as delivering it. A batch takes the receipt out first.
+    pub fn reply(&self, mut conclusion: Result<Conclusion, RpcError>) -> Reply {
+        if let Some(receipt) = conclusion.as_mut().ok().and_then(Conclusion::take_receipt) {
+            receipt.delivered();
+        }
         match conclusion {
             Ok(Conclusion::Result(result)) => match (self.tool_result(&result), result.room) {
                 (Reply::Json(json), Some(room)) => Reply::Json(Bytes::from_owner(Charged { json, _room: room })),

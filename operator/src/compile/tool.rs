@@ -167,6 +167,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         idempotent,
         max_concurrent_calls: spec.max_concurrent_calls,
         deduplicate: policy::window(spec.deduplicate.as_ref(), risk != Risk::Read && !idempotent)?,
+        holds_only_retries: risk != Risk::Read && spec.deduplicate.is_none(),
         approver_scope: spec.approver_scope.map(|scope| scope.0),
         audits_arguments: spec.audit.is_some_and(|audit| audit.arguments),
         scopes: spec::strings(&spec.scopes),

@@ -45,14 +45,12 @@ pub async fn from_the_example_to_a_governed_call(
     assert_eq!((other.list().await.status, acme.list().await.status), (200, 401), "the other tenant's token");
     assert_eq!(other.with_token(dispatcher.clone()).list().await.status, 401);
 
-    // Each differs from the others, or it would be replayed.
-    let escalation = |turn: u8| json!({"id": format!("WO-200{}", 1 + turn / 5), "priority": 1 + turn % 5});
-    for turn in 0..10 {
-        assert_eq!(clients[0].call("workorder_escalate", escalation(turn)).await["isError"], false);
+    let escalation = || json!({"id": "WO-2001", "priority": 1});
+    for _ in 0..10 {
+        assert_eq!(clients[0].call("workorder_escalate", escalation()).await["isError"], false);
     }
-    assert_has(text(&clients[0].call("workorder_escalate", escalation(10)).await), "rate limit reached");
-    assert_has(text(&clients[0].call("workorder_escalate", escalation(9)).await), "Nothing was run again");
-    assert_eq!(clients[1].call("workorder_escalate", escalation(0)).await["isError"], false, "another caller's bucket");
+    assert_has(text(&clients[0].call("workorder_escalate", escalation()).await), "rate limit reached");
+    assert_eq!(clients[1].call("workorder_escalate", escalation()).await["isError"], false, "another caller's bucket");
 
     kubectl.run("-n support delete agenttool workorder-delete");
     for client in &mut clients {
@@ -67,6 +65,21 @@ pub async fn from_the_example_to_a_governed_call(
         kubectl.run("-n toolberth logs -l app.kubernetes.io/component=gateway --tail=-1"),
         r#""caller":"technician""#,
     );
+    start_stop_and_start_reach_the_service(kubectl, &mut clients[0]).await;
+}
+
+async fn start_stop_and_start_reach_the_service(kubectl: &Kubectl, client: &mut OfficialClient) {
+    kubectl.apply(&["start", "stop"].map(|step| {
+        let http = json!({"method": "POST", "path": format!("/orders/WO-2003/work/{step}")});
+        tool(step, json!({"backend": {"service": {"name": "workorders"}, "http": http}}))
+    }));
+    kubectl.run("-n support wait --for=condition=Ready agenttool/start agenttool/stop --timeout=3m");
+    for step in ["start", "stop", "start"] {
+        assert_eq!(client.call(step, json!({})).await["isError"], false);
+    }
+    let order = client.call("workorder_get", json!({"id": "WO-2003"})).await;
+    assert_eq!(order["structuredContent"]["log"], json!(["start", "stop", "start"]));
+    kubectl.run("-n support delete agenttool start stop");
 }
 
 pub async fn a_pod_calls_with_its_own_token(Installation { kubectl, image, .. }: &Installation) {

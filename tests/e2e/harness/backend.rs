@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use super::{Value, json, unverified_claims};
 
@@ -88,6 +89,21 @@ impl Backend {
 
     pub fn answer(&self, path: &str, answer: impl IntoResponse + Clone + Send + Sync + 'static) {
         self.on(path, move |_| std::future::ready(answer.clone()));
+    }
+
+    /// Requests for the path wait until the gate is set to true, and are then answered with `done`.
+    pub fn gate(&self, path: &str) -> watch::Sender<bool> {
+        let gate = watch::Sender::new(false);
+        let opened = gate.subscribe();
+        self.on(path, move |_| {
+            let mut opened = opened.clone();
+            async move { opened.wait_for(|is_open| *is_open).await.map_or("", |_| "done") }
+        });
+        gate
+    }
+
+    pub async fn has_seen(&self, count: usize) {
+        super::eventually(&format!("{count} requests"), async || self.seen().len() == count).await;
     }
 
     pub fn seen(&self) -> Vec<Seen> {

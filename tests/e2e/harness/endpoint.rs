@@ -134,6 +134,13 @@ impl Answer {
         self.text_if(true)
     }
 
+    /// What a call without a key is told in place of running: our statement, and the text of the first call's result.
+    #[track_caller]
+    pub fn held_back(&self) -> (&str, &str) {
+        super::assert_has(self.failure(), "Not run: you made this same call");
+        (self.failure(), self.body["result"]["content"][1]["text"].as_str().unwrap())
+    }
+
     pub fn is_replay(&self) -> bool {
         self.body["result"]["_meta"]["toolberth.dev/replayed"] == true
     }

@@ -58,6 +58,11 @@ impl Served {
         serde_json::from_str(&self.process.stdout.nth(index).await).unwrap()
     }
 
+    pub async fn has_connections(&self, count: usize) {
+        let series = format!("toolberth_connections {count}\n");
+        eventually(&series, async || self.metrics().await.contains(&series)).await;
+    }
+
     pub async fn metrics(&self) -> String {
         get(format!("http://{}/metrics", self.admin)).await.raw
     }

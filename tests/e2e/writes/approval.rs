@@ -151,3 +151,33 @@ async fn a_grant_survives_a_call_without_effect_but_expires_and_a_caller_cannot_
         );
     }
 }
+
+fn lead() -> Value {
+    json!({"sub": "lead", "scope": "toolberth:approve"})
+}
+
+async fn approved(served: &Served, arguments: Value) {
+    let id = park(served, arguments).await;
+    approvals(served, lead(), &format!("approve {id}")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_repeat_of_an_approved_call_needs_an_approval_of_its_own_and_then_runs() {
+    let served =
+        Served::start(&[asking("Approve", json!({})), wipe(json!({"backend": {"http": {"method": "PUT"}}}))]).await;
+    for replicas in [3, 0, 3] {
+        approved(&served, json!({"replicas": replicas})).await;
+        served.acme.call("wipe", json!({"replicas": replicas})).await.success();
+    }
+    let bodies: Vec<String> = served.backend.seen().into_iter().map(|seen| seen.body).collect();
+    assert_eq!(bodies, [r#"{"replicas":3}"#, r#"{"replicas":0}"#, r#"{"replicas":3}"#]);
+}
+
+#[tokio::test]
+async fn a_likely_retry_of_an_approved_call_asks_for_no_second_approval() {
+    let served = Served::start(&[asking("Approve", json!({})), wipe(json!({}))]).await;
+    served.backend.answer("/wipe", axum::http::StatusCode::BAD_GATEWAY);
+    approved(&served, json!({})).await;
+    served.acme.call("wipe", json!({})).await.failure();
+    assert_has(served.acme.call("wipe", json!({})).await.held_back().1, "HTTP 502");
+}

@@ -2,17 +2,6 @@ use axum::http::StatusCode;
 
 use crate::harness::*;
 
-/// The backend answers once the gate is set.
-fn hold_payments(served: &Served) -> tokio::sync::watch::Sender<bool> {
-    let gate = tokio::sync::watch::Sender::new(false);
-    let opened = gate.subscribe();
-    served.backend.on("/pay", move |_| {
-        let mut opened = opened.clone();
-        async move { opened.wait_for(|is_open| *is_open).await.map_or("", |_| "paid") }
-    });
-    gate
-}
-
 #[tokio::test]
 async fn a_key_replays_its_first_result_for_its_own_caller_and_tool_only() {
     let served = Served::start(&[acme(), write_tool("pay", json!({})), write_tool("ship", json!({}))]).await;
@@ -35,31 +24,6 @@ async fn a_key_replays_its_first_result_for_its_own_caller_and_tool_only() {
         assert!(!send(caller.keyed(name, json!({"n": 1}), key)).await.is_replay());
         assert_ne!(served.backend.last().header("idempotency-key").unwrap(), derived);
     }
-}
-
-#[tokio::test]
-async fn without_a_key_an_identical_write_is_replayed_for_its_window() {
-    let limited = json!({"rateLimits": [{"requests": 2, "period": "1h"}]});
-    let tools = [
-        write_tool("pay", limited),
-        write_tool("brief", json!({"deduplicate": {"window": "300ms"}})),
-        write_tool("off", json!({"deduplicate": {"window": "0s"}})),
-        write_tool("put", json!({"idempotent": true})),
-    ];
-    let served = Served::start(&[&[acme()], &tools[..]].concat()).await;
-    served.acme.call("pay", json!({"a": 1, "b": 2})).await.success();
-    for _ in 0..3 {
-        let again = served.acme.call("pay", json!({"b": 2, "a": 1.0})).await;
-        assert_has(again.success(), "Nothing was run again");
-        assert_has(again.success(), "To run it again on purpose, wait");
-        assert_eq!(again.body["result"]["content"][1]["text"], r#"{"ok":true}"#);
-    }
-    assert!(!served.acme.call("pay", json!({"a": 2})).await.is_replay());
-    for name in ["off", "off", "put", "put", "brief"] {
-        assert!(!served.acme.call(name, json!({})).await.is_replay());
-    }
-    eventually("the window to end", async || !served.acme.call("brief", json!({})).await.is_replay()).await;
-    assert_eq!(served.backend.seen().len(), 8);
 }
 
 #[tokio::test]
@@ -90,23 +54,20 @@ async fn only_a_call_that_certainly_had_no_effect_can_be_retried_at_once() {
 #[tokio::test]
 async fn a_write_whose_client_has_left_goes_on_and_its_retry_joins_it() {
     let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
-    let gate = hold_payments(&served);
-    let first = tokio::spawn(served.acme.call_request("pay", json!({})).send());
-    eventually("the call", async || served.backend.seen().len() == 1).await;
+    let gate = served.backend.gate("/pay");
+    let first = tokio::spawn(served.acme.keyed("pay", json!({}), "K").send());
+    served.backend.has_seen(1).await;
     first.abort();
-    let retry = tokio::spawn(send(served.acme.call_request("pay", json!({}))));
+    let retry = tokio::spawn(send(served.acme.keyed("pay", json!({}), "K")));
     gate.send_replace(true);
-    assert_eq!(
-        (&retry.await.unwrap().body["result"]["content"][1]["text"], served.backend.seen().len()),
-        (&json!("paid"), 1)
-    );
+    assert_eq!((retry.await.unwrap().success(), served.backend.seen().len()), ("done", 1));
 }
 
 #[tokio::test]
 async fn anonymous_callers_never_get_each_others_results() {
     let served = Served::start(&[
         tenant("acme", json!({"authentication": {"issuers": null, "anonymous": true}})),
-        write_tool("pay", json!({})),
+        write_tool("pay", json!({"deduplicate": {"window": "1h"}})),
     ])
     .await;
     assert!(
@@ -117,30 +78,21 @@ async fn anonymous_callers_never_get_each_others_results() {
 
 #[tokio::test]
 async fn a_retry_is_the_same_call_after_a_fixed_value_has_changed() {
-    let pay = |region: &str| [acme(), write_tool("pay", json!({"fixedArguments": {"region": {"value": region}}}))];
+    let pay = |region: &str| {
+        [
+            acme(),
+            write_tool(
+                "pay",
+                json!({"fixedArguments": {"region": {"value": region}}, "deduplicate": {"window": "1h"}}),
+            ),
+        ]
+    };
     let served = Served::start(&pay("eu")).await;
     let calls =
         async || [served.acme.call("pay", json!({})).await, send(served.acme.keyed("pay", json!({}), "K")).await];
     calls().await;
     served.reload(&pay("us")).await;
     assert!(calls().await.iter().all(Answer::is_replay));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn waiting_retries_hold_up_no_other_call_and_get_the_result_however_short_the_window() {
-    let resources = [acme(), write_tool("pay", json!({"deduplicate": {"window": "1ms"}})), tool("get", json!({}))];
-    let served = Served::start(&resources).await;
-    let gate = hold_payments(&served);
-    let retries: Vec<_> = (0..300).map(|_| tokio::spawn(send(served.acme.call_request("pay", json!({}))))).collect();
-    eventually("all to wait", async || served.metrics().await.contains("toolberth_connections 300")).await;
-    for _ in 0..20 {
-        served.acme.call("get", json!({})).await.success();
-    }
-    gate.send_replace(true);
-    for retry in retries {
-        retry.await.unwrap().success();
-    }
-    assert_eq!(served.backend.seen().iter().filter(|seen| seen.target == "/pay").count(), 1);
 }
 
 #[tokio::test]

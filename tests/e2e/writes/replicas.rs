@@ -56,9 +56,35 @@ async fn concurrent_retries_reach_the_backend_once() {
     let fleet =
         Fleet::start(&[acme(), write_tool("pay", json!({"rateLimits": [{"requests": 2, "period": "1h"}]}))]).await;
     let keyed = join_all((0..200).map(|index| send(fleet.acme(index).keyed("pay", json!({"n": 1}), "K")))).await;
-    let plain = join_all((0..200).map(|index| fleet.acme(index).call("pay", json!({"n": 2})))).await;
-    assert_eq!((successes(&keyed), successes(&plain), fleet.backend.seen().len()), (200, 200, 2));
+    assert_eq!((successes(&keyed), fleet.backend.seen().len()), (200, 1));
     assert_eq!(keyed.iter().filter(|answer| answer.is_replay()).count(), 199);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn without_a_key_any_gateway_holds_back_a_likely_retry_and_runs_any_other_repeat() {
+    let fleet = Fleet::start(&[acme(), write_tool("pay", json!({}))]).await;
+    for index in 0..6 {
+        fleet.acme(index).call("pay", json!({})).await.success();
+    }
+    let gate = fleet.backend.gate("/pay");
+    let first = tokio::spawn(fleet.acme(0).call_request("pay", json!({})).send());
+    fleet.backend.has_seen(7).await;
+    first.abort();
+    eventually("the client to be gone", async || fleet.replicas[0].metrics().await.contains("toolberth_connections 0"))
+        .await;
+    gate.send_replace(true);
+    assert_eq!(fleet.acme(1).call("pay", json!({})).await.held_back().1, "done");
+    assert_eq!(fleet.backend.seen().len(), 7);
+
+    gate.send_replace(false);
+    let _cut_off = tokio::spawn(fleet.acme(0).call_request("pay", json!({"n": 2})).send());
+    fleet.backend.has_seen(8).await;
+    fleet.replicas[0].process.signal("KILL");
+    for index in [1, 2] {
+        assert_has(fleet.acme(index).call("pay", json!({"n": 2})).await.failure(), "its outcome is unknown");
+    }
+    assert_eq!(fleet.backend.seen().len(), 8);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -208,7 +234,7 @@ async fn processes_that_share_only_valkey_know_each_others_calls_and_confirmatio
         [tenant("acme", json!({"risk": {"destructive": "Confirm"}})), write_tool("pay", json!({})), wipe(json!({}))];
     let flags = [&*format!("--valkey-url=redis://:{VALKEY_PASSWORD}@127.0.0.1:{}", valkey.port)];
     let (first, second) = (Served::start_with(&resources, &flags).await, Served::start_with(&resources, &flags).await);
-    first.acme.call("pay", json!({})).await.success();
-    assert!(second.acme.call("pay", json!({})).await.is_replay());
+    send(first.acme.keyed("pay", json!({}), "K")).await.success();
+    assert!(send(second.acme.keyed("pay", json!({}), "K")).await.is_replay());
     round(&second.acme, json!({}), confirming(&round(&first.acme, json!({}), json!({})).await)).await.success();
 }

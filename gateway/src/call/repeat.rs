@@ -1,0 +1,55 @@
+//! What a repeat is told of the call that went before it.
+
+use std::time::Duration;
+
+use super::Refusal;
+use crate::audit::Outcome;
+use crate::once::Earlier;
+use crate::tool_result::{OUTCOME_UNKNOWN, ToolResult};
+
+/// A key says that the two are one call, so the repeat gets the first result as it was. Without a key the repeat may
+/// be meant as a second call, so it must never look like a success.
+pub fn answer(earlier: Earlier, is_keyed: bool) -> Refusal {
+    match earlier {
+        Earlier::Result(result, _) if is_keyed => {
+            Refusal::result(Outcome::Replayed, ToolResult { replay: Some(String::new()), ..result })
+        }
+        Earlier::Result(result, wait) => {
+            let outcome = match (result.is_in_doubt, result.is_error) {
+                (true, _) => "The outcome of that call is unknown",
+                (false, true) => "That call failed",
+                (false, false) => "That call succeeded",
+            };
+            let statement = format!(
+                "Not run: you made this same call a moment ago, so this one is taken for a retry. {outcome}; its result \
+                 follows. {}",
+                way_to_repeat(is_keyed, wait)
+            );
+            let held = ToolResult { is_error: true, retry_after: None, replay: Some(statement), ..result };
+            Refusal::result(Outcome::Replayed, held)
+        }
+        Earlier::Unknown(wait) => {
+            let words = format!(
+                "Nothing was run again: this same call was sent before, and its outcome is unknown. {OUTCOME_UNKNOWN} {}",
+                way_to_repeat(is_keyed, wait)
+            );
+            Refusal::result(Outcome::Unknown, ToolResult::error(words))
+        }
+        Earlier::TooManyWaiting => Refusal::overloaded(),
+        Earlier::OtherArguments => Refusal::not_run(
+            Outcome::KeyReused,
+            "this idempotency key was used with other arguments. Use a new key for a new call.",
+            None,
+        ),
+    }
+}
+
+fn way_to_repeat(is_keyed: bool, wait: Duration) -> String {
+    if is_keyed {
+        "To run it again on purpose, use a new idempotency key.".to_owned()
+    } else if wait.is_zero() {
+        "To run it again on purpose, call again now.".to_owned()
+    } else {
+        format!("To run it again on purpose, wait {} seconds.", wait.as_secs() + 1)
+    }
+}
