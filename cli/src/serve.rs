@@ -55,6 +55,9 @@ pub async fn run(
             .with_context(|| format!("cannot keep keys in {}", folder.display()))?;
     } else if let Some(valkey) = production.stores.valkey()? {
         // Records are found by keyed digests, so all who share them must share that key.
+        tracing::warn!(
+            "the key that seals results and parked arguments is kept in Valkey, beside them; give --data to keep it apart"
+        );
         let seed = valkey.share_seed(&installation.settings.audit_seed).await;
         installation.settings.audit_seed =
             seed.context("cannot keep a key in Valkey; start it, or keep keys with --data")?;

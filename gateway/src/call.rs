@@ -4,6 +4,7 @@ mod consent;
 mod refusal;
 mod repeat;
 mod sameness;
+mod state;
 
 use std::sync::Arc;
 
@@ -26,11 +27,12 @@ use crate::limits::Slot;
 use crate::mcp::{self, RpcError};
 use crate::once::{self, Claim};
 use crate::schedule::compute;
-use crate::seal::{Sealer, State};
+use crate::seal::Sealer;
 use crate::tool_result::{Conclusion, ToolResult};
 use crate::{Gateway, arguments, policy};
 use refusal::Refusal;
 use sameness::Likeness;
+use state::State;
 
 pub struct Call<'a> {
     pub tenant: &'a ServedTenant,
@@ -86,7 +88,7 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     let mut state = match params.get("requestState") {
         Some(sealed) => sealed
             .as_str()
-            .and_then(|sealed| tenant.sealer.open(&likeness.fingerprint(), sealed))
+            .and_then(|sealed| State::open(&tenant.sealer, &likeness.fingerprint(), sealed))
             .ok_or_else(Refusal::stale_state)?,
         None => State::default(),
     };
@@ -228,8 +230,8 @@ async fn send(gateway: &Gateway, admitted: Admitted, mut record: Record) -> (Eff
         Reply::Result(result) => Ok(Conclusion::Result(result)),
         Reply::Input { requests, state: upstream } => {
             let rounds = rounds.filter(|rounds| upstream.is_some() || rounds.confirmation.is_some());
-            let state = rounds.and_then(|rounds| {
-                rounds.sealer.seal(&rounds.fingerprint, &State { upstream, confirmation: rounds.confirmation })
+            let state = rounds.map(|rounds| {
+                State { upstream, confirmation: rounds.confirmation }.seal(&rounds.sealer, &rounds.fingerprint)
             });
             Ok(Conclusion::InputRequired { requests, state })
         }

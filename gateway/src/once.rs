@@ -5,6 +5,7 @@
 //!     └──────────┴─► free           Others wait, and learn its outcome.
 //! ```
 
+mod kept;
 mod receipt;
 mod record;
 
@@ -19,8 +20,8 @@ pub use receipt::Receipt;
 use crate::approval::Grant;
 use crate::backend::Effect;
 use crate::capacity::Allowance;
-use crate::store::{Change, Store, Stored, Unavailable, ms, now_ms, random_id};
-use crate::tool_result::{Content, ToolResult};
+use crate::store::{Change, Store, Stored, Unavailable, Vault, ms, now_ms, random_id};
+use crate::tool_result::ToolResult;
 use record::{HANDOVER, Record, Stage};
 
 pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
@@ -33,8 +34,6 @@ const RESERVATION: Duration = Duration::from_secs(30);
 /// Beyond its backend's timeout, a running call waits for the audit store.
 const MARGIN: Duration = Duration::from_secs(10);
 const POLL: std::ops::Range<Duration> = Duration::from_millis(10)..Duration::from_millis(200);
-const MAX_RESULT_BYTES: usize = 256 << 10;
-const MAX_RESULT_BYTES_WHEN_CROWDED: usize = 1 << 10;
 const FINISH_ATTEMPTS: u32 = 120;
 
 /// Which calls count as the same, and which of them are held back.
@@ -43,6 +42,7 @@ pub struct Sameness {
     pub arguments: String,
     pub hold: Hold,
     pub timeout: Duration,
+    pub vault: Arc<Vault>,
 }
 
 /// Which repeats of a call that has ended are held back. While the call runs, all are.
@@ -66,6 +66,8 @@ impl Hold {
 /// Why a call is not the one to run. Each duration is the time until a repeat would run.
 pub enum Earlier {
     Result(ToolResult, Duration),
+    /// The earlier call has run, but its result is not for this one.
+    Withheld(Duration),
     Unknown(Duration),
     OtherArguments,
     TooManyWaiting,
@@ -94,25 +96,30 @@ pub async fn reserve(
             let is_in_progress = matches!(record.stage, Stage::Reserved | Stage::Running)
                 && now_ms() < record.due
                 && store.is_alive(&record.gateway).await?;
-            let read = |result: &RawValue| serde_json::from_str(result.get()).map_err(|_| Unavailable);
+            let open = |result: &RawValue| kept::open(&claim.sameness, result, record.sealed.as_deref());
             match &record.stage {
                 Stage::Failed(result) if joined.as_ref() == Some(&record.run) => {
-                    return Ok(Err(Earlier::Result(read(result)?, Duration::ZERO)));
+                    if let Some(result) = open(result) {
+                        return Ok(Err(Earlier::Result(result, Duration::ZERO)));
+                    }
                 }
                 Stage::Failed(_) => {}
                 // A call that has waited is a repeat even if yet another has run in the meantime.
                 Stage::Ended(_) if left.is_zero() && joined.is_none() => {}
                 Stage::Reserved if !is_in_progress => {}
                 Stage::Running | Stage::Ended(_) if !has_same_arguments => return Ok(Err(Earlier::OtherArguments)),
-                // This is the one retry, unless it has waited so long that its own client may have given up.
-                Stage::Ended(result) if record.holds_once && arrived.elapsed() <= CLIENT_PATIENCE => {
-                    let (result, released) = (read(result)?, record.holding(Duration::ZERO, false));
-                    if store.swap(&[&released.replacing(&claim.sameness.key, stored)]).await? {
+                Stage::Ended(result) => {
+                    let Some(result) = open(result) else { return Ok(Err(Earlier::Withheld(left))) };
+                    // A retry that has waited long may have lost its own client, so the next one is held back too.
+                    if !record.holds_once || arrived.elapsed() > CLIENT_PATIENCE {
+                        return Ok(Err(Earlier::Result(result, left)));
+                    }
+                    let released = record.holding(Duration::ZERO, false).replacing(&claim.sameness.key, stored);
+                    if store.swap(&[&released]).await? {
                         return Ok(Err(Earlier::Result(result, Duration::ZERO)));
                     }
                     continue;
                 }
-                Stage::Ended(result) => return Ok(Err(Earlier::Result(read(result)?, left))),
                 Stage::Running if !is_in_progress => return Ok(Err(Earlier::Unknown(left))),
                 Stage::Reserved | Stage::Running => {
                     place = place.or_else(|| waiting.take(1));
@@ -140,18 +147,16 @@ impl Claim {
     fn record(&self, stage: Stage, time: Duration, hold: Duration) -> Record {
         let (gateway, arguments) = (self.store.gateway().to_owned(), self.sameness.arguments.clone());
         let due = now_ms() + ms(time);
-        Record { run: self.run.clone(), gateway, arguments, due, expires: 0, stage, holds_once: false }
+        Record { run: self.run.clone(), gateway, arguments, due, expires: 0, stage, sealed: None, holds_once: false }
             .holding(hold, false)
     }
 
     fn ended(&self, effect: Effect, result: &ToolResult, may_be_missed: bool) -> Record {
-        let limit = self.store.capacity_if_crowded().map_or(MAX_RESULT_BYTES, |_| MAX_RESULT_BYTES_WHEN_CROWDED);
-        let kept = keepable(result, limit);
-        if effect == Effect::None {
-            return self.record(Stage::Failed(kept), HANDOVER, HANDOVER);
-        }
-        let record = self.record(Stage::Ended(kept), Duration::ZERO, Duration::ZERO);
+        let (shown, sealed) = kept::seal(&self.sameness, result, self.store.capacity_if_crowded().is_some());
+        let stage = if effect == Effect::None { Stage::Failed(shown) } else { Stage::Ended(shown) };
+        let record = Record { sealed: Some(sealed), ..self.record(stage, Duration::ZERO, Duration::ZERO) };
         match self.sameness.hold {
+            _ if effect == Effect::None => record.holding(HANDOVER, false),
             Hold::All(window) => record.holding(window, false),
             Hold::Retries if result.is_in_doubt => record.holding(RETRY_WINDOW, false),
             Hold::Retries if may_be_missed => record.holding(RETRY_WINDOW, true),
@@ -253,14 +258,4 @@ async fn keep_trying(store: Arc<Store>, changes: Vec<Change>) {
             sleep(Duration::from_millis(500)).await;
         }
     }
-}
-
-fn keepable(result: &ToolResult, limit: usize) -> Box<RawValue> {
-    let kept = serde_json::value::to_raw_value(result).ok().filter(|json| json.get().len() <= limit);
-    let note = || ToolResult {
-        is_error: result.is_error,
-        is_in_doubt: result.is_in_doubt,
-        ..ToolResult::success(Content::Text("Its result was too large to keep.".into()))
-    };
-    kept.unwrap_or_else(|| serde_json::value::to_raw_value(&note()).expect("plain data"))
 }

@@ -4,6 +4,7 @@
 
 mod memory;
 mod valkey;
+mod vault;
 
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use valkey::{Valkey, ValkeyOptions};
+pub use vault::Vault;
 
 #[derive(Debug)]
 pub struct Unavailable;

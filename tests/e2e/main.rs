@@ -49,6 +49,7 @@ mod writes {
     mod keyless;
     mod once;
     mod replicas;
+    mod sealing;
 }
 mod kubernetes {
     mod chart;

@@ -43,7 +43,7 @@ impl<'a> Approver<'a> {
     }
 
     fn queue(&self) -> Queue<'_> {
-        Queue { store: &self.gateway.store, tenant: &self.tenant.name }
+        Queue { store: &self.gateway.store, vault: &self.tenant.vault }
     }
 
     fn may_see(&self, request: &Request) -> bool {

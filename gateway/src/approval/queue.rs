@@ -7,7 +7,7 @@ use serde_json::Value;
 use toolberth_table::Risk;
 
 use super::Grant;
-use crate::store::{Change, Store, Stored, Unavailable, ms, now_ms, random_id};
+use crate::store::{Change, Store, Stored, Unavailable, Vault, ms, now_ms, random_id};
 
 const MAX_PENDING: usize = 1000;
 const MAX_PENDING_OF_A_CALLER: usize = 20;
@@ -51,9 +51,10 @@ struct Listing {
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum Slot {
-    Request(Box<Request>),
-    /// A mark of the call that has used the grant, which alone may give it back.
-    Used(String),
+    /// As version 1 of the records has it.
+    Unsealed(Box<Request>),
+    /// A sealed request, or else a mark of the call that has used the grant, which alone may give it back.
+    Text(String),
 }
 
 pub enum Standing {
@@ -65,7 +66,7 @@ pub enum Standing {
 
 pub struct Queue<'a> {
     pub store: &'a Store,
-    pub tenant: &'a str,
+    pub vault: &'a Vault,
 }
 
 impl Request {
@@ -80,19 +81,41 @@ impl Request {
 
 impl Queue<'_> {
     fn key(&self, id: &str) -> String {
-        format!("approval:{}:{id:.FINGERPRINT_DIGITS$}", self.tenant)
+        format!("approval:{}:{id:.FINGERPRINT_DIGITS$}", self.vault.tenant)
     }
 
     async fn read(&self, key: &str) -> Result<(Stored, Option<Request>), Unavailable> {
-        Ok(match self.store.get(key).await? {
-            (stored, Some(Slot::Request(request))) if now_ms() < request.expires => (stored, Some(*request)),
-            (stored, _) => (stored, None),
-        })
+        let (stored, slot) = self.store.get(key).await?;
+        let request = slot.and_then(|slot| match slot {
+            Slot::Unsealed(request) => Some(*request),
+            Slot::Text(text) => self.vault.sealer.open::<Request>(key, &text),
+        });
+        Ok((stored, request.filter(|request| now_ms() < request.expires)))
+    }
+
+    fn write(&self, from: Stored, request: &Request) -> Change {
+        let key = self.key(&request.id);
+        Change::set(&key, from, &Slot::Text(self.vault.sealer.seal(&key, request)), request.time_left())
+    }
+
+    fn standing(&self, stored: Stored, request: Request) -> Standing {
+        match request.decision.clone() {
+            None => Standing::Waiting { request: Box::new(request), is_new: false },
+            Some(decision) if decision.is_approved => {
+                let spend = Change::set(&self.key(&request.id), stored, &Slot::Text(random_id()), request.time_left());
+                Standing::Granted(Grant {
+                    restore: self.write(spend.written(), &request),
+                    spend,
+                    approver: decision.by,
+                })
+            }
+            Some(decision) => Standing::Denied(decision),
+        }
     }
 
     /// The live listings, and a way to store them once they are changed.
     async fn index(&self) -> Result<(Vec<Listing>, impl FnOnce(&[Listing]) -> Change + use<>), Unavailable> {
-        let key = format!("approvals:{}", self.tenant);
+        let key = format!("approvals:{}", self.vault.tenant);
         let (stored, listings) = self.store.get::<Vec<Listing>>(&key).await?;
         let live = listings.into_iter().flatten().filter(|listing| now_ms() < listing.expires).collect();
         Ok((live, move |listings: &[Listing]| {
@@ -110,7 +133,7 @@ impl Queue<'_> {
                 Some(known) if known.fingerprint != request.fingerprint => return Ok(Standing::Full),
                 // A tool that has since come to demand more of its approvers is asked for afresh.
                 Some(known) if known.approver_scope == request.approver_scope => {
-                    return Ok(standing(&key, stored, known));
+                    return Ok(self.standing(stored, known));
                 }
                 _ => {}
             }
@@ -121,11 +144,7 @@ impl Queue<'_> {
                 return Ok(Standing::Full);
             }
             listings.push(Listing { id: request.id.clone(), caller: request.caller.clone(), expires: request.expires });
-            if self
-                .store
-                .swap(&[&Change::set(&key, stored, &request, request.time_left()), &store_index(&listings)])
-                .await?
-            {
+            if self.store.swap(&[&self.write(stored, &request), &store_index(&listings)]).await? {
                 return Ok(Standing::Waiting { request: Box::new(request), is_new: true });
             }
         }
@@ -165,28 +184,9 @@ impl Queue<'_> {
             let decided = Request { decision: Some(decision.clone()), expires: now_ms() + ms(lifetime), ..request };
             let (mut listings, store_index) = self.index().await?;
             listings.retain(|listing| listing.id != id);
-            if self
-                .store
-                .swap(&[&Change::set(&self.key(id), stored, &decided, lifetime), &store_index(&listings)])
-                .await?
-            {
+            if self.store.swap(&[&self.write(stored, &decided), &store_index(&listings)]).await? {
                 return Ok(Some(decided));
             }
         }
-    }
-}
-
-fn standing(key: &str, stored: Stored, request: Request) -> Standing {
-    match request.decision.clone() {
-        None => Standing::Waiting { request: Box::new(request), is_new: false },
-        Some(decision) if decision.is_approved => {
-            let spend = Change::set(key, stored, &Slot::Used(random_id()), request.time_left());
-            Standing::Granted(Grant {
-                restore: Change::set(key, spend.written(), &request, request.time_left()),
-                spend,
-                approver: decision.by,
-            })
-        }
-        Some(decision) => Standing::Denied(decision),
     }
 }

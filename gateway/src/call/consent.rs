@@ -3,14 +3,13 @@
 use toolberth_outbound::mcp::CAPABILITIES_KEY;
 use toolberth_table::Consent;
 
-use super::{Call, Refusal};
+use super::{Call, Refusal, State};
 use crate::Gateway;
 use crate::approval::confirm::{self, Confirmation};
 use crate::approval::queue::{Queue, Request, Standing};
 use crate::approval::{Grant, MAX_ARGUMENT_BYTES};
 use crate::audit::Outcome;
 use crate::catalog::ServedTool;
-use crate::seal::State;
 use crate::store::{ms, now_ms};
 
 pub async fn obtain(
@@ -51,8 +50,8 @@ async fn confirmed(
         let confirmation = Confirmation::new(call.tenant.spec.approval.expires_after);
         // Nobody is asked while their answer could not be used.
         gateway.store.get::<String>(&confirmation.key()).await?;
-        let state = call.tenant.sealer.seal(fingerprint, &State { upstream: None, confirmation: Some(confirmation) });
-        return Err(Refusal::ask(confirm::question(&tool.spec, &call.arguments), state));
+        let state = State { upstream: None, confirmation: Some(confirmation) }.seal(&call.tenant.sealer, fingerprint);
+        return Err(Refusal::ask(confirm::question(&tool.spec, &call.arguments), Some(state)));
     };
     if answer == Some(false) {
         return Err(refused("the user did not confirm this call. Do not repeat it unless they ask."));
@@ -81,7 +80,7 @@ async fn approved(gateway: &Gateway, call: &Call<'_>, tool: &ServedTool, fingerp
         expires: now + ms(tenant.spec.approval.expires_after),
         decision: None,
     };
-    let (outcome, words) = match (Queue { store: &gateway.store, tenant: &tenant.name }).submit(request).await? {
+    let (outcome, words) = match (Queue { store: &gateway.store, vault: &tenant.vault }).submit(request).await? {
         Standing::Granted(grant) => return Ok(grant),
         Standing::Waiting { request, is_new } => {
             if is_new {

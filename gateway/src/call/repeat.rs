@@ -28,6 +28,15 @@ pub fn answer(earlier: Earlier, is_keyed: bool) -> Refusal {
             let held = ToolResult { is_error: true, retry_after: None, replay: Some(statement), ..result };
             Refusal::result(Outcome::Replayed, held)
         }
+        Earlier::Withheld(wait) => {
+            let used = if is_keyed { "this idempotency key is used" } else { "this same call was made a moment ago" };
+            let words = format!(
+                "{used}, and the result of that call is withheld, since it was for another application, identity or \
+                 tenant. Check what that call did. {}",
+                way_to_repeat(is_keyed, wait)
+            );
+            Refusal::not_run(Outcome::KeyReused, words, None)
+        }
         Earlier::Unknown(wait) => {
             let words = format!(
                 "Nothing was run again: this same call was sent before, and its outcome is unknown. {OUTCOME_UNKNOWN} {}",

@@ -97,7 +97,13 @@ impl<'a> Likeness<'a> {
 
     pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Box<Claim>>, Refusal> {
         let (key, arguments) = (format!("call:{}", self.id()), hex::encode(self.asked));
-        let sameness = Sameness { key, arguments, hold, timeout: self.tool.spec.backend.timeout };
+        let sameness = Sameness {
+            key,
+            arguments,
+            hold,
+            timeout: self.tool.spec.backend.timeout,
+            vault: self.tenant.vault.clone(),
+        };
         match once::reserve(store, sameness, &self.tenant.capacity.waiting).await {
             Ok(Ok(claim)) => Ok(Some(Box::new(claim))),
             Ok(Err(earlier)) => Err(super::repeat::answer(earlier, self.key.is_some())),

@@ -16,6 +16,7 @@ use crate::credential::{Signer, TokenEndpoints};
 use crate::metrics::TenantMetrics;
 use crate::policy::{Denied, Rules};
 use crate::seal::Sealer;
+use crate::store::Vault;
 
 pub struct ServedTenant {
     pub name: Arc<str>,
@@ -23,7 +24,9 @@ pub struct ServedTenant {
     pub authenticator: Arc<Authenticator>,
     pub challenges: Challenges,
     pub signer: Arc<Signer>,
+    /// For the state that clients carry between the rounds of a call.
     pub sealer: Arc<Sealer>,
+    pub vault: Arc<Vault>,
     /// For digests of arguments, which would otherwise be easy to guess.
     pub arguments_key: hmac::Key,
     pub webhook: Option<Webhook>,
@@ -90,7 +93,8 @@ impl ServedTenant {
             challenges: Challenges::new(name, settings, &spec.authentication, advertised),
             authenticator,
             signer,
-            sealer: Arc::new(Sealer::new(name, settings)),
+            sealer: Arc::new(Sealer::new("request state", name, settings)),
+            vault: Arc::new(Vault::new(name, settings)),
             arguments_key: hmac::Key::new(
                 hmac::HMAC_SHA256,
                 &[settings.audit_seed.expose(), b"arguments/", name.as_bytes()].concat(),

@@ -21,6 +21,9 @@ pub struct Record {
     pub due: u64,
     pub expires: u64,
     pub stage: Stage,
+    /// The result, once there is one. The stage stays readable, so a record that cannot be opened still counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed: Option<String>,
     /// Only the next repeat is held back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_once: bool,

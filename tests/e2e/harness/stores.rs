@@ -23,10 +23,18 @@ impl Valkey {
         valkey
     }
 
-    pub fn command(&self, words: &str) {
+    pub fn command(&self, words: &str) -> String {
+        self.run(&words.split(' ').collect::<Vec<_>>())
+    }
+
+    pub fn run(&self, words: &[&str]) -> String {
         let mut client = program("valkey-cli");
-        run(client.args(["-e", "-p", &self.port.to_string(), "-a", VALKEY_PASSWORD]).args(words.split(' ')), "")
-            .unwrap();
+        run(client.args(["-e", "-p", &self.port.to_string(), "-a", VALKEY_PASSWORD]).args(words), "").unwrap()
+    }
+
+    /// The flag that makes `serve` use it.
+    pub fn flag(&self) -> String {
+        format!("--valkey-url=redis://:{VALKEY_PASSWORD}@127.0.0.1:{}", self.port)
     }
 
     pub async fn resume(&mut self) {

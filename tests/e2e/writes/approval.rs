@@ -15,7 +15,7 @@ pub fn wipe(changes: Value) -> Value {
     write_tool("wipe", merged(json!({"risk": "Destructive", "idempotent": true}), changes))
 }
 
-fn asking(action: &str, approval: Value) -> Value {
+pub fn asking(action: &str, approval: Value) -> Value {
     tenant("acme", json!({"risk": {"destructive": action}, "approval": approval}))
 }
 
@@ -55,7 +55,7 @@ async fn only_the_callers_own_yes_to_this_very_call_confirms_it_once() {
     assert_has(round(alice, arguments, yes).await.failure(), "has been used");
 }
 
-async fn approvals(served: &Served, claims: Value, words: &str) -> Result<String, String> {
+pub async fn approvals(served: &Served, claims: Value, words: &str) -> Result<String, String> {
     let (mut command, mut words) = (toolberth(), words.split(' '));
     command
         .args(["approvals", words.next().unwrap(), &served.acme.url])
@@ -64,8 +64,13 @@ async fn approvals(served: &Served, claims: Value, words: &str) -> Result<String
     tokio::task::spawn_blocking(move || run(&mut command, "")).await.unwrap()
 }
 
-async fn park(served: &Served, arguments: Value) -> String {
-    let answer = served.acme.speaking("2025-03-26").call("wipe", arguments).await;
+pub async fn park(served: &Served, arguments: Value) -> String {
+    park_as(&served.acme, arguments).await
+}
+
+/// Calls `wipe`, and returns the id of the request that then waits.
+pub async fn park_as(caller: &Endpoint, arguments: Value) -> String {
+    let answer = caller.speaking("2025-03-26").call("wipe", arguments).await;
     answer
         .failure()
         .split("Request ")
@@ -152,11 +157,11 @@ async fn a_grant_survives_a_call_without_effect_but_expires_and_a_caller_cannot_
     }
 }
 
-fn lead() -> Value {
+pub fn lead() -> Value {
     json!({"sub": "lead", "scope": "toolberth:approve"})
 }
 
-async fn approved(served: &Served, arguments: Value) {
+pub async fn approved(served: &Served, arguments: Value) {
     let id = park(served, arguments).await;
     approvals(served, lead(), &format!("approve {id}")).await.unwrap();
 }

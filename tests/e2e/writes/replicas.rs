@@ -232,7 +232,7 @@ async fn processes_that_share_only_valkey_know_each_others_calls_and_confirmatio
     let valkey = Valkey::start().await;
     let resources =
         [tenant("acme", json!({"risk": {"destructive": "Confirm"}})), write_tool("pay", json!({})), wipe(json!({}))];
-    let flags = [&*format!("--valkey-url=redis://:{VALKEY_PASSWORD}@127.0.0.1:{}", valkey.port)];
+    let flags = [&*valkey.flag()];
     let (first, second) = (Served::start_with(&resources, &flags).await, Served::start_with(&resources, &flags).await);
     send(first.acme.keyed("pay", json!({}), "K")).await.success();
     assert!(send(second.acme.keyed("pay", json!({}), "K")).await.is_replay());
