@@ -4,6 +4,7 @@ mod caller;
 mod challenge;
 mod issuer;
 mod namespace;
+mod principal;
 mod purpose;
 mod remote_keys;
 
@@ -23,6 +24,7 @@ use toolberth_table::Authentication;
 pub use caller::{Caller, Identity};
 pub use challenge::Challenges;
 pub use issuer::EXPIRED;
+pub use principal::{passed_claims, principal};
 
 use issuer::Verifier;
 use namespace::Namespace;

@@ -27,12 +27,11 @@ use crate::limits::Slot;
 use crate::mcp::{self, RpcError};
 use crate::once::{self, Claim};
 use crate::schedule::compute;
-use crate::seal::Sealer;
 use crate::tool_result::{Conclusion, ToolResult};
 use crate::{Gateway, arguments, policy};
 use refusal::Refusal;
 use sameness::Likeness;
-use state::State;
+use state::{State, StateSealer};
 
 pub struct Call<'a> {
     pub tenant: &'a ServedTenant,
@@ -62,8 +61,7 @@ pub struct Admitted {
 
 /// What it takes to seal the state of a call that needs another round.
 struct Rounds {
-    sealer: Arc<Sealer>,
-    fingerprint: String,
+    sealer: StateSealer,
     confirmation: Option<Confirmation>,
 }
 
@@ -86,15 +84,15 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     let likeness = Likeness::of(&call, tool, record.note_arguments(&call.arguments))?;
 
     let mut state = match params.get("requestState") {
-        Some(sealed) => sealed
-            .as_str()
-            .and_then(|sealed| State::open(&tenant.sealer, &likeness.fingerprint(), sealed))
-            .ok_or_else(Refusal::stale_state)?,
+        Some(sealed) => {
+            sealed.as_str().and_then(|sealed| likeness.state_sealer().open(sealed)).ok_or_else(Refusal::stale_state)?
+        }
         None => State::default(),
     };
     let relaying = || Relaying {
         tenant: tenant.name.clone(),
         subject: caller.subject().cloned(),
+        principal: likeness.principal(),
         capabilities: is_modern.then(|| params["_meta"][CAPABILITIES_KEY].clone()),
         input_responses: params.get("inputResponses").filter(|responses| confirm::answer(responses).is_none()).cloned(),
         state: state.upstream.take(),
@@ -108,9 +106,9 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
     let hold = likeness.hold();
     let claim = if let Some(hold) = hold { Box::pin(likeness.reserve(&gateway.store, hold)).await? } else { None };
     let grant = match tenant.spec.approval.needed_for(tool.spec.risk) {
-        Some(kind) => Some(Box::new(
-            Box::pin(consent::obtain(gateway, &call, tool, kind, &likeness.fingerprint(), &mut state)).await?,
-        )),
+        Some(kind) => {
+            Some(Box::new(Box::pin(consent::obtain(gateway, &call, tool, kind, &likeness, &mut state)).await?))
+        }
         None => None,
     };
     let in_flight = route.lane.calls.take(1).ok_or_else(Refusal::overloaded)?;
@@ -124,13 +122,8 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
 
     let mut credential = gateway.credentials.obtain(credential).await.map_err(no_credential)?;
     credential.context.extend(record.trace.headers().chain(likeness.header_for_backend()));
-    let rounds = matches!(request, Prepared::Mcp(_)).then(|| {
-        Box::new(Rounds {
-            sealer: tenant.sealer.clone(),
-            fingerprint: likeness.fingerprint(),
-            confirmation: state.confirmation,
-        })
-    });
+    let rounds = matches!(request, Prepared::Mcp(_))
+        .then(|| Box::new(Rounds { sealer: likeness.state_sealer(), confirmation: state.confirmation }));
     Ok(Admitted { route: route.clone(), request, credential, claim, grant, rounds, slot, in_flight })
 }
 
@@ -230,9 +223,7 @@ async fn send(gateway: &Gateway, admitted: Admitted, mut record: Record) -> (Eff
         Reply::Result(result) => Ok(Conclusion::Result(result)),
         Reply::Input { requests, state: upstream } => {
             let rounds = rounds.filter(|rounds| upstream.is_some() || rounds.confirmation.is_some());
-            let state = rounds.map(|rounds| {
-                State { upstream, confirmation: rounds.confirmation }.seal(&rounds.sealer, &rounds.fingerprint)
-            });
+            let state = rounds.map(|rounds| rounds.sealer.seal(State { upstream, confirmation: rounds.confirmation }));
             Ok(Conclusion::InputRequired { requests, state })
         }
         Reply::Error(error) => Err(error),

@@ -43,6 +43,8 @@ pub struct Sameness {
     pub hold: Hold,
     pub timeout: Duration,
     pub vault: Arc<Vault>,
+    /// A repeat by another [principal](crate::auth::principal) is held back too, but does not get the result.
+    pub principal: String,
 }
 
 /// Which repeats of a call that has ended are held back. While the call runs, all are.

@@ -48,6 +48,7 @@ mod writes {
     mod audit;
     mod keyless;
     mod once;
+    mod ownership;
     mod replicas;
     mod sealing;
 }

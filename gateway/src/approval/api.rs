@@ -107,11 +107,14 @@ pub fn time(unix_ms: u64) -> String {
 }
 
 fn shown(
-    Request { id, caller, client, tool, version, risk, arguments, requested, expires, decision, .. }: &Request,
+    Request {
+        id, caller, issuer, client, claims, tool, version, risk, arguments, requested, expires, decision, ..
+    }: &Request,
 ) -> Value {
     let decision = decision.as_ref();
     json!({
-        "id": id, "caller": caller, "client": client, "tool": tool, "version": version, "risk": risk, "arguments": arguments,
+        "id": id, "caller": caller, "issuer": issuer, "client": client, "claims": claims,
+        "tool": tool, "version": version, "risk": risk, "arguments": arguments,
         "requestedAt": time(*requested), "expiresAt": time(*expires),
         "state": decision.map_or("pending", |decision| if decision.is_approved { "approved" } else { "denied" }),
         "approver": decision.map(|decision| &decision.by), "reason": decision.and_then(|decision| decision.reason.as_ref()),

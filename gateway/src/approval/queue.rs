@@ -1,5 +1,6 @@
 //! Calls that wait for a second person. Each is kept under its fingerprint, and named in its tenant's index.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,11 @@ pub struct Request {
     pub id: String,
     pub fingerprint: String,
     pub caller: String,
+    pub issuer: Option<String>,
     pub client: Option<String>,
+    /// The claims that the service will be told.
+    #[serde(default)]
+    pub claims: BTreeMap<String, Value>,
     pub tool: String,
     pub version: String,
     pub risk: Risk,
@@ -124,8 +129,9 @@ impl Queue<'_> {
         }))
     }
 
-    /// Parks the request, unless the same call is known already.
-    pub async fn submit(&self, request: Request) -> Result<Standing, Unavailable> {
+    /// Parks the request, unless the same call is known already. Version 1 of the records knows it by `plain_fingerprint`,
+    /// which leaves out the principal.
+    pub async fn submit(&self, request: Request, plain_fingerprint: &str) -> Result<Standing, Unavailable> {
         let key = self.key(&request.id);
         loop {
             let (stored, known) = self.read(&key).await?;
@@ -136,6 +142,12 @@ impl Queue<'_> {
                     return Ok(self.standing(stored, known));
                 }
                 _ => {}
+            }
+            if let (stored, Some(known)) = self.read(&self.key(plain_fingerprint)).await?
+                && known.fingerprint == plain_fingerprint
+                && (&known.client, &known.approver_scope) == (&request.client, &request.approver_scope)
+            {
+                return Ok(self.standing(stored, known));
             }
             let (mut listings, store_index) = self.index().await?;
             if listings.len() >= MAX_PENDING

@@ -33,10 +33,10 @@ const RELAYED_CAPABILITIES: [&str; 3] = ["elicitation", "roots", "sampling"];
 /// Clients refuse a whole result over one block that they do not know.
 const BLOCK_TYPES: [&str; 5] = ["text", "image", "audio", "resource", "resource_link"];
 
-/// By server, tenant and caller, so that no two callers share a session.
+/// By server, tenant, subject and principal, so that no two callers share a session.
 pub struct Links(Cache<Holder, Link>);
 
-type Holder = (Uri, Arc<str>, Option<Arc<str>>);
+type Holder = (Uri, Arc<str>, Option<Arc<str>>, String);
 
 impl Links {
     pub fn new() -> Self {
@@ -48,6 +48,7 @@ impl Links {
 pub struct Relaying {
     pub tenant: Arc<str>,
     pub subject: Option<Arc<str>>,
+    pub principal: String,
     /// `None` for a client that cannot be asked for input.
     pub capabilities: Option<Value>,
     pub input_responses: Option<Value>,
@@ -89,7 +90,7 @@ pub async fn send(
     credential: &Presented,
     meter: &Meter<'_>,
 ) -> Answered {
-    let key = (uri.clone(), relaying.tenant.clone(), relaying.subject.clone());
+    let key = (uri.clone(), relaying.tenant.clone(), relaying.subject.clone(), relaying.principal.clone());
     let mut headers = HeaderMap::from_iter([
         (HOST, tool.host.clone()),
         (USER_AGENT, HeaderValue::from_static(toolberth_outbound::USER_AGENT)),

@@ -3,12 +3,13 @@
 use toolberth_outbound::mcp::CAPABILITIES_KEY;
 use toolberth_table::Consent;
 
-use super::{Call, Refusal, State};
+use super::{Call, Likeness, Refusal, State};
 use crate::Gateway;
 use crate::approval::confirm::{self, Confirmation};
 use crate::approval::queue::{Queue, Request, Standing};
 use crate::approval::{Grant, MAX_ARGUMENT_BYTES};
 use crate::audit::Outcome;
+use crate::auth;
 use crate::catalog::ServedTool;
 use crate::store::{ms, now_ms};
 
@@ -17,7 +18,7 @@ pub async fn obtain(
     call: &Call<'_>,
     tool: &ServedTool,
     kind: Consent,
-    fingerprint: &str,
+    likeness: &Likeness<'_>,
     state: &mut State,
 ) -> Result<Grant, Refusal> {
     if call.arguments.to_string().len() > MAX_ARGUMENT_BYTES {
@@ -26,8 +27,8 @@ pub async fn obtain(
         )));
     }
     match kind {
-        Consent::Confirm => confirmed(gateway, call, tool, fingerprint, state).await,
-        Consent::Approve => approved(gateway, call, tool, fingerprint).await,
+        Consent::Confirm => confirmed(gateway, call, tool, likeness, state).await,
+        Consent::Approve => approved(gateway, call, tool, likeness).await,
     }
 }
 
@@ -35,7 +36,7 @@ async fn confirmed(
     gateway: &Gateway,
     call: &Call<'_>,
     tool: &ServedTool,
-    fingerprint: &str,
+    likeness: &Likeness<'_>,
     state: &mut State,
 ) -> Result<Grant, Refusal> {
     let refused = |words: &str| Refusal::not_run(Outcome::NotApproved, words, None);
@@ -50,7 +51,7 @@ async fn confirmed(
         let confirmation = Confirmation::new(call.tenant.spec.approval.expires_after);
         // Nobody is asked while their answer could not be used.
         gateway.store.get::<String>(&confirmation.key()).await?;
-        let state = State { upstream: None, confirmation: Some(confirmation) }.seal(&call.tenant.sealer, fingerprint);
+        let state = likeness.state_sealer().seal(State { upstream: None, confirmation: Some(confirmation) });
         return Err(Refusal::ask(confirm::question(&tool.spec, &call.arguments), Some(state)));
     };
     if answer == Some(false) {
@@ -64,11 +65,19 @@ async fn confirmed(
     })
 }
 
-async fn approved(gateway: &Gateway, call: &Call<'_>, tool: &ServedTool, fingerprint: &str) -> Result<Grant, Refusal> {
+async fn approved(
+    gateway: &Gateway,
+    call: &Call<'_>,
+    tool: &ServedTool,
+    likeness: &Likeness<'_>,
+) -> Result<Grant, Refusal> {
     let (tenant, identity, now) = (call.tenant, call.caller.identity.as_ref(), now_ms());
+    let fingerprint = likeness.fingerprint_with_principal();
     let request = Request {
-        id: Request::new_id(fingerprint),
-        fingerprint: fingerprint.to_owned(),
+        id: Request::new_id(&fingerprint),
+        fingerprint,
+        issuer: identity.map(|identity| identity.issuer.to_string()),
+        claims: auth::passed_claims(call.caller, &tenant.spec, &tool.spec),
         caller: identity.map(|identity| identity.subject.to_string()).unwrap_or_default(),
         client: identity.and_then(|identity| identity.client.clone()),
         tool: tool.spec.published_name.clone(),
@@ -80,7 +89,10 @@ async fn approved(gateway: &Gateway, call: &Call<'_>, tool: &ServedTool, fingerp
         expires: now + ms(tenant.spec.approval.expires_after),
         decision: None,
     };
-    let (outcome, words) = match (Queue { store: &gateway.store, vault: &tenant.vault }).submit(request).await? {
+    let (outcome, words) = match (Queue { store: &gateway.store, vault: &tenant.vault })
+        .submit(request, &likeness.fingerprint())
+        .await?
+    {
         Standing::Granted(grant) => return Ok(grant),
         Standing::Waiting { request, is_new } => {
             if is_new {

@@ -9,7 +9,9 @@ use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use toolberth_table::{Consent, FixedArgument, Risk};
 
+use super::state::StateSealer;
 use super::{Call, Refusal};
+use crate::auth::{self, Caller};
 use crate::catalog::{ServedTenant, ServedTool};
 use crate::once::{self, Claim, Hold, KEY_LIFETIME, Sameness};
 use crate::store::{Store, Unavailable};
@@ -22,6 +24,7 @@ const READ_KEY_LIFETIME: Duration = Duration::from_mins(5);
 
 pub struct Likeness<'a> {
     tenant: &'a ServedTenant,
+    caller: &'a Caller,
     subject: Option<&'a str>,
     tool: &'a ServedTool,
     /// As they are sent.
@@ -57,7 +60,7 @@ impl<'a> Likeness<'a> {
             let own: BTreeMap<_, _> = all.iter().filter(|(name, _)| !is_fixed(name)).collect();
             hmac::sign(&call.tenant.arguments_key, &serde_json::to_vec(&own).unwrap_or_default())
         });
-        Ok(Self { tenant: call.tenant, subject, tool, arguments, asked, key })
+        Ok(Self { tenant: call.tenant, caller: call.caller, subject, tool, arguments, asked, key })
     }
 
     fn digest(&self, of: &Value) -> String {
@@ -66,9 +69,21 @@ impl<'a> Likeness<'a> {
         hex::encode(digest::digest(&digest::SHA256, scoped.as_bytes()))
     }
 
-    /// Equal for the same caller, version of a tool and arguments. Consent is bound to it.
+    pub fn principal(&self) -> String {
+        auth::principal(self.caller, &self.tenant.spec, &self.tool.spec)
+    }
+
+    /// Equal for the same subject, version of a tool and arguments. Consent is bound to it, and to the principal.
     pub fn fingerprint(&self) -> String {
         self.digest(&json!({"version": self.tool.spec.version, "arguments": hex::encode(self.arguments)}))
+    }
+
+    pub fn fingerprint_with_principal(&self) -> String {
+        self.digest(&json!({"call": self.fingerprint(), "principal": self.principal()}))
+    }
+
+    pub fn state_sealer(&self) -> StateSealer {
+        StateSealer { sealer: self.tenant.sealer.clone(), fingerprint: self.fingerprint(), principal: self.principal() }
     }
 
     /// It leaves out the version too.
@@ -103,6 +118,7 @@ impl<'a> Likeness<'a> {
             hold,
             timeout: self.tool.spec.backend.timeout,
             vault: self.tenant.vault.clone(),
+            principal: self.principal(),
         };
         match once::reserve(store, sameness, &self.tenant.capacity.waiting).await {
             Ok(Ok(claim)) => Ok(Some(Box::new(claim))),

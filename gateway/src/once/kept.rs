@@ -13,6 +13,7 @@ const PLACEHOLDER: &str = "This call already ran. Its result cannot be shown.";
 
 #[derive(Serialize, Deserialize)]
 struct Sealed {
+    principal: String,
     result: Box<RawValue>,
 }
 
@@ -21,14 +22,18 @@ pub fn seal(call: &Sameness, result: &ToolResult, is_crowded: bool) -> (Box<RawV
     let limit = if is_crowded { MAX_BYTES_WHEN_CROWDED } else { MAX_BYTES };
     let whole = to_raw_value(result).ok().filter(|json| json.get().len() <= limit);
     let result = whole.unwrap_or_else(|| raw(&without_content(result, "was too large to keep")));
-    (raw(&ToolResult::error(PLACEHOLDER)), call.vault.sealer.seal(&call.key, &Sealed { result }))
+    let sealed = Sealed { principal: call.principal.clone(), result };
+    (raw(&ToolResult::error(PLACEHOLDER)), call.vault.sealer.seal(&call.key, &sealed))
 }
 
 /// The result, if `repeat` may have it. Version 1 of the records holds it in the stage itself, unsealed.
 pub fn open(repeat: &Sameness, in_stage: &RawValue, sealed: Option<&str>) -> Option<ToolResult> {
     let Some(sealed) = sealed else { return serde_json::from_str(in_stage.get()).ok() };
-    let Sealed { result } = repeat.vault.sealer.open(&repeat.key, sealed)?;
-    serde_json::from_str(result.get()).ok()
+    let sealed: Sealed = repeat.vault.sealer.open(&repeat.key, sealed)?;
+    if sealed.principal != repeat.principal {
+        return None;
+    }
+    serde_json::from_str(sealed.result.get()).ok()
 }
 
 /// How the call ended, and why its result is not shown.

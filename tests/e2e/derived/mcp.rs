@@ -273,3 +273,15 @@ async fn a_write_is_sent_again_when_the_answer_shows_that_its_session_is_unknown
         assert_eq!(calls_seen(&served).len(), 2);
     }
 }
+
+#[tokio::test]
+async fn each_application_and_organisation_of_a_subject_has_a_session_of_its_own() {
+    let served = legacy_server(true, |id| (200, json!({"id": id, "result": {"content": []}}))).await;
+    for (client, org) in [("chat", "north"), ("editor", "north"), ("chat", "south"), ("chat", "north")] {
+        let caller = served.acme.with_claims(json!({"azp": client, "org": org}));
+        caller.call("pay", json!({})).await.success();
+    }
+    let calls = calls_seen(&served);
+    let sessions: Vec<_> = calls.iter().map(|seen| seen.header("mcp-session-id").unwrap()).collect();
+    assert!(sessions[0] != sessions[1] && sessions[0] != sessions[2] && sessions[0] == sessions[3], "{sessions:?}");
+}

@@ -1,0 +1,85 @@
+//! Who gets a stored result, and who may use a consent.
+
+use super::approval::{approvals, asking, confirming, lead, park_as, round, wipe};
+use crate::harness::*;
+
+/// One person's token, the same refreshed, and two others of hers that a service would tell from it.
+fn tokens(served: &Served) -> (Endpoint, Endpoint, [Endpoint; 2]) {
+    let claims = json!({"azp": "chat", "org": "north", "roles": ["a", "b"]});
+    let with = |changes: Value| served.acme.with_claims(merged(claims.clone(), changes));
+    let others = [with(json!({"azp": "editor"})), with(json!({"org": "south"}))];
+    (with(json!({})), with(json!({"jti": "next", "roles": ["b", "a"]})), others)
+}
+
+async fn passing_claims(action: &str) -> Served {
+    let passing = json!({"spec": {"assertion": {"claims": {"org": "org", "roles": "roles"}}}});
+    let windowed = write_tool("ship", json!({"deduplicate": {"window": "1h"}}));
+    Served::start(&[
+        merged(asking(action, json!({})), passing),
+        wipe(json!({})),
+        write_tool("pay", json!({})),
+        windowed,
+    ])
+    .await
+}
+
+async fn pay(caller: &Endpoint) -> Answer {
+    send(caller.keyed("pay", json!({}), "K")).await
+}
+
+#[tokio::test]
+async fn a_result_is_withheld_from_another_application_or_organisation_of_the_same_subject() {
+    let served = passing_claims("Allow").await;
+    let (first, refreshed, others) = tokens(&served);
+    for path in ["/pay", "/ship"] {
+        served.backend.answer(path, "PRIVATE");
+    }
+    pay(&first).await.success();
+    first.call("ship", json!({})).await.success();
+    for other in others {
+        let (keyed, keyless) = (pay(&other).await, other.call("ship", json!({})).await);
+        assert_has(keyed.failure(), "this idempotency key is used, and the result of that call is withheld");
+        assert_has(keyless.failure(), "the result of that call is withheld");
+        assert!(!(keyed.raw + &keyless.raw).contains("PRIVATE"));
+    }
+    assert_eq!((pay(&refreshed).await.success(), served.backend.seen().len()), ("PRIVATE", 2));
+}
+
+#[tokio::test]
+async fn a_result_is_withheld_from_another_user_name_beside_a_key() {
+    let auth = json!({"mode": "Secret", "secret": {"name": "key", "key": "value"}, "callerHeader": {"name": "Sudo", "claim": "login"}});
+    let served = Served::start(&[
+        acme(),
+        secret("support", "key", "long key"),
+        write_tool("pay", json!({"backend": {"auth": auth}})),
+    ])
+    .await;
+    pay(&served.acme.with_claims(json!({"login": "admin"}))).await.success();
+    assert_has(pay(&served.acme.with_claims(json!({"login": "guest"}))).await.failure(), "withheld");
+}
+
+#[tokio::test]
+async fn an_approval_is_only_for_the_application_and_claims_that_the_approver_saw() {
+    let served = passing_claims("Approve").await;
+    let (first, refreshed, others) = tokens(&served);
+    let id = park_as(&first, json!({})).await;
+    let shown: Value =
+        serde_json::from_str(&approvals(&served, lead(), &format!("approve {id}")).await.unwrap()).unwrap();
+    for other in others {
+        assert_ne!(park_as(&other, json!({})).await, id);
+    }
+    assert!(served.backend.seen().is_empty());
+    refreshed.call("wipe", json!({})).await.success();
+    assert_eq!([&shown["issuer"], &shown["client"], &shown["claims"]["org"]], [ISSUER, "chat", "north"]);
+}
+
+#[tokio::test]
+async fn a_confirmation_is_only_for_the_application_and_claims_that_asked() {
+    let served = passing_claims("Confirm").await;
+    let (first, refreshed, others) = tokens(&served);
+    let yes = confirming(&round(&first, json!({}), json!({})).await);
+    for other in others {
+        assert_eq!(round(&other, json!({}), yes.clone()).await.error(), (200, -32602));
+    }
+    round(&refreshed, json!({}), yes).await.success();
+}
