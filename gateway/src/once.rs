@@ -18,7 +18,7 @@ use tokio::time::sleep;
 pub use receipt::Receipt;
 
 use crate::approval::Grant;
-use crate::backend::Effect;
+use crate::backend::{Effect, Shaping};
 use crate::capacity::Allowance;
 use crate::store::{Change, Store, Stored, Unavailable, Vault, ms, now_ms, random_id};
 use crate::tool_result::ToolResult;
@@ -45,6 +45,8 @@ pub struct Sameness {
     pub vault: Arc<Vault>,
     /// A repeat by another [principal](crate::auth::principal) is held back too, but does not get the result.
     pub principal: String,
+    /// The tool's `response` settings, which a replay obeys as they are at that time.
+    pub shaping: Arc<Shaping>,
 }
 
 /// Which repeats of a call that has ended are held back. While the call runs, all are.

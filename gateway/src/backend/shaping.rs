@@ -6,9 +6,10 @@ use std::collections::{HashMap, HashSet};
 use std::error::Error;
 use std::fmt;
 
+use aws_lc_rs::digest;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use toolberth_table::ResponsePolicy;
 use toolberth_table::expression::{Allotment, BODY, Condition};
 use toolberth_table::json::Bounded;
@@ -23,6 +24,8 @@ pub struct Shaping {
     error_message: Option<String>,
     select: Option<String>,
     redact: Vec<JsonPath>,
+    /// Equal for settings that show the same of every answer. Empty if they show all of it.
+    pub digest: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,7 +42,15 @@ pub enum Shaped {
 
 impl Shaping {
     pub fn compile(policy: &ResponsePolicy) -> Result<Self, Box<dyn Error>> {
+        let ResponsePolicy { error_when, error_message, select, redact, max_bytes: _ } = policy;
+        let settings = json!([error_when, error_message, select, redact]).to_string();
+        let shows_all = error_when.is_none() && select.is_none() && redact.is_empty();
         Ok(Self {
+            digest: if shows_all {
+                String::new()
+            } else {
+                hex::encode(digest::digest(&digest::SHA256, settings.as_bytes()))
+            },
             error_when: policy.error_when.as_deref().map(|when| Condition::compile(when, &[BODY])).transpose()?,
             error_message: policy.error_message.clone(),
             select: policy.select.clone(),
@@ -48,7 +59,7 @@ impl Shaping {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.error_when.is_none() && self.select.is_none() && !self.redacts()
+        self.digest.is_empty()
     }
 
     pub fn is_heavy_for(&self, bytes: usize) -> bool {
@@ -83,7 +94,7 @@ impl Shaping {
         }
     }
 
-    /// The body of an answer that is a failure by its status.
+    /// Applies only `redact`, as to the body of an answer that is a failure by its status.
     pub fn failure(&self, text: String) -> Result<String, Unshapable> {
         if self.redacts() { self.redacted(&text, &parse(&text)?) } else { Ok(text) }
     }

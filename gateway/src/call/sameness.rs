@@ -119,6 +119,7 @@ impl<'a> Likeness<'a> {
             timeout: self.tool.spec.backend.timeout,
             vault: self.tenant.vault.clone(),
             principal: self.principal(),
+            shaping: self.tool.shaping.clone(),
         };
         match once::reserve(store, sameness, &self.tenant.capacity.waiting).await {
             Ok(Ok(claim)) => Ok(Some(Box::new(claim))),

@@ -30,7 +30,7 @@ pub struct ServedTool {
     /// Of its deprecation.
     pub notice: Option<String>,
     pub rules: Rules,
-    pub shaping: Shaping,
+    pub shaping: Arc<Shaping>,
     pub api_key: Option<ApiKey>,
     /// Held so that tools share connections, and for the sessions of an MCP server.
     pub client: Client,
@@ -61,7 +61,7 @@ impl ServedTool {
             notice: notice(&spec),
             namespace: id.namespace.clone(),
             rules: Rules::compile(&spec.rules, &[CALLER, ARGUMENTS]),
-            shaping: Shaping::compile(&spec.response)?,
+            shaping: Arc::new(Shaping::compile(&spec.response)?),
             api_key: ApiKey::of(&spec.backend.credential)?,
             server: client.server(&url(&spec, "/")?),
             client,

@@ -11,9 +11,13 @@ const MAX_BYTES_WHEN_CROWDED: usize = 1 << 10;
 /// Stands in a record's stage, where a gateway that knows nothing of sealing looks for the result.
 const PLACEHOLDER: &str = "This call already ran. Its result cannot be shown.";
 
+const SETTINGS_CHANGED: &str = "is withheld, since the tool's settings for answers have changed";
+
 #[derive(Serialize, Deserialize)]
 struct Sealed {
     principal: String,
+    /// The digest of the `response` settings that the result was shaped by.
+    shaping: String,
     result: Box<RawValue>,
 }
 
@@ -22,18 +26,34 @@ pub fn seal(call: &Sameness, result: &ToolResult, is_crowded: bool) -> (Box<RawV
     let limit = if is_crowded { MAX_BYTES_WHEN_CROWDED } else { MAX_BYTES };
     let whole = to_raw_value(result).ok().filter(|json| json.get().len() <= limit);
     let result = whole.unwrap_or_else(|| raw(&without_content(result, "was too large to keep")));
-    let sealed = Sealed { principal: call.principal.clone(), result };
+    let sealed = Sealed { principal: call.principal.clone(), shaping: call.shaping.digest.clone(), result };
     (raw(&ToolResult::error(PLACEHOLDER)), call.vault.sealer.seal(&call.key, &sealed))
 }
 
 /// The result, if `repeat` may have it. Version 1 of the records holds it in the stage itself, unsealed.
 pub fn open(repeat: &Sameness, in_stage: &RawValue, sealed: Option<&str>) -> Option<ToolResult> {
-    let Some(sealed) = sealed else { return serde_json::from_str(in_stage.get()).ok() };
+    let Some(sealed) = sealed else { return Some(redacted(repeat, serde_json::from_str(in_stage.get()).ok()?)) };
     let sealed: Sealed = repeat.vault.sealer.open(&repeat.key, sealed)?;
     if sealed.principal != repeat.principal {
         return None;
     }
-    serde_json::from_str(sealed.result.get()).ok()
+    let result = serde_json::from_str(sealed.result.get()).ok()?;
+    // Only what the old settings let through was kept, so the new ones cannot be applied to the whole answer.
+    let is_allowed = repeat.shaping.is_empty() || repeat.shaping.digest == sealed.shaping;
+    Some(if is_allowed { result } else { without_content(&result, SETTINGS_CHANGED) })
+}
+
+/// An unsealed record does not say how it was shaped, so the values that the tool hides now are hidden once more.
+fn redacted(repeat: &Sameness, result: ToolResult) -> ToolResult {
+    if !repeat.shaping.redacts() {
+        return result;
+    }
+    let Content::Json { text, structured } = &result.content else { return without_content(&result, SETTINGS_CHANGED) };
+    let hide = |json: &String| repeat.shaping.failure(json.clone());
+    match (hide(text), structured.as_ref().map(hide).transpose()) {
+        (Ok(text), Ok(structured)) => ToolResult { content: Content::Json { text, structured }, ..result },
+        _ => without_content(&result, SETTINGS_CHANGED),
+    }
 }
 
 /// How the call ended, and why its result is not shown.

@@ -83,3 +83,28 @@ async fn a_confirmation_is_only_for_the_application_and_claims_that_asked() {
     }
     round(&refreshed, json!({}), yes).await.success();
 }
+
+#[tokio::test]
+async fn a_replay_shows_nothing_that_the_tools_present_settings_would_hide() {
+    let paying = |response: Value| [acme(), write_tool("pay", json!({"response": response}))];
+    let served = Served::start(&paying(json!({"redact": ["$..pin"]}))).await;
+    served.backend.answer("/pay", axum::Json(json!({"id": {"n": 7}, "phone": "555-0100"})));
+    pay(&served.acme).await.success();
+    assert_has(pay(&served.acme).await.success(), "555-0100");
+    for response in [json!({"redact": ["$..phone"]}), json!({"select": "/id"})] {
+        served.reload(&paying(response)).await;
+        let replay = pay(&served.acme).await;
+        assert!(!replay.raw.contains("555-0100"), "{}", replay.raw);
+        assert_has(replay.success(), "The call succeeded, but its result is withheld");
+    }
+    assert_eq!(served.backend.seen().len(), 1);
+}
+
+#[tokio::test]
+async fn a_result_too_large_to_keep_is_replayed_as_its_outcome_alone() {
+    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    served.backend.answer("/pay", "x".repeat(257 << 10));
+    assert_eq!(pay(&served.acme).await.success().len(), 257 << 10);
+    assert_has(pay(&served.acme).await.success(), "too large to keep");
+    assert_eq!(served.backend.seen().len(), 1);
+}
