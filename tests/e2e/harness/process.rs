@@ -2,6 +2,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::{Value, documents, until};
@@ -43,7 +44,10 @@ pub fn check(resources: &[Value]) -> Result<String, String> {
 }
 
 #[derive(Clone, Default)]
-pub struct Lines(Arc<Mutex<Vec<String>>>);
+pub struct Lines {
+    lines: Arc<Mutex<Vec<String>>>,
+    has_ended: Arc<AtomicBool>,
+}
 
 impl Lines {
     fn of(pipe: impl Read + Send + 'static) -> Self {
@@ -51,14 +55,15 @@ impl Lines {
         let collected = lines.clone();
         std::thread::spawn(move || {
             for line in BufReader::new(pipe).lines().map_while(Result::ok) {
-                collected.0.lock().unwrap().push(line);
+                collected.lines.lock().unwrap().push(line);
             }
+            collected.has_ended.store(true, Ordering::SeqCst);
         });
         lines
     }
 
     pub fn all(&self) -> Vec<String> {
-        self.0.lock().unwrap().clone()
+        self.lines.lock().unwrap().clone()
     }
 
     pub fn count(&self, part: &str) -> usize {
@@ -66,11 +71,23 @@ impl Lines {
     }
 
     pub async fn find(&self, part: &str) -> String {
-        until(&format!("a line with {part:?}"), async || self.all().into_iter().find(|line| line.contains(part))).await
+        self.wait_for(&format!("a line with {part:?}"), |lines| lines.iter().find(|line| line.contains(part)).cloned())
+            .await
     }
 
     pub async fn nth(&self, index: usize) -> String {
-        until(&format!("line {index}"), async || self.0.lock().unwrap().get(index).cloned()).await
+        self.wait_for(&format!("line {index}"), |lines| lines.get(index).cloned()).await
+    }
+
+    /// Fails at once if the process ends without printing it.
+    async fn wait_for(&self, what: &str, pick: impl Fn(&[String]) -> Option<String>) -> String {
+        until(what, async || {
+            let has_ended = self.has_ended.load(Ordering::SeqCst);
+            let line = pick(&self.lines.lock().unwrap());
+            assert!(line.is_some() || !has_ended, "the output ended without {what}");
+            line
+        })
+        .await
     }
 }
 
