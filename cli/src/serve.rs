@@ -79,6 +79,9 @@ pub async fn run(
         loop {
             let (changes, cause) = source.next().await;
             tokio::task::block_in_place(|| reloading.apply(Update::Delta(changes)));
+            for tenant in source.take_deleted_tenants() {
+                reloading.note_deleted_tenant(&tenant).await;
+            }
             tracing::info!("{cause}");
         }
     });

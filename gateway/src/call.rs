@@ -90,7 +90,7 @@ pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -
         None => State::default(),
     };
     let relaying = || Relaying {
-        tenant: tenant.name.clone(),
+        tenant_id: tenant.id,
         subject: caller.subject().cloned(),
         principal: likeness.principal(),
         capabilities: is_modern.then(|| params["_meta"][CAPABILITIES_KEY].clone()),

@@ -128,6 +128,12 @@ impl Gateway {
         self.catalog.apply(update);
     }
 
+    /// Ends the results, requests and grants of a tenant that has been deleted, for every gateway that shares the store.
+    /// In a cluster, its successor's uid does that.
+    pub async fn note_deleted_tenant(&self, tenant: &str) {
+        store::note_deletion(self.store.clone(), tenant).await;
+    }
+
     /// Fails readiness and asks clients to reconnect, while it goes on serving them.
     pub fn drain(&self) {
         self.is_draining.store(true, Ordering::Relaxed);

@@ -12,7 +12,6 @@ mod record;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 pub use receipt::Receipt;
@@ -20,7 +19,7 @@ pub use receipt::Receipt;
 use crate::approval::Grant;
 use crate::backend::{Effect, Shaping};
 use crate::capacity::Allowance;
-use crate::store::{Change, Store, Stored, Unavailable, Vault, ms, now_ms, random_id};
+use crate::store::{Change, Stamp, Store, Stored, Unavailable, Vault, ms, now_ms, random_id};
 use crate::tool_result::ToolResult;
 use record::{HANDOVER, Record, Stage};
 
@@ -43,6 +42,7 @@ pub struct Sameness {
     pub hold: Hold,
     pub timeout: Duration,
     pub vault: Arc<Vault>,
+    pub stamp: Stamp,
     /// A repeat by another [principal](crate::auth::principal) is held back too, but does not get the result.
     pub principal: String,
     /// The tool's `response` settings, which a replay obeys as they are at that time.
@@ -100,10 +100,9 @@ pub async fn reserve(
             let is_in_progress = matches!(record.stage, Stage::Reserved | Stage::Running)
                 && now_ms() < record.due
                 && store.is_alive(&record.gateway).await?;
-            let open = |result: &RawValue| kept::open(&claim.sameness, result, record.sealed.as_deref());
             match &record.stage {
                 Stage::Failed(result) if joined.as_ref() == Some(&record.run) => {
-                    if let Some(result) = open(result) {
+                    if let Some(result) = kept::open(store, &claim.sameness, result, record.sealed.as_deref()).await? {
                         return Ok(Err(Earlier::Result(result, Duration::ZERO)));
                     }
                 }
@@ -113,7 +112,10 @@ pub async fn reserve(
                 Stage::Reserved if !is_in_progress => {}
                 Stage::Running | Stage::Ended(_) if !has_same_arguments => return Ok(Err(Earlier::OtherArguments)),
                 Stage::Ended(result) => {
-                    let Some(result) = open(result) else { return Ok(Err(Earlier::Withheld(left))) };
+                    let Some(result) = kept::open(store, &claim.sameness, result, record.sealed.as_deref()).await?
+                    else {
+                        return Ok(Err(Earlier::Withheld(left)));
+                    };
                     // A retry that has waited long may have lost its own client, so the next one is held back too.
                     if !record.holds_once || arrived.elapsed() > CLIENT_PATIENCE {
                         return Ok(Err(Earlier::Result(result, left)));

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use valkey::{Valkey, ValkeyOptions};
-pub use vault::Vault;
+pub use vault::{Incarnation, Stamp, Vault, note_deletion};
 
 #[derive(Debug)]
 pub struct Unavailable;

@@ -141,9 +141,10 @@ impl Manifests {
         if let Some(first) = self.sources.insert(key.clone(), file.to_owned()) {
             return Err(format!("{key} is already defined in {}", first.display()));
         }
-        // As in a cluster, an applied manifest cannot set its own age or status.
+        // As in a cluster, an applied manifest cannot set its own age or status. A tenant keeps its uid, which is how
+        // a file says that the tenant has been replaced.
         resource.identity = crate::resource::Identity {
-            uid: String::new(),
+            uid: if kind == Kind::AgentTenant { resource.identity.uid } else { String::new() },
             generation: 1,
             seniority: i64::try_from(self.resources.len()).unwrap_or(i64::MAX),
         };

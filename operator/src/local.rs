@@ -76,6 +76,7 @@ pub struct FileSource {
     followers: Followers,
     offers: mpsc::Receiver<Offered>,
     unasked: BTreeSet<Key>,
+    deleted_tenants: Vec<String>,
 }
 
 impl FileSource {
@@ -95,6 +96,7 @@ impl FileSource {
             followers,
             offers,
             unasked: BTreeSet::new(),
+            deleted_tenants: Vec::new(),
         };
         source.apply(manifests);
         let settled = settle(&mut source.compiler);
@@ -126,6 +128,11 @@ impl FileSource {
                 return (changes, "reloaded the files");
             }
         }
+    }
+
+    /// The tenants that have left the files since the last call. The table does not tell these from faulty ones.
+    pub fn take_deleted_tenants(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.deleted_tenants)
     }
 
     fn take(&mut self, offered: Offered) -> Changes {
@@ -165,6 +172,7 @@ impl FileSource {
             if key.kind == Kind::AgentToolSet {
                 self.compiler.owned_by(key).iter().for_each(|tool| self.compiler.remove(tool));
             }
+            self.deleted_tenants.extend((key.kind == Kind::AgentTenant).then(|| key.name.clone()));
             self.compiler.remove(key);
         }
     }

@@ -9,6 +9,9 @@ use crate::{RateLimit, Risk, Rule, Secret, TokenEndpoint, Trust};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tenant {
+    /// Tells the tenant from an earlier one of its name. Empty where the resource has none, as in most files.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub uid: String,
     pub instructions: Option<String>,
     pub authentication: Authentication,
     pub advertised_scopes: Option<Vec<String>>,

@@ -42,8 +42,8 @@ impl<'a> Approver<'a> {
         }
     }
 
-    fn queue(&self) -> Queue<'_> {
-        Queue { store: &self.gateway.store, vault: &self.tenant.vault }
+    async fn queue(&self) -> Result<Queue<'_>, Unavailable> {
+        Queue::open(&self.gateway.store, &self.tenant.vault).await
     }
 
     fn may_see(&self, request: &Request) -> bool {
@@ -51,7 +51,7 @@ impl<'a> Approver<'a> {
     }
 
     async fn find(&self, id: &str) -> Result<Request, RpcError> {
-        let found = self.queue().find(id).await?;
+        let found = self.queue().await?.find(id).await?;
         let (_, request) = found.ok_or_else(|| {
             RpcError::http(StatusCode::NOT_FOUND, "There is no such request. It may have expired, or have been used.")
         })?;
@@ -60,7 +60,7 @@ impl<'a> Approver<'a> {
     }
 
     pub async fn list(&self) -> Result<Value, RpcError> {
-        let pending = self.queue().pending().await?;
+        let pending = self.queue().await?.pending().await?;
         Ok(json!({"approvals": pending.iter().filter(|request| self.may_see(request)).map(shown).collect::<Vec<_>>()}))
     }
 
@@ -89,6 +89,7 @@ impl<'a> Approver<'a> {
         }
         let decided = self
             .queue()
+            .await?
             .decide(id, Decision { is_approved, by, reason }, self.tenant.spec.approval.expires_after)
             .await?;
         let decided =

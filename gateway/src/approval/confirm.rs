@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use toolberth_table::Tool;
 
 use super::{Grant, legible};
-use crate::store::{Change, ms, now_ms, random_id};
+use crate::store::{Change, Stamp, ms, now_ms, random_id};
 
 pub const REQUEST_KEY: &str = "toolberth.dev/confirm";
 /// Gateways' clocks differ, so a used confirmation is remembered for a while after it has expired.
@@ -17,13 +17,15 @@ const CLOCK_MARGIN: Duration = Duration::from_mins(1);
 pub struct Confirmation {
     id: String,
     expires: u64,
+    #[serde(default)]
+    pub stamp: Stamp,
     /// Set for the later rounds of a call, in which an MCP server asks its own questions.
     pub is_given: bool,
 }
 
 impl Confirmation {
-    pub fn new(lifetime: Duration) -> Self {
-        Self { id: random_id(), expires: now_ms() + ms(lifetime), is_given: false }
+    pub fn new(lifetime: Duration, stamp: Stamp) -> Self {
+        Self { id: random_id(), expires: now_ms() + ms(lifetime), stamp, is_given: false }
     }
 
     pub fn key(&self) -> String {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use toolberth_table::Risk;
 
 use super::Grant;
-use crate::store::{Change, Store, Stored, Unavailable, Vault, ms, now_ms, random_id};
+use crate::store::{Change, Incarnation, Stamp, Store, Stored, Unavailable, Vault, ms, now_ms, random_id};
 
 const MAX_PENDING: usize = 1000;
 const MAX_PENDING_OF_A_CALLER: usize = 20;
@@ -31,6 +31,8 @@ pub struct Request {
     pub risk: Risk,
     pub arguments: Value,
     pub approver_scope: Option<String>,
+    #[serde(default)]
+    pub stamp: Stamp,
     /// In Unix milliseconds.
     pub requested: u64,
     pub expires: u64,
@@ -50,6 +52,8 @@ struct Listing {
     id: String,
     caller: String,
     expires: u64,
+    #[serde(default)]
+    stamp: Stamp,
 }
 
 /// What is kept under a fingerprint.
@@ -70,8 +74,9 @@ pub enum Standing {
 }
 
 pub struct Queue<'a> {
-    pub store: &'a Store,
-    pub vault: &'a Vault,
+    store: &'a Store,
+    vault: &'a Vault,
+    tenant: Incarnation<'a>,
 }
 
 impl Request {
@@ -84,7 +89,11 @@ impl Request {
     }
 }
 
-impl Queue<'_> {
+impl<'a> Queue<'a> {
+    pub async fn open(store: &'a Store, vault: &'a Vault) -> Result<Self, Unavailable> {
+        Ok(Self { store, vault, tenant: vault.incarnation(store).await? })
+    }
+
     fn key(&self, id: &str) -> String {
         format!("approval:{}:{id:.FINGERPRINT_DIGITS$}", self.vault.tenant)
     }
@@ -95,7 +104,7 @@ impl Queue<'_> {
             Slot::Unsealed(request) => Some(*request),
             Slot::Text(text) => self.vault.sealer.open::<Request>(key, &text),
         });
-        Ok((stored, request.filter(|request| now_ms() < request.expires)))
+        Ok((stored, request.filter(|request| now_ms() < request.expires && self.tenant.owns(&request.stamp))))
     }
 
     fn write(&self, from: Stored, request: &Request) -> Change {
@@ -122,7 +131,8 @@ impl Queue<'_> {
     async fn index(&self) -> Result<(Vec<Listing>, impl FnOnce(&[Listing]) -> Change + use<>), Unavailable> {
         let key = format!("approvals:{}", self.vault.tenant);
         let (stored, listings) = self.store.get::<Vec<Listing>>(&key).await?;
-        let live = listings.into_iter().flatten().filter(|listing| now_ms() < listing.expires).collect();
+        let is_live = |listing: &Listing| now_ms() < listing.expires && self.tenant.owns(&listing.stamp);
+        let live = listings.into_iter().flatten().filter(is_live).collect();
         Ok((live, move |listings: &[Listing]| {
             let last = listings.iter().map(|listing| listing.expires).max().unwrap_or_default();
             Change::set(&key, stored, &listings, Duration::from_millis(last.saturating_sub(now_ms())))
@@ -155,7 +165,12 @@ impl Queue<'_> {
             {
                 return Ok(Standing::Full);
             }
-            listings.push(Listing { id: request.id.clone(), caller: request.caller.clone(), expires: request.expires });
+            listings.push(Listing {
+                id: request.id.clone(),
+                caller: request.caller.clone(),
+                expires: request.expires,
+                stamp: request.stamp.clone(),
+            });
             if self.store.swap(&[&self.write(stored, &request), &store_index(&listings)]).await? {
                 return Ok(Standing::Waiting { request: Box::new(request), is_new: true });
             }
@@ -170,7 +185,8 @@ impl Queue<'_> {
     /// Oldest first.
     pub async fn pending(&self) -> Result<Vec<Request>, Unavailable> {
         let (listings, _) = self.index().await?;
-        let found = futures::future::try_join_all(listings.iter().map(|listing| self.find(&listing.id))).await?;
+        let lookups: Vec<_> = listings.iter().map(|listing| self.find(&listing.id)).collect();
+        let found = futures::future::try_join_all(lookups).await?;
         Ok(found
             .into_iter()
             .flatten()

@@ -36,7 +36,7 @@ const BLOCK_TYPES: [&str; 5] = ["text", "image", "audio", "resource", "resource_
 /// By server, tenant, subject and principal, so that no two callers share a session.
 pub struct Links(Cache<Holder, Link>);
 
-type Holder = (Uri, Arc<str>, Option<Arc<str>>, String);
+type Holder = (Uri, u64, Option<Arc<str>>, String);
 
 impl Links {
     pub fn new() -> Self {
@@ -46,7 +46,7 @@ impl Links {
 
 /// What of the client's request the server gets, beside the arguments.
 pub struct Relaying {
-    pub tenant: Arc<str>,
+    pub tenant_id: u64,
     pub subject: Option<Arc<str>>,
     pub principal: String,
     /// `None` for a client that cannot be asked for input.
@@ -90,7 +90,7 @@ pub async fn send(
     credential: &Presented,
     meter: &Meter<'_>,
 ) -> Answered {
-    let key = (uri.clone(), relaying.tenant.clone(), relaying.subject.clone(), relaying.principal.clone());
+    let key = (uri.clone(), relaying.tenant_id, relaying.subject.clone(), relaying.principal.clone());
     let mut headers = HeaderMap::from_iter([
         (HOST, tool.host.clone()),
         (USER_AGENT, HeaderValue::from_static(toolberth_outbound::USER_AGENT)),

@@ -48,7 +48,7 @@ async fn confirmed(
     }
     let answer = confirm::answer(&call.params["inputResponses"]);
     let Some(confirmation) = state.confirmation.as_mut().filter(|asked| asked.is_given || answer.is_some()) else {
-        let confirmation = Confirmation::new(call.tenant.spec.approval.expires_after);
+        let confirmation = Confirmation::new(call.tenant.spec.approval.expires_after, call.tenant.vault.stamp());
         // Nobody is asked while their answer could not be used.
         gateway.store.get::<String>(&confirmation.key()).await?;
         let state = likeness.state_sealer().seal(State { upstream: None, confirmation: Some(confirmation) });
@@ -59,7 +59,8 @@ async fn confirmed(
     }
     confirmation.is_given = true;
     let is_used = gateway.store.get::<String>(&confirmation.key()).await?.1.is_some();
-    let grant = confirmation.grant(call.caller.subject().map_or("", |subject| subject)).filter(|_| !is_used);
+    let is_own = call.tenant.vault.incarnation(&gateway.store).await?.owns(&confirmation.stamp);
+    let grant = confirmation.grant(call.caller.subject().map_or("", |subject| subject)).filter(|_| is_own && !is_used);
     grant.ok_or_else(|| {
         refused("the user's confirmation has expired, or has been used. Call again to ask for a new one.")
     })
@@ -85,11 +86,13 @@ async fn approved(
         risk: tool.spec.risk,
         arguments: call.arguments.clone(),
         approver_scope: tool.spec.approver_scope.clone(),
+        stamp: tenant.vault.stamp(),
         requested: now,
         expires: now + ms(tenant.spec.approval.expires_after),
         decision: None,
     };
-    let (outcome, words) = match (Queue { store: &gateway.store, vault: &tenant.vault })
+    let (outcome, words) = match Queue::open(&gateway.store, &tenant.vault)
+        .await?
         .submit(request, &likeness.fingerprint())
         .await?
     {

@@ -118,6 +118,7 @@ impl<'a> Likeness<'a> {
             hold,
             timeout: self.tool.spec.backend.timeout,
             vault: self.tenant.vault.clone(),
+            stamp: self.tenant.vault.stamp(),
             principal: self.principal(),
             shaping: self.tool.shaping.clone(),
         };

@@ -10,7 +10,7 @@ use toolberth_table::{Settings, Tenant};
 use super::route::Versions;
 use super::{Commons, Route, ServedTool, ToolChanges};
 use crate::approval::Webhook;
-use crate::auth::{Authenticator, Caller, Challenges};
+use crate::auth::{Authenticator, Caller, Challenges, unique_id};
 use crate::capacity::TenantCapacity;
 use crate::credential::{Signer, TokenEndpoints};
 use crate::metrics::TenantMetrics;
@@ -20,6 +20,8 @@ use crate::store::Vault;
 
 pub struct ServedTenant {
     pub name: Arc<str>,
+    /// Outlasts edits, but not the tenant: one that is made again under this name has another.
+    pub id: u64,
     pub spec: Arc<Tenant>,
     pub authenticator: Arc<Authenticator>,
     pub challenges: Challenges,
@@ -90,11 +92,14 @@ impl ServedTenant {
         };
         Self {
             name: name.into(),
+            id: previous
+                .filter(|previous| previous.spec.uid == spec.uid)
+                .map_or_else(unique_id, |previous| previous.id),
             challenges: Challenges::new(name, settings, &spec.authentication, advertised),
             authenticator,
             signer,
             sealer: Arc::new(Sealer::new("request state", name, settings)),
-            vault: Arc::new(Vault::new(name, settings)),
+            vault: Arc::new(Vault::new(name, &spec.uid, settings)),
             arguments_key: hmac::Key::new(
                 hmac::HMAC_SHA256,
                 &[settings.audit_seed.expose(), b"arguments/", name.as_bytes()].concat(),

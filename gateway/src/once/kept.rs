@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Sameness;
+use crate::store::{Stamp, Store, Unavailable};
 use crate::tool_result::{Content, ToolResult};
 
 const MAX_BYTES: usize = 256 << 10;
@@ -15,6 +16,7 @@ const SETTINGS_CHANGED: &str = "is withheld, since the tool's settings for answe
 
 #[derive(Serialize, Deserialize)]
 struct Sealed {
+    stamp: Stamp,
     principal: String,
     /// The digest of the `response` settings that the result was shaped by.
     shaping: String,
@@ -26,17 +28,34 @@ pub fn seal(call: &Sameness, result: &ToolResult, is_crowded: bool) -> (Box<RawV
     let limit = if is_crowded { MAX_BYTES_WHEN_CROWDED } else { MAX_BYTES };
     let whole = to_raw_value(result).ok().filter(|json| json.get().len() <= limit);
     let result = whole.unwrap_or_else(|| raw(&without_content(result, "was too large to keep")));
-    let sealed = Sealed { principal: call.principal.clone(), shaping: call.shaping.digest.clone(), result };
+    let sealed = Sealed {
+        stamp: call.stamp.clone(),
+        principal: call.principal.clone(),
+        shaping: call.shaping.digest.clone(),
+        result,
+    };
     (raw(&ToolResult::error(PLACEHOLDER)), call.vault.sealer.seal(&call.key, &sealed))
 }
 
 /// The result, if `repeat` may have it. Version 1 of the records holds it in the stage itself, unsealed.
-pub fn open(repeat: &Sameness, in_stage: &RawValue, sealed: Option<&str>) -> Option<ToolResult> {
-    let Some(sealed) = sealed else { return Some(redacted(repeat, serde_json::from_str(in_stage.get()).ok()?)) };
-    let sealed: Sealed = repeat.vault.sealer.open(&repeat.key, sealed)?;
-    if sealed.principal != repeat.principal {
-        return None;
-    }
+pub async fn open(
+    store: &Store,
+    repeat: &Sameness,
+    in_stage: &RawValue,
+    sealed: Option<&str>,
+) -> Result<Option<ToolResult>, Unavailable> {
+    let tenant = repeat.vault.incarnation(store).await?;
+    Ok(if let Some(sealed) = sealed {
+        let opened = repeat.vault.sealer.open::<Sealed>(&repeat.key, sealed);
+        let own = opened.filter(|sealed| tenant.owns(&sealed.stamp) && sealed.principal == repeat.principal);
+        own.and_then(|sealed| under_present_settings(repeat, &sealed))
+    } else {
+        let own = serde_json::from_str(in_stage.get()).ok().filter(|_| tenant.owns(&Stamp::default()));
+        own.map(|result| redacted(repeat, result))
+    })
+}
+
+fn under_present_settings(repeat: &Sameness, sealed: &Sealed) -> Option<ToolResult> {
     let result = serde_json::from_str(sealed.result.get()).ok()?;
     // Only what the old settings let through was kept, so the new ones cannot be applied to the whole answer.
     let is_allowed = repeat.shaping.is_empty() || repeat.shaping.digest == sealed.shaping;

@@ -1,16 +1,84 @@
-//! One tenant's way to keep private things in the store, which does not hold the key to them.
+//! One tenant's way to keep private things in the store.
+//!
+//! They are sealed with a key that the store does not hold. They are also stamped, since a tenant that is deleted and
+//! made again has the same name and key, and must not inherit them.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 use toolberth_table::Settings;
 
+use super::{Change, Store, Unavailable, now_ms};
 use crate::seal::Sealer;
+
+/// Longer than any record lasts: a request may wait for a week, and its grant for another.
+const DELETION_MEMORY: Duration = Duration::from_hours(15 * 24);
+const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Vault {
     pub tenant: String,
+    uid: String,
     pub sealer: Sealer,
 }
 
+/// Under which tenant of a name, and when, something began. Version 1 of the records has neither part.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Stamp {
+    tenant_uid: String,
+    /// In Unix milliseconds.
+    began: u64,
+}
+
+/// The tenant that has the name now.
+pub struct Incarnation<'a> {
+    uid: &'a str,
+    predecessor_deleted: Option<u64>,
+}
+
 impl Vault {
-    pub fn new(tenant: &str, settings: &Settings) -> Self {
-        Self { tenant: tenant.to_owned(), sealer: Sealer::new("records", tenant, settings) }
+    pub fn new(tenant: &str, uid: &str, settings: &Settings) -> Self {
+        Self { tenant: tenant.to_owned(), uid: uid.to_owned(), sealer: Sealer::new("records", tenant, settings) }
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        Stamp { tenant_uid: self.uid.clone(), began: now_ms() }
+    }
+
+    pub async fn incarnation(&self, store: &Store) -> Result<Incarnation<'_>, Unavailable> {
+        Ok(Incarnation { uid: &self.uid, predecessor_deleted: store.get(&deletion_key(&self.tenant)).await?.1 })
+    }
+}
+
+impl Incarnation<'_> {
+    pub fn owns(&self, Stamp { tenant_uid, began }: &Stamp) -> bool {
+        let is_other = !self.uid.is_empty() && !tenant_uid.is_empty() && self.uid != tenant_uid;
+        !is_other && self.predecessor_deleted.is_none_or(|deleted| deleted < *began)
+    }
+}
+
+fn deletion_key(tenant: &str) -> String {
+    format!("deleted:{tenant}")
+}
+
+/// Returns once the deletion is stored, or is being retried because the store is away.
+pub async fn note_deletion(store: Arc<Store>, tenant: &str) {
+    let (key, now) = (deletion_key(tenant), now_ms());
+    if store_deletion(&store, &key, now).await.is_err() {
+        tokio::spawn(async move {
+            while store_deletion(&store, &key, now).await.is_err() {
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+        });
+    }
+}
+
+async fn store_deletion(store: &Store, key: &str, time: u64) -> Result<(), Unavailable> {
+    loop {
+        let (stored, earlier) = store.get::<u64>(key).await?;
+        if store.swap(&[&Change::set(key, stored, &earlier.unwrap_or_default().max(time), DELETION_MEMORY)]).await? {
+            return Ok(());
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Who gets a stored result, and who may use a consent.
 
-use super::approval::{approvals, asking, confirming, lead, park_as, round, wipe};
+use super::approval::{approvals, approved, asking, confirming, lead, park, park_as, round, wipe};
 use crate::harness::*;
 
 /// One person's token, the same refreshed, and two others of hers that a service would tell from it.
@@ -107,4 +107,70 @@ async fn a_result_too_large_to_keep_is_replayed_as_its_outcome_alone() {
     assert_eq!(pay(&served.acme).await.success().len(), 257 << 10);
     assert_has(pay(&served.acme).await.success(), "too large to keep");
     assert_eq!(served.backend.seen().len(), 1);
+}
+
+fn with_uid(uid: Option<&str>, action: &str) -> [Value; 3] {
+    [
+        merged(asking(action, json!({})), json!({"metadata": {"uid": uid}})),
+        wipe(json!({})),
+        write_tool("pay", json!({})),
+    ]
+}
+
+/// Leaves a result, a grant and a waiting request, and returns the id of the last.
+async fn leave_records(served: &Served) -> String {
+    pay(&served.acme).await.success();
+    approved(served, json!({"n": 1})).await;
+    park(served, json!({"n": 2})).await
+}
+
+async fn assert_inherits_nothing(served: &Served, waiting: &str) {
+    assert_has(pay(&served.acme).await.failure(), "this idempotency key is used");
+    assert!(!approvals(served, lead(), "list").await.unwrap().contains(waiting));
+    assert_has(approvals(served, lead(), &format!("show {waiting}")).await.unwrap_err(), "no such request");
+    assert_has(served.acme.call("wipe", json!({"n": 1})).await.failure(), "must approve");
+    assert!(served.backend.seen().iter().filter(|seen| seen.target == "/pay").count() <= 1);
+}
+
+#[tokio::test]
+async fn a_tenant_with_a_new_uid_inherits_nothing_but_the_used_keys() {
+    let served = Served::start(&with_uid(Some("old"), "Approve")).await;
+    let waiting = leave_records(&served).await;
+    served.reload(&with_uid(Some("new"), "Approve")).await;
+    assert_inherits_nothing(&served, &waiting).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_tenant_that_left_the_files_leaves_nothing_to_its_successor_in_any_process() {
+    let (valkey, resources) = (Valkey::start().await, with_uid(None, "Approve"));
+    let served = Served::start_with(&resources, &[&valkey.flag()]).await;
+    let waiting = leave_records(&served).await;
+    served.reload(&resources[1..]).await;
+    let successor = Served::start_with(&resources, &[&valkey.flag()]).await;
+    assert_inherits_nothing(&successor, &waiting).await;
+    assert!(successor.backend.seen().is_empty());
+    approved(&successor, json!({"n": 3})).await;
+    successor.acme.call("wipe", json!({"n": 3})).await.success();
+}
+
+#[tokio::test]
+async fn a_confirmation_ends_with_its_tenant() {
+    let resources = with_uid(None, "Confirm");
+    let served = Served::start(&resources).await;
+    let yes = confirming(&round(&served.acme, json!({}), json!({})).await);
+    served.reload(&resources[1..]).await;
+    served.reload(&resources).await;
+    assert_has(round(&served.acme, json!({}), yes).await.failure(), "has expired");
+}
+
+#[tokio::test]
+async fn a_tenant_that_was_only_faulty_for_a_while_keeps_its_records() {
+    let resources = with_uid(None, "Approve");
+    let served = Served::start(&resources).await;
+    leave_records(&served).await;
+    served.reload(&[tenant("acme", json!({"rules": [{"expression": "caller.subjct == ''"}]}))]).await;
+    served.reload(&resources).await;
+    assert_eq!(pay(&served.acme).await.success(), r#"{"ok":true}"#);
+    served.acme.call("wipe", json!({"n": 1})).await.success();
 }
