@@ -15,7 +15,7 @@ use toolberth_outbound::Clients;
 use toolberth_table::{Changes, Settings, Table, ToolId, Update};
 
 pub use listing::way_forward;
-pub use route::Route;
+pub use route::{Route, tool_variable};
 pub use tenant::ServedTenant;
 pub use tool::{Schemas, ServedTool, url};
 

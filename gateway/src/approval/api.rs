@@ -5,11 +5,12 @@ use std::sync::Arc;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use toolberth_table::names::family_of;
 
 use super::queue::{Decision, Queue, Request};
 use crate::Gateway;
 use crate::auth::Caller;
-use crate::catalog::ServedTenant;
+use crate::catalog::{ServedTenant, tool_variable};
 use crate::mcp::RpcError;
 use crate::store::Unavailable;
 
@@ -34,20 +35,39 @@ impl<'a> Approver<'a> {
             .authenticate(&gateway.callers, headers)
             .await
             .map_err(|error| tenant.challenges.unauthenticated(error))?;
-        let scope = &tenant.spec.approval.approver_scope;
-        if caller.scopes.contains(scope) {
-            Ok(Self { gateway, tenant, caller })
+        let approver = Self { gateway, tenant, caller };
+        approver.check_scopes(None)?;
+        Ok(approver)
+    }
+
+    /// An approver needs what every caller needs, the tenant's scope for approvers, and that of the request's tool.
+    fn check_scopes(&self, request: Option<&Request>) -> Result<(), RpcError> {
+        let (tenant, of_tool) = (&self.tenant.spec, request.and_then(|request| request.approver_scope.as_ref()));
+        let needed = || tenant.scopes.iter().chain([&tenant.approval.approver_scope]).chain(of_tool);
+        if needed().all(|scope| self.caller.scopes.contains(scope)) {
+            Ok(())
         } else {
-            Err(tenant.challenges.insufficient_scope([scope].into_iter()))
+            Err(self.tenant.challenges.insufficient_scope(needed()))
         }
+    }
+
+    fn check_rules(&self, request: &Request) -> Result<(), RpcError> {
+        let serving = || Some(&self.tenant.route(&request.tool, None)?.tool.namespace);
+        let namespace = request.namespace.as_ref().or_else(serving).map_or("", String::as_str);
+        let tool = tool_variable(&family_of(&request.tool), &request.version, namespace, request.risk);
+        self.tenant.check_rules_for(&self.caller, &tool).map_err(|denied| {
+            let words =
+                format!("A rule of the tenant keeps you from this call's tool. {}", denied.message.unwrap_or_default());
+            RpcError::http(StatusCode::FORBIDDEN, words.trim_end().to_owned())
+        })
+    }
+
+    fn check_access(&self, request: &Request) -> Result<(), RpcError> {
+        self.check_scopes(Some(request)).and_then(|()| self.check_rules(request))
     }
 
     async fn queue(&self) -> Result<Queue<'_>, Unavailable> {
         Queue::open(&self.gateway.store, &self.tenant.vault).await
-    }
-
-    fn may_see(&self, request: &Request) -> bool {
-        request.approver_scope.as_ref().is_none_or(|scope| self.caller.scopes.contains(scope))
     }
 
     async fn find(&self, id: &str) -> Result<Request, RpcError> {
@@ -55,13 +75,14 @@ impl<'a> Approver<'a> {
         let (_, request) = found.ok_or_else(|| {
             RpcError::http(StatusCode::NOT_FOUND, "There is no such request. It may have expired, or have been used.")
         })?;
-        let scopes = std::iter::once(&self.tenant.spec.approval.approver_scope).chain(&request.approver_scope);
-        if self.may_see(&request) { Ok(request) } else { Err(self.tenant.challenges.insufficient_scope(scopes)) }
+        self.check_access(&request).map(|()| request)
     }
 
     pub async fn list(&self) -> Result<Value, RpcError> {
         let pending = self.queue().await?.pending().await?;
-        Ok(json!({"approvals": pending.iter().filter(|request| self.may_see(request)).map(shown).collect::<Vec<_>>()}))
+        Ok(
+            json!({"approvals": pending.iter().filter(|request| self.check_access(request).is_ok()).map(shown).collect::<Vec<_>>()}),
+        )
     }
 
     pub async fn show(&self, id: &str) -> Result<Value, RpcError> {

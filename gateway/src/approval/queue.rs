@@ -27,6 +27,8 @@ pub struct Request {
     #[serde(default)]
     pub claims: BTreeMap<String, Value>,
     pub tool: String,
+    /// Of the tool. Version 1 of the records lacks it.
+    pub namespace: Option<String>,
     pub version: String,
     pub risk: Risk,
     pub arguments: Value,

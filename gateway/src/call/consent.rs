@@ -82,6 +82,7 @@ async fn approved(
         caller: identity.map(|identity| identity.subject.to_string()).unwrap_or_default(),
         client: identity.and_then(|identity| identity.client.clone()),
         tool: tool.spec.published_name.clone(),
+        namespace: Some(tool.namespace.clone()),
         version: tool.spec.version.clone(),
         risk: tool.spec.risk,
         arguments: call.arguments.clone(),

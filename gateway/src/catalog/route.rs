@@ -4,7 +4,7 @@ use aws_lc_rs::digest;
 use jiff::Timestamp;
 use serde_json::json;
 use toolberth_table::expression::Variable;
-use toolberth_table::{RateLimit, Standing};
+use toolberth_table::{RateLimit, Risk, Standing};
 
 use super::ServedTool;
 use crate::auth::Caller;
@@ -29,12 +29,16 @@ pub struct Route {
 #[derive(Clone)]
 pub struct Versions(pub Arc<[Arc<Route>]>);
 
+/// A tool as a tenant's rules see it.
+pub fn tool_variable(family: &str, version: &str, namespace: &str, risk: Risk) -> Variable {
+    (&json!({"name": family, "version": version, "namespace": namespace, "risk": risk})).into()
+}
+
 impl Route {
-    /// The tool, as the tenant's rules see it.
     pub fn variable(&self) -> &Variable {
         self.variable.get_or_init(|| {
             let ServedTool { spec, namespace, .. } = &*self.tool;
-            (&json!({"name": spec.family, "version": spec.version, "namespace": namespace, "risk": spec.risk})).into()
+            tool_variable(&spec.family, &spec.version, namespace, spec.risk)
         })
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use aws_lc_rs::hmac;
 
 use tokio::sync::watch;
-use toolberth_table::expression::{CALLER, TOOL};
+use toolberth_table::expression::{CALLER, TOOL, Variable};
 use toolberth_table::{Settings, Tenant};
 
 use super::route::Versions;
@@ -127,11 +127,11 @@ impl ServedTenant {
 
     /// Beside the scopes, the one decision behind both listing and calling.
     pub fn check_rules(&self, caller: &Caller, route: &Route) -> Result<(), Denied<'_>> {
-        if self.rules.is_empty() {
-            Ok(())
-        } else {
-            self.rules.check(&[(CALLER, caller.variable()), (TOOL, route.variable())])
-        }
+        if self.rules.is_empty() { Ok(()) } else { self.check_rules_for(caller, route.variable()) }
+    }
+
+    pub fn check_rules_for(&self, caller: &Caller, tool: &Variable) -> Result<(), Denied<'_>> {
+        self.rules.check(&[(CALLER, caller.variable()), (TOOL, tool)])
     }
 
     pub fn needed_scopes<'a>(&'a self, route: Option<&'a Route>) -> impl Iterator<Item = &'a String> {

@@ -186,3 +186,30 @@ async fn a_likely_retry_of_an_approved_call_asks_for_no_second_approval() {
     served.acme.call("wipe", json!({})).await.failure();
     assert_has(served.acme.call("wipe", json!({})).await.held_back().1, "HTTP 502");
 }
+
+#[tokio::test]
+async fn an_approver_needs_the_tenants_scopes_and_must_pass_its_rules_for_the_calls_tool() {
+    let rule =
+        "caller.claims.org == 'acme' && [tool.name, tool.version, tool.namespace, tool.risk] == caller.claims.may";
+    let guarded =
+        merged(asking("Approve", json!({})), json!({"spec": {"scopes": ["mcp"], "rules": [{"expression": rule}]}}));
+    let served = Served::start(&[guarded, wipe(json!({}))]).await;
+    let member =
+        json!({"scope": "mcp toolberth:approve", "org": "acme", "may": ["wipe", "1.0.0", "support", "Destructive"]});
+    let id = park_as(&served.acme.with_claims(member.clone()), json!({})).await;
+    let lead = merged(member, json!({"sub": "lead"}));
+    for (changes, words) in [
+        (json!({"scope": "toolberth:approve"}), "mcp toolberth:approve"),
+        (json!({"org": "other"}), "A rule of the tenant"),
+        (json!({"org": null}), "A rule of the tenant"),
+        (json!({"may": ["wipe", "1.0.0", "sales", "Destructive"]}), "A rule of the tenant"),
+    ] {
+        let outsider = merged(lead.clone(), changes);
+        assert!(!approvals(&served, outsider.clone(), "list").await.unwrap_or_default().contains(&id));
+        for verb in ["show", "approve", "deny"] {
+            assert_has(approvals(&served, outsider.clone(), &format!("{verb} {id}")).await.unwrap_err(), words);
+        }
+    }
+    assert_has(approvals(&served, lead.clone(), "list").await.unwrap(), &id);
+    approvals(&served, lead, &format!("approve {id}")).await.unwrap();
+}
