@@ -34,7 +34,7 @@ use sameness::Likeness;
 use state::{State, StateSealer};
 
 pub struct Call<'a> {
-    pub tenant: &'a ServedTenant,
+    pub tenant: &'a Arc<ServedTenant>,
     pub caller: &'a Caller,
     pub name: &'a str,
     /// The version that the name means for this caller.
@@ -66,7 +66,7 @@ struct Rounds {
 }
 
 /// Every check, in order. The limits are late, so that a call that is refused, replayed or parked uses none of them.
-pub async fn admit(gateway: &Gateway, mut call: Call<'_>, record: &mut Record) -> Result<Admitted, Refusal> {
+pub async fn admit(gateway: &Arc<Gateway>, mut call: Call<'_>, record: &mut Record) -> Result<Admitted, Refusal> {
     let Call { tenant, caller, name, headers, params, is_modern, .. } = call;
     let route = resolve(&call)?;
     let tool = &*route.tool;

@@ -156,7 +156,7 @@ impl<'a> Exchange<'a> {
         let token = params["_meta"].get("progressToken").filter(|token| may_stream && message::is_id(token));
         let (progress, reports) = token.map(|_| mpsc::channel(progress::QUEUE)).unzip();
         let (tenant, headers, is_rounded, is_modern) =
-            (&**self.tenant, self.headers, message.is_rounded, revision == Revision::Modern);
+            (self.tenant, self.headers, message.is_rounded, revision == Revision::Modern);
         let call = Call { tenant, caller, name, route, arguments, is_rounded, headers, params, is_modern, progress };
 
         let admission = call::admit(self.gateway, call, &mut record).await;

@@ -46,6 +46,7 @@ mod hostile;
 mod writes {
     mod approval;
     mod audit;
+    mod interrupted;
     mod keyless;
     mod once;
     mod ownership;

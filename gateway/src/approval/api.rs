@@ -16,9 +16,9 @@ use crate::store::Unavailable;
 
 const MAX_REASON_BYTES: usize = 500;
 
-pub struct Approver<'a> {
-    gateway: &'a Gateway,
-    tenant: &'a ServedTenant,
+pub struct Approver {
+    gateway: Arc<Gateway>,
+    tenant: Arc<ServedTenant>,
     caller: Arc<Caller>,
 }
 
@@ -28,8 +28,8 @@ impl From<Unavailable> for RpcError {
     }
 }
 
-impl<'a> Approver<'a> {
-    pub async fn new(gateway: &'a Gateway, tenant: &'a ServedTenant, headers: &HeaderMap) -> Result<Self, RpcError> {
+impl Approver {
+    pub async fn new(gateway: Arc<Gateway>, tenant: Arc<ServedTenant>, headers: &HeaderMap) -> Result<Self, RpcError> {
         let caller = tenant
             .authenticator
             .authenticate(&gateway.callers, headers)
@@ -89,7 +89,7 @@ impl<'a> Approver<'a> {
         Ok(shown(&self.find(id).await?))
     }
 
-    pub async fn decide(&self, id: &str, is_approved: bool, body: &[u8]) -> Result<Value, RpcError> {
+    pub async fn decide(self, id: &str, is_approved: bool, body: &[u8]) -> Result<Value, RpcError> {
         #[derive(Default, Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Body {
@@ -105,20 +105,49 @@ impl<'a> Approver<'a> {
                     )
                 })?;
         let by = self.caller.subject().map(ToString::to_string).unwrap_or_default();
-        if self.find(id).await?.caller == by && is_approved {
+        let request = self.find(id).await?;
+        if request.caller == by && is_approved {
             return Err(RpcError::http(StatusCode::FORBIDDEN, "Nobody approves their own call."));
         }
-        let decided = self
-            .queue()
-            .await?
-            .decide(id, Decision { is_approved, by, reason }, self.tenant.spec.approval.expires_after)
-            .await?;
-        let decided =
-            shown(&decided.ok_or_else(|| RpcError::http(StatusCode::CONFLICT, "It has been decided already."))?);
-        self.gateway.metrics.approvals.with_label_values(&[decided["state"].as_str().unwrap_or_default()]).inc();
-        self.gateway.audit.note_decision(&self.tenant.name, &decided).await;
-        Ok(decided)
+        // A task of its own, so that a decision which takes effect is audited even if the approver has left.
+        let decision = Decision { is_approved, by, reason };
+        self.gateway
+            .clone()
+            .spawn(self.record(request, decision))
+            .await
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| Err(in_doubt()))
     }
+
+    async fn record(self, request: Request, decision: Decision) -> Result<Value, RpcError> {
+        let (audit, tenant) = (&self.gateway.audit, &self.tenant);
+        match self.queue().await?.decide(&request.id, decision.clone(), tenant.spec.approval.expires_after).await {
+            Ok(Some(decided)) => {
+                let decided = shown(&decided);
+                self.gateway
+                    .metrics
+                    .approvals
+                    .with_label_values(&[decided["state"].as_str().unwrap_or_default()])
+                    .inc();
+                audit.note_decision(&tenant.name, &decided).await;
+                Ok(decided)
+            }
+            Ok(None) => Err(RpcError::http(StatusCode::CONFLICT, "It has been decided already.")),
+            // The store may have taken the decision, and only its answer be lost.
+            Err(Unavailable) => {
+                let mut attempt = shown(&Request { decision: Some(decision), ..request });
+                attempt["state"] = format!("possibly_{}", attempt["state"].as_str().unwrap_or_default()).into();
+                audit.note_decision(&tenant.name, &attempt).await;
+                Err(in_doubt())
+            }
+        }
+    }
+}
+
+fn in_doubt() -> RpcError {
+    let words = "The decision may or may not have been stored. Show the request to find out.";
+    RpcError::http(StatusCode::SERVICE_UNAVAILABLE, words)
 }
 
 pub fn time(unix_ms: u64) -> String {

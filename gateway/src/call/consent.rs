@@ -1,5 +1,7 @@
 //! Gets a risky call its grant, or says what has to happen first.
 
+use std::sync::Arc;
+
 use toolberth_outbound::mcp::CAPABILITIES_KEY;
 use toolberth_table::Consent;
 
@@ -10,11 +12,11 @@ use crate::approval::queue::{Queue, Request, Standing};
 use crate::approval::{Grant, MAX_ARGUMENT_BYTES};
 use crate::audit::Outcome;
 use crate::auth;
-use crate::catalog::ServedTool;
-use crate::store::{ms, now_ms};
+use crate::catalog::{ServedTenant, ServedTool};
+use crate::store::{Unavailable, ms, now_ms};
 
 pub async fn obtain(
-    gateway: &Gateway,
+    gateway: &Arc<Gateway>,
     call: &Call<'_>,
     tool: &ServedTool,
     kind: Consent,
@@ -33,7 +35,7 @@ pub async fn obtain(
 }
 
 async fn confirmed(
-    gateway: &Gateway,
+    gateway: &Arc<Gateway>,
     call: &Call<'_>,
     tool: &ServedTool,
     likeness: &Likeness<'_>,
@@ -67,7 +69,7 @@ async fn confirmed(
 }
 
 async fn approved(
-    gateway: &Gateway,
+    gateway: &Arc<Gateway>,
     call: &Call<'_>,
     tool: &ServedTool,
     likeness: &Likeness<'_>,
@@ -92,17 +94,11 @@ async fn approved(
         expires: now + ms(tenant.spec.approval.expires_after),
         decision: None,
     };
-    let (outcome, words) = match Queue::open(&gateway.store, &tenant.vault)
-        .await?
-        .submit(request, &likeness.fingerprint())
-        .await?
-    {
+    // A task of its own, so that a request which is parked is announced even if its client has left.
+    let parking = gateway.spawn(park(gateway.clone(), tenant.clone(), request, likeness.fingerprint()));
+    let (outcome, words) = match parking.await.ok().flatten().ok_or(Unavailable)?? {
         Standing::Granted(grant) => return Ok(grant),
-        Standing::Waiting { request, is_new } => {
-            if is_new {
-                gateway.metrics.approvals.with_label_values(&["requested"]).inc();
-                tenant.webhook.iter().for_each(|webhook| webhook.announce(&tenant.name, &request));
-            }
+        Standing::Waiting { request, .. } => {
             let words = format!(
                 "a second person must approve this call. Request {} waits until {}. Tell the user; once it is approved, call again with \
                  exactly the same arguments.",
@@ -121,4 +117,18 @@ async fn approved(
         Standing::Full => (Outcome::NotApproved, "too many calls are waiting for approval. Tell the user.".to_owned()),
     };
     Err(Refusal::not_run(outcome, words, None))
+}
+
+async fn park(
+    gateway: Arc<Gateway>,
+    tenant: Arc<ServedTenant>,
+    request: Request,
+    plain_fingerprint: String,
+) -> Result<Standing, Unavailable> {
+    let standing = Queue::open(&gateway.store, &tenant.vault).await?.submit(request, &plain_fingerprint).await?;
+    if let Standing::Waiting { request, is_new: true } = &standing {
+        gateway.metrics.approvals.with_label_values(&["requested"]).inc();
+        tenant.webhook.iter().for_each(|webhook| webhook.announce(&tenant.name, request));
+    }
+    Ok(standing)
 }

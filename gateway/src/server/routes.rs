@@ -88,7 +88,7 @@ async fn converse(
 }
 
 async fn list_approvals(State(gateway): Shared, Path(tenant): Path<String>, headers: HeaderMap) -> Document {
-    Approver::new(&gateway, &*find(&gateway, &tenant)?, &headers).await?.list().await.map(Json)
+    Approver::new(gateway.clone(), find(&gateway, &tenant)?, &headers).await?.list().await.map(Json)
 }
 
 async fn show_approval(
@@ -96,7 +96,7 @@ async fn show_approval(
     Path((tenant, id)): Path<(String, String)>,
     headers: HeaderMap,
 ) -> Document {
-    Approver::new(&gateway, &*find(&gateway, &tenant)?, &headers).await?.show(&id).await.map(Json)
+    Approver::new(gateway.clone(), find(&gateway, &tenant)?, &headers).await?.show(&id).await.map(Json)
 }
 
 async fn decide_approval(
@@ -109,7 +109,7 @@ async fn decide_approval(
     }
     let ((head, body), tenant) = (request.into_parts(), find(&gateway, &tenant)?);
     check_origin(&gateway, &head.headers)?;
-    let approver = Approver::new(&gateway, &tenant, &head.headers).await?;
+    let approver = Approver::new(gateway.clone(), tenant.clone(), &head.headers).await?;
     let (body, _) = body::read(&gateway.config, Some(&tenant.capacity.body_bytes), &head.headers, body).await?;
     approver.decide(&id, verb == "approve", &body).await.map(Json)
 }

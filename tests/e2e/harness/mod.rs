@@ -10,6 +10,7 @@ mod prometheus;
 mod served;
 mod services;
 mod stores;
+mod tap;
 mod tls;
 mod tokens;
 
@@ -29,6 +30,7 @@ pub use serde_json::{Value, json};
 pub use served::*;
 pub use services::*;
 pub use stores::*;
+pub use tap::*;
 pub use tls::*;
 pub use tokens::*;
 
