@@ -1,4 +1,5 @@
-//! One JSON line for every tool call, however it ends, and the same in the audit store if there is one.
+//! A JSON line for every tool call, however it ends, and one more before a write is sent. The audit store, if there is
+//! one, gets the same.
 
 mod line;
 mod outcome;
@@ -6,13 +7,14 @@ mod record;
 
 use std::io::Write;
 use std::sync::Arc;
+use std::thread::Thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use prometheus::IntCounter;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
-use toolberth_audit::Writer;
+use toolberth_audit::{Unrecorded, Writer};
 
 pub use outcome::Outcome;
 pub use record::Record;
@@ -28,14 +30,20 @@ const QUEUE: usize = 65_536;
 /// Lets lines gather, so that a busy gateway makes few writes and wakes the writer seldom.
 const GATHER_TIME: Duration = Duration::from_millis(5);
 const FLUSH_TIME: Duration = Duration::from_secs(2);
+/// How long a write waits for its `started` line. It holds its claim meanwhile, and that does not last for ever.
+const INTENT_TIME: Duration = Duration::from_secs(5);
 
 enum Entry {
     Line(String),
+    /// Answered once every line before it has been written. It is dropped if one of its batch could not be.
     Flush(oneshot::Sender<()>),
+    /// A line and its flush, which must not fall into different batches.
+    Awaited(String, oneshot::Sender<()>),
 }
 
 pub struct AuditLog {
     lines: mpsc::Sender<Entry>,
+    writer: Thread,
     pub store: Option<Arc<Writer>>,
     traces: Option<Spans>,
 }
@@ -48,8 +56,8 @@ impl AuditLog {
         traces: Option<Spans>,
     ) -> Self {
         let (lines, entries) = mpsc::channel(QUEUE);
-        std::thread::spawn(move || write_entries(entries, output, &lost));
-        Self { lines, store: store.map(Arc::new), traces }
+        let writer = std::thread::spawn(move || write_entries(entries, output, &lost)).thread().clone();
+        Self { lines, writer, store: store.map(Arc::new), traces }
     }
 
     /// `tool` is the route, or else whatever the client asked for; `caller` is `None` if its token was refused.
@@ -70,6 +78,20 @@ impl AuditLog {
             tool,
             trace,
         )
+    }
+
+    /// Returns once the call's `started` line is out of this process, and in the store if there is one.
+    pub async fn note_intent(&self, record: &Record) -> Result<(), Unrecorded> {
+        let intent = record.intent();
+        let (line, (done, written)) = (intent.json.clone(), oneshot::channel());
+        let write = async {
+            self.lines.send(Entry::Awaited(line, done)).await.ok()?;
+            self.writer.unpark();
+            written.await.ok()
+        };
+        let store = async { if let Some(store) = &self.store { store.store(intent).await } else { Ok(()) } };
+        let (written, stored) = tokio::join!(tokio::time::timeout(INTENT_TIME, write), store);
+        written.ok().flatten().ok_or(Unrecorded).and(stored)
     }
 
     /// `request` is as the approval API shows it.
@@ -112,13 +134,16 @@ fn write_entries(mut entries: mpsc::Receiver<Entry>, mut output: impl Write, los
     while entries.blocking_recv_many(&mut batch, QUEUE) > 0 {
         let (mut lines, mut flushes) = (0, Vec::new());
         for entry in batch.drain(..) {
-            match entry {
-                Entry::Line(line) => {
-                    text.extend(line.as_bytes());
-                    text.push(b'\n');
-                    lines += 1;
-                }
-                Entry::Flush(done) => flushes.push(done),
+            let (line, done) = match entry {
+                Entry::Line(line) => (Some(line), None),
+                Entry::Flush(done) => (None, Some(done)),
+                Entry::Awaited(line, done) => (Some(line), Some(done)),
+            };
+            flushes.extend(done);
+            if let Some(line) = line {
+                text.extend(line.as_bytes());
+                text.push(b'\n');
+                lines += 1;
             }
         }
         if let Err(error) = output.write_all(&text).and_then(|()| output.flush()) {
@@ -126,11 +151,12 @@ fn write_entries(mut entries: mpsc::Receiver<Entry>, mut output: impl Write, los
                 tracing::error!(%error, "cannot write audit lines");
             }
             lost.inc_by(lines);
+            flushes.clear();
         }
         text.clear();
         for done in flushes {
             let _ = done.send(());
         }
-        std::thread::sleep(GATHER_TIME);
+        std::thread::park_timeout(GATHER_TIME);
     }
 }

@@ -196,7 +196,7 @@ async fn send_once(
         Err(failure) => return Refusal::from(failure).conclude(record),
     };
     record.approver = approver;
-    if !is_read && record.store_intent().await.is_err() {
+    if !is_read && gateway.audit.note_intent(&record).await.is_err() {
         running.call_off().await;
         return Refusal::unrecorded().conclude(record);
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use serde_json::Value;
 use tokio::sync::mpsc;
-use toolberth_audit::{Unrecorded, Writer};
+use toolberth_audit::Writer;
 
 use super::line::Line;
 use super::{Entry, Outcome};
@@ -94,13 +94,10 @@ impl Record {
         self.sent = Some(Instant::now());
     }
 
-    /// With a store, returns once it holds the intent to send this call.
-    pub async fn store_intent(&self) -> Result<(), Unrecorded> {
-        let Some(store) = &self.store else { return Ok(()) };
+    /// The record which says that this call is about to be sent.
+    pub(super) fn intent(&self) -> toolberth_audit::Record {
         let now = Timestamp::now();
-        store
-            .store(self.for_store(now, Outcome::Started, self.line(now, Outcome::Started, self.started.elapsed())))
-            .await
+        self.for_store(now, Outcome::Started, self.line(now, Outcome::Started, self.started.elapsed()))
     }
 
     pub fn finish(mut self, outcome: Outcome) {

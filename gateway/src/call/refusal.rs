@@ -77,7 +77,7 @@ impl Refusal {
     pub fn unrecorded() -> Self {
         Self::not_run(
             Outcome::StoreUnavailable,
-            "this call must be recorded first, and the audit store is unavailable. Try again later.",
+            "this call must be recorded first, and the audit store is unavailable or the audit log cannot be written. Try again later.",
             None,
         )
     }

@@ -185,13 +185,13 @@ async fn when_its_client_leaves_a_read_is_cancelled_and_a_write_finishes_even_th
         eventually("the backend to be called", async || served.backend.seen().len() == count).await;
         client.abort();
     }
-    let read = served.audit_line(0).await;
+    let read = served.audit_line(1).await;
     assert_eq!([&read["tool"], &read["outcome"]], ["get", "cancelled"]);
 
     served.process.signal("TERM");
     eventually("the gateway to stop accepting", async || std::net::TcpStream::connect(&served.address).is_err()).await;
     gate.add_permits(2);
     assert!(served.process.exits_successfully().await);
-    let write = served.audit_line(1).await;
+    let write = served.audit_line(2).await;
     assert_eq!([&write["tool"], &write["outcome"]], ["post", "ok"]);
 }

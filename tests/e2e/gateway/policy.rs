@@ -29,7 +29,7 @@ async fn a_tenants_rules_decide_listing_and_calling_alike() {
     }
     assert_eq!(served.backend.seen().len(), 3);
     assert_has(served.acme.call("get", json!({})).await.failure(), "Support only.");
-    assert_eq!(served.audit_line(3).await["outcome"], "rule_denied");
+    assert_eq!(served.audit_line(4).await["outcome"], "rule_denied");
 }
 
 #[tokio::test]

@@ -110,6 +110,11 @@ impl Process {
         Self::spawn(command.stdout(Stdio::null()))
     }
 
+    /// Nothing can be written to its stdout.
+    pub fn start_with_full_stdout(command: &mut Command) -> Self {
+        Self::spawn(command.stdout(std::fs::File::create("/dev/full").unwrap()))
+    }
+
     fn spawn(command: &mut Command) -> Self {
         let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (stdout, stderr) =

@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::process::Command;
 
 use tempfile::TempDir;
 
@@ -20,9 +21,13 @@ impl Served {
     }
 
     pub async fn start_with(resources: &[Value], flags: &[&str]) -> Self {
+        Self::start_by(Process::start, resources, flags).await
+    }
+
+    pub async fn start_by(start: fn(&mut Command) -> Process, resources: &[Value], flags: &[&str]) -> Self {
         let (folder, backend) = (TempDir::new().unwrap(), Backend::start().await);
         std::fs::write(folder.path().join("resources.yaml"), documents(resources)).unwrap();
-        let process = Process::start(
+        let process = start(
             toolberth()
                 .args(["serve", "--log-level=trace", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"])
                 .args(["--service", &format!("orders={}", backend.address), "-f"])

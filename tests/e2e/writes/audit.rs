@@ -84,3 +84,24 @@ async fn verify_finds_every_kind_of_tampering() {
     assert_has(fleet.audit(&format!("verify --checkpoint=10:{}", "0".repeat(64))).unwrap_err(), "is not in the chain");
     assert_has(fleet.audit("verify --checkpoint=-1:zz").unwrap_err(), "64 hexadecimal digits");
 }
+
+#[tokio::test]
+async fn a_gateway_that_is_killed_during_a_write_has_left_its_started_line() {
+    let mut served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    let _closed = served.backend.gate("/pay");
+    let _client = tokio::spawn(served.acme.call_request("pay", json!({})).send());
+    served.backend.has_seen(1).await;
+    served.process.signal("KILL");
+    assert!(!served.process.exits_successfully().await);
+    let line = served.audit_line(0).await;
+    assert_eq!([&line["outcome"], &line["tool"], &line["caller"]], ["started", "pay", "alice"]);
+}
+
+#[tokio::test]
+async fn a_write_is_refused_if_its_started_line_cannot_be_written() {
+    let resources = [acme(), write_tool("pay", json!({})), tool("get", json!({}))];
+    let served = Served::start_by(Process::start_with_full_stdout, &resources, &[]).await;
+    assert_has(served.acme.call("pay", json!({})).await.failure(), "Not run: this call must be recorded first");
+    served.acme.call("get", json!({})).await.success();
+    assert_eq!(served.backend.seen().len(), 1);
+}
