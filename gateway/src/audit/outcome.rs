@@ -19,7 +19,8 @@ macro_rules! outcomes {
 
 outcomes! {
     "allowed": Started "started", Ok "ok", BackendError "backend_error", BackendUnavailable "backend_unavailable",
-        Timeout "timeout", AnswerWithheld "answer_withheld", InputRequired "input_required", Cancelled "cancelled";
+        Timeout "timeout", AnswerWithheld "answer_withheld", InputRequired "input_required", Cancelled "cancelled",
+        CutOff "outcome_unknown";
     "replayed": Replayed "replayed", Unknown "outcome_unknown";
     "deferred": AwaitingConfirmation "awaiting_confirmation", AwaitingApproval "awaiting_approval";
     "refused": Unauthenticated "unauthenticated", InsufficientScope "insufficient_scope", InvalidRequest "invalid_request",

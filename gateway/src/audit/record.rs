@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use toolberth_audit::Writer;
+use toolberth_table::Risk;
 
 use super::line::Line;
 use super::{Entry, Outcome};
@@ -90,7 +91,11 @@ impl Record {
         self.started
     }
 
+    /// From here on, a write that ends without an outcome is not cancelled: the service may be doing it.
     pub fn note_sending(&mut self) {
+        if self.tool().is_some_and(|tool| tool.spec.risk != Risk::Read) {
+            self.outcome = Outcome::CutOff;
+        }
         self.sent = Some(Instant::now());
     }
 
@@ -167,6 +172,9 @@ impl Drop for Record {
                 tool: self.tool().map(Arc::as_ref),
                 outcome: self.outcome,
             });
+        }
+        if self.outcome == Outcome::CutOff {
+            self.note_reason("The gateway stopped before the service answered.");
         }
         let line = self.line(now, self.outcome, duration);
         if let Some(store) = &self.store {

@@ -105,3 +105,19 @@ async fn a_write_is_refused_if_its_started_line_cannot_be_written() {
     served.acme.call("get", json!({})).await.success();
     assert_eq!(served.backend.seen().len(), 1);
 }
+
+#[tokio::test]
+async fn a_write_that_is_cut_off_by_a_shutdown_is_audited_as_unknown_and_a_read_as_cancelled() {
+    let resources = [acme(), write_tool("pay", json!({})), tool("get", json!({}))];
+    let mut served = Served::start_with(&resources, &["--shutdown-grace=10ms"]).await;
+    let _closed = ["/pay", "/get"].map(|path| served.backend.gate(path));
+    let _clients = ["pay", "get"].map(|name| tokio::spawn(served.acme.call_request(name, json!({})).send()));
+    served.backend.has_seen(2).await;
+    served.process.signal("TERM");
+    assert!(served.process.exits_successfully().await);
+    assert_has(served.process.stdout.find(r#""outcome":"cancelled""#).await, r#""tool":"get""#);
+    assert_has(
+        served.process.stdout.find(r#""decision":"allowed","outcome":"outcome_unknown""#).await,
+        r#""tool":"pay""#,
+    );
+}
