@@ -4,6 +4,7 @@
 mod line;
 mod outcome;
 mod record;
+mod strangers;
 
 use std::io::Write;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::auth::Caller;
 use crate::catalog::{Route, ServedTenant};
 use crate::otlp::Spans;
 use crate::trace::Trace;
+use strangers::Strangers;
 
 /// Each running call holds a place, so this is well above the default limit on connections. When the reader of the
 /// log stalls and it fills, calls wait: none goes unrecorded.
@@ -41,10 +43,21 @@ enum Entry {
     Awaited(String, oneshot::Sender<()>),
 }
 
+pub struct AuditStore {
+    pub writer: Writer,
+    strangers: Strangers,
+}
+
+impl AuditStore {
+    fn count_omitted(&self) {
+        self.strangers.end_period().for_each(|record| self.writer.queue(record));
+    }
+}
+
 pub struct AuditLog {
     lines: mpsc::Sender<Entry>,
     writer: Thread,
-    pub store: Option<Arc<Writer>>,
+    pub store: Option<Arc<AuditStore>>,
     traces: Option<Spans>,
 }
 
@@ -57,7 +70,12 @@ impl AuditLog {
     ) -> Self {
         let (lines, entries) = mpsc::channel(QUEUE);
         let writer = std::thread::spawn(move || write_entries(entries, output, &lost)).thread().clone();
-        Self { lines, writer, store: store.map(Arc::new), traces }
+        Self {
+            lines,
+            writer,
+            store: store.map(|writer| Arc::new(AuditStore { writer, strangers: Strangers::default() })),
+            traces,
+        }
     }
 
     /// `tool` is the route, or else whatever the client asked for; `caller` is `None` if its token was refused.
@@ -89,7 +107,7 @@ impl AuditLog {
             self.writer.unpark();
             written.await.ok()
         };
-        let store = async { if let Some(store) = &self.store { store.store(intent).await } else { Ok(()) } };
+        let store = async { if let Some(store) = &self.store { store.writer.store(intent).await } else { Ok(()) } };
         let (written, stored) = tokio::join!(tokio::time::timeout(INTENT_TIME, write), store);
         written.ok().flatten().ok_or(Unrecorded).and(stored)
     }
@@ -103,7 +121,7 @@ impl AuditLog {
         }
         if let Some(store) = &self.store {
             let (time_ms, tenant, json) = (now.as_millisecond(), tenant.to_owned(), line.to_string());
-            store.queue(toolberth_audit::Record {
+            store.writer.queue(toolberth_audit::Record {
                 time_ms,
                 tenant,
                 caller: text("caller"),
@@ -115,14 +133,22 @@ impl AuditLog {
         let _ = self.lines.send(Entry::Line(line.to_string())).await;
     }
 
+    pub async fn count_omitted_forever(&self) {
+        loop {
+            tokio::time::sleep(strangers::PERIOD).await;
+            self.store.iter().for_each(|store| store.count_omitted());
+        }
+    }
+
     pub async fn flush(&self) {
+        self.store.iter().for_each(|store| store.count_omitted());
         let (done, flushed) = oneshot::channel();
         let flush = async { self.lines.send(Entry::Flush(done)).await.ok().and(flushed.await.ok()) };
         if !matches!(tokio::time::timeout(FLUSH_TIME, flush).await, Ok(Some(()))) {
             tracing::error!("stopping before every audit line was written");
         }
         if let Some(store) = &self.store
-            && store.flush().await.is_err()
+            && store.writer.flush().await.is_err()
         {
             tracing::error!("stopping before every audit record was stored");
         }

@@ -123,7 +123,7 @@ impl Gateway {
     /// Swaps in the updated table. Calls that have started finish under the old one.
     pub fn apply(&self, update: Update) {
         if let (Update::Snapshot(settings, _), Some(store)) = (&update, &self.audit.store) {
-            store.sign_with(toolberth_audit::SigningKey::derive(settings.audit_seed.expose()));
+            store.writer.sign_with(toolberth_audit::SigningKey::derive(settings.audit_seed.expose()));
         }
         self.catalog.apply(update);
     }
@@ -166,6 +166,7 @@ impl Gateway {
         tokio::select! {
             () = server::listen(self, &listener, tls.as_ref()) => {}
             () = self.limits.buckets.sweep_forever() => {}
+            () = self.audit.count_omitted_forever() => {}
             () = stop => {}
         }
         self.drain();

@@ -7,11 +7,10 @@ use jiff::Timestamp;
 
 use serde_json::Value;
 use tokio::sync::mpsc;
-use toolberth_audit::Writer;
 use toolberth_table::Risk;
 
 use super::line::Line;
-use super::{Entry, Outcome};
+use super::{AuditStore, Entry, Outcome};
 use crate::auth::Caller;
 use crate::catalog::{Route, ServedTenant, ServedTool};
 use crate::otlp::{Span, Spans};
@@ -23,7 +22,7 @@ const MAX_REASON_BYTES: usize = 400;
 /// A call in progress. Dropping it writes its line and counts it, so a call that is cancelled is recorded too.
 pub struct Record {
     place: Option<mpsc::OwnedPermit<Entry>>,
-    store: Option<Arc<Writer>>,
+    store: Option<Arc<AuditStore>>,
     traces: Option<Spans>,
     id: u64,
     started: Instant,
@@ -42,7 +41,7 @@ pub struct Record {
 impl Record {
     pub(super) fn new(
         place: Option<mpsc::OwnedPermit<Entry>>,
-        store: Option<Arc<Writer>>,
+        store: Option<Arc<AuditStore>>,
         traces: Option<Spans>,
         tenant: &Arc<ServedTenant>,
         caller: Option<&Arc<Caller>>,
@@ -177,8 +176,11 @@ impl Drop for Record {
             self.note_reason("The gateway stopped before the service answered.");
         }
         let line = self.line(now, self.outcome, duration);
-        if let Some(store) = &self.store {
-            store.queue(self.for_store(now, self.outcome, line.clone()));
+        let is_stranger = self.caller.as_ref().and_then(|caller| caller.subject()).is_none();
+        if let Some(store) = &self.store
+            && (!is_stranger || self.outcome.decision() != "refused" || store.strangers.admit(&self.tenant.name))
+        {
+            store.writer.queue(self.for_store(now, self.outcome, line.clone()));
         }
         if let Some(place) = self.place.take() {
             place.send(Entry::Line(line));

@@ -121,3 +121,33 @@ async fn a_write_that_is_cut_off_by_a_shutdown_is_audited_as_unknown_and_a_read_
         r#""tool":"pay""#,
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_store_keeps_a_few_refusals_of_callers_without_an_identity_and_counts_the_rest() {
+    let open = tenant("open", json!({"authentication": {"issuers": null, "anonymous": true}}));
+    let folder = tempfile::TempDir::new().unwrap();
+    let data = format!("--data={}", folder.path().display());
+    let mut served = Served::start_with(&[acme(), open], &[&data]).await;
+    let batch = json!(vec![json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "x"}}); 16]);
+    for caller in [served.acme.with_token(None), served.endpoint("open").with_token(None), served.acme.clone()] {
+        for _ in 0..10 {
+            send(caller.post(&batch)).await;
+        }
+    }
+    served.process.signal("TERM");
+    assert!(served.process.exits_successfully().await);
+    served.audit_line(3 * 160 - 1).await;
+
+    let query = |filter: &str| -> Vec<Value> {
+        let printed = run(
+            toolberth().args(["audit", "query", "--output=json", "--limit=999", &data]).args(filter.split(' ')),
+            "",
+        );
+        printed.unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    };
+    assert_eq!(query("--caller=alice").len(), 160);
+    for (tenant, outcome) in [("acme", "unauthenticated"), ("open", "unknown_tool")] {
+        assert_eq!(query(&format!("--tenant={tenant} --outcome={outcome}")).len(), 60);
+        assert_eq!(query(&format!("--tenant={tenant} --outcome=refusals_omitted"))[0]["count"], 100);
+    }
+}

@@ -1,0 +1,47 @@
+//! Keeps callers who have no identity from filling the audit store with refusals.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+use toolberth_audit::Record;
+
+pub const PERIOD: Duration = Duration::from_mins(1);
+/// For each tenant and period: enough to see who is misconfigured, and what a probe was after.
+const STORED_PER_PERIOD: u64 = 60;
+const OUTCOME: &str = "refusals_omitted";
+
+/// How many such refusals each tenant has had in this period.
+#[derive(Default)]
+pub struct Strangers(Mutex<HashMap<Arc<str>, u64>>);
+
+impl Strangers {
+    /// Counts a refusal, and says whether it is to be stored.
+    pub fn admit(&self, tenant: &Arc<str>) -> bool {
+        let mut counts = self.0.lock();
+        let count = counts.entry(tenant.clone()).or_default();
+        *count += 1;
+        *count <= STORED_PER_PERIOD
+    }
+
+    /// Starts a new period. Returns a record for each tenant that had refusals which were not stored.
+    pub fn end_period(&self) -> impl Iterator<Item = Record> {
+        let (now, counts) = (Timestamp::now(), std::mem::take(&mut *self.0.lock()));
+        counts.into_iter().filter(|(_, count)| *count > STORED_PER_PERIOD).map(move |(tenant, count)| {
+            let count = count - STORED_PER_PERIOD;
+            let reason = format!("{count} more calls with no verified caller were refused, and are only on stdout");
+            let line = json!({"time": format!("{now:.3}"), "event": "audit", "tenant": tenant, "outcome": OUTCOME, "count": count, "reason": reason});
+            Record {
+                time_ms: now.as_millisecond(),
+                tenant: tenant.to_string(),
+                caller: String::new(),
+                tool: String::new(),
+                outcome: OUTCOME.into(),
+                json: line.to_string(),
+            }
+        })
+    }
+}
