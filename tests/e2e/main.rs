@@ -32,6 +32,7 @@ mod gateway {
     mod policy;
     mod protocol;
     mod providers;
+    mod rates;
     mod reload;
     mod requests;
     mod resilience;

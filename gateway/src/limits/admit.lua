@@ -7,10 +7,28 @@ local now = time[1] * 1000 + time[2] / 1000
 local most = tonumber(ARGV[1])
 local groups, position, number = {}, 4, 0
 local longest, exceeded = 0, 0
+local has_inherited = {}
 
 local function bucket(limit, used)
   local rate, burst = string.match(limit, "(.+)/(.+)")
   return { rate = tonumber(rate), burst = tonumber(burst), used = used }
+end
+
+local function save(index, calls)
+  local uses, lifetime = {}, 1
+  for limit, each in pairs(groups[index]) do
+    uses[limit] = math.min(each.used + calls, each.burst)
+    lifetime = math.max(lifetime, uses[limit] / each.rate)
+  end
+  redis.call("SET", KEYS[index], cmsgpack.pack(now, uses), "PX", string.format("%d", math.min(lifetime + 1, 1e12)))
+end
+
+-- The bucket of an edited limit starts with what was used before. Unless that is saved, it never drains.
+local function refuse(wait, cause)
+  for index in pairs(has_inherited) do
+    save(index, 0)
+  end
+  return { wait, cause }
 end
 
 for index = 1, #KEYS - (most > 0 and 1 or 0) do
@@ -32,6 +50,9 @@ for index = 1, #KEYS - (most > 0 and 1 or 0) do
     if not buckets[limit] then
       buckets[limit] = bucket(limit, 0)
       buckets[limit].used = uses[limit] and 0 or math.min(highest, buckets[limit].burst)
+      if buckets[limit].used > 0 then
+        has_inherited[index] = true
+      end
     end
     local current = buckets[limit]
     local excess = current.used + 1 - current.burst
@@ -44,24 +65,19 @@ for index = 1, #KEYS - (most > 0 and 1 or 0) do
   groups[index] = buckets
 end
 if exceeded > 0 then
-  return { math.ceil(longest), exceeded }
+  return refuse(math.ceil(longest), exceeded)
 end
 
 if most > 0 then
   local running = KEYS[#KEYS]
   redis.call("ZREMRANGEBYSCORE", running, "-inf", now)
   if redis.call("ZCARD", running) >= most then
-    return { 0, -1 }
+    return refuse(0, -1)
   end
   redis.call("ZADD", running, now + ARGV[3], ARGV[2])
   redis.call("PEXPIRE", running, math.max(tonumber(ARGV[3]), redis.call("PTTL", running)))
 end
-for index, buckets in ipairs(groups) do
-  local uses, lifetime = {}, 1
-  for limit, each in pairs(buckets) do
-    uses[limit] = math.min(each.used + 1, each.burst)
-    lifetime = math.max(lifetime, uses[limit] / each.rate)
-  end
-  redis.call("SET", KEYS[index], cmsgpack.pack(now, uses), "PX", string.format("%d", math.min(lifetime + 1, 1e12)))
+for index in ipairs(groups) do
+  save(index, 1)
 end
 return { 0, 0 }
