@@ -35,7 +35,7 @@ use state::{State, StateSealer};
 
 pub struct Call<'a> {
     pub tenant: &'a Arc<ServedTenant>,
-    pub caller: &'a Caller,
+    pub caller: &'a Arc<Caller>,
     pub name: &'a str,
     /// The version that the name means for this caller.
     pub route: Option<&'a Arc<Route>>,
@@ -49,6 +49,8 @@ pub struct Call<'a> {
 }
 
 pub struct Admitted {
+    tenant: Arc<ServedTenant>,
+    caller: Arc<Caller>,
     route: Arc<Route>,
     request: Prepared,
     credential: Presented,
@@ -120,11 +122,28 @@ pub async fn admit(gateway: &Arc<Gateway>, mut call: Call<'_>, record: &mut Reco
     }
     let slot = gateway.limits.admit(tenant, caller, route).await.map_err(|limited| Refusal::limited(name, &limited))?;
 
-    let mut credential = gateway.credentials.obtain(credential).await.map_err(no_credential)?;
+    let mut credential = match gateway.credentials.obtain(credential).await {
+        Ok(credential) => credential,
+        Err(error) => {
+            Box::pin(gateway.limits.give_back(slot, tenant, caller, route)).await;
+            return Err(no_credential(error));
+        }
+    };
     credential.context.extend(record.trace.headers().chain(likeness.header_for_backend()));
     let rounds = matches!(request, Prepared::Mcp(_))
         .then(|| Box::new(Rounds { sealer: likeness.state_sealer(), confirmation: state.confirmation }));
-    Ok(Admitted { route: route.clone(), request, credential, claim, grant, rounds, slot, in_flight })
+    Ok(Admitted {
+        tenant: tenant.clone(),
+        caller: caller.clone(),
+        route: route.clone(),
+        request,
+        credential,
+        claim,
+        grant,
+        rounds,
+        slot,
+        in_flight,
+    })
 }
 
 /// The tool, if it is one that this caller would find in the list.
@@ -193,12 +212,12 @@ async fn send_once(
     let approver = grant.as_ref().map(|grant| grant.approver.clone());
     let running = match once::start(&gateway.store, claim, grant).await {
         Ok(running) => running,
-        Err(failure) => return Refusal::from(failure).conclude(record),
+        Err(failure) => return refuse_late(gateway, admitted, failure.into(), record).await,
     };
     record.approver = approver;
     if !is_read && gateway.audit.note_intent(&record).await.is_err() {
         running.call_off().await;
-        return Refusal::unrecorded().conclude(record);
+        return refuse_late(gateway, admitted, Refusal::unrecorded(), record).await;
     }
     let started = record.started();
     let (effect, mut conclusion) = send(gateway, admitted, record).await;
@@ -210,6 +229,17 @@ async fn send_once(
         running.call_off().await;
     }
     conclusion
+}
+
+/// Refuses a call that the limits have already counted.
+async fn refuse_late(
+    gateway: &Gateway,
+    admitted: Admitted,
+    refusal: Refusal,
+    record: Record,
+) -> Result<Conclusion, RpcError> {
+    gateway.limits.give_back(admitted.slot, &admitted.tenant, &admitted.caller, &admitted.route).await;
+    refusal.conclude(record)
 }
 
 async fn send(gateway: &Gateway, admitted: Admitted, mut record: Record) -> (Effect, Result<Conclusion, RpcError>) {

@@ -37,6 +37,13 @@ pub enum Limited {
 pub struct Slot {
     _local: Option<Arc<()>>,
     shared: Option<(Arc<Store>, String, String)>,
+    /// Where and when the call was counted against its rate limits.
+    counted: Option<(Counter, Instant)>,
+}
+
+enum Counter {
+    Here,
+    Valkey,
 }
 
 pub struct Limits {
@@ -70,6 +77,20 @@ impl Limits {
         })
     }
 
+    /// For a call that is refused after [`Self::admit`], so that it counts against no limit.
+    pub async fn give_back(&self, slot: Slot, tenant: &ServedTenant, caller: &Caller, route: &Route) {
+        let call = buckets::Call { tenant: &tenant.name, tool: &route.tool.limit_owner, caller: caller.subject() };
+        let (of_tenant, of_tool) = (&*tenant.spec.rate_limits, &*route.rate_limits);
+        match (&slot.counted, &*self.store) {
+            (Some((Counter::Here, at)), _) => self.buckets.give_back(&call, of_tenant, of_tool, at.elapsed()),
+            (Some((Counter::Valkey, at)), Store::Valkey(valkey)) => {
+                shared::give_back(valkey, &call, [of_tenant, of_tool], at.elapsed()).await;
+            }
+            (Some((Counter::Valkey, _)), Store::Memory(_)) | (None, _) => {}
+        }
+        slot.release().await;
+    }
+
     /// Keeps one caller or tenant from filling the store for everyone. A refusal is the time to wait.
     pub fn ration(&self, tenant: &ServedTenant, caller: &Caller, window: Duration) -> Result<(), Duration> {
         let Some(capacity) = self.store.capacity_if_crowded().filter(|_| window >= LONG_WINDOW) else { return Ok(()) };
@@ -95,7 +116,8 @@ impl Limits {
             let places = running.entry(call.tool.clone()).or_default();
             if Arc::strong_count(places) > most as usize { Err(Limited::AtOnce(most)) } else { Ok(places.clone()) }
         });
-        let slot = Slot { _local: place.transpose()?, shared: None };
-        self.buckets.admit(call, of_tenant, of_tool, Instant::now()).map(|()| slot).map_err(Limited::Rate)
+        let now = Instant::now();
+        let slot = Slot { _local: place.transpose()?, shared: None, counted: Some((Counter::Here, now)) };
+        self.buckets.admit(call, of_tenant, of_tool, now).map(|()| slot).map_err(Limited::Rate)
     }
 }

@@ -91,6 +91,17 @@ impl Limiter {
         Ok(())
     }
 
+    /// Takes out a call that was counted `ago`, and then refused. What a bucket has drained since is not given twice.
+    pub fn give_back(&self, call: &Call, of_tenant: &[RateLimit], of_tool: &[RateLimit], ago: Duration) {
+        let mut all = self.0.lock();
+        for (set_by, per, _) in groups(of_tenant, of_tool) {
+            for bucket in all.get_mut(&call.key(set_by, per)).into_iter().flatten() {
+                let undrained = (1.0 - ago.as_secs_f64() * bucket.per_second()).max(0.0);
+                bucket.used = (bucket.used - undrained).max(0.0);
+            }
+        }
+    }
+
     /// Forgets buckets that are full again, so that memory follows the callers who are active.
     pub async fn sweep_forever(&self) {
         loop {

@@ -1,16 +1,35 @@
 //! Limits that all gateways share through Valkey.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redis::Script;
 use toolberth_table::RateLimit;
 
-use super::{Exceeded, Limited, Limits, Slot, buckets};
+use super::{Counter, Exceeded, Limited, Limits, Slot, buckets};
 use crate::auth::unique_id;
 use crate::store::{Store, Unavailable, Valkey, ms};
 
 static ADMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("admit.lua")));
+static GIVE_BACK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("give_back.lua")));
+
+fn rate_key(key: &buckets::Key) -> String {
+    format!("{}rate:{key}", Valkey::PREFIX)
+}
+
+/// If the store is away, the call stays counted.
+pub(super) async fn give_back(
+    valkey: &Valkey,
+    call: &buckets::Call<'_>,
+    [of_tenant, of_tool]: [&[RateLimit]; 2],
+    ago: Duration,
+) {
+    let mut script = GIVE_BACK.arg(ago.as_secs_f64() * 1e3);
+    for (set_by, per, _) in buckets::groups(of_tenant, of_tool) {
+        script.key(rate_key(&call.key(set_by, per)));
+    }
+    let _: Result<(), _> = valkey.run(&script).await;
+}
 
 impl Limits {
     /// All limits in one round trip.
@@ -30,12 +49,12 @@ impl Limits {
             )
         });
         // Made first, so that a call that is dropped while it waits gives its place back.
-        let mut slot = Slot { _local: None, shared };
+        let mut slot = Slot { _local: None, shared, counted: Some((Counter::Valkey, Instant::now())) };
         let (mut script, mut limits) = (ADMIT.prepare_invoke(), Vec::new());
         script.arg(most.unwrap_or_default()).arg(slot.shared.as_ref().map_or("", |(.., id)| id)).arg(ms(lifetime));
         for (set_by, per, all) in buckets::groups(of_tenant, of_tool) {
             let own = all.iter().filter(|limit| limit.per == per);
-            script.key(format!("{}rate:{}", Valkey::PREFIX, call.key(set_by, per))).arg(own.clone().count());
+            script.key(rate_key(&call.key(set_by, per))).arg(own.clone().count());
             for limit in own {
                 script.arg(format!(
                     "{:e}/{}",

@@ -178,7 +178,7 @@ async fn while_a_store_is_down_reads_go_on_and_guarded_writes_are_refused() {
         tenant("acme", json!({"risk": {"destructive": "Approve"}})),
         limited,
         tool("free", json!({})),
-        write_tool("pay", json!({})),
+        write_tool("pay", json!({"rateLimits": [{"requests": 2, "period": "24h"}]})),
         wipe(json!({})),
     ];
     let mut fleet = Fleet::start(&resources).await;
