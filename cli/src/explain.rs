@@ -31,8 +31,8 @@ pub struct Args {
     #[arg(long, value_name = "JSON", value_parser = object, conflicts_with = "token_file")]
     claims: Option<Map<String, Value>>,
     /// The call's arguments, to check them and the tool's rules too
-    #[arg(long, value_name = "JSON", value_parser = object)]
-    arguments: Option<Map<String, Value>>,
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| object(text).map(|_| text.to_owned()))]
+    arguments: Option<String>,
     /// The installation's publicUrl, which sets the audience that a token needs by default
     #[arg(long, value_name = "URL", default_value = "http://toolberth-gateway.toolberth.svc:8080")]
     public_url: Origin,
@@ -64,8 +64,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let name = args.tool.replace('.', "_");
     let absent = absence(reports.values(), &args.tenant, &name);
-    let Some(steps) = gateway.explain(&args.tenant, &name, proof, args.arguments.map(Value::Object), &absent).await
-    else {
+    let Some(steps) = gateway.explain(&args.tenant, &name, proof, args.arguments.as_deref(), &absent).await else {
         let fault =
             reports.get(&Key::new(Kind::AgentTenant, "", &args.tenant)).and_then(|report| report.faults().next());
         let hint = if fault.is_some_and(Finding::is_about_absence) {

@@ -29,7 +29,8 @@ use crate::once::{self, Claim};
 use crate::schedule::compute;
 use crate::tool_result::{Conclusion, ToolResult};
 use crate::{Gateway, arguments, policy};
-use refusal::Refusal;
+pub use consent::check_reviewable;
+pub use refusal::Refusal;
 use sameness::Likeness;
 use state::{State, StateSealer};
 

@@ -6,10 +6,14 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use serde_json::{Map, Value};
 use toolberth_table::Consent;
+use toolberth_table::expression::{ARGUMENTS, CALLER};
 
+use crate::audit::Outcome;
 use crate::auth::{AuthError, Caller};
+use crate::call::Refusal;
 use crate::catalog::{ServedTenant, way_forward};
-use crate::{Gateway, backend, call};
+use crate::mcp::Envelope;
+use crate::{Gateway, backend, call, policy};
 
 pub enum Proof {
     /// An `Authorization` header, if there is one.
@@ -22,13 +26,14 @@ pub enum Proof {
 pub type Step = Result<String, String>;
 
 impl Gateway {
-    /// `None` if the table has no such tenant. `absent` says why it has no such tool.
+    /// `None` if the table has no such tenant. `arguments` are JSON text, as a client would send them.
+    /// `absent` says why it has no such tool.
     pub async fn explain(
         &self,
         tenant: &str,
         name: &str,
         proof: Proof,
-        arguments: Option<Value>,
+        arguments: Option<&str>,
         absent: &str,
     ) -> Option<Vec<Step>> {
         let (tenant, mut passed) = (self.catalog.tenant(tenant)?, Vec::new());
@@ -110,18 +115,23 @@ impl Gateway {
             }
         ));
 
-        if let Some(arguments) = arguments {
-            let schemas = tool.schemas().await.ok_or("Arguments: the tool's schema cannot be compiled.")?;
-            let arguments = call::judge(tool, schemas, &caller, arguments).map_err(|refusal| {
-                format!("Arguments and the tool's rules: {}", refusal.words().unwrap_or_default())
-            })?;
+        let schemas = tool.schemas().await.ok_or("Arguments: the tool's schema cannot be compiled.")?;
+        let in_words =
+            |refusal: Refusal| format!("Arguments and the tool's rules: {}", refusal.words().unwrap_or_default());
+        if let Some(text) = arguments {
+            let arguments = call::judge(tool, schemas, &caller, read(text).map_err(in_words)?).map_err(in_words)?;
             backend::check(tool, &arguments).map_err(|error| format!("Request: {error}."))?;
+            if tenant.spec.approval.needed_for(tool.spec.risk).is_some() {
+                call::check_reviewable(&arguments).map_err(in_words)?;
+            }
             passed.push(format!("Arguments and the tool's rules: they admit {arguments}."));
         } else {
-            passed.push(format!(
-                "Arguments and the tool's {} rules: not checked without --arguments.",
-                tool.spec.rules.len()
-            ));
+            policy::fix_arguments(tool, schemas.fixed.as_ref(), &caller, &mut Map::new().into())
+                .map_err(|error| in_words(error.into()))?;
+            tool.rules
+                .check_without(&ARGUMENTS, &[(CALLER, caller.variable())])
+                .map_err(|denied| in_words(denied.into()))?;
+            passed.push("Arguments, and the tool's rules that read them: not checked without --arguments.".into());
         }
         self.credentials.choose(tenant, &caller, tool, &headers).map_err(|error| format!("Credential: {error}."))?;
         passed.push("Credential: the caller has what it takes.".into());
@@ -129,10 +139,22 @@ impl Gateway {
     }
 }
 
+/// Reads the arguments within a message, so that they meet every limit that those of a call do.
+fn read(arguments: &str) -> Result<Value, Refusal> {
+    let message =
+        format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{{"name":"","arguments":{arguments}}}}}"#);
+    let faulty = |error| Refusal::error(Outcome::InvalidRequest, error);
+    match Envelope::parse(message.as_bytes()).map_err(faulty)? {
+        Envelope::One(message) if message.is_rounded => Err(Refusal::rounded()),
+        Envelope::One(mut message) => message.take_arguments().map_err(faulty),
+        Envelope::Batch(_) => unreachable!("the message is an object"),
+    }
+}
+
 struct Question<'a> {
     tenant: &'a ServedTenant,
     name: &'a str,
-    arguments: Option<Value>,
+    arguments: Option<&'a str>,
     absent: &'a str,
     headers: HeaderMap,
 }

@@ -37,13 +37,30 @@ impl Rules {
     }
 
     pub fn check(&self, variables: &[(Declared, &Variable)]) -> Result<(), Denied<'_>> {
+        self.check_those(variables, |_| true)
+    }
+
+    /// Checks the rules that can be decided without the `unknown` variable.
+    pub fn check_without(&self, unknown: &Declared, variables: &[(Declared, &Variable)]) -> Result<(), Denied<'_>> {
+        self.check_those(variables, |condition| !condition.uses(unknown))
+    }
+
+    fn check_those(
+        &self,
+        variables: &[(Declared, &Variable)],
+        applies: impl Fn(&Condition) -> bool,
+    ) -> Result<(), Denied<'_>> {
         let time = Allotment::new();
-        self.0.iter().enumerate().try_for_each(|(index, (condition, message))| {
-            match condition.as_ref().and_then(|condition| condition.evaluate(variables, &time).ok()) {
+        let rules = self.0.iter().enumerate();
+        rules.filter(|(_, (condition, _))| condition.as_ref().is_none_or(&applies)).try_for_each(
+            |(index, (condition, message))| match condition
+                .as_ref()
+                .and_then(|condition| condition.evaluate(variables, &time).ok())
+            {
                 Some(true) => Ok(()),
                 verdict => Err(Denied { index, message: message.as_deref(), is_undecided: verdict.is_none() }),
-            }
-        })
+            },
+        )
     }
 }
 

@@ -46,3 +46,34 @@ fn each_check_is_explained_and_the_first_that_fails_says_why() {
 fn completions_name_the_commands() {
     assert_has(run(toolberth().args(["completions", "bash"]), "").unwrap(), "approvals");
 }
+
+#[tokio::test]
+async fn explain_refuses_what_the_call_refuses() {
+    let resources = [
+        tenant("acme", json!({"risk": {"destructive": "Approve"}})),
+        write_tool("pay", json!({})),
+        write_tool("wipe", json!({"risk": "Destructive"})),
+        tool("mine", json!({"fixedArguments": {"team": {"claim": "team"}}})),
+        tool("leads", json!({"rules": [{"expression": "has(caller.claims.lead)"}]})),
+    ];
+    let served = Served::start(&resources).await;
+    for (name, arguments, words) in [
+        ("pay", Some(r#"{"n":100000000000000000001}"#.to_owned()), "would be rounded"),
+        ("pay", Some(r#"{"n":1.000000000000000001}"#.to_owned()), "would be rounded"),
+        ("pay", Some(format!(r#"{{"n":{}{}}}"#, "[".repeat(30), "]".repeat(30))), "levels deep"),
+        ("wipe", Some(json!({"n": "x".repeat(64 << 10)}).to_string()), "a person has to review them"),
+        ("mine", None, "needs the claim team"),
+        ("leads", None, "a rule forbids"),
+    ] {
+        let given = arguments.as_deref().unwrap_or("{}");
+        let call = format!(
+            r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"{name}","arguments":{given}}}}}"#
+        );
+        assert_has(send(served.acme.post(call)).await.raw, words);
+
+        let mut explain = toolberth();
+        explain.args(["explain", "-f", "/dev/stdin", "--tenant=acme", "--tool", name, r#"--claims={"sub":"alice"}"#]);
+        explain.args(arguments.map(|text| format!("--arguments={text}")));
+        assert_has(run(&mut explain, &documents(&resources)).expect_err(words), words);
+    }
+}

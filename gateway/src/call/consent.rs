@@ -15,6 +15,15 @@ use crate::auth;
 use crate::catalog::{ServedTenant, ServedTool};
 use crate::store::{Unavailable, ms, now_ms};
 
+pub fn check_reviewable(arguments: &serde_json::Value) -> Result<(), Refusal> {
+    if arguments.to_string().len() > MAX_ARGUMENT_BYTES {
+        return Err(Refusal::arguments(format_args!(
+            "a person has to review them, so they may have {MAX_ARGUMENT_BYTES} bytes"
+        )));
+    }
+    Ok(())
+}
+
 pub async fn obtain(
     gateway: &Arc<Gateway>,
     call: &Call<'_>,
@@ -23,11 +32,7 @@ pub async fn obtain(
     likeness: &Likeness<'_>,
     state: &mut State,
 ) -> Result<Grant, Refusal> {
-    if call.arguments.to_string().len() > MAX_ARGUMENT_BYTES {
-        return Err(Refusal::arguments(format_args!(
-            "a person has to review them, so they may have {MAX_ARGUMENT_BYTES} bytes"
-        )));
-    }
+    check_reviewable(&call.arguments)?;
     match kind {
         Consent::Confirm => confirmed(gateway, call, tool, likeness, state).await,
         Consent::Approve => approved(gateway, call, tool, likeness).await,
