@@ -180,3 +180,32 @@ fn a_tool_that_a_gateway_could_not_build_is_not_ready() {
     let checked = run(toolberth().args(["check", "-f", "/dev/stdin", "--allow-external-name"]), &resources);
     assert_has(checked.unwrap_err(), "which cannot be called");
 }
+
+#[test]
+fn a_safeguard_that_has_no_effect_gets_a_warning() {
+    let warnings = |resources: &[Value]| -> Vec<String> {
+        let report = crate::harness::check(resources).unwrap();
+        report.lines().filter_map(|line| line.strip_prefix("  warning: No effect: ")).map(str::to_owned).collect()
+    };
+    let (scoped, approving) =
+        (json!({"approverScope": "finance"}), tenant("acme", json!({"risk": {"write": "Approve"}})));
+    let no_approval = |risk: &str| [format!("approverScope, since tenant acme asks for no approval of {risk} tools.")];
+    assert_eq!(warnings(&[acme(), write_tool("pay", scoped.clone())]), no_approval("Write"));
+    assert_eq!(warnings(&[approving.clone(), tool("get", scoped.clone())]), no_approval("Read"));
+    assert_eq!(warnings(&[approving.clone(), write_tool("pay", scoped.clone())]), [""; 0]);
+
+    let api =
+        json!({"openapi": "3.1.0", "paths": {"/a": {"get": {"x-agent-tool": true}, "post": {"x-agent-tool": true}}}});
+    let api = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "api", "namespace": "support"}, "data": {"api": api.to_string()}});
+    let derived =
+        set("all", json!({"openapi": {"path": null, "configMap": {"name": "api", "key": "api"}}, "template": scoped}));
+    assert_eq!(warnings(&[acme(), api.clone(), derived.clone()]), no_approval("Write"));
+    assert_eq!(warnings(&[approving, api, derived]), [""; 0]);
+
+    assert_has(
+        &warnings(&[tenant("acme", json!({"approval": {"approverScope": "finance"}}))])[0],
+        "nothing in spec.risk is Approve",
+    );
+    let open = tenant("acme", json!({"authentication": {"issuers": null, "anonymous": true}}));
+    assert_has(&warnings(&[open, write_tool("pay", json!({"deduplicate": {"window": "1m"}}))])[0], "deduplicate");
+}

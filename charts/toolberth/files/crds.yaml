@@ -646,7 +646,7 @@ spec:
             description: What the tool does, who may use it, and the request that it makes.
             properties:
               approverScope:
-                description: Needed by whoever approves a call, beside the tenant's approver scope.
+                description: Needed by whoever approves a call, beside the tenant's approver scope. Only the tenant's `risk` demands approval.
                 maxLength: 256
                 pattern: ^[!#-\[\]-~]+$
                 type: string

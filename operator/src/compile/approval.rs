@@ -35,6 +35,15 @@ pub fn build(inputs: &Inputs, spec: &AgentTenantSpec) -> Result<Approval, Findin
     })
 }
 
+/// A warning for approval settings in a tenant that approves nothing.
+pub fn idle_settings(spec: &AgentTenantSpec) -> Option<String> {
+    let (risk, approval) = (spec.risk.unwrap_or_default(), spec.approval.as_ref()?);
+    let is_set = approval.approver_scope.is_some() || approval.webhook.is_some();
+    (is_set && ![risk.write, risk.destructive].contains(&Some(RiskAction::Approve))).then(|| {
+        "No effect: approval.approverScope and approval.webhook, since nothing in spec.risk is Approve.".into()
+    })
+}
+
 fn webhook(inputs: &Inputs, Webhook { url, url_secret, tls }: &Webhook) -> Result<(Secret, Trust), Finding> {
     let namespace = &inputs.installation.namespace;
     let (url, reason) = match (url, url_secret) {

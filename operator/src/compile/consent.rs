@@ -17,6 +17,35 @@ pub fn objection(inputs: &Inputs, tenant: &str, key: &Key, tool: &ToolInput) -> 
         .or_else(|| to_caller_names(inputs, tenant, spec, key, tool))
 }
 
+/// Starts the warning of [`idle_safeguards`], by which a set finds it among those of its tools.
+pub const IDLE_SAFEGUARD: &str = "No effect: ";
+
+/// The tool's settings that look like a protection, and give none in this tenant.
+pub fn idle_safeguards(inputs: &Inputs, tenant: &str, tool: &ToolInput) -> Vec<String> {
+    let (Some(spec), Some(risk), Some(tool)) = (inputs.tenant_spec(tenant), tool.checked.risk, tool.checked.tool())
+    else {
+        return Vec::new();
+    };
+    let mut idle = Vec::new();
+    if tool.approver_scope.is_some() && action_for(spec, risk).is_none_or(|(_, action)| action != RiskAction::Approve) {
+        idle.push(format!("approverScope, since tenant {tenant} asks for no approval of {risk:?} tools."));
+    }
+    if spec.authentication.anonymous && !tool.holds_only_retries && !tool.deduplicate.is_zero() {
+        idle.push(format!("deduplicate, since the anonymous callers of tenant {tenant} cannot be told apart."));
+    }
+    idle.into_iter().map(|what| format!("{IDLE_SAFEGUARD}{what}")).collect()
+}
+
+/// The field of `spec.risk` that governs this risk, and its value. Reads always run.
+fn action_for(spec: &AgentTenantSpec, risk: Risk) -> Option<(&'static str, RiskAction)> {
+    let policy = spec.risk.unwrap_or_default();
+    match risk {
+        Risk::Read => None,
+        Risk::Write => Some(("write", policy.write.unwrap_or_default())),
+        Risk::Destructive => Some(("destructive", policy.destructive.unwrap_or_default())),
+    }
+}
+
 fn to_anonymity(tenant: &str, spec: &AgentTenantSpec, tool: &ToolInput, auth: &BackendAuth) -> Option<Finding> {
     let tool = tool.checked.tool().filter(|_| spec.authentication.anonymous)?;
     let needs = [
@@ -35,16 +64,11 @@ fn to_anonymity(tenant: &str, spec: &AgentTenantSpec, tool: &ToolInput, auth: &B
 }
 
 fn to_risk(tenant: &str, spec: &AgentTenantSpec, risk: Risk) -> Option<Finding> {
-    let policy = spec.risk.unwrap_or_default();
-    let (field, action) = match risk {
-        Risk::Read => return None,
-        Risk::Write => ("write", policy.write),
-        Risk::Destructive => ("destructive", policy.destructive),
-    };
+    let (field, action) = action_for(spec, risk)?;
     let message = format!(
         "Tenant {tenant} refuses {risk:?} tools; ask its owner to set spec.risk.{field} to Allow, Confirm or Approve."
     );
-    (action.unwrap_or_default() == RiskAction::Refuse).then(|| Finding::new(Reason::RiskRefused, message))
+    (action == RiskAction::Refuse).then(|| Finding::new(Reason::RiskRefused, message))
 }
 
 fn to_delegation(tenant: &str, spec: &AgentTenantSpec, namespace: &str, auth: &BackendAuth) -> Option<Finding> {

@@ -19,6 +19,7 @@ struct Member<'a> {
     input: &'a ToolInput,
     backend: Option<Result<Resolved, Vec<Finding>>>,
     has_endpoint: Option<bool>,
+    idle_safeguards: Vec<String>,
 }
 
 /// A tool as one tenant sees it.
@@ -167,7 +168,9 @@ impl<'a> Member<'a> {
             .references
             .as_ref()
             .and_then(|references| inputs.has_ready_endpoint(&key.namespace, &references.service.name));
-        Self { key, input, backend, has_endpoint }
+        let idle_safeguards =
+            input.tenants().iter().flat_map(|tenant| consent::idle_safeguards(inputs, tenant, input)).collect();
+        Self { key, input, backend, has_endpoint, idle_safeguards }
     }
 
     fn unresolved(&self) -> &[Finding] {
@@ -223,6 +226,7 @@ impl<'a> Member<'a> {
                     .iter()
                     .flat_map(|draft| &draft.warnings)
                     .chain(doubts)
+                    .chain(&self.idle_safeguards)
                     .map(|warning| printable(warning))
                     .collect(),
                 ..AgentToolStatus::default()

@@ -1,15 +1,16 @@
 //! Compiles a set: where its operations come from, which tools it should own, and how those are doing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 use jsonschema::Validator;
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSetSpec, BackendAuth, Include, Reason, SecretKey};
+use toolberth_crds::{AgentToolSetSpec, BackendAuth, Include, Reason, Risk, SecretKey};
 use toolberth_outbound::Destination;
 
+use super::consent::IDLE_SAFEGUARD;
 use super::inputs::Inputs;
 use super::spec::{self, require};
 use super::tool::DEFAULT_MCP_PATH;
@@ -128,7 +129,26 @@ impl SetInput {
         }
         let unresolved =
             resolved.map(|resolved| resolved.err().or_else(|| self.offer.clone()?.err()).into_iter().collect());
-        (Some(self.report(key, unresolved, faults, writes.is_empty().then_some(serving))), writes)
+        let mut report = self.report(key, unresolved, faults, writes.is_empty().then_some(serving));
+        if let Status::Set(details) = &mut report.details {
+            details.warnings.extend(self.idle_safeguards(inputs, key));
+        }
+        (Some(report), writes)
+    }
+
+    /// Those of its tools, each once. A template's `approverScope` is meant for the writes, if the set has any.
+    fn idle_safeguards(&self, inputs: &Inputs, key: &Key) -> BTreeSet<String> {
+        let names = self.derived.iter().flat_map(|derived| derived.tools.keys());
+        let tools = names.filter_map(|name| inputs.tools.get(&Key::new(Kind::AgentTool, &key.namespace, name)));
+        let (reads, writes): (Vec<_>, Vec<_>) = tools.partition(|tool| tool.checked.risk == Some(Risk::Read));
+        let has_scope =
+            self.spec.as_ref().is_ok_and(|spec| spec.template.iter().any(|all| all.approver_scope.is_some()));
+        let judged = writes.iter().chain(reads.iter().filter(|_| writes.is_empty() || !has_scope));
+        judged
+            .flat_map(|tool| &tool.record.warnings)
+            .filter(|warning| warning.starts_with(IDLE_SAFEGUARD))
+            .cloned()
+            .collect()
     }
 
     fn origin(&self, key: &Key, definition: &Definition) -> Origin {

@@ -160,4 +160,5 @@ fn warnings(spec: &AgentTenantSpec) -> impl Iterator<Item = String> {
         .map(|url| {
             format!("{url} is called without TLS; whoever can read or alter that traffic can act as any caller.")
         })
+        .chain(super::approval::idle_settings(spec))
 }
