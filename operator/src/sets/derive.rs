@@ -287,11 +287,13 @@ fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
         .chain(mark.scopes.iter().map(String::as_str))
         .collect();
     spec["scopes"] = if scopes.is_empty() { Value::Null } else { json!(scopes) };
-    let risk = own().rev().find_map(|own| own.risk).or(set
-        .template
+    // An MCP server's annotations are hints that nobody vouches for, so they never go below its tools' default.
+    let floor = set.template.as_ref().and_then(|template| template.risk).or(set
+        .mcp
         .as_ref()
-        .and_then(|template| template.risk)
-        .max(mark.risk));
+        .and(mark.risk)
+        .map(|_| Risk::Destructive));
+    let risk = own().rev().find_map(|own| own.risk).or(floor.max(mark.risk));
     spec["risk"] = json!(risk.filter(|risk| *risk != Risk::Read || definition.identity.method != Some(Method::Delete)));
     // An argument that had to be renamed is still the one that the set has fixed.
     for parameter in definition.backend["http"]["parameters"].as_array().into_iter().flatten() {

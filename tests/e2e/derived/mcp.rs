@@ -285,3 +285,18 @@ async fn each_application_and_organisation_of_a_subject_has_a_session_of_its_own
     let sessions: Vec<_> = calls.iter().map(|seen| seen.header("mcp-session-id").unwrap()).collect();
     assert!(sessions[0] != sessions[1] && sessions[0] != sessions[2] && sessions[0] == sessions[3], "{sessions:?}");
 }
+
+#[tokio::test]
+async fn an_annotation_raises_the_risk_that_the_set_gives_a_tool_and_never_lowers_it() {
+    let served = Served::start(&[acme()]).await;
+    let hinted =
+        |name: &str, hints: Value| json!({"name": name, "inputSchema": {"type": "object"}, "annotations": hints});
+    let tools = json!([hinted("a", json!({"readOnlyHint": false})), hinted("b", json!({"readOnlyHint": true}))]);
+    answering(&served, move |_, _| json!({"tools": tools}));
+    for (template, risks) in [(json!({}), ["Destructive"; 2]), (json!({"risk": "Read"}), ["Write", "Read"])] {
+        served.reload(&[acme(), mcp_set(json!({"service": {"name": "orders"}, "template": template}))]).await;
+        eventually("its tools", async || served.acme.names().await == ["a", "b"]).await;
+        let list = served.acme.list().await.body["result"]["tools"].take();
+        assert_eq!([risk_of(&list[0]), risk_of(&list[1])], risks);
+    }
+}

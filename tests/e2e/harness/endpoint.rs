@@ -103,6 +103,15 @@ pub fn tool_names(list: &Value) -> Vec<String> {
     list["tools"].as_array().into_iter().flatten().map(|tool| tool["name"].as_str().unwrap().to_owned()).collect()
 }
 
+/// The risk that an entry of the list shows through its annotations.
+pub fn risk_of(entry: &Value) -> &'static str {
+    match ["readOnlyHint", "destructiveHint"].map(|hint| entry["annotations"][hint] == true) {
+        [true, _] => "Read",
+        [false, false] => "Write",
+        [false, true] => "Destructive",
+    }
+}
+
 pub async fn send(request: RequestBuilder) -> Answer {
     let response = request.send().await.unwrap();
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
