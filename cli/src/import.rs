@@ -58,7 +58,7 @@ pub async fn run(Source::Openapi(args): Source) -> anyhow::Result<()> {
         "tenants": args.tenants,
         "service": args.service,
         "openapi": {"path": "/", "basePath": args.base_path, "headers": args.headers},
-        "include": (!operations.is_empty()).then(|| [json!({"operations": operations})]),
+        "include": (!operations.is_empty()).then(|| [json!({"operations": operations}), json!({"marked": true})]),
         "prefix": args.prefix,
     }))
     .map_err(|fault| anyhow!("the options make no valid set: {}", fault.message))?;

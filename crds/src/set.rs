@@ -42,7 +42,7 @@ pub struct AgentToolSetSpec {
     pub mcp: Option<McpSource>,
     /// For a document or a list of tools that needs a credential.
     pub discovery_auth: Option<DiscoveryAuth>,
-    /// What to publish, beside the operations marked x-agent-tool. An entry matches where all of its fields do.
+    /// What to publish. An entry matches where all of its fields do. Default: the operations marked x-agent-tool.
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub include: Vec<Include>,
@@ -111,6 +111,8 @@ pub struct Include {
     /// Operations that have one of these methods.
     #[schemars(length(min = 1, max = 5))]
     pub methods: Option<Vec<Method>>,
+    /// Operations that the document marks with x-agent-tool, or with false those that it does not.
+    pub marked: Option<bool>,
     /// An MCP server's tools by name. A * at the end stands for anything.
     #[schemars(length(min = 1, max = 256))]
     pub tools: Option<Vec<ShortText>>,

@@ -74,7 +74,7 @@ pub struct Definition {
 pub struct Offer {
     pub definitions: Vec<Definition>,
     pub skipped: Vec<(Identity, String)>,
-    /// What in `include` matches nothing.
+    /// Warnings of where `include` and the source do not meet.
     pub unmatched: Vec<String>,
 }
 
@@ -85,18 +85,23 @@ impl Identity {
         self.aliases.iter().any(matches)
     }
 
-    fn is_in(&self, Include { operations, tags, methods, tools }: &Include) -> bool {
+    fn is_in(&self, Include { operations, tags, methods, marked, tools }: &Include) -> bool {
         let any = |wanted: Option<&Vec<ShortText>>, test: &dyn Fn(&str) -> bool| {
             wanted.is_none_or(|wanted| wanted.iter().any(|one| test(one)))
         };
         any(operations.as_ref().or(tools.as_ref()), &|pattern| self.is_called(pattern))
             && any(tags.as_ref(), &|tag| self.tags.iter().any(|own| own == tag))
+            && marked.is_none_or(|marked| marked == (self.is_marked == Some(true)))
             && methods.as_ref().is_none_or(|methods| self.method.is_some_and(|method| methods.contains(&method)))
     }
 
-    /// `x-agent-tool: false` keeps an operation out, whatever is included.
+    /// The set's owner decides, and a document can only narrow that: `x-agent-tool: false` keeps an operation out.
     fn is_chosen(&self, include: &[Include]) -> bool {
-        self.is_marked.unwrap_or_else(|| include.iter().any(|entry| self.is_in(entry)))
+        if include.is_empty() {
+            self.is_marked == Some(true)
+        } else {
+            self.is_marked != Some(false) && include.iter().any(|entry| self.is_in(entry))
+        }
     }
 
     fn note(&self, reason: &str, digest: Option<&String>) -> OperationNote {
@@ -131,13 +136,25 @@ impl Offer {
                 .flatten()
                 .filter(|tag| !matched.iter().any(|identity| identity.tags.contains(&tag.0)));
             let idle: Vec<&str> = names.chain(tags).map(|text| &**text).collect();
-            if matched.is_empty() || !idle.is_empty() {
+            let is_only_marks = *entry == Include { marked: Some(true), ..Include::default() };
+            if (matched.is_empty() && !is_only_marks) || !idle.is_empty() {
                 offer.unmatched.push(printable(&format!(
                     "spec.include[{index}] matches nothing{}{:.600}.",
                     if idle.is_empty() { "" } else { " for " },
                     idle.join(", ")
                 )));
             }
+        }
+        let left_out = operations.iter().map(|(identity, _)| identity);
+        let left_out: Vec<&str> = (left_out
+            .filter(|identity| identity.is_marked == Some(true) && !identity.is_chosen(include)))
+        .map(|identity| identity.key.as_str())
+        .collect();
+        if !left_out.is_empty() {
+            offer.unmatched.push(printable(&format!(
+                "Marked with x-agent-tool, but not included: {:.600}. To publish all that is marked, add {{marked: true}} to spec.include.",
+                left_out.join(", ")
+            )));
         }
         let chosen: Vec<_> = operations.into_iter().filter(|(identity, _)| identity.is_chosen(include)).collect();
         if chosen.len() > MAX_TOOLS {

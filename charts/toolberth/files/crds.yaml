@@ -1272,10 +1272,13 @@ spec:
                 - secret
                 type: object
               include:
-                description: What to publish, beside the operations marked x-agent-tool. An entry matches where all of its fields do.
+                description: 'What to publish. An entry matches where all of its fields do. Default: the operations marked x-agent-tool.'
                 items:
                   minProperties: 1
                   properties:
+                    marked:
+                      description: Operations that the document marks with x-agent-tool, or with false those that it does not.
+                      type: boolean
                     methods:
                       description: Operations that have one of these methods.
                       items:

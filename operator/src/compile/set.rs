@@ -205,7 +205,7 @@ pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
     };
     require(
         spec.include.iter().all(fits),
-        "spec.include: use tools with mcp, and operations, tags and methods with openapi",
+        "spec.include: use tools with mcp, and operations, tags, methods and marked with openapi",
     )?;
     require(
         is_mcp || spec.overrides.values().all(|own| own.accept_digest.is_none()),

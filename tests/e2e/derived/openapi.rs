@@ -255,7 +255,7 @@ async fn only_chosen_operations_are_published_and_no_mark_loosens_the_template()
     });
     let choices = json!({
         "prefix": "p_",
-        "include": [{"tags": ["plans"], "methods": ["GET"]}, {"operations": ["gone"]}],
+        "include": [{"tags": ["plans"], "methods": ["GET"]}, {"operations": ["gone"]}, {"marked": true}],
         "template": {"risk": "Write", "scopes": ["all"]},
         "overrides": {"tagged": {"name": "renamed", "risk": "Read"}, "absent": {"description": "None."}},
     });
@@ -412,4 +412,20 @@ async fn every_override_of_an_operation_applies_even_after_it_is_renamed() {
             [vec![], vec![id]]
         );
     }
+}
+
+#[tokio::test]
+async fn a_mark_publishes_nothing_beyond_what_the_set_includes() {
+    let paths = json!({"/a": {"get": {"operationId": "open", "tags": ["open"]}, "post": {"operationId": "inner", "tags": ["internal"], "x-agent-tool": true}}});
+    let api = in_config_map(&document(paths, json!({})));
+    let served = Served::start(&[acme()]).await;
+    for (include, published) in [
+        (json!([{"tags": ["open"]}]), &["open"][..]),
+        (json!([{"tags": ["open"]}, {"marked": true}]), &["inner", "open"]),
+        (Value::Null, &["inner"]),
+    ] {
+        served.reload(&[acme(), api.clone(), everything(json!({"include": include}))]).await;
+        assert_eq!(served.acme.names().await, published);
+    }
+    served.process.stderr.find("Marked with x-agent-tool, but not included: inner.").await;
 }
