@@ -73,6 +73,9 @@ pub struct OpenApiSource {
     #[serde(default)]
     #[schemars(length(max = 32))]
     pub headers: Vec<HeaderName>,
+    /// Holds every change of a published tool, its description included, until an override's acceptDigest accepts it.
+    /// By default, only a lower risk, a dropped scope, a new name and a breaking change are held.
+    pub pin: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -153,7 +156,7 @@ pub struct PublishedOperation {
     pub name: String,
     /// The AgentTool.
     pub resource: String,
-    /// Of an MCP tool's definition, for acceptDigest.
+    /// Of a pinned definition, for acceptDigest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
 }
@@ -165,7 +168,7 @@ pub struct OperationNote {
     pub operation: String,
     /// Why, and what to do.
     pub reason: String,
-    /// Of an MCP tool's new definition, for acceptDigest.
+    /// The acceptDigest that would publish the change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
 }

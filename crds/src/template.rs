@@ -66,7 +66,8 @@ with_policy_fields!(ToolOverride {
     /// As in an AgentTool.
     #[schemars(length(min = 1, max = 8192))]
     pub description: Option<String>,
-    /// Of an MCP tool: publishes only the definition with this digest, as the set's status gives it.
+    /// Accepts the held change with this digest, as the set's status gives it. Of an MCP tool, no other definition is
+    /// then published.
     #[schemars(length(max = 71), regex(pattern = "^sha256:[0-9a-f]{64}$"))]
     pub accept_digest: Option<String>,
 });

@@ -9,7 +9,9 @@
 
 mod derive;
 mod follow;
+mod hold;
 mod mcp;
+mod spec;
 
 use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
@@ -164,7 +166,7 @@ impl Offer {
             ));
         }
         for (identity, operation) in chosen {
-            match define(identity.clone(), operation).and_then(derive::checked) {
+            match define(identity.clone(), operation).and_then(spec::checked) {
                 Ok(definition) => offer.definitions.push(definition),
                 Err(reason) => offer.skipped.push((identity, reason)),
             }
@@ -188,6 +190,24 @@ pub fn check_any_document(document: &[u8]) {
         let key = crate::resource::Key::new(crate::resource::Kind::AgentTool, "n", &name);
         assert_eq!(crate::compile::tool::check(&key, tool.spec).draft.err(), None);
     }
+}
+
+/// Leaves out sample times and ids, which some services make afresh in each process.
+fn without_samples(mut value: Value) -> Value {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                if fields.get("type").is_some_and(|kind| kind == "string") && fields.contains_key("format") {
+                    fields.retain(|name, _| name != "default" && name != "examples");
+                }
+                fields.values_mut().for_each(strip);
+            }
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            _ => {}
+        }
+    }
+    strip(&mut value);
+    value
 }
 
 pub fn hex_digest(bytes: &[u8]) -> String {

@@ -15,6 +15,7 @@ mod demo;
 mod derived {
     mod conformance;
     mod corpus;
+    mod holds;
     mod mcp;
     mod openapi;
 }

@@ -1369,6 +1369,9 @@ spec:
                     maxLength: 2048
                     pattern: ^/[A-Za-z0-9._~!$&'()*+,;=:@%/?-]*$
                     type: string
+                  pin:
+                    description: Holds every change of a published tool, its description included, until an override's acceptDigest accepts it. By default, only a lower risk, a dropped scope, a new name and a breaking change are held.
+                    type: boolean
                 type: object
                 x-kubernetes-validations:
                 - message: set one of path and configMap
@@ -1377,7 +1380,7 @@ spec:
                 additionalProperties:
                   properties:
                     acceptDigest:
-                      description: 'Of an MCP tool: publishes only the definition with this digest, as the set''s status gives it.'
+                      description: Accepts the held change with this digest, as the set's status gives it. Of an MCP tool, no other definition is then published.
                       maxLength: 71
                       pattern: ^sha256:[0-9a-f]{64}$
                       type: string
@@ -2075,7 +2078,7 @@ spec:
                 items:
                   properties:
                     digest:
-                      description: Of an MCP tool's new definition, for acceptDigest.
+                      description: The acceptDigest that would publish the change.
                       type: string
                     operation:
                       description: Its key in include and overrides.
@@ -2098,7 +2101,7 @@ spec:
                 items:
                   properties:
                     digest:
-                      description: Of an MCP tool's definition, for acceptDigest.
+                      description: Of a pinned definition, for acceptDigest.
                       type: string
                     name:
                       description: The tool's name.
@@ -2116,7 +2119,7 @@ spec:
                 items:
                   properties:
                     digest:
-                      description: Of an MCP tool's new definition, for acceptDigest.
+                      description: The acceptDigest that would publish the change.
                       type: string
                     operation:
                       description: Its key in include and overrides.

@@ -207,10 +207,6 @@ pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
         spec.include.iter().all(fits),
         "spec.include: use tools with mcp, and operations, tags, methods and marked with openapi",
     )?;
-    require(
-        is_mcp || spec.overrides.values().all(|own| own.accept_digest.is_none()),
-        "spec.overrides: acceptDigest is for mcp",
-    )?;
     if let Some(openapi) = &spec.openapi {
         require(openapi.path.is_some() != openapi.config_map.is_some(), "spec.openapi: set one of path and configMap")?;
         require(

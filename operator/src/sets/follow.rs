@@ -14,7 +14,7 @@ use toolberth_crds::{ConfigMapKey, Include, OpenApiSource, Reason};
 use toolberth_outbound::upstream::{Link, Upstream};
 use toolberth_outbound::{Client, Destination};
 
-use super::{Offer, hex_digest, mcp};
+use super::{Offer, hex_digest, mcp, without_samples};
 use crate::openapi::{self, MAX_DOCUMENT_BYTES};
 use crate::report::Finding;
 use crate::resource::Key;
@@ -231,21 +231,7 @@ impl Follower {
     }
 }
 
-/// Leaves out sample times and ids, which some services make afresh in each process.
+/// Equal for offers that differ only in their sample values.
 fn outline(offer: &Offer) -> String {
-    fn strip(value: &mut Value) {
-        match value {
-            Value::Object(fields) => {
-                if fields.get("type").is_some_and(|kind| kind == "string") && fields.contains_key("format") {
-                    fields.retain(|name, _| name != "default" && name != "examples");
-                }
-                fields.values_mut().for_each(strip);
-            }
-            Value::Array(items) => items.iter_mut().for_each(strip),
-            _ => {}
-        }
-    }
-    let mut outline = json!([offer.definitions, offer.skipped, offer.unmatched]);
-    strip(&mut outline);
-    hex_digest(outline.to_string().as_bytes())
+    hex_digest(without_samples(json!([offer.definitions, offer.skipped, offer.unmatched])).to_string().as_bytes())
 }

@@ -162,7 +162,7 @@ async fn a_body_is_sent_as_the_document_declares_it() {
         let seen = sent(&served, name, arguments).await;
         assert_eq!((seen.header("content-type"), &*seen.body), (Some(media_type), body));
     }
-    let swagger = json!({"swagger": 2.0, "paths": {"/a": {
+    let swagger = json!({"swagger": 2.0, "paths": {"/c": {
         "post": {"operationId": "post", "parameters": [{"name": "payload", "in": "body", "schema": {"properties": {"a": {}}}}]},
         "put": {"operationId": "put", "parameters": [{"name": "a", "in": "formData", "type": "array"}]},
     }}});
@@ -407,6 +407,12 @@ async fn every_override_of_an_operation_applies_even_after_it_is_renamed() {
     let served = Served::start(&[acme()]).await;
     for id in ["pay", "pay_1"] {
         served.reload(&[acme(), api(id), guarded.clone()]).await;
+        if id == "pay_1" {
+            let held = served.process.stderr.find("held pay_1").await;
+            let accepting =
+                json!({"spec": {"overrides": {id: {"acceptDigest": held[held.find("sha256:").unwrap()..]}}}});
+            served.reload(&[acme(), api(id), merged(guarded.clone(), accepting)]).await;
+        }
         assert_eq!(
             [served.acme.names().await, served.acme.with_claims(json!({"scope": "admin"})).names().await],
             [vec![], vec![id]]

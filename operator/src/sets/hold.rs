@@ -1,0 +1,168 @@
+//! Which changes of a published tool wait for the set's owner, and what serves until then.
+//!
+//! A source is the service's own word. It may tighten a tool at once, but may not loosen or rename one, break its
+//! callers, or change one that is pinned.
+
+use serde_json::{Value, json};
+use toolberth_crds::{AgentToolSetSpec, OperationNote, Risk};
+
+use super::spec::{major, overrides, tool_spec};
+use super::{Definition, hex_digest, without_samples};
+use crate::compatibility::{self, Contract, Verdict};
+use crate::compile::{policy, tool};
+
+/// The definition that serves, if any does, and what waits for the owner.
+pub struct Decision {
+    pub serving: Option<Definition>,
+    pub held: Vec<OperationNote>,
+}
+
+/// `before` is what was published for this tool, and `namesake` that or another spelling of its name.
+pub fn for_mcp(
+    set: &AgentToolSetSpec,
+    before: Option<&Definition>,
+    namesake: Option<&Definition>,
+    offered: &Definition,
+) -> Decision {
+    let accepted = accepted_digest(set, offered).or(namesake.and_then(|before| before.digest.as_ref()));
+    match &offered.digest {
+        Some(digest) if accepted.is_some_and(|accepted| accepted != digest) => {
+            Decision { serving: before.cloned(), held: vec![awaiting(offered, &change(namesake, offered), digest)] }
+        }
+        _ => Decision { serving: Some(offered.clone()), held: Vec::new() },
+    }
+}
+
+pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered: &Definition) -> Decision {
+    let (mut serving, mut held, accepted) = (offered.clone(), Vec::new(), accepted_digest(set, offered));
+    if let Some(digest) = pin_digest(set, offered) {
+        let known: Vec<String> =
+            accepted.cloned().into_iter().chain(before.and_then(|own| pin_digest(set, own))).collect();
+        if !known.is_empty() && !known.contains(&digest) {
+            let what = before
+                .and_then(|before| keep_guards(set, before, &mut serving))
+                .unwrap_or_else(|| change(before, offered));
+            return Decision { serving: before.cloned(), held: vec![awaiting(offered, &what, &digest)] };
+        }
+        // The digest leaves out sample values, so the pinned ones stay.
+        if let Some(before) = before.filter(|before| pin_digest(set, before) == Some(digest)) {
+            (serving.input_schema, serving.output_schema) = (before.input_schema.clone(), before.output_schema.clone());
+        }
+    } else if let Some(before) = before {
+        let digest = guards_digest(offered);
+        if accepted != Some(&digest) {
+            held.extend(keep_guards(set, before, &mut serving).map(|what| awaiting(offered, &what, &digest)));
+        }
+    }
+    if let Some((before, change)) = before.and_then(|before| Some((before, breaking_change(set, before, &serving)?))) {
+        let reason = format!(
+            "{change}, which breaks callers; to publish that, set its version in spec.overrides to {}.0.0",
+            before.major.max(1) + 1
+        );
+        held.push(offered.identity.note(&reason, None));
+        serving.service_schema = Some(std::mem::replace(&mut serving.input_schema, before.input_schema.clone()));
+        serving.output_schema.clone_from(&before.output_schema);
+    }
+    Decision { serving: Some(serving), held }
+}
+
+/// Whether a tool that has left its source must be remembered, since it could come back loosened or changed.
+pub fn is_guarded(set: &AgentToolSetSpec, definition: &Definition) -> bool {
+    definition.digest.is_some()
+        || is_pinning(set)
+        || !definition.mark.scopes.is_empty()
+        || risk(&tool_spec(set, definition), definition) > Risk::Read
+}
+
+fn is_pinning(set: &AgentToolSetSpec) -> bool {
+    set.openapi.as_ref().is_some_and(|source| source.pin == Some(true))
+}
+
+/// Covers all that the model reads of an operation, and all that decides its request. `None` unless the set pins.
+pub fn pin_digest(set: &AgentToolSetSpec, definition: &Definition) -> Option<String> {
+    let Definition { identity, mark, title, description, input_schema, output_schema, backend, .. } = definition;
+    is_pinning(set).then(|| {
+        digest(&without_samples(json!([identity.name, mark, title, description, input_schema, output_schema, backend])))
+    })
+}
+
+/// Covers only what [`keep_guards`] holds, so that an acceptance outlasts later changes of the prose.
+fn guards_digest(Definition { identity, mark, .. }: &Definition) -> String {
+    digest(&json!([identity.name, identity.method, mark.name, mark.risk, mark.scopes]))
+}
+
+fn digest(value: &Value) -> String {
+    format!("sha256:{}", hex_digest(value.to_string().as_bytes()))
+}
+
+pub fn accepted_digest<'a>(set: &'a AgentToolSetSpec, definition: &'a Definition) -> Option<&'a String> {
+    overrides(set, &definition.identity).find_map(|own| own.accept_digest.as_ref())
+}
+
+fn awaiting(offered: &Definition, what: &str, digest: &String) -> OperationNote {
+    let reason = format!("{what:.450}; review the tool, then set its acceptDigest in spec.overrides to {digest}");
+    offered.identity.note(&reason, Some(digest))
+}
+
+fn risk(spec: &Value, definition: &Definition) -> Risk {
+    serde_json::from_value(spec["risk"].clone()).unwrap_or(tool::default_risk(definition.identity.method))
+}
+
+/// Puts back the risk, scopes and name that `next` would take from the published tool. Returns what it would have done.
+fn keep_guards(set: &AgentToolSetSpec, before: &Definition, next: &mut Definition) -> Option<String> {
+    // Both are judged under the same overrides, so that only the document's own doing counts.
+    let mut before = before.clone();
+    before.identity.aliases.clone_from(&next.identity.aliases);
+    let (old, new, mut changes) = (tool_spec(set, &before), tool_spec(set, next), Vec::new());
+
+    let (old_risk, new_risk) = (risk(&old, &before), risk(&new, next));
+    if new_risk < old_risk {
+        changes.push(format!("lowers its risk from {old_risk:?} to {new_risk:?}"));
+        next.mark.risk = Some(old_risk);
+    }
+    let is_kept =
+        |scope: &String| new["scopes"].as_array().is_some_and(|scopes| scopes.iter().any(|kept| kept == scope));
+    let dropped: Vec<String> = before.mark.scopes.into_iter().filter(|scope| !is_kept(scope)).collect();
+    if !dropped.is_empty() {
+        changes.push(format!("drops its scopes {}", dropped.join(", ")));
+        next.mark.scopes.extend(dropped);
+    }
+    if old["name"] != new["name"] {
+        changes.push(format!("renames it from {} to {}", old["name"], new["name"]));
+        (next.identity.key, next.identity.name) = (before.identity.key, before.identity.name);
+        next.mark.name = before.mark.name;
+    }
+    (!changes.is_empty()).then(|| format!("the document {}", changes.join(", and ")))
+}
+
+/// Judged as callers see the tool: without fixed arguments, and after `select`.
+fn breaking_change(set: &AgentToolSetSpec, before: &Definition, offered: &Definition) -> Option<String> {
+    if (&before.input_schema, &before.output_schema) == (&offered.input_schema, &offered.output_schema) {
+        return None;
+    }
+    let [old, new] = [before, offered].map(|definition| {
+        let mut spec = tool_spec(set, definition);
+        let fixed = spec["fixedArguments"].as_object().cloned().unwrap_or_default();
+        policy::take_arguments(&mut spec["inputSchema"], &fixed.keys().collect::<Vec<_>>());
+        spec
+    });
+    let [old_contract, new_contract] = [&old, &new]
+        .map(|spec| Contract { input: spec["inputSchema"].clone(), output: spec.get("outputSchema").cloned() });
+    match compatibility::compare(old_contract, new_contract) {
+        Verdict::Breaking(change) if major(&new) == before.major && old["name"] == new["name"] => Some(change),
+        _ => None,
+    }
+}
+
+fn change(before: Option<&Definition>, offered: &Definition) -> String {
+    let prose = |definition: &Definition| definition.mark.description.clone().unwrap_or(definition.description.clone());
+    match before {
+        Some(before) if prose(before) != prose(offered) => format!("its description is now {:.300?}", prose(offered)),
+        Some(before) if before.input_schema != offered.input_schema => "its input schema has changed".to_owned(),
+        Some(_) if offered.digest.is_none() => "its title, mark, request or output schema has changed".to_owned(),
+        Some(before) if before.digest != offered.digest => {
+            "its title, output schema or annotations have changed".to_owned()
+        }
+        _ => "its digest is not the accepted one".to_owned(),
+    }
+}

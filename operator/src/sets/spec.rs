@@ -1,0 +1,131 @@
+//! Makes the spec of an `AgentTool` from an operation's definition and its set's policy.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use toolberth_crds::{AgentToolSetSpec, Method, Risk, ToolOverride};
+
+use super::{Definition, Identity, hex_digest};
+use crate::compile::spec::prune_nulls;
+use crate::compile::{output, tool};
+use crate::resource::{Key, Kind};
+
+/// Clients put their own prefix before a name, and refuse more than 64 characters.
+const MAX_NAME_LENGTH: usize = 48;
+
+pub fn overrides<'a>(
+    spec: &'a AgentToolSetSpec,
+    identity: &'a Identity,
+) -> impl DoubleEndedIterator<Item = &'a ToolOverride> {
+    identity.aliases.iter().filter_map(|alias| spec.overrides.get(alias))
+}
+
+/// Majors 0 and 1 share a name.
+pub fn major(spec: &Value) -> u64 {
+    spec["version"].as_str().and_then(|version| version.split('.').next()?.parse().ok()).unwrap_or(1).max(1)
+}
+
+/// The spec with no policy, for a Service and tenant that stand for any.
+fn plain_spec(definition: &Definition, name: &str) -> Value {
+    let mut backend = definition.backend.clone();
+    backend["service"] = json!({"name": "any", "port": 1});
+    json!({
+        "tenants": ["any"],
+        "name": name,
+        "title": definition.title,
+        "description": definition.mark.description.as_ref().unwrap_or(&definition.description),
+        "scopes": definition.mark.scopes,
+        "inputSchema": definition.input_schema,
+        "serviceSchema": definition.service_schema,
+        "backend": backend,
+    })
+}
+
+/// The definition, if it makes a valid tool.
+pub fn checked(definition: Definition) -> Result<Definition, String> {
+    /// An object's annotations may have 256 KiB.
+    const MAX_BYTES: usize = 200 << 10;
+    let key = Key::new(Kind::AgentTool, "", "any");
+    tool::check(&key, plain_spec(&definition, "any"))
+        .draft
+        .map_err(|fault| format!("it makes no valid tool: {}", fault.message.trim_end_matches('.')))?;
+    if json!(definition).to_string().len() > MAX_BYTES {
+        Err("its definition is too large".into())
+    } else {
+        Ok(definition)
+    }
+}
+
+pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
+    let (mark, own) = (&definition.mark, || overrides(set, &definition.identity));
+    let mut spec = plain_spec(definition, &name(set, definition));
+    (spec["tenants"], spec["backend"]["service"], spec["scopes"]) =
+        (json!(set.tenants), json!(set.service), Value::Null);
+    for mut policy in std::iter::once(json!(set.template)).chain(own().map(|own| json!(own))) {
+        prune_nulls(&mut policy);
+        for (field, value) in policy.as_object().into_iter().flatten().filter(|(field, _)| *field != "acceptDigest") {
+            match (field.as_str(), value) {
+                ("backend" | "response" | "fixedArguments", Value::Object(parts)) => {
+                    parts.iter().for_each(|(part, value)| spec[field][part] = value.clone());
+                }
+                _ => spec[field] = value.clone(),
+            }
+        }
+    }
+
+    let scopes: BTreeSet<&str> = spec["scopes"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .chain(mark.scopes.iter().map(String::as_str))
+        .collect();
+    spec["scopes"] = if scopes.is_empty() { Value::Null } else { json!(scopes) };
+    // An MCP server's annotations are hints that nobody vouches for, so they never go below its tools' default.
+    let floor = set.template.as_ref().and_then(|template| template.risk).or(set
+        .mcp
+        .as_ref()
+        .and(mark.risk)
+        .map(|_| Risk::Destructive));
+    let risk = own().rev().find_map(|own| own.risk).or(floor.max(mark.risk));
+    spec["risk"] = json!(risk.filter(|risk| *risk != Risk::Read || definition.identity.method != Some(Method::Delete)));
+    // An argument that had to be renamed is still the one that the set has fixed.
+    for parameter in definition.backend["http"]["parameters"].as_array().into_iter().flatten() {
+        if let Some((fixed, argument)) = parameter["name"]
+            .as_str()
+            .and_then(|name| spec["fixedArguments"].get(name).cloned())
+            .zip(parameter["argument"].as_str())
+        {
+            spec["fixedArguments"][argument] = fixed;
+        }
+    }
+    let answer = definition
+        .output_schema
+        .as_ref()
+        .and_then(|schema| output::select(schema, spec["response"]["select"].as_str().unwrap_or_default()));
+    spec["outputSchema"] =
+        json!(answer.filter(|schema| schema.get("properties").or(schema["items"].get("properties")).is_some()));
+    prune_nulls(&mut spec);
+    spec
+}
+
+pub fn name(set: &AgentToolSetSpec, definition: &Definition) -> String {
+    let by_service = if definition.mark.name.is_some() {
+        String::new()
+    } else {
+        format!("{:.20}_", set.service.name.0.replace('-', "_"))
+    };
+    let whole = format!(
+        "{}{}",
+        set.prefix.as_ref().unwrap_or(&by_service),
+        definition.mark.name.as_ref().unwrap_or(&definition.identity.name)
+    );
+    let safe = whole.replace(|character: char| !character.is_ascii_alphanumeric() && !"_.-".contains(character), "_");
+    let name = if safe.starts_with(|first: char| first.is_ascii_alphabetic()) { safe } else { format!("t{safe}") };
+    let limit = if definition.mark.name.is_some() { 64 } else { MAX_NAME_LENGTH };
+    if name.len() <= limit {
+        name
+    } else {
+        format!("{}_{:.6}", &name[..MAX_NAME_LENGTH - 7], hex_digest(whole.as_bytes()))
+    }
+}
