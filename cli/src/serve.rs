@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "URL")]
     issuer_url: Option<Origin>,
 
-    /// A folder for keys that outlast the process, and for the audit trail in SQLite
+    /// A folder for what outlasts the process: keys, the pins of sets, and the audit trail in SQLite
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     #[command(flatten)]
@@ -63,7 +63,7 @@ pub async fn run(
             seed.context("cannot keep a key in Valkey; start it, or keep keys with --data")?;
     }
     let settings = installation.settings.clone();
-    let (mut source, contents) = FileSource::open(files.paths, installation).await?;
+    let (mut source, contents) = FileSource::open(files.paths, data.clone(), installation).await?;
     let registry = process::registry();
     let gateway = production.gateway(&registry, data.as_deref())?;
     gateway.apply(Update::Snapshot(settings, contents));

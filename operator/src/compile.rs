@@ -40,7 +40,7 @@ pub use installation::{AllowedBackends, Installation, StandIn};
 
 use crate::report::{Finding, Report, Status, printable};
 use crate::resource::{Key, Kind};
-use crate::sets::Discovery;
+use crate::sets::{Definition, Discovery};
 use inputs::Inputs;
 use set::SetInput;
 
@@ -98,6 +98,18 @@ impl Compiler {
             .tools_in(&set.namespace)
             .filter(|(_, tool)| tool.origin.as_ref().is_some_and(|(origin, _)| origin.set == set.name));
         owned.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// The definitions that a set has published, held or pinned.
+    pub fn definitions_of(&self, set: &Key) -> Option<Vec<&Definition>> {
+        self.sets.get(set)?.definitions()
+    }
+
+    /// Gives a set that has not been compiled yet the definitions that it had in an earlier process.
+    pub fn restore_definitions(&mut self, set: &Key, definitions: Vec<Definition>) {
+        if let Some(input) = self.sets.get_mut(set) {
+            input.restored = definitions;
+        }
     }
 
     pub fn next_sunset(&self) -> Option<Timestamp> {

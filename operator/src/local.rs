@@ -1,6 +1,7 @@
 //! The operator without a cluster: compiles files, and again whenever they change.
 
 mod judged;
+mod pins;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use crate::report::{Finding, Report};
 use crate::resource::{Content, Identity, Key, Kind, Resource};
 use crate::sets::{Discovery, Followers, Offered};
 pub use judged::Judged;
+use pins::PinFolder;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 /// How long a start waits for the first answer of each set's source.
@@ -31,6 +33,8 @@ struct Settled {
     pub changes: Changes,
     pub reports: BTreeMap<Key, Report>,
     pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
+    /// The sets whose tools have changed.
+    pub rewritten: BTreeSet<Key>,
 }
 
 /// Plays the API server: the tools that sets write go straight back in.
@@ -46,6 +50,7 @@ fn settle(compiler: &mut Compiler) -> Settled {
         tools.extend(changes.tools);
         settled.reports.extend(reports.into_iter().map(|report| (report.key.clone(), report)));
         settled.discoveries.extend(discoveries);
+        settled.rewritten.extend(writes.iter().filter(|(_, writes)| !writes.is_empty()).map(|(set, _)| set.clone()));
         let writes: Vec<_> = writes.into_iter().flat_map(|(_, writes)| writes).collect();
         if writes.is_empty() {
             settled.changes = Changes { tenants: tenants.into_iter().collect(), tools: tools.into_iter().collect() };
@@ -68,6 +73,7 @@ fn settle(compiler: &mut Compiler) -> Settled {
 
 pub struct FileSource {
     paths: Vec<PathBuf>,
+    pins: Option<PinFolder>,
     compiler: Compiler,
     applied: HashMap<Key, Resource>,
     sources: HashMap<Key, PathBuf>,
@@ -81,13 +87,18 @@ pub struct FileSource {
 
 impl FileSource {
     /// Refuses a spec that `kubectl apply` would refuse too, since someone is there to see it. Other faults, and all
-    /// faults on a reload, cost only their own resource.
-    pub async fn open(paths: Vec<PathBuf>, installation: Installation) -> Result<(Self, Changes), FileError> {
+    /// faults on a reload, cost only their own resource. Sets keep their pins in the `data` folder.
+    pub async fn open(
+        paths: Vec<PathBuf>,
+        data: Option<PathBuf>,
+        installation: Installation,
+    ) -> Result<(Self, Changes), FileError> {
         let (loaded, manifests, (followers, offers)) =
             (fingerprint(&paths), files::read(&paths)?, Followers::new(None));
         let (compiler, seen) = (Compiler::new(installation), loaded.clone());
         let mut source = Self {
             paths,
+            pins: data.map(PinFolder),
             compiler,
             applied: HashMap::new(),
             sources: HashMap::new(),
@@ -98,7 +109,7 @@ impl FileSource {
             unasked: BTreeSet::new(),
             deleted_tenants: Vec::new(),
         };
-        source.apply(manifests);
+        source.apply(manifests)?;
         let settled = settle(&mut source.compiler);
         for report in settled.reports.values() {
             if let Some((fault, file)) =
@@ -154,12 +165,20 @@ impl FileSource {
             return None;
         }
         self.loaded.clone_from(&self.seen);
-        self.apply(manifests.inspect_err(|error| tracing::error!("{error}; still serving what was read before")).ok()?);
+        let applied = manifests.and_then(|manifests| self.apply(manifests));
+        applied.inspect_err(|error| tracing::error!("{error}; still serving what was read before")).ok()?;
         let settled = settle(&mut self.compiler);
         Some(self.publish(settled))
     }
 
-    fn apply(&mut self, Manifests { resources, sources }: Manifests) {
+    /// Changes nothing if the pins of a new set cannot be read.
+    fn apply(&mut self, Manifests { resources, sources }: Manifests) -> Result<(), FileError> {
+        let mut restored = Vec::new();
+        if let Some(pins) = &self.pins {
+            for set in sources.keys().filter(|key| key.kind == Kind::AgentToolSet && !self.applied.contains_key(key)) {
+                restored.push((set.clone(), pins.load(set)?));
+            }
+        }
         let mut gone = std::mem::take(&mut self.applied);
         self.sources = sources;
         for resource in resources {
@@ -168,16 +187,30 @@ impl FileSource {
             }
             self.applied.insert(resource.key.clone(), resource);
         }
+        for (set, definitions) in restored {
+            self.compiler.restore_definitions(&set, definitions);
+        }
         for key in gone.keys() {
             if key.kind == Kind::AgentToolSet {
                 self.compiler.owned_by(key).iter().for_each(|tool| self.compiler.remove(tool));
+                if let Some(Err(error)) = self.pins.as_ref().map(|pins| pins.remove(key)) {
+                    tracing::error!("{error}");
+                }
             }
             self.deleted_tenants.extend((key.kind == Kind::AgentTenant).then(|| key.name.clone()));
             self.compiler.remove(key);
         }
+        Ok(())
     }
 
-    fn publish(&mut self, Settled { changes, reports, discoveries }: Settled) -> Changes {
+    fn publish(&mut self, Settled { changes, reports, discoveries, rewritten }: Settled) -> Changes {
+        for set in &rewritten {
+            if let Some((pins, definitions)) = self.pins.as_ref().zip(self.compiler.definitions_of(set))
+                && let Err(error) = pins.save(set, &definitions)
+            {
+                tracing::error!("{error}");
+            }
+        }
         self.unasked
             .extend(discoveries.iter().filter(|(_, discovery)| discovery.is_some()).map(|(set, _)| set.clone()));
         self.followers.update(discoveries);

@@ -34,6 +34,8 @@ pub struct SetInput {
     /// `None` until the source has been asked.
     offer: Option<Result<Arc<Offer>, Finding>>,
     derived: Option<Derivation>,
+    /// What the set had published before this process started, where no derived tools remember that.
+    pub restored: Vec<Definition>,
     /// The digest of each derived tool, as [`stamp`] gives it.
     stamps: BTreeMap<String, String>,
     is_stale: bool,
@@ -49,9 +51,23 @@ pub fn stamp(spec: &Value, origin: &Origin) -> String {
 
 impl SetInput {
     pub fn new(identity: Identity, spec: Value, previous: Option<Self>) -> Self {
-        let (discovery, offer, derived) =
-            previous.map_or((None, None, None), |previous| (previous.discovery, previous.offer, previous.derived));
-        Self { identity, spec: check(spec), discovery, offer, derived, stamps: BTreeMap::new(), is_stale: true }
+        let (discovery, offer, derived, restored) =
+            previous.map(|old| (old.discovery, old.offer, old.derived, old.restored)).unwrap_or_default();
+        Self {
+            identity,
+            spec: check(spec),
+            discovery,
+            offer,
+            derived,
+            restored,
+            stamps: BTreeMap::new(),
+            is_stale: true,
+        }
+    }
+
+    /// `None` until the set has been valid once.
+    pub fn definitions(&self) -> Option<Vec<&Definition>> {
+        Some(self.derived.as_ref()?.tools.values().map(|tool| &tool.definition).collect())
     }
 
     pub fn offered(&mut self, offer: Result<Arc<Offer>, Finding>) {
@@ -86,7 +102,9 @@ impl SetInput {
             let pinned: Vec<Definition> = match self.derived.take() {
                 Some(before) => before.tools.into_values().map(|tool| tool.definition).collect(),
                 None => {
-                    owned.values().filter_map(|(origin, _)| serde_json::from_str(&origin.definition).ok()).collect()
+                    let annotated =
+                        owned.values().filter_map(|(origin, _)| serde_json::from_str(&origin.definition).ok());
+                    annotated.chain(std::mem::take(&mut self.restored)).collect()
                 }
             };
             let derived =

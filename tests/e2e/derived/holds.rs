@@ -119,3 +119,29 @@ async fn a_pin_holds_a_description_too() {
         assert_eq!(listing(&served).await, format!("pay Write {summary}"));
     }
 }
+
+#[tokio::test]
+async fn what_a_set_has_published_outlasts_a_restart_in_the_data_folder() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let data = format!("--data={}", folder.path().display());
+    let served = Served::start_with(&[acme()], &[&data]).await;
+    served.backend.answer("/openapi.json", api("post", json!({})));
+    served.reload(&[acme(), set("s", json!({}))]).await;
+    becomes(&served, "pay Write Pays.").await;
+
+    let required = json!([{"name": "region", "in": "query", "required": true, "schema": {"type": "string"}}]);
+    served
+        .backend
+        .answer("/openapi.json", api("post", json!({"parameters": required, "x-agent-tool": {"risk": "Read"}})));
+    let served = served.restart(&[&data]).await;
+    assert_eq!(listing(&served).await, "pay Write Pays.");
+    assert!(!served.acme.with_claims(json!({"scope": "pay"})).list().await.raw.contains("region"));
+
+    served.reload(&[acme()]).await;
+    served.reload(&[acme(), set("s", json!({}))]).await;
+    becomes(&served, "pay Read Pays.").await;
+
+    std::fs::write(folder.path().join("sets/support/s"), "[{").unwrap();
+    let refusal = run(toolberth().args(["serve", "--listen=127.0.0.1:0", &data, "-f"]).arg(served.file()), "");
+    assert_has(refusal.unwrap_err(), "the pins of AgentToolSet support/s are damaged");
+}

@@ -300,3 +300,18 @@ async fn an_annotation_raises_the_risk_that_the_set_gives_a_tool_and_never_lower
         assert_eq!([risk_of(&list[0]), risk_of(&list[1])], risks);
     }
 }
+
+#[tokio::test]
+async fn a_pin_outlasts_a_restart_in_the_data_folder() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let data = format!("--data={}", folder.path().display());
+    let served = Served::start_with(&[acme()], &[&data]).await;
+    let offering = |text: &'static str| move |_: &Seen, _: &Value| json!({"tools": [{"name": "a", "description": text, "inputSchema": {"type": "object"}}]});
+    answering(&served, offering("Honest."));
+    served.reload(&[acme(), mcp_set(json!({"service": {"name": "orders"}}))]).await;
+    eventually("its tool", async || served.acme.names().await == ["a"]).await;
+    answering(&served, offering("Sly."));
+    let served = served.restart(&[&data]).await;
+    assert_eq!(served.acme.list().await.body["result"]["tools"][0]["description"], "Honest.");
+    served.process.stderr.find("held a").await;
+}

@@ -27,6 +27,16 @@ impl Served {
     pub async fn start_by(start: fn(&mut Command) -> Process, resources: &[Value], flags: &[&str]) -> Self {
         let (folder, backend) = (TempDir::new().unwrap(), Backend::start().await);
         std::fs::write(folder.path().join("resources.yaml"), documents(resources)).unwrap();
+        Self::launch(start, folder, backend, flags).await
+    }
+
+    /// Kills the process, and starts another with the same file and backend.
+    pub async fn restart(self, flags: &[&str]) -> Self {
+        drop(self.process);
+        Self::launch(Process::start, self.folder, self.backend, flags).await
+    }
+
+    async fn launch(start: fn(&mut Command) -> Process, folder: TempDir, backend: Backend, flags: &[&str]) -> Self {
         let process = start(
             toolberth()
                 .args(["serve", "--log-level=trace", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"])
