@@ -16,7 +16,8 @@ pub struct Authentication {
     /// Lets in anyone who can reach the gateway, with no subject and no scopes. Backends get no assertion.
     #[serde(default)]
     pub anonymous: bool,
-    /// The scopes that clients are told to ask for. Default: the scopes of the tenant and of its tools.
+    /// The scopes that clients are told to ask for. Default: the scopes of the tenant and of its tools, without those
+    /// that the provider is known to lack.
     #[schemars(length(max = 64))]
     pub advertised_scopes: Option<Vec<Scope>>,
 }

@@ -25,6 +25,9 @@ pub struct AgentTenantStatus {
     /// The `iss` of the assertions that backends receive. It serves OpenID discovery.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assertion_issuer: Option<String>,
+    /// Scopes of tools that the identity provider does not know, and that clients are therefore not told to ask for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unadvertised_scopes: Vec<String>,
     /// Things that work, but deserve a look.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,

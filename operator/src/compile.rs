@@ -4,6 +4,7 @@
 //! nothing else can affect it. Both steps are pure functions of [`Inputs`]; the [`Compiler`] only remembers which of
 //! them a change has touched, so work is proportional to what changed.
 
+mod advertised;
 mod approval;
 mod backend;
 mod changes;
@@ -28,16 +29,17 @@ mod tests;
 pub(crate) mod tool;
 mod versions;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use toolberth_crds::Reason;
-use toolberth_table::{Changes, Table, Tool};
+use toolberth_table::{Changes, Table, Tenant, Tool};
 
 pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
 
+use crate::providers::Provider;
 use crate::report::{Finding, Report, Status, printable};
 use crate::resource::{Key, Kind};
 use crate::sets::{Definition, Discovery};
@@ -53,6 +55,8 @@ pub struct Compiled {
     pub writes: Vec<(Key, Vec<set::Write>)>,
     /// The sets whose source has changed.
     pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
+    /// All the providers to ask for their scopes, if that may have changed.
+    pub providers: Option<HashSet<Provider>>,
     /// Edits that took effect, but that their owners should hear about.
     pub alarms: Vec<(Key, Finding)>,
 }
@@ -138,16 +142,7 @@ impl Compiler {
             .filter_map(|name| Some((name.clone(), tenant::compile(&self.inputs, name)?.0)))
             .collect();
 
-        for name in std::mem::take(&mut self.stale_tenants) {
-            let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
-            tenant_reports.extend(report.map(|report| (name.clone(), report)));
-            let tenant = tenant.flatten().map(Arc::new);
-            if tenant.is_some() != self.table.tenants.contains_key(&name) {
-                self.touch_dependents(&Key::new(Kind::AgentTenant, "", &name));
-            }
-            compiled.changes.tenants.push((name, tenant));
-        }
-        compiled.changes = self.table.apply(compiled.changes);
+        let mut tenants = self.compile_tenants(&mut tenant_reports);
 
         let mut tools: Vec<_> =
             std::mem::take(&mut self.removed_tools).iter().map(|key| (key.tool_id(), None)).collect();
@@ -162,10 +157,55 @@ impl Compiler {
                 compiled.reports.push(report);
             }
         }
-        compiled.changes.tools = self.table.apply(Changes { tenants: Vec::new(), tools }).tools;
+        for (id, tool) in &tools {
+            let old = self.table.tools.get(id).map(Arc::as_ref);
+            self.stale_tenants.extend(self.inputs.tool_scopes.replace(old, tool.as_deref()));
+        }
+        let tools = self.table.apply(Changes { tenants: Vec::new(), tools }).tools;
+        // What a tenant advertises follows its tools' scopes.
+        self.stale_tenants
+            .retain(|name| self.table.tenants.get(name).and_then(|own| advertised::provider_of(own)).is_some());
+        tenants.extend(self.compile_tenants(&mut tenant_reports));
+        compiled.changes = Changes { tenants: tenants.into_iter().collect(), tools };
+        if !compiled.changes.tenants.is_empty() {
+            let providers = self.providers();
+            self.inputs.providers.retain(|provider, _| providers.contains(provider));
+            compiled.providers = Some(providers);
+        }
+
         self.compile_sets(&mut compiled);
+        // As with a set, a tenant is not reported until its provider has been asked, so that a restart changes no status.
+        tenant_reports
+            .retain(|name, _| !self.table.tenants.get(name).is_some_and(|tenant| self.awaits_provider(tenant)));
         compiled.reports.splice(..0, tenant_reports.into_values().map(|report| self.with_idle_pins(report)));
         compiled
+    }
+
+    /// Returns the entries that have changed.
+    fn compile_tenants(&mut self, reports: &mut BTreeMap<String, Report>) -> BTreeMap<String, Option<Arc<Tenant>>> {
+        let mut tenants = Vec::new();
+        for name in std::mem::take(&mut self.stale_tenants) {
+            let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
+            reports.extend(report.map(|report| (name.clone(), report)));
+            let tenant = tenant.flatten().map(Arc::new);
+            if tenant.is_some() != self.table.tenants.contains_key(&name) {
+                self.touch_dependents(&Key::new(Kind::AgentTenant, "", &name));
+            }
+            tenants.push((name, tenant));
+        }
+        self.table.apply(Changes { tenants, tools: Vec::new() }).tenants.into_iter().collect()
+    }
+
+    pub fn providers(&self) -> HashSet<Provider> {
+        self.table.tenants.values().filter_map(|tenant| advertised::provider_of(tenant)).collect()
+    }
+
+    pub fn awaits_any_provider(&self) -> bool {
+        self.table.tenants.values().any(|tenant| self.awaits_provider(tenant))
+    }
+
+    fn awaits_provider(&self, tenant: &Tenant) -> bool {
+        advertised::provider_of(tenant).is_some_and(|provider| !self.inputs.providers.contains_key(&provider))
     }
 
     /// Only once the tools are compiled is it known which pins match one.

@@ -14,6 +14,7 @@ pub mod compile;
 pub mod files;
 pub mod local;
 mod openapi;
+pub mod providers;
 pub mod report;
 pub mod resource;
 pub mod sets;

@@ -15,6 +15,7 @@ use toolberth_table::Changes;
 
 use crate::compile::{Compiled, Compiler, Installation};
 use crate::files::{self, FileError, Manifests};
+use crate::providers::{self, ProviderWatch};
 use crate::report::{Finding, Report};
 use crate::resource::{Content, Identity, Key, Kind, Resource};
 use crate::sets::{Discovery, Followers, Offered};
@@ -22,7 +23,7 @@ pub use judged::Judged;
 use pins::PinFolder;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
-/// How long a start waits for the first answer of each set's source.
+/// How long a start waits for the first answer of each set's source and each identity provider.
 const DISCOVERY_TIME: Duration = Duration::from_secs(10);
 
 type Fingerprint = Option<Vec<(PathBuf, Option<(SystemTime, u64)>)>>;
@@ -42,7 +43,8 @@ fn settle(compiler: &mut Compiler) -> Settled {
     let mut settled = Settled::default();
     let (mut tenants, mut tools) = (BTreeMap::new(), BTreeMap::new());
     loop {
-        let Compiled { changes, reports, writes, discoveries, alarms } = compiler.compile(jiff::Timestamp::now());
+        let Compiled { changes, reports, writes, discoveries, alarms, providers: _ } =
+            compiler.compile(jiff::Timestamp::now());
         for (key, alarm) in alarms {
             tracing::warn!("{key}: {}", alarm.message);
         }
@@ -81,6 +83,8 @@ pub struct FileSource {
     seen: Fingerprint,
     followers: Followers,
     offers: mpsc::Receiver<Offered>,
+    provider_watch: ProviderWatch,
+    provider_answers: mpsc::Receiver<providers::Answer>,
     unasked: BTreeSet<Key>,
     deleted_tenants: Vec<String>,
 }
@@ -96,6 +100,7 @@ impl FileSource {
         let (loaded, manifests, (followers, offers)) =
             (fingerprint(&paths), files::read(&paths)?, Followers::new(None));
         let (compiler, seen) = (Compiler::new(installation), loaded.clone());
+        let (provider_watch, provider_answers) = ProviderWatch::new();
         let mut source = Self {
             paths,
             pins: data.map(PinFolder),
@@ -106,6 +111,8 @@ impl FileSource {
             seen,
             followers,
             offers,
+            provider_watch,
+            provider_answers,
             unasked: BTreeSet::new(),
             deleted_tenants: Vec::new(),
         };
@@ -120,10 +127,10 @@ impl FileSource {
         }
         source.publish(settled);
         let deadline = tokio::time::Instant::now() + DISCOVERY_TIME;
-        while !source.unasked.is_empty()
-            && let Ok(Some(offered)) = tokio::time::timeout_at(deadline, source.offers.recv()).await
+        while (!source.unasked.is_empty() || source.compiler.awaits_any_provider())
+            && tokio::time::timeout_at(deadline, source.hear()).await.is_ok()
         {
-            source.take(offered);
+            source.recompile();
         }
         let contents = source.compiler.table().contents();
         Ok((source, contents))
@@ -132,8 +139,8 @@ impl FileSource {
     /// The table's next changes, and what caused them.
     pub async fn next(&mut self) -> (Changes, &'static str) {
         loop {
-            if let Ok(Some(offered)) = tokio::time::timeout(POLL_EVERY, self.offers.recv()).await {
-                return (tokio::task::block_in_place(|| self.take(offered)), "refreshed a set");
+            if let Ok(cause) = tokio::time::timeout(POLL_EVERY, self.hear()).await {
+                return (tokio::task::block_in_place(|| self.recompile()), cause);
             }
             if let Some(changes) = tokio::task::block_in_place(|| self.poll()) {
                 return (changes, "reloaded the files");
@@ -146,9 +153,22 @@ impl FileSource {
         std::mem::take(&mut self.deleted_tenants)
     }
 
-    fn take(&mut self, offered: Offered) -> Changes {
-        self.unasked.remove(&offered.set);
-        self.compiler.offer(offered);
+    /// Hands the compiler the next answer of a set's source or a provider. It is safe to cancel.
+    async fn hear(&mut self) -> &'static str {
+        tokio::select! {
+            Some(offered) = self.offers.recv() => {
+                self.unasked.remove(&offered.set);
+                self.compiler.offer(offered);
+                "refreshed a set"
+            }
+            Some(answer) = self.provider_answers.recv() => {
+                self.compiler.hear_from_provider(answer);
+                "asked a provider for its scopes"
+            }
+        }
+    }
+
+    fn recompile(&mut self) -> Changes {
         let settled = settle(&mut self.compiler);
         self.publish(settled)
     }
@@ -167,8 +187,7 @@ impl FileSource {
         self.loaded.clone_from(&self.seen);
         let applied = manifests.and_then(|manifests| self.apply(manifests));
         applied.inspect_err(|error| tracing::error!("{error}; still serving what was read before")).ok()?;
-        let settled = settle(&mut self.compiler);
-        Some(self.publish(settled))
+        Some(self.recompile())
     }
 
     /// Changes nothing if the pins of a new set cannot be read.
@@ -214,6 +233,7 @@ impl FileSource {
         self.unasked
             .extend(discoveries.iter().filter(|(_, discovery)| discovery.is_some()).map(|(set, _)| set.clone()));
         self.followers.update(discoveries);
+        self.provider_watch.follow_only(self.compiler.providers());
         for (report, file) in reports.values().filter_map(|report| Some((report, self.sources.get(&report.key)?))) {
             log(report, &file.display().to_string());
         }

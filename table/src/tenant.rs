@@ -15,6 +15,9 @@ pub struct Tenant {
     pub instructions: Option<String>,
     pub authentication: Authentication,
     pub advertised_scopes: Option<Vec<String>>,
+    /// Scopes of tools that the provider does not know. Clients are never told to ask for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_scopes: Vec<String>,
     pub scopes: Vec<String>,
     pub rules: Vec<Rule>,
     pub rate_limits: Vec<RateLimit>,
@@ -42,6 +45,15 @@ pub struct Issuer {
     pub service_accounts: Option<ServiceAccounts>,
     pub keys: KeySource,
     pub trust: Trust,
+}
+
+impl Issuer {
+    /// The scope as a client must name it to this issuer. OpenID's own scopes belong to no API, so get no prefix.
+    pub fn scope_to_ask_for(&self, scope: &str) -> String {
+        let is_whole =
+            scope.starts_with(&self.scope_prefix) || ["openid", "profile", "email", "offline_access"].contains(&scope);
+        if is_whole { scope.to_owned() } else { format!("{}{scope}", self.scope_prefix) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -25,6 +25,7 @@ mod services {
     mod spring;
 }
 mod gateway {
+    mod advertised;
     mod answers;
     mod authentication;
     mod delegation;

@@ -111,7 +111,7 @@ spec:
                 description: How callers prove who they are.
                 properties:
                   advertisedScopes:
-                    description: 'The scopes that clients are told to ask for. Default: the scopes of the tenant and of its tools.'
+                    description: 'The scopes that clients are told to ask for. Default: the scopes of the tenant and of its tools, without those that the provider is known to lack.'
                     items:
                       maxLength: 256
                       pattern: ^[!#-\[\]-~]+$
@@ -568,6 +568,11 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              unadvertisedScopes:
+                description: Scopes of tools that the identity provider does not know, and that clients are therefore not told to ask for.
+                items:
+                  type: string
+                type: array
               url:
                 description: The endpoint to give MCP clients.
                 type: string

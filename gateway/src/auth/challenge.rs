@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use http::{HeaderValue, StatusCode};
 use serde_json::{Value, json};
-use toolberth_table::{Authentication, Settings};
+use toolberth_table::{Authentication, Issuer, Settings, Tenant};
 
 use super::AuthError;
 use crate::mcp::RpcError;
@@ -16,29 +16,41 @@ pub struct Challenges {
     resource: String,
     metadata_url: String,
     issuers: Vec<String>,
-    scope_prefix: String,
+    /// The first of them, at which clients sign in.
+    provider: Option<Issuer>,
+    unknown_scopes: BTreeSet<String>,
     advertised: Vec<String>,
 }
 
 impl Challenges {
-    pub fn new(tenant: &str, settings: &Settings, authentication: &Authentication, advertised: Vec<String>) -> Self {
-        let all = match authentication {
+    pub fn new(tenant: &str, settings: &Settings, spec: &Tenant, advertised: &[String]) -> Self {
+        let all = match &spec.authentication {
             Authentication::Anonymous => &[][..],
             Authentication::Issuers(issuers) => issuers,
         };
         // Nobody signs in at a cluster, and clients go to the first server that is listed.
         let has_provider = all.iter().any(|issuer| issuer.service_accounts.is_none());
         let offered: Vec<_> = all.iter().filter(|issuer| !has_provider || issuer.service_accounts.is_none()).collect();
-        let scope_prefix = offered.first().map(|issuer| issuer.scope_prefix.clone()).unwrap_or_default();
         let mut issuers: Vec<String> = offered.iter().map(|issuer| issuer.url.clone()).collect();
         issuers.dedup();
-        Self {
+        let mut challenges = Self {
             resource: settings.endpoint_url(tenant),
             metadata_url: format!("{}/.well-known/oauth-protected-resource/t/{tenant}/mcp", settings.public_url),
             issuers,
-            advertised: advertised.into_iter().map(|scope| prefixed(&scope_prefix, &scope)).collect(),
-            scope_prefix,
-        }
+            provider: offered.first().copied().cloned(),
+            unknown_scopes: spec.unknown_scopes.iter().cloned().collect(),
+            advertised: Vec::new(),
+        };
+        challenges.advertised = challenges.to_ask_for(advertised.iter()).collect();
+        challenges
+    }
+
+    /// The scopes as the provider names them, without those for which it would refuse the whole sign-in.
+    fn to_ask_for<'a>(&self, scopes: impl Iterator<Item = &'a String>) -> impl Iterator<Item = String> {
+        let known = scopes.filter(|scope| !self.unknown_scopes.contains(*scope));
+        known.map(|scope| {
+            self.provider.as_ref().map_or_else(|| scope.clone(), |provider| provider.scope_to_ask_for(scope))
+        })
     }
 
     /// `None` for a tenant that needs no token.
@@ -74,13 +86,12 @@ impl Challenges {
     }
 
     pub fn insufficient_scope<'a>(&self, needed: impl Iterator<Item = &'a String>) -> RpcError {
-        let scope = needed
-            .map(|scope| prefixed(&self.scope_prefix, scope))
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect::<Vec<_>>()
-            .join(" ");
-        RpcError::http(StatusCode::FORBIDDEN, format!("This needs a token with the scopes: {scope}."))
+        let needed: BTreeSet<&String> = needed.collect();
+        let to_ask_for: BTreeSet<String> = self.to_ask_for(needed.iter().copied()).collect();
+        let scope = to_ask_for.iter().map(String::as_str).collect::<Vec<_>>().join(" ");
+        let unknown = needed.into_iter().filter(|scope| self.unknown_scopes.contains(*scope));
+        let all = to_ask_for.iter().chain(unknown).map(String::as_str).collect::<Vec<_>>().join(" ");
+        RpcError::http(StatusCode::FORBIDDEN, format!("This needs a token with the scopes: {all}."))
             .with_challenge(self.header(Some(("insufficient_scope", "The token lacks a scope")), &scope))
     }
 
@@ -92,10 +103,4 @@ impl Challenges {
         parameters.extend((!scope.is_empty()).then(|| format!(r#"scope="{scope}""#)));
         format!("Bearer {}", parameters.join(", ")).try_into().ok()
     }
-}
-
-/// OpenID's own scopes belong to no API.
-fn prefixed(prefix: &str, scope: &str) -> String {
-    let is_whole = scope.starts_with(prefix) || ["openid", "profile", "email", "offline_access"].contains(&scope);
-    if is_whole { scope.to_owned() } else { format!("{prefix}{scope}") }
 }

@@ -95,7 +95,7 @@ impl ServedTenant {
             id: previous
                 .filter(|previous| previous.spec.uid == spec.uid)
                 .map_or_else(unique_id, |previous| previous.id),
-            challenges: Challenges::new(name, settings, &spec.authentication, advertised),
+            challenges: Challenges::new(name, settings, &spec, &advertised),
             authenticator,
             signer,
             sealer: Arc::new(Sealer::new("request state", name, settings)),

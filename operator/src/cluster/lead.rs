@@ -20,6 +20,7 @@ use super::statuses::Statuses;
 use super::watch::{self, Observation};
 use super::{Config, OperatorError, derived, keys, service_accounts};
 use crate::compile::{Compiled, Compiler, Installation};
+use crate::providers::ProviderWatch;
 use crate::resource::Kind;
 use crate::sets::Followers;
 
@@ -58,6 +59,7 @@ pub async fn lead(
     let feed = Arc::new(Feed::new(settings, epoch, gateways.clone(), client.clone(), config));
 
     let (mut followers, mut offers) = Followers::new(Some(client.clone()));
+    let (mut provider_watch, mut provider_answers) = ProviderWatch::new();
     let mut derived = derived::DerivedTools::new(client.clone());
     let mut tasks = JoinSet::new();
     let (sender, mut observations) = mpsc::channel(OBSERVATION_QUEUE);
@@ -103,6 +105,7 @@ pub async fn lead(
                 continue;
             }
             Some(offered) = offers.recv() => compiler.offer(offered),
+            Some(answer) = provider_answers.recv() => compiler.hear_from_provider(answer),
             () = derived.work() => continue,
             () = statuses.work() => continue,
             _ = tasks.join_next() => return Err(OperatorError::TaskEnded),
@@ -116,9 +119,10 @@ pub async fn lead(
         if !unheard.lists.is_empty() || unheard.issuer {
             continue;
         }
-        let Compiled { changes, reports, writes, discoveries, alarms } = compiler.compile(Timestamp::now());
+        let Compiled { changes, reports, writes, discoveries, providers, alarms } = compiler.compile(Timestamp::now());
         statuses.raise(alarms);
         followers.update(discoveries);
+        providers.into_iter().for_each(|providers| provider_watch.follow_only(providers));
         derived.want(writes);
         let revision = feed.publish(changes);
         metrics.published(revision, compiler.table());

@@ -9,8 +9,9 @@ use toolberth_table::Tool;
 use super::backend::References;
 use super::inputs::{TenantInput, ToolInput};
 use super::set::{self, SetInput};
-use super::{ClusterIssuer, Compiler, tenant, tool};
+use super::{ClusterIssuer, Compiler, advertised, tenant, tool};
 use crate::compatibility::{self, Verdict};
+use crate::providers;
 use crate::report::Finding;
 use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
 use crate::sets::Offered;
@@ -29,11 +30,12 @@ impl Compiler {
             }
             Content::Endpoints(service) => return self.set_slice(&key, service),
             Content::ConfigMap(data) => replace(&mut self.inputs.config_maps, key.clone(), data),
-            Content::Ours { spec, .. } => {
+            Content::Ours { spec, status, .. } => {
                 self.stale_tenants.insert(key.name.clone());
-                self.inputs
-                    .tenants
-                    .insert(key.name.clone(), TenantInput { identity, spec: tenant::check(&key.name, spec.value()) });
+                let unadvertised =
+                    serde_json::from_value(status.value()["unadvertisedScopes"].take()).unwrap_or_default();
+                let input = TenantInput { identity, spec: tenant::check(&key.name, spec.value()), unadvertised };
+                self.inputs.tenants.insert(key.name.clone(), input);
                 true
             }
             Content::Namespace(labels) => replace(&mut self.inputs.namespaces, key.name.clone(), labels),
@@ -50,6 +52,13 @@ impl Compiler {
             input.offered(offer);
             self.stale_sets.insert(set);
         }
+    }
+
+    pub fn hear_from_provider(&mut self, (provider, metadata): providers::Answer) {
+        let users =
+            self.table.tenants.iter().filter(|(_, tenant)| advertised::provider_of(tenant).as_ref() == Some(&provider));
+        self.stale_tenants.extend(users.map(|(name, _)| name.clone()));
+        self.inputs.providers.insert(provider, metadata);
     }
 
     pub fn set_cluster_issuer(&mut self, issuer: Option<ClusterIssuer>) {

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ServiceSpec;
@@ -8,7 +8,9 @@ use toolberth_crds::{AgentTenantSpec, AgentToolStatus, CREDENTIAL_LABEL, Reason,
 use toolberth_table::{Secret, Trust};
 
 use super::Installation;
+use super::advertised::ToolScopes;
 use super::tool::CheckedTool;
+use crate::providers::{Metadata, Provider};
 use crate::report::Finding;
 use crate::resource::{Identity, Key, Kind, Labels, Origin, SecretData};
 
@@ -27,6 +29,10 @@ pub struct Inputs {
     /// The Service of each slice that has a ready endpoint.
     pub ready_slices: BTreeMap<Key, String>,
     pub cluster_issuer: Option<ClusterIssuer>,
+    /// The providers that have been asked, and the metadata of those that answered.
+    pub providers: HashMap<Provider, Option<Metadata>>,
+    /// Follows the table's tools.
+    pub tool_scopes: ToolScopes,
     pub now: jiff::Timestamp,
 }
 
@@ -40,6 +46,8 @@ pub struct ClusterIssuer {
 pub struct TenantInput {
     pub identity: Identity,
     pub spec: Result<AgentTenantSpec, Finding>,
+    /// As the stored status has them.
+    pub unadvertised: Vec<String>,
 }
 
 pub struct ToolInput {
@@ -65,6 +73,8 @@ impl Inputs {
             config_maps: BTreeMap::new(),
             ready_slices: BTreeMap::new(),
             cluster_issuer: None,
+            providers: HashMap::new(),
+            tool_scopes: ToolScopes::default(),
             now: jiff::Timestamp::UNIX_EPOCH,
         }
     }

@@ -10,13 +10,15 @@ use toolberth_table::{Authentication, Claim, Grant, Tenant, TokenEndpoint};
 
 use super::inputs::Inputs;
 use super::spec::{self, require};
-use super::{issuers, policy};
+use super::{advertised, issuers, policy};
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Key, Kind};
 
 static BOUNDS: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<AgentTenantSpec>);
 static NAME: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<crds::DnsLabel>);
 
+/// Keeps the status to a size that an API server stores.
+const MAX_LISTED_SCOPES: usize = 1000;
 /// What the gateway itself says in an assertion, or a verifier would take it to have said.
 const RESERVED_CLAIMS: &[&str] = &["iss", "aud", "sub", "exp", "iat", "nbf", "jti", "scope", "tenant", "act", "cnf"];
 
@@ -86,7 +88,10 @@ fn exchanged_issuer<'a>(spec: &'a AgentTenantSpec, exchange: &TokenExchange) -> 
 /// `None` if there is no such tenant.
 pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Option<Tenant>)> {
     let (input, settings) = (inputs.tenants.get(name)?, &inputs.installation.settings);
-    let tenant = input.spec.as_ref().map_err(Clone::clone).and_then(|spec| build(inputs, name, spec));
+    let mut tenant = input.spec.as_ref().map_err(Clone::clone).and_then(|spec| build(inputs, name, spec));
+    let about_scopes =
+        tenant.as_mut().map(|tenant| advertised::leave_out_unknown(inputs, name, tenant)).unwrap_or_default();
+    let unadvertised = tenant.iter().flat_map(|tenant| &tenant.unknown_scopes).take(MAX_LISTED_SCOPES);
     let is_reference = |fault: &&Finding| fault.is_about_absence() || fault.reason == Reason::InvalidSecret;
     let fault = tenant.as_ref().err();
     let report = Report {
@@ -100,7 +105,8 @@ pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Option<Tenant>)> 
         details: Status::Tenant(AgentTenantStatus {
             url: Some(settings.endpoint_url(name)),
             assertion_issuer: Some(settings.assertion_issuer(name)),
-            warnings: input.spec.iter().flat_map(warnings).collect(),
+            unadvertised_scopes: unadvertised.cloned().collect(),
+            warnings: input.spec.iter().flat_map(warnings).chain(about_scopes).collect(),
             ..AgentTenantStatus::default()
         }),
     };
@@ -118,6 +124,7 @@ fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, 
         uid: inputs.tenants[name].identity.uid.clone(),
         instructions: spec.instructions.clone(),
         advertised_scopes: spec.authentication.advertised_scopes.as_deref().map(spec::strings),
+        unknown_scopes: Vec::new(),
         scopes: spec::strings(&spec.scopes),
         assertion_claims: passed_claims.map(|(name, claim)| (name.clone(), Claim(claim.0.clone()))).collect(),
         authentication: if spec.authentication.anonymous {

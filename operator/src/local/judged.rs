@@ -54,6 +54,9 @@ impl Judged {
                 compiler.offer(Offered { set, discovery, offer });
             }
         }
+        for provider in compiler.providers() {
+            compiler.hear_from_provider((provider, None));
+        }
         reports.extend(settle(&mut compiler).reports);
         Self { compiler, reports, sources }
     }

@@ -378,3 +378,39 @@ async fn a_confined_operator_serves_its_namespaces_with_no_access_to_others() {
     kubectl.apply(&[tenant("afterwards", json!({}))]);
     kubectl.reaches("agenttenant/afterwards", "Pending").await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_scope_that_the_provider_lacks_stays_out_through_a_restart_while_the_provider_is_down() {
+    let provider = Backend::start().await;
+    let discovery = "/.well-known/openid-configuration";
+    provider.answer(discovery, axum::Json(json!({"scopes_supported": ["read"]})));
+    let trusting = acme_trusting(json!([{"url": provider.url()}]));
+    let scoped = |scope: &str| tool(scope, json!({"scopes": [scope]}));
+    let mut installation = install(&[trusting, scoped("read"), scoped("typo")]).await;
+    let kubectl = &installation.kubectl;
+    let left_out = || kubectl.get("agenttenant/acme")["status"]["unadvertisedScopes"].take();
+    eventually("the status", async || left_out() == json!(["typo"])).await;
+
+    provider.answer(discovery, axum::http::StatusCode::BAD_GATEWAY);
+    installation.operator.process.signal("TERM");
+    assert!(installation.operator.process.exits_successfully().await);
+    let _operator = installation.server.operator().await;
+    kubectl.apply(&[tool("later", json!({}))]);
+    kubectl.reaches("-n support agenttool/later", "Serving").await;
+    assert!(installation.acme.with_token(None).list().await.challenge().ends_with(r#"scope="read""#));
+    assert_eq!(left_out(), json!(["typo"]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_tenant_that_is_made_again_keeps_its_keys_used_and_withholds_their_results() {
+    let Installation { acme: caller, backend, kubectl, .. } = &install(&[acme(), write_tool("pay", json!({}))]).await;
+    kubectl.reaches("-n support agenttool/pay", "Serving").await;
+    send(caller.keyed("pay", json!({}), "K")).await.success();
+    kubectl.run("delete agenttenant acme");
+    kubectl.apply(&[acme()]);
+    kubectl.reaches("agenttenant/acme", "Serving").await;
+    assert_has(send(caller.keyed("pay", json!({}), "K")).await.failure(), "this idempotency key is used");
+    assert_eq!(backend.seen().len(), 1);
+}

@@ -39,6 +39,8 @@ async fn people_sign_in_at_keycloak_and_the_services_own_checks_decide() {
         calling("review-exchanged", "plans", "POST", "/plans/17/review", exchange("plans")),
         calling("misdirected", "billing", "GET", "/plans/17", json!({})),
         calling("unknown", "plans", "GET", "/plans/17", exchange("unknown")),
+        // Keycloak refuses a sign-in that asks for the name of a role.
+        tool("by-role", json!({"scopes": ["planner"]})),
     ];
     let stand_ins = ["plans", "billing"].map(|name| format!("--service={name}=127.0.0.1:{port}"));
     let served = Served::start_with(&resources, &[&stand_ins[0], &stand_ins[1]]).await;
