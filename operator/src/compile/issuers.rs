@@ -7,7 +7,7 @@ use url::{Host, Url};
 
 use super::inputs::Inputs;
 use super::spec::{self, require};
-use crate::report::Finding;
+use crate::report::{Finding, printable};
 
 pub fn check(Authentication { issuers, .. }: &Authentication) -> Result<(), Finding> {
     for (index, issuer) in issuers.iter().enumerate() {
@@ -39,6 +39,17 @@ pub fn check(Authentication { issuers, .. }: &Authentication) -> Result<(), Find
         }
     }
     Ok(())
+}
+
+/// A warning for an issuer whose `scopeClaims` pool what a client asks for with what an administrator assigns.
+pub fn mixes_scopes_and_roles(issuer: &crds::Issuer) -> Option<String> {
+    let is_requested = |claim: &&crds::ClaimName| ["scope", "scp"].contains(&claim.trim_start_matches('/'));
+    let (requested, assigned): (Vec<_>, Vec<_>) = issuer.scope_claims.iter().flatten().partition(is_requested);
+    Some(printable(&format!(
+        "scopeClaims has both {} and {}, so a client may get a role by asking for a scope of its name; keep one.",
+        requested.first()?,
+        assigned.first()?
+    )))
 }
 
 /// In lower case, since many services take user names without case.

@@ -167,5 +167,6 @@ fn warnings(spec: &AgentTenantSpec) -> impl Iterator<Item = String> {
         .map(|url| {
             format!("{url} is called without TLS; whoever can read or alter that traffic can act as any caller.")
         })
+        .chain(spec.authentication.issuers.iter().filter_map(issuers::mixes_scopes_and_roles))
         .chain(super::approval::idle_settings(spec))
 }

@@ -93,3 +93,52 @@ async fn only_listed_service_accounts_get_in_each_with_its_own_scopes() {
     let metadata = get(format!("http://{}/.well-known/oauth-protected-resource/t/acme/mcp", served.address)).await;
     assert_eq!(metadata.body["authorization_servers"], json!([ISSUER]));
 }
+
+/// The tenant of the manual's recipe for a provider, and the issuer's URL.
+fn recipe(provider: &str) -> (Value, String) {
+    let page = std::fs::read_to_string(in_repository("docs/identity.md")).unwrap();
+    let section = page.split(&format!("### {provider}\n")).nth(1).expect(provider);
+    let yaml = section.split("```").nth(1).unwrap().split_once('\n').unwrap().1;
+    let tenant = tenant("acme", serde_yaml::from_str(yaml).unwrap());
+    let url = tenant["spec"]["authentication"]["issuers"][0]["url"].as_str().unwrap().to_owned();
+    (tenant, url)
+}
+
+#[tokio::test]
+async fn each_recipe_names_a_caller_by_a_stable_id_and_gives_no_role_to_a_client_that_asks_for_it() {
+    let served = Served::start(&[acme()]).await;
+    for (provider, claims, assigned) in [
+        (
+            "Keycloak",
+            json!({"aud": "toolberth", "sub": "ID", "scope": "pay"}),
+            json!({"realm_access": {"roles": ["pay"]}}),
+        ),
+        (
+            "Entra ID",
+            json!({"aud": "API_CLIENT_ID", "sub": "pairwise", "oid": "ID", "scp": "pay"}),
+            json!({"roles": ["pay"]}),
+        ),
+        (
+            "Okta",
+            json!({"aud": "SERVER_AUDIENCE", "sub": "login", "uid": "ID", "scp": ["pay"]}),
+            json!({"groups": ["pay"]}),
+        ),
+        ("Auth0", json!({"aud": served.acme.url, "sub": "ID", "scope": "pay"}), json!({"permissions": ["pay"]})),
+    ] {
+        let (mut tenant, url) = recipe(provider);
+        assert!(!check(&[tenant.clone()]).unwrap().contains("warning"), "{provider}");
+        // With its keys inline, nothing is fetched from the provider's host.
+        tenant["spec"]["authentication"]["issuers"][0]["jwks"] = KEY.jwks().to_string().into();
+        served.reload(&[tenant, tool("pay", json!({"scopes": ["pay"]}))]).await;
+        let asking = merged(claims, json!({"iss": url}));
+        assert_eq!(served.acme.with_claims(asking.clone()).call("pay", json!({})).await.status, 403, "{provider}");
+        served.acme.with_claims(merged(asking, assigned)).call("pay", json!({})).await.success();
+        assert_eq!(served.backend.last().claims()["sub"], "ID", "{provider}");
+    }
+}
+
+#[test]
+fn an_issuer_that_pools_scopes_with_roles_gets_a_warning() {
+    let pooling = acme_trusting(json!([issuer(json!({"scopeClaims": ["scp", "roles"]}))]));
+    assert_has(check(&[pooling]).unwrap(), "warning: scopeClaims has both scp and roles");
+}
