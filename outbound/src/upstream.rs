@@ -132,6 +132,8 @@ impl Upstream {
                     break;
                 }
             }
+            // A server that never knows the session which it has just opened may mean something else by its 404.
+            self.may_have_run |= self.has_session() && matches!(outcome, Err(Fault::NoSession(_)));
         }
         // The server may have been replaced by one of another era, or have lost the session without saying so.
         if let Ok(Reply { status, .. }) | Err(Fault::Status(status)) = &outcome
@@ -244,11 +246,13 @@ impl Upstream {
     ) -> Result<Reply, Fault> {
         let status = response.status();
         let mut messages = Messages::new(response, self.max_message_bytes);
-        let (mut reply, mut error, mut mentions_session) = (None, Value::Null, false);
+        let (mut reply, mut error, mut body) = (None, Value::Null, Vec::new());
         while reply.is_none()
             && let Some(json) = messages.next_within(question.has_room).await?
         {
-            mentions_session |= may_reject(status) && String::from_utf8_lossy(&json).to_lowercase().contains("session");
+            if may_reject(status) {
+                body = json.to_vec();
+            }
             let Ok(envelope) = serde_json::from_slice::<Envelope>(&json) else { break };
             match envelope.method.as_deref() {
                 Some("notifications/progress") => (question.on_progress)(envelope.params),
@@ -263,7 +267,7 @@ impl Upstream {
         }
         finish(messages).await;
         let (is_for_request, had_session) = (reply.is_some(), self.has_session());
-        let rejection = Rejection { status, error: &error, is_for_request, mentions_session, had_session };
+        let rejection = Rejection { status, error: &error, is_for_request, body: &body, had_session };
         if may_reject(status) && rejection.is_about_session() {
             return Err(Fault::NoSession(status));
         }

@@ -6,6 +6,12 @@ use serde_json::Value;
 const UNSUPPORTED_VERSION: i64 = -32022;
 /// What the official TypeScript SDK answers for a session that it does not know.
 const SESSION_NOT_FOUND: (i64, &str) = (-32001, "Session not found");
+/// The JSON-RPC codes with which transports turn a request away: "invalid request", and the range left to servers.
+const INVALID_REQUEST: i64 = -32600;
+const SERVER_ERRORS: std::ops::RangeInclusive<i64> = -32099..=-32000;
+/// What servers say of an MCP session. The word alone would also match a tool's own "checkout session expired".
+const SESSION_PHRASES: &[&str] =
+    &["session id", "session-id", "session_id", "sessionid", "session not found", "unknown session", "invalid session"];
 
 /// An answer with the status 400 or 404, which servers also use for a request that has no session or the wrong one.
 pub struct Rejection<'a> {
@@ -14,7 +20,8 @@ pub struct Rejection<'a> {
     pub error: &'a Value,
     /// Whether that error bears the request's id. A transport that turns a request away has not read its id.
     pub is_for_request: bool,
-    pub mentions_session: bool,
+    /// The last message of the body, which need not be JSON.
+    pub body: &'a [u8],
     /// Whether the request named a session.
     pub had_session: bool,
 }
@@ -23,14 +30,18 @@ impl Rejection<'_> {
     /// Whether the server does not know the request's session, or the revision that stands in for one.
     pub fn is_about_session(&self) -> bool {
         let (code, message) = (&self.error["code"], &self.error["message"]);
+        let text = String::from_utf8_lossy(self.body).to_lowercase();
+        let is_from_transport = SESSION_PHRASES.iter().any(|phrase| text.contains(phrase))
+            || code.as_i64().is_some_and(|code| code == INVALID_REQUEST || SERVER_ERRORS.contains(&code));
         if *code == UNSUPPORTED_VERSION {
             true
         } else if self.is_for_request {
             self.had_session && *code == SESSION_NOT_FOUND.0 && *message == SESSION_NOT_FOUND.1
         } else if self.status == StatusCode::NOT_FOUND {
-            self.had_session
+            // A bare 404 is the specification's own signal.
+            self.had_session && (is_from_transport || ["", "null", "not found"].contains(&text.trim()))
         } else {
-            self.error.is_object() || self.mentions_session
+            is_from_transport
         }
     }
 }

@@ -252,6 +252,29 @@ async fn a_write_that_gets_a_404_which_is_not_about_its_session_is_sent_once() {
 }
 
 #[tokio::test]
+async fn a_write_that_gets_an_applications_own_400_or_404_is_sent_once() {
+    for (has_sessions, status, body) in [
+        (true, 400, json!({"error": {"code": 400, "message": "invalid amount"}})),
+        (true, 404, json!({"detail": "order not found"})),
+        (false, 400, json!({"detail": "checkout session expired"})),
+    ] {
+        let answer = body.clone();
+        let served = legacy_server(has_sessions, move |_| (status, answer.clone())).await;
+        for _ in 0..2 {
+            assert_has(send(served.acme.keyed("pay", json!({}), "K")).await.failure(), "may or may not");
+        }
+        assert_eq!(calls_seen(&served).len(), 1, "{body}");
+    }
+}
+
+#[tokio::test]
+async fn a_write_whose_fresh_session_is_never_known_keeps_its_key_used() {
+    let served = legacy_server(true, |_| (404, Value::Null)).await;
+    assert_has(send(served.acme.keyed("pay", json!({}), "K")).await.failure(), "may or may not");
+    assert!(send(served.acme.keyed("pay", json!({}), "K")).await.is_replay());
+}
+
+#[tokio::test]
 async fn a_write_is_sent_again_when_the_answer_shows_that_its_session_is_unknown() {
     let rejections: [fn(Value) -> (u16, Value); 4] = [
         |_| (404, Value::Null),
