@@ -7,8 +7,10 @@ pub const MIN_PART_BYTES: usize = 8;
 /// What APIs ask for in place of a password when the user name is the key, beside nothing and a row of `x`.
 const PLACEHOLDERS: &[&str] =
     &["x-oauth-basic", "api_token", "api_key", "apikey", "token", "none", "unused", "ignored", "empty", "na", "n/a"];
-/// Nobody's user name is this long and has only a short password beside it.
+/// A user name of this length that has digits, beside a short password, may well be the key.
 const MIN_KEY_AS_USER_BYTES: usize = 20;
+/// A parameter's value of this length is taken for a secret whatever its name.
+const MIN_UNNAMED_SECRET_BYTES: usize = 16;
 /// Each part adds to the pattern that answers are searched with.
 const MAX_PARAMETERS: usize = 8;
 /// Among several parameters, the names of those that hold a secret contain one of these.
@@ -21,9 +23,9 @@ pub fn secret_parts(credential: &str) -> Vec<String> {
     parts.extend(parameters(value).chain([value]).filter(|part| part.len() >= MIN_PART_BYTES).map(str::to_owned));
     let decoded = BASE64_STANDARD_NO_PAD.decode(value.trim_end_matches('=')).ok();
     if let Some(pair) = decoded.and_then(|bytes| String::from_utf8(bytes).ok()) {
-        parts.extend(secret_half(&pair).map(str::to_owned));
+        parts.extend(secret_halves(&pair).map(str::to_owned));
     } else {
-        parts.extend(secret_half(value).filter(|half| half.len() >= MIN_PART_BYTES).map(str::to_owned));
+        parts.extend(secret_halves(value).filter(|half| half.len() >= MIN_PART_BYTES).map(str::to_owned));
     }
     parts
 }
@@ -38,18 +40,23 @@ fn after_scheme(credential: &str) -> &str {
 fn parameters(value: &str) -> impl Iterator<Item = &str> {
     let is_only = !value.contains([',', ';']);
     let pairs = value.split([',', ';']).filter_map(|parameter| parameter.split_once('='));
+    let has_secret_name = |name: &str| SECRET_NAMES.iter().any(|part| name.to_ascii_lowercase().contains(part));
     pairs
-        .filter(move |(name, _)| is_only || SECRET_NAMES.iter().any(|part| name.to_ascii_lowercase().contains(part)))
+        .filter(move |(name, value)| is_only || has_secret_name(name) || value.len() >= MIN_UNNAMED_SECRET_BYTES)
         .map(|(_, value)| value.trim().trim_matches('"'))
         .take(MAX_PARAMETERS)
 }
 
-/// The password of `user:password`, or the user name where that is the key.
-fn secret_half(pair: &str) -> Option<&str> {
-    let (user, password) = pair.split_once(':')?;
+/// The password of `user:password`, and the user name where that may be the key.
+fn secret_halves(pair: &str) -> impl Iterator<Item = &str> {
+    let (user, password) = pair.split_once(':').unwrap_or_default();
     let is_placeholder = password.len() <= 1
         || password.bytes().all(|byte| byte.eq_ignore_ascii_case(&b'x'))
-        || PLACEHOLDERS.iter().any(|known| known.eq_ignore_ascii_case(password))
-        || (password.len() < MIN_PART_BYTES && user.len() >= MIN_KEY_AS_USER_BYTES && !user.contains('@'));
-    if is_placeholder { Some(user).filter(|key| key.len() >= MIN_PART_BYTES) } else { Some(password) }
+        || PLACEHOLDERS.iter().any(|known| known.eq_ignore_ascii_case(password));
+    let looks_like_a_key = password.len() < MIN_PART_BYTES
+        && user.len() >= MIN_KEY_AS_USER_BYTES
+        && user.contains(|character: char| character.is_ascii_digit())
+        && !user.contains('@');
+    let is_user_secret = looks_like_a_key || (is_placeholder && user.len() >= MIN_PART_BYTES);
+    is_user_secret.then_some(user).into_iter().chain((!is_placeholder).then_some(password))
 }

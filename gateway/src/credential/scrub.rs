@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use http::HeaderValue;
 use memchr::memmem::{self, Finder};
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
+use serde::de::IgnoredAny;
 
 use super::parts::{MIN_PART_BYTES, secret_parts};
 
@@ -65,7 +66,7 @@ impl Scrubber {
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         match self {
             Self::Nothing => bytes.into(),
-            Self::Pattern(pattern) => pattern.replace_all(bytes, REPLACEMENT.as_bytes()),
+            Self::Pattern(pattern) => replace_matches(pattern, bytes),
             Self::Jwt(jwt) if jwt.probe.find(bytes).is_none() => bytes.into(),
             Self::Jwt(jwt) => {
                 let (token, signature) = token_and_signature(&jwt.authorization);
@@ -80,6 +81,35 @@ impl Scrubber {
             }
         }
     }
+}
+
+fn replace_matches<'a>(pattern: &Regex, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    /// A JSON string, or a number or keyword that has had a part replaced.
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|(?<bare>[-+.\w]*(?:\[redacted\][-+.\w]*)+)"#).expect("a valid pattern")
+    });
+    let scrubbed = pattern.replace_all(bytes, |captures: &Captures| {
+        let found = captures.get_match();
+        let is_coincidence = found.len() < MIN_PART_BYTES && is_inside_a_word(bytes, found.range());
+        if is_coincidence { found.as_bytes().to_vec() } else { REPLACEMENT.into() }
+    });
+    if matches!(scrubbed, Cow::Borrowed(_)) || serde_json::from_slice::<IgnoredAny>(bytes).is_err() {
+        return scrubbed;
+    }
+    let quoted = TOKEN.replace_all(&scrubbed, |token: &Captures| match token.name("bare") {
+        Some(_) => format!("\"{REPLACEMENT}\"").into_bytes(),
+        None => token[0].to_vec(),
+    });
+    quoted.into_owned().into()
+}
+
+/// As `admin` is in `administrator`. The end of an escape, such as `\n` or `%3A`, is no part of a word.
+fn is_inside_a_word(bytes: &[u8], place: std::ops::Range<usize>) -> bool {
+    let follows_a_word = match bytes[..place.start] {
+        [.., b'\\', _] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] | [] => false,
+        [.., last] => last.is_ascii_alphanumeric(),
+    };
+    follows_a_word || bytes.get(place.end).is_some_and(u8::is_ascii_alphanumeric)
 }
 
 fn replace(bytes: &[u8], secret: &[u8]) -> Vec<u8> {

@@ -267,12 +267,46 @@ async fn the_user_name_of_a_basic_credential_is_scrubbed_only_where_it_is_the_ke
         ("reporting:correct-horse", "/reporting/2030 correct-horse", "/reporting/2030 [redacted]"),
         ("reporting:hunter2", "reporting hunter2", "reporting [redacted]"),
         ("reporting:größe€99", r"gr\u00f6\u00DFe\u20ac99 gr%C3%B6%C3%9Fe%E2%82%AC99", "[redacted] [redacted]"),
+        (
+            "reporting-service-account:hunter2",
+            "reporting-service-account hunter2",
+            "reporting-service-account [redacted]",
+        ),
+        ("sk_live_0123456789abcdef:secret", "sk_live_0123456789abcdef secret", "[redacted] [redacted]"),
         ("sk_live_1234:", "sk_live_1234", "[redacted]"),
         ("sk_live_1234:X", "X sk_live_1234", "X [redacted]"),
         ("sk_live_1234:api_token", "api_token sk_live_1234", "api_token [redacted]"),
     ] {
         assert_eq!(echoed("Basic ", &BASE64_STANDARD.encode(pair), text).await, shown, "{pair}");
     }
+}
+
+#[tokio::test]
+async fn a_short_password_is_scrubbed_only_as_a_whole_word() {
+    let text = r"administrator sysadmin admin u%3Aadmin \nadmin";
+    let shown = r"administrator sysadmin [redacted] u%3A[redacted] \n[redacted]";
+    assert_eq!(echoed("Basic ", &BASE64_STANDARD.encode("svc:admin"), text).await, shown);
+}
+
+#[tokio::test]
+async fn json_stays_valid_when_a_secret_is_echoed_as_a_number() {
+    let shown = echoed("Basic ", &BASE64_STANDARD.encode("svc:1234"), r#"{"id":912345,"pin":1234,"s":"a 1234"}"#).await;
+    assert_eq!(shown, r#"{"id":912345,"pin":"[redacted]","s":"a [redacted]"}"#);
+}
+
+#[tokio::test]
+async fn a_long_value_of_a_cookie_is_scrubbed_whatever_its_name() {
+    assert_eq!(
+        echoed("", "a=abcdef0123456789; theme=darkness", "abcdef0123456789 darkness").await,
+        "[redacted] darkness"
+    );
+}
+
+#[tokio::test]
+async fn an_assertion_is_no_token_at_the_gateway() {
+    let served = Served::start(&[acme(), tool("get", json!({}))]).await;
+    served.acme.call("get", json!({})).await.success();
+    assert_eq!(served.acme.with_token(served.backend.last().bearer().to_owned()).list().await.status, 401);
 }
 
 #[tokio::test]
