@@ -6,7 +6,7 @@ mod pins;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -23,6 +23,8 @@ pub use judged::Judged;
 use pins::PinFolder;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
+/// A shell empties a file before its command writes it. Reading it then would end tenants' grants and sets' pins.
+const EMPTY_FILE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a start waits for the first answer of each set's source and each identity provider.
 const DISCOVERY_TIME: Duration = Duration::from_secs(10);
 
@@ -81,6 +83,7 @@ pub struct FileSource {
     sources: HashMap<Key, PathBuf>,
     loaded: Fingerprint,
     seen: Fingerprint,
+    seen_since: Instant,
     followers: Followers,
     offers: mpsc::Receiver<Offered>,
     provider_watch: ProviderWatch,
@@ -109,6 +112,7 @@ impl FileSource {
             sources: HashMap::new(),
             loaded,
             seen,
+            seen_since: Instant::now(),
             followers,
             offers,
             provider_watch,
@@ -177,7 +181,10 @@ impl FileSource {
     fn poll(&mut self) -> Option<Changes> {
         let now = fingerprint(&self.paths);
         let is_still = std::mem::replace(&mut self.seen, now) == self.seen;
-        if !is_still || self.seen == self.loaded {
+        if !is_still {
+            self.seen_since = Instant::now();
+        }
+        if !is_still || self.seen == self.loaded || self.awaits_a_rewrite() {
             return None;
         }
         let manifests = files::read(&self.paths);
@@ -188,6 +195,12 @@ impl FileSource {
         let applied = manifests.and_then(|manifests| self.apply(manifests));
         applied.inspect_err(|error| tracing::error!("{error}; still serving what was read before")).ok()?;
         Some(self.recompile())
+    }
+
+    fn awaits_a_rewrite(&self) -> bool {
+        let empty = self.seen.iter().flatten().filter(|(_, stamp)| matches!(stamp, Some((_, 0))));
+        self.seen_since.elapsed() < EMPTY_FILE_PATIENCE
+            && empty.map(|(file, _)| file).any(|file| self.sources.values().any(|source| source == file))
     }
 
     /// Changes nothing if the pins of a new set cannot be read.
@@ -201,7 +214,14 @@ impl FileSource {
         let mut gone = std::mem::take(&mut self.applied);
         self.sources = sources;
         for resource in resources {
-            if gone.remove(&resource.key).as_ref() != Some(&resource) {
+            let before = gone.remove(&resource.key);
+            let uids = before.as_ref().map(|before| [&before.identity.uid, &resource.identity.uid]);
+            if resource.key.kind == Kind::AgentTenant
+                && uids.is_some_and(|[old, new]| old != new && !old.is_empty() && !new.is_empty())
+            {
+                self.deleted_tenants.push(resource.key.name.clone());
+            }
+            if before.as_ref() != Some(&resource) {
                 self.compiler.set(resource.clone());
             }
             self.applied.insert(resource.key.clone(), resource);
@@ -211,6 +231,7 @@ impl FileSource {
         }
         for key in gone.keys() {
             if key.kind == Kind::AgentToolSet {
+                tracing::warn!("{key} has left the files, so its pins and held changes are forgotten");
                 self.compiler.owned_by(key).iter().for_each(|tool| self.compiler.remove(tool));
                 if let Some(Err(error)) = self.pins.as_ref().map(|pins| pins.remove(key)) {
                     tracing::error!("{error}");
