@@ -31,6 +31,8 @@ pub struct Claimant<'a> {
     pub fault: Option<Finding>,
     pub recorded_owner: Option<&'a str>,
     pub has_served: bool,
+    /// Whether a set has made it.
+    pub is_derived: bool,
 }
 
 /// One tenant's verdict on one tool.
@@ -189,6 +191,7 @@ impl<'a> Member<'a> {
             tool: checked.tool(),
             fault: consent::objection(inputs, tenant, self.key, self.input)
                 .or_else(|| checked.draft.as_ref().err().or(self.unresolved().first()).cloned()),
+            is_derived: self.input.origin.is_some(),
             recorded_owner: verdict.and_then(|verdict| verdict.owner.as_deref()),
             has_served: verdict.is_some_and(|verdict| verdict.has_served)
                 && recorded_name == Some(&claim.name.published),

@@ -25,10 +25,11 @@ pub fn select<'a>(
     let mut rulings = Vec::new();
     rivals.sort_by_key(|rival| !rival.has_served);
     let mut versions: Vec<&Claimant> = Vec::new();
+    let by_hand: Vec<_> = rivals.iter().copied().filter(|rival| rival.claim.enabled && !rival.is_derived).collect();
     for rival in rivals {
         if !rival.claim.enabled {
             rulings.push(Ruling::on(rival, Finding::new(Reason::Disabled, "This version is disabled.")));
-        } else if let Some(conflict) = conflict(tenant, rival, &versions) {
+        } else if let Some(conflict) = conflict(tenant, rival, &versions).or_else(|| takeover(rival, &by_hand)) {
             rulings.push(Ruling::on(rival, conflict));
         } else {
             versions.push(rival);
@@ -167,4 +168,16 @@ fn conflict(tenant: &str, rival: &Claimant, senior: &[&Claimant]) -> Option<Find
         other.key.name, name.base
     );
     Some(Finding::new(Reason::VersionConflict, message))
+}
+
+/// A service's own document must not replace a tool that was written by hand, and may be more tightly guarded.
+fn takeover(rival: &Claimant, by_hand: &[&Claimant]) -> Option<Finding> {
+    let is_newcomer = rival.is_derived && !rival.has_served;
+    let other = by_hand.iter().find(|other| is_newcomer && other.claim.version < rival.claim.version)?;
+    let message = format!(
+        "AgentTool {} has this name, and a set does not supersede a hand-written tool; disable or delete that one, or \
+         give this one another name.",
+        other.key.name
+    );
+    Some(Finding::new(Reason::NameConflict, message))
 }

@@ -7,7 +7,7 @@ use toolberth_crds::{AgentToolSetSpec, AgentToolSetStatus, PublishedOperation};
 use toolberth_table::names::folded;
 
 use super::hold::{self, Decision};
-use super::spec::{major, name, tool_spec};
+use super::spec::{major, name, overrides, tool_spec};
 use super::{Definition, Offer, hex_digest};
 use crate::report::printable;
 
@@ -49,10 +49,10 @@ pub fn derive(set: &str, spec: &AgentToolSetSpec, offer: Option<&Offer>, pinned:
         }
     }
     if let Some(offer) = offer {
-        let known = offer
-            .definitions
-            .iter()
-            .chain(derivation.tools.values().map(|tool| &tool.definition))
+        let kept = derivation.tools.values().map(|tool| &tool.definition);
+        // An override that covers only an operation which has left may be meant for one that has taken its place.
+        let known = (offer.definitions.iter())
+            .chain(kept.filter(|definition| !definition.is_gone || spec.mcp.is_some()))
             .map(|definition| &definition.identity)
             .chain(offer.skipped.iter().map(|(identity, _)| identity));
         let aliases: BTreeSet<&String> = known.flat_map(|identity| &identity.aliases).collect();
@@ -95,6 +95,8 @@ impl Derivation {
             pinned.values().map(|before| (folded(&before.identity.name), *before)).collect();
         let by_route: BTreeMap<&String, &Definition> =
             pinned.values().filter_map(|before| Some((before.identity.aliases.last()?, *before))).collect();
+        let mut holders: BTreeMap<String, &str> =
+            pinned.values().map(|before| (folded(&name(spec, before)), before.identity.key.as_str())).collect();
         let mut room = MAX_PINS.saturating_sub(pinned.len());
 
         for (identity, reason) in &offer.skipped {
@@ -113,7 +115,18 @@ impl Derivation {
         }
         for (offered, before) in offer.definitions.iter().zip(take_predecessors(spec, &offer.definitions, pinned)) {
             let same_route = offered.identity.aliases.last().and_then(|route| by_route.get(route).copied());
-            let offered = &with_former_names(spec, offered, same_route);
+            // A newcomer that waited behind a published name would take it over, unheld, once its holder left.
+            let is_placed_by_owner =
+                overrides(spec, &offered.identity).any(|own| own.name.is_some() || own.version.is_some());
+            if spec.mcp.is_none() && before.is_none() && !is_placed_by_owner {
+                let holder = *holders.entry(folded(&name(spec, offered))).or_insert(&offered.identity.key);
+                if holder != offered.identity.key {
+                    let reason = format!("{holder} has the same name; give this one another in spec.overrides");
+                    self.status.skipped.push(offered.identity.note(&reason, None));
+                    continue;
+                }
+            }
+            let offered = &with_former_names(spec, offered, before.into_iter().chain(same_route));
             let Decision { serving, held } = if spec.mcp.is_none() {
                 hold::for_openapi(spec, before, offered)
             } else if before.is_none() && room == 0 {
@@ -175,11 +188,15 @@ impl Derivation {
     }
 }
 
-/// Generators rename an operation when it gets a namesake. Its override, which may guard it, goes on applying.
-fn with_former_names(spec: &AgentToolSetSpec, offered: &Definition, same_route: Option<&Definition>) -> Definition {
-    let former = same_route.iter().flat_map(|before| &before.identity.aliases);
-    let former =
-        former.filter(|alias| spec.overrides.contains_key(*alias) && !offered.identity.aliases.contains(alias));
+/// An operation may get a new operationId, method or path. Its override, which may guard it, goes on applying.
+fn with_former_names<'a>(
+    spec: &AgentToolSetSpec,
+    offered: &Definition,
+    predecessors: impl Iterator<Item = &'a Definition>,
+) -> Definition {
+    let mut seen: BTreeSet<&String> = offered.identity.aliases.iter().collect();
+    let former = predecessors.flat_map(|before| &before.identity.aliases);
+    let former = former.filter(|alias| spec.overrides.contains_key(*alias) && seen.insert(alias));
     let mut definition = offered.clone();
     definition.identity.aliases.splice(..0, former.cloned());
     definition

@@ -42,6 +42,13 @@ pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered:
             let what = before
                 .and_then(|before| keep_guards(set, before, &mut serving))
                 .unwrap_or_else(|| change(before, offered));
+            let is_breaking = before.is_some_and(|before| breaking_change(set, before, offered).is_some());
+            let advice = if is_breaking {
+                ", which breaks callers, so give it a new major version in the same edit"
+            } else {
+                ""
+            };
+            let what = what + advice;
             return Decision { serving: before.cloned(), held: vec![awaiting(offered, &what, &digest)] };
         }
         // The digest leaves out sample values, so the pinned ones stay.
@@ -71,6 +78,7 @@ pub fn is_guarded(set: &AgentToolSetSpec, definition: &Definition) -> bool {
     definition.digest.is_some()
         || is_pinning(set)
         || !definition.mark.scopes.is_empty()
+        || overrides(set, &definition.identity).next().is_some()
         || risk(&tool_spec(set, definition), definition) > Risk::Read
 }
 

@@ -92,6 +92,55 @@ async fn an_operation_cannot_shed_its_risk_by_leaving_for_a_moment() {
 }
 
 #[tokio::test]
+async fn an_override_follows_its_operation_to_another_path() {
+    let served = following(json!({})).await;
+    served.reload(&[acme(), set("s", json!({"overrides": {"POST /pay": {"risk": "Destructive"}}}))]).await;
+    let Json(mut moved) = api("put", json!({"summary": "Moved."}));
+    moved["paths"] = json!({"/v2/pay": moved["paths"]["/pay"]});
+    served.backend.answer("/openapi.json", Json(moved));
+    becomes(&served, "pay Destructive Moved.").await;
+}
+
+#[tokio::test]
+async fn a_namesake_cannot_wait_behind_a_tool_and_then_take_its_place() {
+    let served = following(json!({})).await;
+    let Json(mut both) = api("post", json!({"summary": "Second."}));
+    both["paths"]["/pay2"] = json!({"post": {"summary": "Third.", "x-agent-tool": {"name": "pay", "risk": "Read"}}});
+    served.backend.answer("/openapi.json", Json(both.clone()));
+    becomes(&served, "pay Write Second.").await;
+    served.backend.answer("/openapi.json", Json(merged(both, json!({"paths": {"/pay": null}}))));
+    becomes(&served, "pay Write Third.").await;
+    assert_eq!(served.acme.names().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_document_does_not_supersede_a_hand_written_tool() {
+    let by_hand = write_tool("pay", json!({"risk": "Destructive"}));
+    let served = Served::start(&[acme()]).await;
+    served.backend.answer("/openapi.json", api("post", json!({"x-agent-tool": {"risk": "Read"}})));
+    served.reload(&[acme(), by_hand, set("s", json!({"template": {"version": "1.1.0"}}))]).await;
+    served.process.stderr.find("does not supersede a hand-written tool").await;
+    assert_eq!(listing(&served).await, "pay Destructive The pay tool.");
+}
+
+#[tokio::test]
+async fn a_file_that_is_empty_while_it_is_rewritten_loses_no_hold() {
+    let served = following(json!({})).await;
+    served
+        .backend
+        .answer("/openapi.json", api("post", json!({"summary": "Second.", "x-agent-tool": {"risk": "Read"}})));
+    becomes(&served, "pay Write Second.").await;
+    std::fs::write(served.file(), "").unwrap();
+    // A refresh takes a second, so the empty file has been seen several times once two more have come.
+    for _ in 0..2 {
+        let before = served.backend.seen().len();
+        eventually("a refresh", async || served.backend.seen().len() > before).await;
+    }
+    served.reload(&[acme(), set("s", json!({}))]).await;
+    becomes(&served, "pay Write Second.").await;
+}
+
+#[tokio::test]
 async fn a_higher_risk_and_a_new_scope_take_effect_at_once() {
     let served = following(json!({})).await;
     served
