@@ -45,6 +45,8 @@ pub struct Sameness {
     pub stamp: Stamp,
     /// A repeat by another [principal](crate::auth::principal) is held back too, but does not get the result.
     pub principal: String,
+    /// Nor does one that lacks a scope of the first, with which the service may have shown more.
+    pub scopes: std::collections::BTreeSet<String>,
     /// The tool's `response` settings, which a replay obeys as they are at that time.
     pub shaping: Arc<Shaping>,
 }
@@ -110,12 +112,16 @@ pub async fn reserve(
                 // A call that has waited is a repeat even if yet another has run in the meantime.
                 Stage::Ended(_) if left.is_zero() && joined.is_none() => {}
                 Stage::Reserved if !is_in_progress => {}
-                Stage::Running | Stage::Ended(_) if !has_same_arguments => return Ok(Err(Earlier::OtherArguments)),
+                Stage::Running if !has_same_arguments => return Ok(Err(Earlier::OtherArguments)),
                 Stage::Ended(result) => {
                     let Some(result) = kept::open(store, &claim.sameness, result, record.sealed.as_deref()).await?
                     else {
                         return Ok(Err(Earlier::Withheld(left)));
                     };
+                    // Only now, since under another key the same arguments would have another digest.
+                    if !has_same_arguments {
+                        return Ok(Err(Earlier::OtherArguments));
+                    }
                     // A retry that has waited long may have lost its own client, so the next one is held back too.
                     if !record.holds_once || arrived.elapsed() > CLIENT_PATIENCE {
                         return Ok(Err(Earlier::Result(result, left)));

@@ -32,7 +32,7 @@ pub fn answer(earlier: Earlier, is_keyed: bool) -> Refusal {
             let used = if is_keyed { "this idempotency key is used" } else { "this same call was made a moment ago" };
             let words = format!(
                 "{used}, and the result of that call is withheld, since it was for another application, identity or \
-                 tenant. Check what that call did. {}",
+                 tenant, or was sealed with another key. Check what that call did. {}",
                 way_to_repeat(is_keyed, wait)
             );
             Refusal::not_run(Outcome::KeyReused, words, None)

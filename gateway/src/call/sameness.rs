@@ -120,6 +120,7 @@ impl<'a> Likeness<'a> {
             vault: self.tenant.vault.clone(),
             stamp: self.tenant.vault.stamp(),
             principal: self.principal(),
+            scopes: self.caller.scopes.clone(),
             shaping: self.tool.shaping.clone(),
         };
         match once::reserve(store, sameness, &self.tenant.capacity.waiting).await {

@@ -18,6 +18,7 @@ const SETTINGS_CHANGED: &str = "is withheld, since the tool's settings for answe
 struct Sealed {
     stamp: Stamp,
     principal: String,
+    scopes: std::collections::BTreeSet<String>,
     /// The digest of the `response` settings that the result was shaped by.
     shaping: String,
     result: Box<RawValue>,
@@ -31,6 +32,7 @@ pub fn seal(call: &Sameness, result: &ToolResult, is_crowded: bool) -> (Box<RawV
     let sealed = Sealed {
         stamp: call.stamp.clone(),
         principal: call.principal.clone(),
+        scopes: call.scopes.clone(),
         shaping: call.shaping.digest.clone(),
         result,
     };
@@ -48,7 +50,8 @@ pub async fn open(
     Ok(if let Some(sealed) = sealed {
         let opened = repeat.vault.sealer.open::<Sealed>(&repeat.key, sealed);
         let own = opened.filter(|sealed| tenant.owns(&sealed.stamp) && sealed.principal == repeat.principal);
-        own.and_then(|sealed| under_present_settings(repeat, &sealed))
+        own.filter(|sealed| sealed.scopes.is_subset(&repeat.scopes))
+            .and_then(|sealed| under_present_settings(repeat, &sealed))
     } else {
         let own = serde_json::from_str(in_stage.get()).ok().filter(|_| tenant.owns(&Stamp::default()));
         own.map(|result| redacted(repeat, result))

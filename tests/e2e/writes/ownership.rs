@@ -46,6 +46,15 @@ async fn a_result_is_withheld_from_another_application_or_organisation_of_the_sa
 }
 
 #[tokio::test]
+async fn a_result_is_withheld_from_a_token_that_lacks_a_scope_of_the_first() {
+    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    pay(&served.acme.with_claims(json!({"scope": "admin"}))).await.success();
+    assert_has(pay(&served.acme).await.failure(), "withheld");
+    pay(&served.acme.with_claims(json!({"scope": "admin more"}))).await.success();
+    assert_eq!(served.backend.seen().len(), 1);
+}
+
+#[tokio::test]
 async fn a_result_is_withheld_from_another_user_name_beside_a_key() {
     let auth = json!({"mode": "Secret", "secret": {"name": "key", "key": "value"}, "callerHeader": {"name": "Sudo", "claim": "login"}});
     let served = Served::start(&[
@@ -91,7 +100,11 @@ async fn a_replay_shows_nothing_that_the_tools_present_settings_would_hide() {
     served.backend.answer("/pay", axum::Json(json!({"id": {"n": 7}, "phone": "555-0100"})));
     pay(&served.acme).await.success();
     assert_has(pay(&served.acme).await.success(), "555-0100");
-    for response in [json!({"redact": ["$..phone"]}), json!({"select": "/id"})] {
+    for response in [
+        json!({"redact": ["$..phone"]}),
+        json!({"select": "/id"}),
+        json!({"redact": ["$..pin"], "error": {"pointer": "/phone"}}),
+    ] {
         served.reload(&paying(response)).await;
         let replay = pay(&served.acme).await;
         assert!(!replay.raw.contains("555-0100"), "{}", replay.raw);

@@ -54,6 +54,14 @@ async fn a_record_that_cannot_be_opened_still_counts_as_used() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
+async fn a_retry_after_the_keys_were_lost_is_not_told_that_its_arguments_differ() {
+    let valkey = Valkey::start().await;
+    pay(&serving(&valkey, &TempDir::new().unwrap()).await).await.success();
+    assert_has(pay(&serving(&valkey, &TempDir::new().unwrap()).await).await.failure(), "Check what that call did");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
 async fn without_a_data_folder_serve_says_that_its_key_is_in_the_store() {
     let valkey = Valkey::start().await;
     let served = Served::start_with(&[acme()], &[&valkey.flag()]).await;
