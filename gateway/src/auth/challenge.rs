@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use http::{HeaderValue, StatusCode};
 use serde_json::{Value, json};
-use toolberth_table::{Authentication, Issuer, Settings, Tenant};
+use toolberth_table::{Authentication, Claim, Issuer, Settings, Tenant};
 
 use super::AuthError;
 use crate::mcp::RpcError;
@@ -20,6 +20,8 @@ pub struct Challenges {
     provider: Option<Issuer>,
     unknown_scopes: BTreeSet<String>,
     advertised: Vec<String>,
+    /// The tenant says what to ask for, and tokens get their scopes from roles, which no client can ask for.
+    asks_only_for_advertised: bool,
 }
 
 impl Challenges {
@@ -33,7 +35,10 @@ impl Challenges {
         let offered: Vec<_> = all.iter().filter(|issuer| !has_provider || issuer.service_accounts.is_none()).collect();
         let mut issuers: Vec<String> = offered.iter().map(|issuer| issuer.url.clone()).collect();
         issuers.dedup();
+        let names_scopes = |claim: &Claim| ["scope", "scp"].iter().any(|word| claim.0.to_lowercase().contains(word));
+        let reads_only_roles = offered.first().is_some_and(|first| !first.scope_claims.iter().any(names_scopes));
         let mut challenges = Self {
+            asks_only_for_advertised: reads_only_roles && spec.advertised_scopes.is_some(),
             resource: settings.endpoint_url(tenant),
             metadata_url: format!("{}/.well-known/oauth-protected-resource/t/{tenant}/mcp", settings.public_url),
             issuers,
@@ -88,7 +93,11 @@ impl Challenges {
     pub fn insufficient_scope<'a>(&self, needed: impl Iterator<Item = &'a String>) -> RpcError {
         let needed: BTreeSet<&String> = needed.collect();
         let to_ask_for: BTreeSet<String> = self.to_ask_for(needed.iter().copied()).collect();
-        let scope = to_ask_for.iter().map(String::as_str).collect::<Vec<_>>().join(" ");
+        let scope = if self.asks_only_for_advertised {
+            self.advertised.join(" ")
+        } else {
+            to_ask_for.iter().map(String::as_str).collect::<Vec<_>>().join(" ")
+        };
         let unknown = needed.into_iter().filter(|scope| self.unknown_scopes.contains(*scope));
         let all = to_ask_for.iter().chain(unknown).map(String::as_str).collect::<Vec<_>>().join(" ");
         RpcError::http(StatusCode::FORBIDDEN, format!("This needs a token with the scopes: {all}."))

@@ -75,6 +75,16 @@ async fn where_the_provider_lists_no_api_all_are_advertised_with_a_warning_until
     assert_eq!(served.process.stderr.count("set authentication.advertisedScopes"), 1);
 }
 
+#[tokio::test]
+async fn a_403_asks_for_a_tools_scope_but_never_for_a_role() {
+    for (claim, asked) in [("groups", "mcp"), ("scp", "write")] {
+        let mut acme = acme_trusting(json!([issuer(json!({"scopeClaims": [claim]}))]));
+        acme["spec"]["authentication"]["advertisedScopes"] = json!(["mcp"]);
+        let served = Served::start(&[acme, tool("edit", json!({"scopes": ["write"]}))]).await;
+        assert_has(served.acme.call("edit", json!({})).await.challenge(), &format!("scope=\"{asked}\""));
+    }
+}
+
 #[test]
 fn check_gives_that_warning_without_asking_the_provider() {
     for url in ["https://login.microsoftonline.com/TENANT/v2.0", "https://acme.eu.auth0.com/"] {
