@@ -42,6 +42,7 @@ impl Webhook {
                     ),
                 }
             }
+            tracing::error!(tenant, "the approval webhook failed for the last time");
         });
     }
 }

@@ -75,6 +75,28 @@ async fn the_api_server_and_check_refuse_the_same_mistakes() {
     assert!(!can("gateway", "list agenttools -A") && !can("gateway", "get secrets -n toolberth"));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn without_tool_secrets_the_operator_lists_only_its_own_namespaces_secrets() {
+    let server = ApiServer::start("--set rbac.toolSecrets=false").await;
+    let account = "--as=system:serviceaccount:toolberth:toolberth-operator";
+    let can_list =
+        |place: &str| server.kubectl.try_run(&format!("auth can-i list secrets {place} {account}"), "").is_ok();
+    assert_eq!(["-n toolberth", "-n support", "-A"].map(can_list), [true, false, false]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn no_default_role_for_a_namespace_may_write_endpoint_slices() {
+    let server = ApiServer::start("").await;
+    for role in ["system:aggregate-to-edit", "system:aggregate-to-admin"] {
+        let rules = server.kubectl.get(&format!("clusterrole/{role}"))["rules"].take();
+        let names = |rule: &Value, field: &str, word: &str| rule[field].to_string().contains(word);
+        let writes = |rule: &Value| names(rule, "resources", "endpoint") && names(rule, "verbs", "create");
+        assert!(!rules.as_array().unwrap().iter().any(writes), "{rules}");
+    }
+}
+
 #[test]
 fn every_field_of_a_spec_is_explained_and_bounded() {
     fn inspect(path: &str, schema: &Value) {

@@ -213,3 +213,37 @@ async fn an_approver_needs_the_tenants_scopes_and_must_pass_its_rules_for_the_ca
     assert_has(approvals(&served, lead.clone(), "list").await.unwrap(), &id);
     approvals(&served, lead, &format!("approve {id}")).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_denial_holds_until_it_expires_and_the_call_is_then_parked_afresh() {
+    let served = Served::start(&[asking("Approve", json!({})), wipe(json!({}))]).await;
+    let id = park(&served, json!({})).await;
+    served.reload(&[asking("Approve", json!({"expiresAfter": "1s"})), wipe(json!({}))]).await;
+    approvals(&served, lead(), &format!("deny {id}")).await.unwrap();
+    eventually("it to expire", async || !served.acme.call("wipe", json!({})).await.failure().contains("denied")).await;
+    assert_ne!(park(&served, json!({})).await, id);
+}
+
+#[tokio::test]
+async fn the_webhook_gets_the_documented_fields_and_is_tried_three_times() {
+    let hook = Backend::start().await;
+    hook.answer("/", axum::http::StatusCode::INTERNAL_SERVER_ERROR);
+    let acme = asking("Approve", json!({"webhook": {"urlSecret": {"name": "hook", "key": "value"}}}));
+    let served = Served::start(&[acme, secret("default", "hook", &hook.url()), wipe(json!({}))]).await;
+    park(&served, json!({})).await;
+    served.process.stderr.find("the approval webhook failed for the last time").await;
+    let body: std::collections::BTreeMap<String, Value> = serde_json::from_str(&hook.last().body).unwrap();
+    assert_eq!(Vec::from_iter(body.keys()), ["caller", "expiresAt", "id", "tenant", "text", "tool", "version"]);
+    assert_eq!(hook.seen().len(), 3);
+}
+
+#[tokio::test]
+async fn a_tenant_may_have_a_thousand_requests_waiting() {
+    let served = Served::start(&[asking("Approve", json!({})), wipe(json!({}))]).await;
+    for caller in (0..50).map(|number| served.acme.with_claims(json!({"sub": number.to_string()}))) {
+        for number in 0..20 {
+            park_as(&caller, json!({"n": number})).await;
+        }
+    }
+    assert_has(served.acme.call("wipe", json!({})).await.failure(), "too many calls are waiting");
+}

@@ -98,7 +98,7 @@ async fn a_retry_is_the_same_call_after_a_fixed_value_has_changed() {
 #[tokio::test]
 async fn a_4xx_that_can_come_after_the_handler_has_run_keeps_the_key_used() {
     let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
-    for (status, runs) in [(406, 1), (408, 1), (499, 1), (429, 2)] {
+    for (status, runs) in [(406, 1), (408, 1), (499, 1), (429, 2), (503, 2)] {
         let before = served.backend.seen().len();
         served.backend.answer("/pay", (StatusCode::from_u16(status).unwrap(), [("retry-after", "1")]));
         for _ in 0..2 {
@@ -112,4 +112,50 @@ async fn a_4xx_that_can_come_after_the_handler_has_run_keeps_the_key_used() {
         }
         assert_eq!(served.backend.seen().len() - before, runs, "{status}");
     }
+}
+
+#[tokio::test]
+async fn a_call_that_was_never_sent_frees_its_key() {
+    let address = format!("127.0.0.1:{}", free_port());
+    let pay = write_tool("pay", json!({"backend": {"service": {"name": "late"}, "timeout": "300ms"}}));
+    let served = Served::start_with(&[acme(), pay], &["--service", &format!("late={address}")]).await;
+    send(served.acme.keyed("pay", json!({}), "K")).await.failure();
+    let late = Backend::start_at(&address).await;
+    send(served.acme.keyed("pay", json!({}), "K")).await.success();
+    assert_eq!(late.seen().len(), 1);
+}
+
+#[tokio::test]
+async fn a_307_or_308_keeps_the_key_used() {
+    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    for (status, key) in [(StatusCode::TEMPORARY_REDIRECT, "K"), (StatusCode::PERMANENT_REDIRECT, "L")] {
+        served.backend.answer("/pay", status);
+        send(served.acme.keyed("pay", json!({}), key)).await.failure();
+        assert!(send(served.acme.keyed("pay", json!({}), key)).await.is_replay(), "{status}");
+    }
+}
+
+#[tokio::test]
+async fn a_keyed_read_that_failed_runs_again() {
+    let served = Served::start(&[acme(), tool("get", json!({}))]).await;
+    served.backend.answer("/get", StatusCode::INTERNAL_SERVER_ERROR);
+    send(served.acme.keyed("get", json!({}), "K")).await.failure();
+    served.backend.answer("/get", "found");
+    assert_eq!(send(served.acme.keyed("get", json!({}), "K")).await.success(), "found");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_key_lasts_a_day_or_five_minutes_for_a_read() {
+    let valkey = Valkey::start().await;
+    let resources = [acme(), tool("get", json!({})), write_tool("pay", json!({}))];
+    let served = Served::start_with(&resources, &[&valkey.flag()]).await;
+    for name in ["get", "pay"] {
+        send(served.acme.keyed(name, json!({}), "K")).await.success();
+        assert!(send(served.acme.keyed(name, json!({}), "K")).await.is_replay());
+    }
+    let minutes_left = |key: &str| valkey.run(&["TTL", key]).trim().parse::<u64>().unwrap().div_ceil(60);
+    let mut lifetimes: Vec<u64> = valkey.command("KEYS *:call:*").lines().map(minutes_left).collect();
+    lifetimes.sort_unstable();
+    assert_eq!(lifetimes, [5, 24 * 60]);
 }

@@ -103,7 +103,7 @@ async fn a_replay_shows_nothing_that_the_tools_present_settings_would_hide() {
     for response in [
         json!({"redact": ["$..phone"]}),
         json!({"select": "/id"}),
-        json!({"redact": ["$..pin"], "error": {"pointer": "/phone"}}),
+        json!({"redact": ["$..pin"], "error": {"when": "false"}}),
     ] {
         served.reload(&paying(response)).await;
         let replay = pay(&served.acme).await;

@@ -218,6 +218,8 @@ async fn one_caller_cannot_fill_the_store_for_the_others() {
     for key in 0.. {
         let answer = send(fleet.acme(0).keyed("pay", json!({}), &key.to_string())).await;
         if answer.raw.contains("its share of idempotency keys") {
+            let last = send(fleet.acme(0).keyed("pay", json!({}), &(key - 1).to_string())).await;
+            assert_has(last.success(), "too large to keep");
             break;
         }
         answer.success();
