@@ -13,7 +13,7 @@ static FORBIDDEN: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     )
 });
 
-/// These lead to no public host, or to one only through a tunnel. The first three are all of IPv6 outside 2000::/3.
+/// These lead to no public host, or to one only through a tunnel. The first three are IPv6 outside `2000::/3`.
 static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     networks(
         "::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 2002::/16 3fff::/20 \

@@ -122,7 +122,9 @@ pub async fn lead(
         let Compiled { changes, reports, writes, discoveries, providers, alarms } = compiler.compile(Timestamp::now());
         statuses.raise(alarms);
         followers.update(discoveries);
-        providers.into_iter().for_each(|providers| provider_watch.follow_only(providers));
+        if let Some(providers) = providers {
+            provider_watch.follow_only(providers);
+        }
         derived.want(writes);
         let revision = feed.publish(changes);
         metrics.published(revision, compiler.table());

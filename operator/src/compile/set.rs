@@ -99,13 +99,11 @@ impl SetInput {
         if std::mem::take(&mut self.is_stale)
             && let Ok(spec) = &self.spec
         {
-            let pinned: Vec<Definition> = match self.derived.take() {
-                Some(before) => before.tools.into_values().map(|tool| tool.definition).collect(),
-                None => {
-                    let annotated =
-                        owned.values().filter_map(|(origin, _)| serde_json::from_str(&origin.definition).ok());
-                    annotated.chain(std::mem::take(&mut self.restored)).collect()
-                }
+            let pinned: Vec<Definition> = if let Some(before) = self.derived.take() {
+                before.tools.into_values().map(|tool| tool.definition).collect()
+            } else {
+                let annotated = owned.values().filter_map(|(origin, _)| serde_json::from_str(&origin.definition).ok());
+                annotated.chain(std::mem::take(&mut self.restored)).collect()
             };
             let derived =
                 sets::derive(&key.name, spec, self.offer.as_ref().and_then(|offer| offer.as_deref().ok()), &pinned);

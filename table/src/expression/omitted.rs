@@ -34,7 +34,9 @@ impl Omitted {
             let args = vec![std::mem::take(expression), error()];
             expression.expr = Expr::Call(CallExpr { func_name: operators::LOGICAL_OR.into(), target: None, args });
         } else {
-            children(expression).into_iter().for_each(|child| self.guard(child));
+            for child in children(expression) {
+                self.guard(child);
+            }
         }
     }
 }
