@@ -10,7 +10,7 @@ use axum::http::HeaderMap;
 use axum::http::Uri;
 use clap::builder::RangedU64ValueParser;
 use toolberth_gateway::Origin;
-use toolberth_gateway::otlp::{Collector, Spans};
+use toolberth_gateway::{Collector, Spans};
 use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
 use toolberth_operator::local::Judged;
 use toolberth_operator::resource::Labels;

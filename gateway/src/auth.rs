@@ -2,6 +2,7 @@
 
 mod caller;
 mod challenge;
+mod error;
 mod issuer;
 mod namespace;
 mod principal;
@@ -9,7 +10,6 @@ mod purpose;
 mod remote_keys;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use aws_lc_rs::digest;
 use http::HeaderMap;
@@ -22,25 +22,17 @@ use toolberth_outbound::Clients;
 use toolberth_table::Authentication;
 
 pub use caller::{Caller, Identity};
-pub use challenge::Challenges;
+pub use challenge::{Challenge, Challenges, TokenProblem};
+pub use error::AuthError;
 pub use issuer::EXPIRED;
 pub use principal::{passed_claims, principal};
 
+use crate::runtime::unique_id;
 use issuer::Verifier;
-use namespace::Namespace;
 
 /// Counted in bytes of token, which is what a caller's size follows. About 20,000 ordinary ones.
 const CACHED_TOKEN_BYTES: u64 = 16 << 20;
 const TYPICAL_TOKEN_BYTES: u64 = 800;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum AuthError {
-    Missing,
-    Malformed,
-    /// With words that are safe in a header, and quote nothing from the token.
-    Invalid(&'static str),
-    KeysUnavailable,
-}
 
 pub struct Authenticator {
     /// Keeps its cached callers apart from those of other tenants, and of its own earlier settings.
@@ -73,12 +65,6 @@ impl CallerCache {
         let expected = usize::try_from(CACHED_TOKEN_BYTES / TYPICAL_TOKEN_BYTES).unwrap_or_default();
         Self(Cache::with_weighter(expected, CACHED_TOKEN_BYTES, TokenSize))
     }
-}
-
-/// A number that nothing else in this process has.
-pub fn unique_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 impl Authenticator {

@@ -1,136 +1,16 @@
-//! The table in the form that requests read: rules compiled, list entries rendered, keys derived.
+//! The table in the form that requests read. Each tenant and tool holds what the steps have prepared for it, such as
+//! compiled rules, keys and an endpoint, so that a call looks up nothing twice.
 
+mod current;
 mod listing;
 mod route;
+mod series;
 mod tenant;
 mod tool;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use arc_swap::ArcSwapOption;
-use foldhash::HashMap;
-use parking_lot::Mutex;
-use toolberth_outbound::Clients;
-use toolberth_table::{Changes, Settings, Table, ToolId, Update};
-
+pub use current::Catalog;
 pub use listing::way_forward;
 pub use route::{Route, tool_variable};
+pub use series::register_series;
 pub use tenant::ServedTenant;
-pub use tool::{Schemas, ServedTool, url};
-
-use crate::capacity::Capacity;
-
-pub struct Catalog {
-    current: ArcSwapOption<Served>,
-    /// What `current` was built from. Its lock also keeps updates in order.
-    source: Mutex<Source>,
-    commons: Commons,
-}
-
-/// What tenants and tools draw on together.
-struct Commons {
-    clients: Clients,
-    capacity: Capacity,
-}
-
-pub struct Served {
-    pub settings: Settings,
-    pub tenants: HashMap<String, Arc<ServedTenant>>,
-}
-
-#[derive(Default)]
-struct Source {
-    table: Table,
-    tools: HashMap<ToolId, Arc<ServedTool>>,
-}
-
-/// One tenant's tools that have gone or changed, and those that have come in their place.
-#[derive(Default)]
-struct ToolChanges {
-    removed: Vec<Arc<ServedTool>>,
-    added: Vec<Arc<ServedTool>>,
-}
-
-impl Catalog {
-    pub fn new(capacity: Capacity) -> Self {
-        Self {
-            current: ArcSwapOption::empty(),
-            source: Mutex::default(),
-            commons: Commons { clients: Clients::default(), capacity },
-        }
-    }
-
-    pub fn current(&self) -> arc_swap::Guard<Option<Arc<Served>>> {
-        self.current.load()
-    }
-
-    pub fn tenant(&self, name: &str) -> Option<Arc<ServedTenant>> {
-        self.current().as_ref()?.tenants.get(name).cloned()
-    }
-
-    /// Rebuilds only the tenants that the update touches, and within them keeps what it does not.
-    pub fn apply(&self, update: Update) {
-        let mut source = self.source.lock();
-        let before = self.current.load_full();
-        let (settings, changes) = match (update, &before) {
-            (Update::Snapshot(settings, contents), _) => (settings, source.table.replace(contents)),
-            (Update::Delta(changes), Some(served)) if !changes.is_empty() => {
-                (served.settings.clone(), source.table.apply(changes))
-            }
-            (Update::Delta(_), _) => return,
-        };
-
-        let mut touched = source.swap_tools(&changes, &self.commons.clients);
-        for (name, _) in &changes.tenants {
-            touched.entry(name.clone()).or_default();
-        }
-        if before.as_ref().is_some_and(|served| served.settings != settings) {
-            for name in source.table.tenants.keys() {
-                touched.entry(name.clone()).or_default();
-            }
-        }
-
-        let mut tenants = before.map(|served| served.tenants.clone()).unwrap_or_default();
-        let mut rebuilt = Vec::new();
-        for (name, mut tools) in touched {
-            let previous = tenants.remove(&name);
-            rebuilt.extend(previous.clone());
-            let Some(spec) = source.table.tenants.get(&name) else { continue };
-            if previous.is_none() {
-                tools.added =
-                    source.tools.values().filter(|tool| tool.spec.tenants.contains_key(&name)).cloned().collect();
-            }
-            let tenant = ServedTenant::new(&name, spec.clone(), &settings, previous.as_deref(), &tools, &self.commons);
-            tenants.insert(name, Arc::new(tenant));
-        }
-        self.current.store(Some(Arc::new(Served { settings, tenants })));
-        for tenant in rebuilt {
-            tenant.changed.send_replace(());
-        }
-    }
-}
-
-impl Source {
-    fn swap_tools(&mut self, changes: &Changes, clients: &Clients) -> BTreeMap<String, ToolChanges> {
-        let mut by_tenant: BTreeMap<String, ToolChanges> = BTreeMap::new();
-        for (id, spec) in &changes.tools {
-            if let Some(old) = self.tools.remove(id) {
-                for tenant in old.spec.tenants.keys() {
-                    by_tenant.entry(tenant.clone()).or_default().removed.push(old.clone());
-                }
-            }
-            let Some(spec) = spec else { continue };
-            match ServedTool::new(id, spec.clone(), clients).map(Arc::new) {
-                Ok(tool) => {
-                    for tenant in spec.tenants.keys() {
-                        by_tenant.entry(tenant.clone()).or_default().added.push(tool.clone());
-                    }
-                    self.tools.insert(id.clone(), tool);
-                }
-                Err(error) => tracing::error!(tool = %id, %error, "cannot serve a tool that the operator accepted"),
-            }
-        }
-        by_tenant
-    }
-}
+pub use tool::ServedTool;

@@ -1,23 +1,23 @@
-//! Walks through the checks of a call in words, and sends nothing.
+//! The front behind `toolberth explain`: it runs a call's own `check`, sends nothing, and tells the verdict step by step.
 
 use std::sync::Arc;
 
-use http::HeaderMap;
 use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
 use serde_json::{Map, Value};
 use toolberth_table::Consent;
-use toolberth_table::expression::{ARGUMENTS, CALLER};
 
-use crate::audit::Outcome;
-use crate::auth::{AuthError, Caller};
-use crate::call::Refusal;
-use crate::catalog::{ServedTenant, way_forward};
-use crate::mcp::Envelope;
-use crate::{Gateway, backend, call, policy};
+use crate::auth::Caller;
+use crate::call::{self, CallRequest, Refusal};
+use crate::catalog::{Route, ServedTenant, way_forward};
+use crate::credential::CredentialError;
+use crate::mcp::{Envelope, RpcError};
+use crate::policy::ArgumentError;
+use crate::state::Gateway;
 
 pub enum Proof {
     /// An `Authorization` header, if there is one.
-    Token(Option<http::HeaderValue>),
+    Token(Option<HeaderValue>),
     /// Taken as if a token with them had been verified.
     Claims(Map<String, Value>),
 }
@@ -25,9 +25,19 @@ pub enum Proof {
 /// A check that has passed, or the one at which the call would end.
 pub type Step = Result<String, String>;
 
+/// The parts of `check`, in its order.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    Scopes,
+    TenantRules,
+    Risk,
+    Arguments,
+    Credential,
+}
+
 impl Gateway {
     /// `None` if the table has no such tenant. `arguments` are JSON text, as a client would send them.
-    /// `absent` says why it has no such tool.
+    /// `absent` says why the tenant has no such tool.
     pub async fn explain(
         &self,
         tenant: &str,
@@ -36,125 +46,125 @@ impl Gateway {
         arguments: Option<&str>,
         absent: &str,
     ) -> Option<Vec<Step>> {
-        let (tenant, mut passed) = (self.catalog.tenant(tenant)?, Vec::new());
-        let (caller, headers) = match proof {
+        let tenant = self.catalog.tenant(tenant)?;
+        let caller = match proof {
             Proof::Token(header) => {
                 let headers: HeaderMap = header.map(|header| (AUTHORIZATION, header)).into_iter().collect();
-                (tenant.authenticator.authenticate(&self.callers, &headers).await, headers)
+                tenant.authenticator.authenticate(&self.callers, &headers).await
             }
-            Proof::Claims(claims) => (
-                tenant.authenticator.suppose(&claims),
-                [(AUTHORIZATION, http::HeaderValue::from_static("Bearer supposed"))].into_iter().collect(),
-            ),
+            Proof::Claims(claims) => tenant.authenticator.suppose(&claims),
         };
-        let question = Question { tenant: &tenant, name, arguments, absent, headers };
-        let refusal = self.walk(question, caller, &mut passed).await.err();
-        Some(passed.into_iter().map(Ok).chain(refusal.map(Err)).collect())
+        Some(match caller {
+            Ok(caller) => steps(&tenant, &caller, name, arguments, absent).await,
+            Err(error) => vec![Err(format!("Caller: {}", tenant.challenges.unauthenticated(error).words))],
+        })
     }
+}
 
-    async fn walk(
-        &self,
-        Question { tenant, name, arguments, absent, headers }: Question<'_>,
-        caller: Result<Arc<Caller>, AuthError>,
-        passed: &mut Vec<String>,
-    ) -> Result<(), String> {
-        let caller =
-            caller.map_err(|error| format!("Caller: {}", tenant.challenges.unauthenticated(error).message()))?;
-        passed.push(caller.identity.as_ref().map_or("Caller: anonymous.".into(), |identity| {
-            format!("Caller: {}, from {}.", identity.subject, identity.issuer)
-        }));
+async fn steps(
+    tenant: &Arc<ServedTenant>,
+    caller: &Arc<Caller>,
+    name: &str,
+    text: Option<&str>,
+    absent: &str,
+) -> Vec<Step> {
+    let who = caller.identity.as_ref().map(|identity| format!("{}, from {}", identity.subject, identity.issuer));
+    let mut steps = vec![Ok(format!("Caller: {}.", who.as_deref().unwrap_or("anonymous")))];
 
-        let route = tenant.route(name, Some(&caller)).ok_or_else(|| {
-            if tenant.routes.contains_key(name) {
-                "Tool: no version serves this caller's share of a canary.".into()
-            } else {
-                format!("Tool: {absent}")
-            }
-        })?;
-        let tool = &*route.tool;
-        passed.push(format!(
-            "Tool: version {} ({}), which {}% of callers get.",
-            tool.spec.version,
-            tool.resource,
-            route.standing.callers.len()
-        ));
+    // The token is never sent, so any will do.
+    let mut request = CallRequest { token: Some("supposed"), ..CallRequest::new(tenant, caller, name, Value::Null) };
+    let Some(route) = request.route else {
+        let is_canary = tenant.routes.contains_key(name);
+        let cause = if is_canary { "no version serves this caller's share of a canary." } else { absent };
+        steps.push(Err(format!("Tool: {cause}")));
+        return steps;
+    };
+    let (version, resource, share) = (&route.tool.spec.version, &route.tool.resource, route.standing.callers.len());
+    steps.push(Ok(format!("Tool: version {version} ({resource}), which {share}% of callers get.")));
 
-        let (held, missing): (Vec<&str>, Vec<&str>) =
-            tenant.needed_scopes(Some(route)).map(String::as_str).partition(|scope| caller.scopes.contains(*scope));
-        if !missing.is_empty() {
-            return Err(format!("Scopes: the caller lacks {}, and has {:?}.", missing.join(", "), caller.scopes));
+    let verdict = if let Some(text) = text {
+        match read(text) {
+            Ok(arguments) => request.arguments = arguments,
+            Err(flaw) => request.flaw = Some(flaw),
         }
-        passed.push(if held.is_empty() {
-            "Scopes: none are needed.".into()
-        } else {
-            format!("Scopes: the caller has {}.", held.join(", "))
-        });
+        call::check(&mut request, |_, _| ()).await.map(drop)
+    } else {
+        call::check_without_arguments(&request).await
+    };
+    let failure = verdict.err().map(|refusal| failure(&refusal, &request, route));
+    let stages = [Stage::Scopes, Stage::TenantRules, Stage::Risk, Stage::Arguments, Stage::Credential];
+    let passed = stages.into_iter().filter(|stage| failure.as_ref().is_none_or(|(failed, _)| stage < failed));
+    steps.extend(passed.map(|stage| Ok(success(stage, &request, route))));
+    steps.extend(failure.map(|(_, words)| Err(words)));
+    steps
+}
 
-        tenant.check_rules(&caller, route).map_err(|denied| {
-            format!(
-                "Tenant's rules: {} {}.",
-                tenant.spec.rules[denied.index].expression,
-                if denied.is_undecided { "ends in an error, as when a claim is missing" } else { "is false" }
-            )
-        })?;
-        passed.push(format!("Tenant's rules: all {} hold.", tenant.spec.rules.len()));
-
-        if route.standing.is_risk_refused {
-            return Err(format!("Risk: the tenant refuses {:?} tools.", tool.spec.risk));
-        }
-        if route.is_retired() {
-            return Err(format!("Sunset: it has been retired.{}", way_forward(&tool.spec)));
-        }
-        passed.push(format!(
-            "Risk: {:?}, {}.",
-            tool.spec.risk,
-            match tenant.spec.approval.needed_for(tool.spec.risk) {
+fn success(stage: Stage, CallRequest { tenant, arguments, .. }: &CallRequest, route: &Route) -> String {
+    let risk = route.tool.spec.risk;
+    match stage {
+        Stage::Scopes => match tenant.needed_scopes(Some(route)).map(String::as_str).collect::<Vec<_>>() {
+            needed if needed.is_empty() => "Scopes: none are needed.".into(),
+            needed => format!("Scopes: the caller has {}.", needed.join(", ")),
+        },
+        Stage::TenantRules => format!("Tenant's rules: all {} hold.", tenant.spec.rules.len()),
+        Stage::Risk => {
+            let consequence = match tenant.spec.approval.needed_for(risk) {
                 None => "which the tenant allows",
                 Some(Consent::Confirm) => "so the caller must confirm each call",
                 Some(Consent::Approve) => "so a second person must approve each call",
-            }
-        ));
-
-        let schemas = tool.schemas().await.ok_or("Arguments: the tool's schema cannot be compiled.")?;
-        let in_words =
-            |refusal: Refusal| format!("Arguments and the tool's rules: {}", refusal.words().unwrap_or_default());
-        if let Some(text) = arguments {
-            let arguments = call::judge(tool, schemas, &caller, read(text).map_err(in_words)?).map_err(in_words)?;
-            backend::check(tool, &arguments).map_err(|error| format!("Request: {error}."))?;
-            if tenant.spec.approval.needed_for(tool.spec.risk).is_some() {
-                call::check_reviewable(&arguments).map_err(in_words)?;
-            }
-            passed.push(format!("Arguments and the tool's rules: they admit {arguments}."));
-        } else {
-            policy::fix_arguments(tool, schemas.fixed.as_ref(), &caller, &mut Map::new().into())
-                .map_err(|error| in_words(error.into()))?;
-            tool.rules
-                .check_without(&ARGUMENTS, &[(CALLER, caller.variable())])
-                .map_err(|denied| in_words(denied.into()))?;
-            passed.push("Arguments, and the tool's rules that read them: not checked without --arguments.".into());
+            };
+            format!("Risk: {risk:?}, {consequence}.")
         }
-        self.credentials.choose(tenant, &caller, tool, &headers).map_err(|error| format!("Credential: {error}."))?;
-        passed.push("Credential: the caller has what it takes.".into());
-        Ok(())
+        Stage::Arguments if arguments.is_null() => {
+            "Arguments, and the tool's rules that read them: not checked without --arguments.".into()
+        }
+        Stage::Arguments => format!("Arguments and the tool's rules: they admit {arguments}."),
+        Stage::Credential => "Credential: the caller has what it takes.".into(),
     }
 }
 
-/// Reads the arguments within a message, so that they meet every limit that those of a call do.
+/// The stage that refused, and its words for someone who can read the resources.
+fn failure(refusal: &Refusal, CallRequest { tenant, caller, .. }: &CallRequest, route: &Route) -> (Stage, String) {
+    match refusal {
+        Refusal::InsufficientScope(_) => {
+            let missing = tenant.needed_scopes(Some(route)).filter(|scope| !caller.scopes.contains(*scope));
+            let missing = missing.map(String::as_str).collect::<Vec<_>>().join(", ");
+            (Stage::Scopes, format!("Scopes: the caller lacks {missing}, and has {:?}.", caller.scopes))
+        }
+        Refusal::TenantRule(denied) => {
+            let how = if denied.is_undecided { "ends in an error, as when a claim is missing" } else { "is false" };
+            (Stage::TenantRules, format!("Tenant's rules: {} {how}.", tenant.spec.rules[denied.index].expression))
+        }
+        Refusal::RiskRefused { risk, .. } => (Stage::Risk, format!("Risk: the tenant refuses {risk:?} tools.")),
+        Refusal::Retired(tool) => (Stage::Risk, format!("Sunset: it has been retired.{}", way_forward(tool))),
+        Refusal::Arguments(_) | Refusal::Contradictory(_) => {
+            (Stage::Arguments, format!("Arguments and the tool's rules: {refusal}"))
+        }
+        Refusal::Unsendable(error) => (Stage::Arguments, format!("Request: {error}.")),
+        Refusal::TokenExpired(_) => (Stage::Credential, format!("Credential: {}.", CredentialError::Expired)),
+        Refusal::Credential(error) => (Stage::Credential, format!("Credential: {error}.")),
+        // These need a missing tool, an idempotency key, a later round or the store, and so do not come up here.
+        Refusal::UnknownTool(_)
+        | Refusal::UnusableKey
+        | Refusal::AnonymousKey
+        | Refusal::StaleState
+        | Refusal::KeyReused
+        | Refusal::ResultWithheld(_)
+        | Refusal::Consent(_)
+        | Refusal::Limit(_)
+        | Refusal::StoreUnavailable
+        | Refusal::Unrecorded => (Stage::Scopes, refusal.to_string()),
+    }
+}
+
+/// Reads the arguments within an MCP message, so that they meet every limit that those of a call do.
 fn read(arguments: &str) -> Result<Value, Refusal> {
     let message =
         format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{{"name":"","arguments":{arguments}}}}}"#);
-    let faulty = |error| Refusal::error(Outcome::InvalidRequest, error);
+    let faulty = |error: RpcError| Refusal::Contradictory(error.message().to_owned());
     match Envelope::parse(message.as_bytes()).map_err(faulty)? {
-        Envelope::One(message) if message.is_rounded => Err(Refusal::rounded()),
+        Envelope::One(message) if message.is_rounded => Err(ArgumentError::Rounded.into()),
         Envelope::One(mut message) => message.take_arguments().map_err(faulty),
         Envelope::Batch(_) => unreachable!("the message is an object"),
     }
-}
-
-struct Question<'a> {
-    tenant: &'a ServedTenant,
-    name: &'a str,
-    arguments: Option<&'a str>,
-    absent: &'a str,
-    headers: HeaderMap,
 }

@@ -16,8 +16,8 @@ use tokio_rustls::TlsConnector;
 use toolberth_table::Secret;
 use toolberth_table::stream::{Ack, Hello, Push, SERVER_NAME, Stream, StreamError};
 
-use crate::Gateway;
-use crate::metrics::FeedMetrics;
+use crate::state::Gateway;
+use crate::telemetry::metrics::FeedMetrics;
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// A deposed leader is gone long before this. One that still has a lower epoch leads a cluster that was restored.

@@ -4,7 +4,7 @@ use serde_json::Value;
 use toolberth_table::path::PathTemplate;
 use toolberth_table::{Body, Method, Operation, Parameter, Style, Undeclared};
 
-use crate::backend;
+use crate::backend::{self, numbers};
 use crate::mcp::Envelope;
 
 pub fn envelope(body: &[u8]) {
@@ -16,7 +16,7 @@ pub fn envelope(body: &[u8]) {
             || (plain["method"] == *message.method && plain["params"]["name"].as_str() == message.name())
     );
     let text = String::from_utf8_lossy(body);
-    serde_json::from_str::<Value>(crate::numbers::quote_unsafe_integers(&text).trim_start_matches('\u{feff}'))
+    serde_json::from_str::<Value>(numbers::quote_unsafe_integers(&text).trim_start_matches('\u{feff}'))
         .expect("quoting keeps JSON valid");
 }
 

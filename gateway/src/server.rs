@@ -1,15 +1,13 @@
 //! Accepts connections, within a limit on their number and on how slowly they may speak.
 
-mod body;
-mod origin;
-mod paced;
+pub mod admin;
 mod routes;
+mod timeouts;
 mod tls;
 
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -21,15 +19,15 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
+use tower_service::Service;
 
-pub use origin::Origin;
 pub use tls::TlsListener;
 
-use crate::Gateway;
-use crate::mcp::RpcError;
-use crate::metrics::Counted;
-use crate::schedule::let_others_catch_up;
-use paced::Paced;
+use crate::runtime::let_others_catch_up;
+use crate::state::Gateway;
+use crate::telemetry::metrics::Counted;
+use crate::web::HttpError;
+use timeouts::TimedSocket;
 
 /// Room for the largest tokens that identity providers issue.
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -39,10 +37,36 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const LINGER_TIME: Duration = Duration::from_secs(1);
 static LINGERING: Semaphore = Semaphore::const_new(256);
 
-/// So that new gateways get some of the traffic. Each connection's age is between this and twice this.
+/// A connection is asked to close after one to two times this, so that new gateways get some of the traffic.
 const MAX_AGE: Duration = Duration::from_mins(2);
 
-pub async fn listen(gateway: &Arc<Gateway>, plain: &TcpListener, tls: Option<&TlsListener>) {
+impl Gateway {
+    /// Serves until `stop` resolves, then gives running calls `grace` to finish.
+    pub async fn serve(
+        self: &Arc<Self>,
+        listener: TcpListener,
+        tls: Option<TlsListener>,
+        stop: impl Future<Output = ()>,
+        grace: Duration,
+    ) {
+        // The store's upkeep outlasts the listener, since calls that are finishing still need the store.
+        let (pipeline, store) = (&self.pipeline, self.pipeline.store.clone());
+        let _upkeep = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { store.maintain().await }));
+        tokio::select! {
+            () = listen(self, &listener, tls.as_ref()) => {}
+            () = pipeline.limits.buckets.sweep_forever() => {}
+            () = pipeline.audit.count_omitted_forever() => {}
+            () = stop => {}
+        }
+        self.drain();
+        drop((listener, tls));
+        self.closing.cancel();
+        pipeline.tasks.finish_within(grace).await;
+        pipeline.audit.flush().await;
+    }
+}
+
+async fn listen(gateway: &Arc<Gateway>, plain: &TcpListener, tls: Option<&TlsListener>) {
     let places = Arc::new(Semaphore::new(gateway.config.max_connections));
     let secure = async {
         if let Some(tls) = tls {
@@ -67,17 +91,17 @@ async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&Tls
         let (own, router) = (gateway.clone(), router.clone());
         // Each kind is a task of its own, so that a plain connection does not carry the state of TLS.
         match (places.clone().try_acquire_owned(), tls.map(TlsListener::acceptor)) {
-            (Ok(place), None) => _ = gateway.spawn(attend(own, socket, router, place)),
+            (Ok(place), None) => _ = gateway.pipeline.tasks.spawn(attend(own, socket, router, place)),
             (Ok(place), Some(tls)) => {
-                _ = gateway.spawn(async move {
+                _ = gateway.pipeline.tasks.spawn(async move {
                     if let Ok(Ok(socket)) = timeout(own.config.header_timeout, tls.accept(socket)).await {
                         attend(own, socket, router, place).await;
                     }
                 });
             }
-            (Err(_), None) => _ = gateway.spawn(turn_away(own, socket)),
+            (Err(_), None) => _ = gateway.pipeline.tasks.spawn(turn_away(own, socket)),
             // A handshake would cost more than a full gateway can spare.
-            (Err(_), Some(_)) => gateway.metrics.count_refusal(StatusCode::SERVICE_UNAVAILABLE),
+            (Err(_), Some(_)) => gateway.pipeline.metrics.count_refusal(StatusCode::SERVICE_UNAVAILABLE),
         }
     }
 }
@@ -108,27 +132,27 @@ async fn serve(
     socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
     router: Router,
 ) -> Option<(StatusCode, String)> {
-    let _counted = Counted::new(&gateway.metrics.connections);
+    let _counted = Counted::new(&gateway.pipeline.metrics.connections);
     let retires = Instant::now() + MAX_AGE.mul_f64(1.0 + fastrand::f64());
-    let (paced, phase) = Paced::new(socket, gateway.config.header_timeout);
+    let (timed, phase) = TimedSocket::new(socket, gateway.config.header_timeout);
     let service = service_fn(|request| {
-        let (serving, answer) = (phase.serve(), routes::answer(gateway, &router, request));
+        let (serving, answer) = (phase.serve(), router.clone().call(request));
         async move {
-            let mut response = answer.await;
+            let Ok(mut response) = answer.await;
             let_others_catch_up().await;
             drop(serving);
             // Told in an answer, a client cannot send its next request into a connection that is closing.
-            if gateway.is_draining.load(Ordering::Relaxed) || retires <= Instant::now() {
+            if gateway.is_draining() || retires <= Instant::now() {
                 response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
             }
             if response.status().is_client_error() || response.status().is_server_error() {
-                gateway.metrics.count_refusal(response.status());
+                gateway.pipeline.metrics.count_refusal(response.status());
             }
             Ok::<_, Infallible>(response)
         }
     });
     let mut connection =
-        pin!(http1::Builder::new().max_header_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(paced), service));
+        pin!(http1::Builder::new().max_header_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(timed), service));
     tokio::select! {
         biased;
         _ = &mut connection => {}
@@ -151,8 +175,8 @@ async fn close(
     let lingering = LINGERING.try_acquire();
     let farewell = async {
         if let Some((status, words)) = refusal {
-            gateway.metrics.count_refusal(status);
-            let body = RpcError::http(status, words).to_json(None).to_string();
+            gateway.pipeline.metrics.count_refusal(status);
+            let body = HttpError::new(status, words).to_json().to_string();
             let head = format!(
                 "HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
                 body.len()

@@ -1,3 +1,5 @@
+//! A verified caller: who it is, its scopes, and its token's claims.
+
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
@@ -5,12 +7,16 @@ use serde_json::{Map, Value, json};
 use toolberth_table::Claim;
 use toolberth_table::expression::{Omitted, Variable};
 
+use super::namespace::Namespace;
+use crate::telemetry::AuditedCaller;
+
 #[derive(Default)]
 pub struct Caller {
     /// `None` for an anonymous caller.
     pub identity: Option<Identity>,
     pub scopes: BTreeSet<String>,
-    /// Kept as text until a tool needs them, since many callers are cached.
+    pub audited: Arc<AuditedCaller>,
+    /// The token's claims, kept as text until a tool needs them, since many callers are cached.
     claims_json: Box<str>,
     claims: OnceLock<Map<String, Value>>,
     omitted: Omitted,
@@ -23,7 +29,7 @@ pub struct Identity {
     /// With its issuer's prefix, so unique within the tenant.
     pub subject: Arc<str>,
     pub issuer: Arc<str>,
-    pub namespace: Arc<super::Namespace>,
+    pub namespace: Arc<Namespace>,
     /// The application that the token was issued to.
     pub client: Option<String>,
     /// In Unix seconds, with the allowance for clock skew.
@@ -43,7 +49,9 @@ impl Caller {
     /// `sub` becomes the subject, so that no rule or argument can confuse the callers of two issuers.
     pub fn new(identity: Identity, scopes: BTreeSet<String>, mut claims: Map<String, Value>, omitted: Omitted) -> Self {
         claims.insert("sub".into(), json!(identity.subject));
+        let (subject, issuer) = (Some(identity.subject.clone()), Some(identity.issuer.clone()));
         Self {
+            audited: Arc::new(AuditedCaller { subject, issuer, client: identity.client.clone() }),
             identity: Some(identity),
             scopes,
             omitted,

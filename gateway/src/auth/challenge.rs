@@ -2,15 +2,31 @@
 
 use std::collections::BTreeSet;
 
-use http::{HeaderValue, StatusCode};
+use http::HeaderValue;
 use serde_json::{Value, json};
 use toolberth_table::{Authentication, Claim, Issuer, Settings, Tenant};
 
-use super::AuthError;
-use crate::mcp::RpcError;
+use super::error::AuthError;
 
 /// Proxies refuse long headers. Past this, clients take the scopes from the metadata instead.
 const MAX_SCOPE_BYTES: usize = 2048;
+
+/// What a client is told about its token: the words, and the `WWW-Authenticate` header that says how to get a better one.
+#[derive(Debug)]
+pub struct Challenge {
+    pub problem: TokenProblem,
+    pub words: String,
+    pub header: Option<HeaderValue>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum TokenProblem {
+    MissingOrInvalid,
+    Malformed,
+    /// The issuer's keys cannot be fetched.
+    Uncheckable,
+    InsufficientScope,
+}
 
 pub struct Challenges {
     resource: String,
@@ -71,26 +87,26 @@ impl Challenges {
         (!self.issuers.is_empty()).then_some(metadata)
     }
 
-    pub fn unauthenticated(&self, error: AuthError) -> RpcError {
-        let (status, code, words) = match error {
+    pub fn unauthenticated(&self, error: AuthError) -> Challenge {
+        let (problem, code, words) = match error {
             AuthError::Missing => {
-                (StatusCode::UNAUTHORIZED, None, "Send an access token as Authorization: Bearer TOKEN")
+                (TokenProblem::MissingOrInvalid, None, "Send an access token as Authorization: Bearer TOKEN")
             }
-            AuthError::Invalid(words) => (StatusCode::UNAUTHORIZED, Some("invalid_token"), words),
+            AuthError::Invalid(words) => (TokenProblem::MissingOrInvalid, Some("invalid_token"), words),
             AuthError::Malformed => {
-                (StatusCode::BAD_REQUEST, Some("invalid_request"), "Send one Authorization header, in ASCII")
+                (TokenProblem::Malformed, Some("invalid_request"), "Send one Authorization header, in ASCII")
             }
             AuthError::KeysUnavailable => {
                 let words =
                     "The token cannot be checked, since its issuer's keys cannot be fetched. Try again shortly.";
-                return RpcError::http(StatusCode::SERVICE_UNAVAILABLE, words);
+                return Challenge { problem: TokenProblem::Uncheckable, words: words.to_owned(), header: None };
             }
         };
         let scope = Some(self.advertised.join(" ")).filter(|scope| scope.len() <= MAX_SCOPE_BYTES).unwrap_or_default();
-        RpcError::http(status, format!("{words}.")).with_challenge(self.header(code.map(|code| (code, words)), &scope))
+        Challenge { problem, words: format!("{words}."), header: self.header(code.map(|code| (code, words)), &scope) }
     }
 
-    pub fn insufficient_scope<'a>(&self, needed: impl Iterator<Item = &'a String>) -> RpcError {
+    pub fn insufficient_scope<'a>(&self, needed: impl Iterator<Item = &'a String>) -> Challenge {
         let needed: BTreeSet<&String> = needed.collect();
         let to_ask_for: BTreeSet<String> = self.to_ask_for(needed.iter().copied()).collect();
         let scope = if self.asks_only_for_advertised {
@@ -100,8 +116,11 @@ impl Challenges {
         };
         let unknown = needed.into_iter().filter(|scope| self.unknown_scopes.contains(*scope));
         let all = to_ask_for.iter().chain(unknown).map(String::as_str).collect::<Vec<_>>().join(" ");
-        RpcError::http(StatusCode::FORBIDDEN, format!("This needs a token with the scopes: {all}."))
-            .with_challenge(self.header(Some(("insufficient_scope", "The token lacks a scope")), &scope))
+        Challenge {
+            problem: TokenProblem::InsufficientScope,
+            words: format!("This needs a token with the scopes: {all}."),
+            header: self.header(Some(("insufficient_scope", "The token lacks a scope")), &scope),
+        }
     }
 
     /// Scopes and URLs were checked to hold no quote or backslash.

@@ -11,8 +11,12 @@ use toolberth_table::expression::Omitted;
 use toolberth_table::keys::KeySet;
 use toolberth_table::{Issuer, KeySource};
 
+use super::caller::{Caller, Identity};
+use super::error::AuthError;
+use super::namespace::Namespace;
+use super::purpose;
 use super::remote_keys::{Edition, RemoteKeys};
-use super::{AuthError, Caller, Identity, Namespace, purpose, unique_id};
+use crate::runtime::unique_id;
 
 const CLOCK_SKEW_SECONDS: u64 = 30;
 /// RFC 9068 and Keycloak, Auth0 and Entra 2.0, Entra 1.0, Okta.

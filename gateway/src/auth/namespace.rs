@@ -1,3 +1,5 @@
+//! Keeps the names that one issuer gives apart from those of a tenant's other issuers.
+
 use serde_json::Value;
 use toolberth_table::{Claim, Issuer};
 

@@ -9,7 +9,7 @@ use aws_lc_rs::digest;
 use serde_json::{Value, json};
 use toolberth_table::{Credential, Tenant, Tool};
 
-use super::Caller;
+use super::caller::Caller;
 
 /// The claims that the service is told: those of the tenant's assertions, and the one that names the user beside a key.
 pub fn passed_claims(caller: &Caller, tenant: &Tenant, tool: &Tool) -> BTreeMap<String, Value> {

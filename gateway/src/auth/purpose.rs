@@ -3,7 +3,7 @@
 use jsonwebtoken::Header;
 use serde_json::{Map, Value};
 
-use super::AuthError;
+use super::error::AuthError;
 
 /// Media types, without `application/`. RFC 9068 asks for `at+jwt`; most providers say `JWT`, or nothing.
 const ACCESS_TOKEN_TYPES: [&str; 2] = ["jwt", "at+jwt"];

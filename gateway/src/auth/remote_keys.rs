@@ -16,7 +16,7 @@ use toolberth_table::Issuer;
 use toolberth_table::keys::{KeyError, KeySet};
 use url::Url;
 
-use super::unique_id;
+use crate::runtime::unique_id;
 
 /// How long a withdrawn key keeps working at most, while the issuer is reachable.
 const REFRESH_EVERY: Duration = Duration::from_mins(5);

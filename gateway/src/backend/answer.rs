@@ -5,46 +5,47 @@ use std::time::Duration;
 use http::StatusCode;
 use toolberth_table::Risk;
 
-use super::Effect;
-use super::exchange::{Answer, BodyFault, NoAnswer};
+use super::endpoint::Endpoint;
 use super::media::Media;
+use super::reply::{Answer, BodyFault, Effect, NoAnswer};
+use super::result::{Content, ToolResult};
 use super::shaping::{Shaped, Unshapable};
-use crate::audit::Outcome;
-use crate::catalog::ServedTool;
 use crate::credential::Scrubber;
-use crate::tool_result::{Content, ToolResult};
+use crate::telemetry::Outcome;
 
 const MAX_ERROR_BYTES: usize = 4 << 10;
 
-pub fn shape(tool: &ServedTool, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
+pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
     let Answer { status, content_type, retry_after_seconds, body } = match exchange {
         Ok(answer) => answer,
-        Err(failure) => return unanswered(tool, failure),
+        Err(failure) => return unanswered(endpoint, failure),
     };
     let media =
         body.map(|body| (!body.is_empty()).then(|| Media::decode(content_type.as_ref(), body).scrubbed(scrubber)));
     if !status.is_success() {
-        let body = media.ok().flatten().and_then(Media::into_text).and_then(|text| tool.shaping.failure(text).ok());
-        let advice = failed(tool, status, Effect::of(status, retry_after_seconds.is_some()), retry_after_seconds);
+        let body = media.ok().flatten().and_then(Media::into_text).and_then(|text| endpoint.shaping.failure(text).ok());
+        let advice = failed(endpoint, status, Effect::of(status, retry_after_seconds.is_some()), retry_after_seconds);
         return (Outcome::BackendError, with_body(advice, body.as_deref()));
     }
     match media {
-        Ok(Some(media)) if tool.shaping.is_empty() => (Outcome::Ok, ToolResult::success(media.into_content())),
-        Ok(Some(media)) => under_policy(tool, status, media.into_text()),
-        Ok(None) if tool.shaping.judges() && status != StatusCode::NO_CONTENT => under_policy(tool, status, None),
+        Ok(Some(media)) if endpoint.shaping.is_empty() => (Outcome::Ok, ToolResult::success(media.into_content())),
+        Ok(Some(media)) => under_policy(endpoint, status, media.into_text()),
+        Ok(None) if endpoint.shaping.detects_failures() && status != StatusCode::NO_CONTENT => {
+            under_policy(endpoint, status, None)
+        }
         Ok(None) => (
             Outcome::Ok,
             ToolResult::success(Content::Text(format!("Done. The service answered {}.", describe(status)))),
         ),
-        Err(fault) => withheld(tool, status, fault),
+        Err(fault) => withheld(endpoint, status, fault),
     }
 }
 
-pub fn under_policy(tool: &ServedTool, status: StatusCode, text: Option<String>) -> (Outcome, ToolResult) {
-    match text.ok_or(Unshapable::NotJson).and_then(|text| tool.shaping.success(&text)) {
+pub fn under_policy(endpoint: &Endpoint, status: StatusCode, text: Option<String>) -> (Outcome, ToolResult) {
+    match text.ok_or(Unshapable::NotJson).and_then(|text| endpoint.shaping.success(&text)) {
         Ok(Shaped::Success(json)) => (Outcome::Ok, ToolResult::success(Media::Json(json).into_content())),
         Ok(Shaped::Failure(message)) => (Outcome::BackendError, reported_failure(Some(&message))),
-        Err(fault) => withheld(tool, status, BodyFault::Unshapable(fault)),
+        Err(fault) => withheld(endpoint, status, BodyFault::Unshapable(fault)),
     }
 }
 
@@ -67,36 +68,36 @@ fn describe(status: StatusCode) -> String {
 }
 
 /// A failure after which nobody knows whether the service has done the work. That matters only for a write.
-pub fn uncertain(tool: &ServedTool, problem: &str) -> ToolResult {
-    if tool.spec.risk == Risk::Read {
+pub fn uncertain(endpoint: &Endpoint, problem: &str) -> ToolResult {
+    if endpoint.tool.risk == Risk::Read {
         ToolResult::error(format!("{problem} Try again later."))
     } else {
         ToolResult::in_doubt(problem)
     }
 }
 
-pub fn unanswered(tool: &ServedTool, failure: NoAnswer) -> (Outcome, ToolResult) {
+pub fn unanswered(endpoint: &Endpoint, failure: NoAnswer) -> (Outcome, ToolResult) {
     match failure {
         NoAnswer::NotSent => {
             (Outcome::BackendUnavailable, ToolResult::error("Not run: the service cannot be reached. Try again later."))
         }
         NoAnswer::Broken => {
-            (Outcome::BackendUnavailable, uncertain(tool, "The service closed the connection without an answer."))
+            (Outcome::BackendUnavailable, uncertain(endpoint, "The service closed the connection without an answer."))
         }
         NoAnswer::Timeout => {
-            let timeout = humantime::format_duration(tool.spec.backend.timeout);
+            let timeout = humantime::format_duration(endpoint.tool.backend.timeout);
             (
                 Outcome::Timeout,
-                uncertain(tool, &format!("The call timed out: the service did not answer within {timeout}.")),
+                uncertain(endpoint, &format!("The call timed out: the service did not answer within {timeout}.")),
             )
         }
     }
 }
 
 /// The advice for a status other than 2xx.
-pub fn failed(tool: &ServedTool, status: StatusCode, effect: Effect, retry_after_seconds: Option<u32>) -> ToolResult {
+pub fn failed(endpoint: &Endpoint, status: StatusCode, effect: Effect, retry_after_seconds: Option<u32>) -> ToolResult {
     let answered = format!("The service answered {}.", describe(status));
-    let may_have_written = tool.spec.risk != Risk::Read && effect == Effect::Possible;
+    let may_have_written = endpoint.tool.risk != Risk::Read && effect == Effect::Possible;
     let advice = match (status.as_u16(), retry_after_seconds) {
         // Many services answer a write that has worked with a redirect to its result.
         (301..=303, _) if may_have_written => {
@@ -116,14 +117,14 @@ pub fn failed(tool: &ServedTool, status: StatusCode, effect: Effect, retry_after
     }
 }
 
-pub fn withheld(tool: &ServedTool, status: StatusCode, fault: BodyFault) -> (Outcome, ToolResult) {
+pub fn withheld(endpoint: &Endpoint, status: StatusCode, fault: BodyFault) -> (Outcome, ToolResult) {
     let (problem, advice) = match fault {
         BodyFault::TooLarge => (
-            format!("is larger than the limit of {} bytes", tool.spec.response.max_bytes),
+            format!("is larger than the limit of {} bytes", endpoint.tool.response.max_bytes),
             "Ask for less, with a filter or a smaller page.",
         ),
         BodyFault::Timeout => (
-            format!("did not arrive whole within {}", humantime::format_duration(tool.spec.backend.timeout)),
+            format!("did not arrive whole within {}", humantime::format_duration(endpoint.tool.backend.timeout)),
             "Try again later.",
         ),
         BodyFault::Unshapable(fault) => {
@@ -138,9 +139,9 @@ pub fn withheld(tool: &ServedTool, status: StatusCode, fault: BodyFault) -> (Out
         BodyFault::Broken => ("broke off".to_owned(), "Try again later."),
         BodyFault::Undecodable => ("has a content encoding that cannot be read".to_owned(), "Tell the tool's owner."),
     };
-    let result = if tool.spec.risk == Risk::Read {
+    let result = if endpoint.tool.risk == Risk::Read {
         ToolResult::error(format!("The service's answer {problem}. {advice}"))
-    } else if tool.shaping.judges() && fault != BodyFault::Unshapable(Unshapable::NothingSelected) {
+    } else if endpoint.shaping.detects_failures() && fault != BodyFault::Unshapable(Unshapable::NothingSelected) {
         ToolResult::in_doubt(&format!("The service's answer {problem}."))
     } else {
         // An error would make the model run it again.

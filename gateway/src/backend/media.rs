@@ -10,9 +10,9 @@ use mime::Mime;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use toolberth_table::json::MAX_SAFE_INTEGER;
 
+use super::numbers;
+use super::result::Content;
 use crate::credential::Scrubber;
-use crate::numbers;
-use crate::tool_result::Content;
 
 /// Deeper JSON is passed on as text alone: clients' parsers have limits too, and would lose the whole result.
 const MAX_STRUCTURED_DEPTH: usize = 64;

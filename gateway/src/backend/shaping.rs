@@ -70,7 +70,7 @@ impl Shaping {
         !self.redact.is_empty()
     }
 
-    pub fn judges(&self) -> bool {
+    pub fn detects_failures(&self) -> bool {
         self.error_when.is_some()
     }
 

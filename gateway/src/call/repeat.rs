@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use super::Refusal;
-use crate::audit::Outcome;
-use crate::once::Earlier;
-use crate::tool_result::{OUTCOME_UNKNOWN, ToolResult};
+use super::outcome::Unsent;
+use super::refusal::Refusal;
+use crate::backend::{OUTCOME_UNKNOWN, ToolResult};
+use crate::limits::Limited;
+use crate::writes::idempotency::Earlier;
 
 /// A key says that the two are one call, so the repeat gets the first result as it was. Without a key the repeat may
 /// be meant as a second call, so it must never look like a success.
-pub fn answer(earlier: Earlier, is_keyed: bool) -> Refusal {
+pub fn answer(earlier: Earlier, is_keyed: bool) -> Unsent {
     match earlier {
         Earlier::Result(result, _) if is_keyed => {
-            Refusal::result(Outcome::Replayed, ToolResult { replay: Some(String::new()), ..result })
+            Unsent::Replayed(Box::new(ToolResult { replay: Some(String::new()), ..result }))
         }
         Earlier::Result(result, wait) => {
             let outcome = match (result.is_in_doubt, result.is_error) {
@@ -26,7 +27,7 @@ pub fn answer(earlier: Earlier, is_keyed: bool) -> Refusal {
                 way_to_repeat(is_keyed, wait)
             );
             let held = ToolResult { is_error: true, retry_after: None, replay: Some(statement), ..result };
-            Refusal::result(Outcome::Replayed, held)
+            Unsent::Replayed(Box::new(held))
         }
         Earlier::Withheld(wait) => {
             let used = if is_keyed { "this idempotency key is used" } else { "this same call was made a moment ago" };
@@ -35,21 +36,17 @@ pub fn answer(earlier: Earlier, is_keyed: bool) -> Refusal {
                  tenant, or was sealed with another key. Check what that call did. {}",
                 way_to_repeat(is_keyed, wait)
             );
-            Refusal::not_run(Outcome::KeyReused, words, None)
+            Refusal::ResultWithheld(words).into()
         }
         Earlier::Unknown(wait) => {
             let words = format!(
                 "Nothing was run again: this same call was sent before, and its outcome is unknown. {OUTCOME_UNKNOWN} {}",
                 way_to_repeat(is_keyed, wait)
             );
-            Refusal::result(Outcome::Unknown, ToolResult::error(words))
+            Unsent::RepeatsUnknown(words)
         }
-        Earlier::TooManyWaiting => Refusal::overloaded(),
-        Earlier::OtherArguments => Refusal::not_run(
-            Outcome::KeyReused,
-            "this idempotency key was used with other arguments. Use a new key for a new call.",
-            None,
-        ),
+        Earlier::TooManyWaiting => Limited::Overloaded.into(),
+        Earlier::OtherArguments => Refusal::KeyReused.into(),
     }
 }
 

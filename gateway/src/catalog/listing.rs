@@ -1,8 +1,7 @@
 //! What the model reads of a tool.
 
-use toolberth_table::json::MAX_SAFE_INTEGER;
-
 use serde_json::{Value, json};
+use toolberth_table::json::MAX_SAFE_INTEGER;
 use toolberth_table::{Risk, Tool};
 
 /// JavaScript rounds a long id as it reads the model's number, but leaves a string alone.

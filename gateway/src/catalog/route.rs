@@ -1,3 +1,5 @@
+//! The versions of a tool within one tenant, and which of them a caller gets.
+
 use std::sync::{Arc, OnceLock};
 
 use aws_lc_rs::digest;
@@ -6,21 +8,20 @@ use serde_json::json;
 use toolberth_table::expression::Variable;
 use toolberth_table::{RateLimit, Risk, Standing};
 
-use super::ServedTool;
+use super::tool::ServedTool;
 use crate::auth::Caller;
-use crate::breaker::Breaker;
-use crate::capacity::{Lane, TenantCapacity};
-use crate::metrics::CallCounts;
+use crate::limits::{Breaker, Bulkhead, TenantCapacity};
+use crate::telemetry::AuditedTool;
 
 /// A version of a tool within one tenant.
 pub struct Route {
     pub tool: Arc<ServedTool>,
     pub standing: Standing,
-    /// Those of every version that shares the name, so that a rollout loosens nothing.
+    /// The limits of every version that shares the name, so that a rollout loosens nothing.
     pub rate_limits: Box<[RateLimit]>,
     pub max_concurrent_calls: Option<u32>,
-    pub calls: Arc<CallCounts>,
-    pub lane: Arc<Lane>,
+    pub audited: Arc<AuditedTool>,
+    pub bulkhead: Arc<Bulkhead>,
     pub breaker: Breaker,
     variable: OnceLock<Variable>,
 }
@@ -43,10 +44,10 @@ impl Route {
     }
 
     pub fn breakers(&self) -> [&Breaker; 2] {
-        [&self.breaker, &self.lane.breaker]
+        [&self.breaker, &self.bulkhead.breaker]
     }
 
-    /// By the gateway's own clock, so that it needs no operator.
+    /// Whether its sunset has passed, by the gateway's own clock, so that retiring needs no operator.
     pub fn is_retired(&self) -> bool {
         self.tool.spec.sunset().is_some_and(|sunset| sunset <= Timestamp::now())
     }
@@ -74,8 +75,12 @@ impl Versions {
                 standing: tool.spec.tenants[tenant].clone(),
                 rate_limits: rate_limits.as_slice().into(),
                 max_concurrent_calls: tools.iter().filter_map(|tool| tool.spec.max_concurrent_calls).min(),
-                calls: same_version.map(|old| old.calls.clone()).unwrap_or_default(),
-                lane: capacity.lane_to(&tool.spec.backend.address),
+                audited: Arc::new(AuditedTool {
+                    spec: tool.spec.clone(),
+                    resource: tool.resource.clone(),
+                    calls: same_version.map(|old| old.audited.calls.clone()).unwrap_or_default(),
+                }),
+                bulkhead: capacity.bulkhead_for(&tool.spec.backend.address),
                 breaker: Breaker::default(),
                 variable: OnceLock::new(),
             })
@@ -83,7 +88,8 @@ impl Versions {
         Self(tools.iter().map(route).collect())
     }
 
-    /// The same on every replica, and for listing and calling. Anonymous callers move last.
+    /// The version that this caller gets: the same on every replica, and for listing and calling. Anonymous callers are
+    /// the last to move to a canary.
     pub fn for_caller(&self, caller: Option<&Caller>) -> Option<&Arc<Route>> {
         let first = self.0.first()?;
         if first.standing.callers == (0..100) {

@@ -1,26 +1,28 @@
+//! A tenant, with all that its calls need ready: keys, compiled rules and routes.
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use aws_lc_rs::hmac;
-
 use tokio::sync::watch;
+use toolberth_outbound::Clients;
 use toolberth_table::expression::{CALLER, TOOL, Variable};
 use toolberth_table::{Settings, Tenant};
 
-use super::route::Versions;
-use super::{Commons, Route, ServedTool, ToolChanges};
-use crate::approval::Webhook;
-use crate::auth::{Authenticator, Caller, Challenges, unique_id};
-use crate::capacity::TenantCapacity;
+use super::route::{Route, Versions};
+use super::tool::ServedTool;
+use crate::auth::{Authenticator, Caller, Challenges};
 use crate::credential::{Signer, TokenEndpoints};
-use crate::metrics::TenantMetrics;
+use crate::limits::{Call, Capacity, TenantCapacity, Usage};
 use crate::policy::{Denied, Rules};
-use crate::seal::Sealer;
-use crate::store::Vault;
+use crate::runtime::unique_id;
+use crate::store::{Sealer, Vault};
+use crate::telemetry::metrics::TenantMetrics;
+use crate::writes::approval::Webhook;
 
 pub struct ServedTenant {
     pub name: Arc<str>,
-    /// Outlasts edits, but not the tenant: one that is made again under this name has another.
+    /// Keys caches. It stays through edits, but a tenant that is deleted and made again gets a new one.
     pub id: u64,
     pub spec: Arc<Tenant>,
     pub authenticator: Arc<Authenticator>,
@@ -30,7 +32,7 @@ pub struct ServedTenant {
     pub sealer: Arc<Sealer>,
     pub vault: Arc<Vault>,
     /// For digests of arguments, which would otherwise be easy to guess.
-    pub arguments_key: hmac::Key,
+    arguments_key: hmac::Key,
     pub webhook: Option<Webhook>,
     pub token_endpoints: Arc<TokenEndpoints>,
     pub capacity: Arc<TenantCapacity>,
@@ -120,17 +122,34 @@ impl ServedTenant {
         self.routes.get(name)?.for_caller(caller)
     }
 
-    /// With no route, it is about the tenant alone.
+    /// The keyed digest by which audit records and idempotency know a call's arguments.
+    pub fn digest_of(&self, arguments: &impl serde::Serialize) -> hmac::Tag {
+        hmac::sign(&self.arguments_key, &serde_json::to_vec(arguments).unwrap_or_default())
+    }
+
+    /// A call of this route, as the limits count it.
+    pub fn usage<'a>(&'a self, caller: &'a Caller, route: &'a Route) -> Usage<'a> {
+        Usage {
+            call: Call { tenant: &self.name, tool: &route.tool.limit_owner, caller: caller.subject() },
+            name: &route.tool.spec.published_name,
+            of_tenant: &self.spec.rate_limits,
+            of_tool: &route.rate_limits,
+            most_at_once: route.max_concurrent_calls,
+            timeout: route.tool.spec.backend.timeout,
+        }
+    }
+
+    /// Whether the caller has the tenant's scopes, and the route's if there is one.
     pub fn has_scopes(&self, caller: &Caller, route: Option<&Route>) -> bool {
         self.needed_scopes(route).all(|scope| caller.scopes.contains(scope))
     }
 
     /// Beside the scopes, the one decision behind both listing and calling.
-    pub fn check_rules(&self, caller: &Caller, route: &Route) -> Result<(), Denied<'_>> {
+    pub fn check_rules(&self, caller: &Caller, route: &Route) -> Result<(), Denied> {
         if self.rules.is_empty() { Ok(()) } else { self.check_rules_for(caller, route.variable()) }
     }
 
-    pub fn check_rules_for(&self, caller: &Caller, tool: &Variable) -> Result<(), Denied<'_>> {
+    pub fn check_rules_for(&self, caller: &Caller, tool: &Variable) -> Result<(), Denied> {
         self.rules.check(&[(CALLER, caller.variable()), (TOOL, tool)])
     }
 
@@ -153,4 +172,17 @@ impl ServedTenant {
             .filter(is_listed)
             .map(|route| &*route.tool)
     }
+}
+
+/// What tenants and tools draw on together.
+pub struct Commons {
+    pub clients: Clients,
+    pub capacity: Capacity,
+}
+
+/// One tenant's tools that have gone or changed, and those that have come in their place.
+#[derive(Default)]
+pub struct ToolChanges {
+    pub removed: Vec<Arc<ServedTool>>,
+    pub added: Vec<Arc<ServedTool>>,
 }

@@ -12,8 +12,10 @@ use quick_cache::sync::Cache;
 use serde_json::{Value, json};
 use toolberth_table::{Claim, Secret, Settings};
 
-use super::Jwt;
-use crate::auth::{Caller, Identity, unique_id};
+use super::presented::bearer;
+use super::scrub::Jwt;
+use crate::auth::{Caller, Identity};
+use crate::runtime::unique_id;
 
 const LIFETIME_SECONDS: u64 = 120;
 /// Half the lifetime, so that a backend whose clock runs ahead still accepts a reused one.
@@ -86,7 +88,7 @@ impl Signer {
         }
         let header = Header { kid: self.public_keys[0].common.key_id.clone(), ..Header::new(Algorithm::ES256) };
         let token = jsonwebtoken::encode(&header, &claims, &self.key).ok()?;
-        super::bearer(&token)
+        bearer(&token)
     }
 }
 

@@ -18,8 +18,11 @@ use toolberth_table::path::VALUE;
 use toolberth_table::{Grant, TokenEndpoint};
 use url::form_urlencoded;
 
-use super::{CredentialError, Presented, Scrubber, bearer};
-use crate::auth::{Identity, unique_id};
+use super::error::CredentialError;
+use super::presented::{Presented, bearer};
+use super::scrub::{Jwt, Scrubber};
+use crate::auth::Identity;
+use crate::runtime::unique_id;
 
 const CACHED_TOKENS: usize = 10_000;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -46,9 +49,9 @@ const ERROR_CODES: &[&str] = &[
     "unsupported_grant_type",
 ];
 
-pub struct TokenEndpoints(Vec<Arc<Endpoint>>);
+pub struct TokenEndpoints(Vec<Arc<ExchangeEndpoint>>);
 
-pub struct Endpoint {
+pub struct ExchangeEndpoint {
     id: u64,
     spec: TokenEndpoint,
     client: Client,
@@ -56,7 +59,7 @@ pub struct Endpoint {
 
 impl TokenEndpoints {
     pub fn new(specs: &[TokenEndpoint], clients: &Clients) -> Self {
-        let endpoint = |spec: &TokenEndpoint| Endpoint {
+        let endpoint = |spec: &TokenEndpoint| ExchangeEndpoint {
             id: unique_id(),
             spec: spec.clone(),
             client: clients.trusting(&spec.trust, Reach::Configured),
@@ -64,7 +67,7 @@ impl TokenEndpoints {
         Self(specs.iter().map(endpoint).map(Arc::new).collect())
     }
 
-    pub fn find(&self, issuer: &str, audience: &str, namespace: &str) -> Option<&Arc<Endpoint>> {
+    pub fn find(&self, issuer: &str, audience: &str, namespace: &str) -> Option<&Arc<ExchangeEndpoint>> {
         self.0.iter().find(|endpoint| {
             endpoint.spec.issuer == issuer
                 && endpoint.spec.audiences.get(audience).is_some_and(|granted| granted.contains(namespace))
@@ -73,7 +76,7 @@ impl TokenEndpoints {
 }
 
 pub struct Request<'a> {
-    pub endpoint: &'a Arc<Endpoint>,
+    pub endpoint: &'a Arc<ExchangeEndpoint>,
     pub identity: &'a Identity,
     pub token: &'a str,
     pub audience: Arc<str>,
@@ -134,7 +137,7 @@ impl Exchanged {
     }
 }
 
-impl Endpoint {
+impl ExchangeEndpoint {
     async fn fetch(self: Arc<Self>, token: String, audience: Arc<str>) -> Fetched {
         let (request, form) = self.request(&token, &audience);
         let outcome = match self.client.fetch(request, form.into(), MAX_ANSWER_BYTES, FETCH_TIME).await {
@@ -200,7 +203,7 @@ fn read(status: StatusCode, answer: &Value) -> Result<(Presented, Duration), Cre
     let presented = token.and_then(|token| {
         let authorization = bearer(token)?;
         if jsonwebtoken::decode_header(token).is_ok() {
-            return Some(Presented::jwt(super::Jwt::new(authorization)));
+            return Some(Presented::jwt(Jwt::new(authorization)));
         }
         Some(Presented {
             scrubber: Scrubber::of_secret(token)?,

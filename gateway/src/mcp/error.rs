@@ -1,25 +1,26 @@
+//! JSON-RPC errors, each with the HTTP status that it travels in.
+
 use std::borrow::Cow;
 
 use axum::response::{IntoResponse, Response};
-use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use serde_json::{Value, json};
+
+use crate::web::HttpError;
 
 /// A JSON-RPC error, and the HTTP status that it travels in.
 #[derive(Debug)]
 pub struct RpcError {
-    status: StatusCode,
+    http: HttpError,
     code: i32,
-    message: Cow<'static, str>,
     data: Option<Box<Value>>,
-    challenge: Option<HeaderValue>,
 }
 
 type Text = Cow<'static, str>;
 
 impl RpcError {
     fn new(status: StatusCode, code: i32, message: impl Into<Text>) -> Self {
-        Self { status, code, message: message.into(), data: None, challenge: None }
+        Self { http: HttpError::new(status, message), code, data: None }
     }
 
     /// A refusal that JSON-RPC has no code for. It gets the HTTP status as its code, outside the reserved range.
@@ -67,19 +68,16 @@ impl RpcError {
     }
 
     pub fn message(&self) -> &str {
-        &self.message
+        &self.http.message
     }
 
-    pub fn with_status(self, status: StatusCode) -> Self {
-        Self { status, ..self }
-    }
-
-    pub fn with_challenge(self, challenge: Option<HeaderValue>) -> Self {
-        Self { challenge, ..self }
+    pub fn with_status(mut self, status: StatusCode) -> Self {
+        self.http.status = status;
+        self
     }
 
     pub fn to_json(&self, id: Option<&Value>) -> Value {
-        let mut error = json!({"code": self.code, "message": self.message});
+        let mut error = json!({"code": self.code, "message": self.message()});
         if let Some(data) = &self.data {
             error["data"] = Value::clone(data);
         }
@@ -87,13 +85,15 @@ impl RpcError {
     }
 
     pub fn respond_to(self, id: Option<&Value>) -> Response {
-        let mut response = (self.status, axum::Json(self.to_json(id))).into_response();
-        response.headers_mut().extend(match self.status {
-            StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, HeaderValue::from_static("GET, POST"))),
-            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, 5.into())),
-            _ => self.challenge.map(|challenge| (WWW_AUTHENTICATE, challenge)),
-        });
-        response
+        let body = self.to_json(id);
+        self.http.respond_with(body)
+    }
+}
+
+impl<T: Into<HttpError>> From<T> for RpcError {
+    fn from(error: T) -> Self {
+        let http: HttpError = error.into();
+        Self { code: http.status.as_u16().into(), http, data: None }
     }
 }
 

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName};
 use serde_json::Value;
 use toolberth_table::schema::MirroredArgument;
 
-use super::RpcError;
+use super::error::RpcError;
 use super::message::Message;
 
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");

@@ -5,8 +5,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use toolberth_table::json::Bounded;
 
-use super::RpcError;
-use crate::numbers;
+use super::error::RpcError;
+use crate::backend::numbers;
 
 const MAX_NESTING: usize = 32;
 const MAX_BATCH: usize = 16;

@@ -13,12 +13,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Exchange, RpcError};
-use crate::Gateway;
+use super::error::RpcError;
 use crate::auth::Caller;
-use crate::capacity::Taken;
 use crate::catalog::ServedTenant;
-use crate::metrics::Counted;
+use crate::limits::Permit;
+use crate::state::Gateway;
+use crate::telemetry::metrics::Counted;
+use crate::web::Access;
 
 /// Well within the idle timeouts of common proxies.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -38,24 +39,24 @@ struct Listener {
     list_digest: u64,
     next_sunset: Option<Timestamp>,
     _counted: Counted,
-    _place: Taken,
+    _place: Permit,
 }
 
-pub fn open(exchange: &Exchange, caller: &Caller, subscription: Option<Subscription>) -> Result<Response, RpcError> {
+pub fn open(access: &Access, caller: &Caller, subscription: Option<Subscription>) -> Result<Response, RpcError> {
     let full =
         || RpcError::http(StatusCode::SERVICE_UNAVAILABLE, "Too many notification streams are open. Try again later.");
     // Copied, so that the stream does not keep the connection's read buffer alive.
-    let token = exchange.headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
+    let token = access.headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
     let mut listener = Listener {
-        gateway: exchange.gateway.clone(),
-        tenant: exchange.tenant.name.clone(),
+        gateway: access.gateway.clone(),
+        tenant: access.tenant.name.clone(),
         credentials: token.map(|token| (AUTHORIZATION, token)).into_iter().collect(),
         subscription,
-        changes: exchange.tenant.changed.subscribe(),
-        list_digest: list_digest(exchange.tenant, caller),
+        changes: access.tenant.changed.subscribe(),
+        list_digest: list_digest(&access.tenant, caller),
         next_sunset: None,
-        _place: exchange.tenant.capacity.streams.take(1).ok_or_else(full)?,
-        _counted: Counted::new(&exchange.gateway.metrics.notification_streams),
+        _place: access.tenant.capacity.streams.take(1).ok_or_else(full)?,
+        _counted: Counted::new(&access.gateway.pipeline.metrics.notification_streams),
     };
     // The table may have changed since this request took its tenant from it.
     listener.changes.mark_changed();

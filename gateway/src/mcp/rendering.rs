@@ -1,20 +1,24 @@
-//! A call's conclusion, in the form that the client's revision has for it.
+//! A call's outcome, in the form that the client's revision has for it.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use super::error::RpcError;
 use super::reply::{Reply, ResultWriter};
 use super::revision::Revision;
-use super::{RpcError, structured};
-use crate::capacity::Taken;
+use super::{confirmation, refusal, structured};
+use crate::backend::{Content, ToolResult};
+use crate::call::{CallOutcome, Unsent};
 use crate::catalog::ServedTool;
-use crate::tool_result::{Conclusion, Content, ToolResult};
+use crate::limits::Permit;
+use crate::writes::idempotency::Receipt;
 
+/// A reply's bytes, which count against the allowance for answers until the client has read them.
 struct Charged {
     json: Bytes,
-    _room: Taken,
+    _room: Permit,
 }
 
 impl AsRef<[u8]> for Charged {
@@ -32,26 +36,42 @@ pub struct Rendering {
 
 impl Rendering {
     /// Writing the reply counts as delivering it. A batch takes the receipt out first.
-    pub fn reply(&self, mut conclusion: Result<Conclusion, RpcError>) -> Reply {
-        if let Some(receipt) = conclusion.as_mut().ok().and_then(Conclusion::take_receipt) {
-            receipt.delivered();
-        }
-        match conclusion {
-            Ok(Conclusion::Result(result)) => match (self.tool_result(&result), result.room) {
-                (Reply::Json(json), Some(room)) => Reply::Json(Bytes::from_owner(Charged { json, _room: room })),
-                (reply, _) => reply,
-            },
-            Ok(Conclusion::InputRequired { requests, state }) => {
-                let mut result =
-                    json!({"resultType": "input_required", "inputRequests": requests, "requestState": state});
-                result.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
-                Reply::Json(json!({"jsonrpc": "2.0", "id": self.id, "result": result}).to_string().into())
+    pub fn reply(&self, outcome: CallOutcome) -> Reply {
+        let notice = self.tool.as_ref().and_then(|tool| tool.notice.as_deref());
+        match outcome {
+            CallOutcome::Answered { result, receipt } => {
+                receipt.into_iter().for_each(Receipt::delivered);
+                match (self.tool_result(&result, notice), result.room) {
+                    (Reply::Json(json), Some(room)) => Reply::Json(Bytes::from_owner(Charged { json, _room: room })),
+                    (reply, _) => reply,
+                }
             }
-            Err(error) => Reply::Error(Some(self.id.clone()), error),
+            CallOutcome::NeedsInput { questions, state } => self.input_required(&questions, state.as_deref()),
+            CallOutcome::NeedsCapabilities(required) => self.error(RpcError::missing_capability(required)),
+            CallOutcome::Unsent(Unsent::Refused(cause)) => match refusal::render(cause) {
+                Ok(result) => self.tool_result(&result, None),
+                Err(error) => self.error(error),
+            },
+            CallOutcome::Unsent(Unsent::Replayed(result)) => self.tool_result(&result, notice),
+            CallOutcome::Unsent(Unsent::RepeatsUnknown(words)) => self.tool_result(&ToolResult::error(words), notice),
+            CallOutcome::Unsent(Unsent::NeedsConfirmation { question, state }) => {
+                self.input_required(&confirmation::input_requests(&question), Some(&state))
+            }
         }
     }
 
-    fn tool_result(&self, result: &ToolResult) -> Reply {
+    fn error(&self, error: RpcError) -> Reply {
+        Reply::Error(Some(self.id.clone()), error)
+    }
+
+    fn input_required(&self, requests: &Value, state: Option<&str>) -> Reply {
+        let mut result = json!({"resultType": "input_required", "inputRequests": requests, "requestState": state});
+        result.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
+        Reply::Json(json!({"jsonrpc": "2.0", "id": self.id, "result": result}).to_string().into())
+    }
+
+    /// `notice` says that the tool is deprecated.
+    fn tool_result(&self, result: &ToolResult, notice: Option<&str>) -> Reply {
         let size = if let Content::Text(text) | Content::Json { text, .. } = &result.content { text.len() } else { 0 };
         let mut writer = ResultWriter::new(&self.id, self.revision, size * 5 / 2 + 256);
         writer.raw_field(r#""content":["#);
@@ -80,7 +100,7 @@ impl Rendering {
                 }
             }
         }
-        if let Some(notice) = self.tool.as_ref().and_then(|tool| tool.notice.as_ref()).filter(|_| !result.is_refusal) {
+        if let Some(notice) = notice {
             writer.text_block(notice);
         }
         writer.raw("]");

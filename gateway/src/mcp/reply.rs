@@ -4,14 +4,13 @@ use std::sync::LazyLock;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::RpcError;
+use super::error::RpcError;
 use super::revision::Revision;
 
 const ESCAPED_AT_ONCE: usize = 4 << 10;

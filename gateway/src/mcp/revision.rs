@@ -3,8 +3,9 @@
 use http::{HeaderMap, StatusCode};
 use toolberth_outbound::mcp::{CAPABILITIES_KEY, MODERN, VERSION as VERSION_HEADER, VERSION_KEY};
 
+use super::error::RpcError;
+use super::headers;
 use super::message::Message;
-use super::{RpcError, headers};
 
 /// Newest first.
 pub const SUPPORTED: [&str; 4] = [MODERN, "2025-11-25", "2025-06-18", "2025-03-26"];

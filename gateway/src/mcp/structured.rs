@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::reply::ResultWriter;
 use super::revision::Revision;
+use crate::backend::Content;
 use crate::catalog::ServedTool;
-use crate::tool_result::Content;
 
 const NOTICE_KEY: &str = "toolberth.dev/deprecation";
 

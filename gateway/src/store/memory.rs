@@ -1,9 +1,11 @@
+//! The store of a gateway that runs alone: records in a map, within a limit on their bytes.
+
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Change, Stored, Unavailable};
+use super::change::{Change, Stored, Unavailable};
 
 /// When it is full, calls that need a new record are refused. Forgetting one could run a write twice.
 const MAX_BYTES: usize = 256 << 20;

@@ -15,7 +15,8 @@ use redis::{
 use tokio::sync::watch;
 use toolberth_table::Secret;
 
-use super::{Change, Stored, Unavailable, ms, random_id};
+use super::change::{Change, Stored, Unavailable};
+use crate::runtime::{ms, random_id};
 
 /// Generous, since giving up on a store that is merely busy loosens the limits.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -9,8 +9,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use toolberth_table::Settings;
 
-use super::{Change, Store, Unavailable, now_ms};
-use crate::seal::Sealer;
+use super::change::{Change, Unavailable};
+use super::seal::Sealer;
+use super::shared::Store;
+use crate::runtime::now_ms;
 
 /// Longer than any record lasts: a request may wait for a week, and its grant for another.
 const DELETION_MEMORY: Duration = Duration::from_hours(15 * 24);

@@ -8,6 +8,7 @@ use super::graph::Graph;
 
 const KEYWORD: &str = "x-mcp-header";
 
+#[derive(Clone)]
 pub struct MirroredArgument {
     pub header: HeaderName,
     /// The property names that lead to the argument.

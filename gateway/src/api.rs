@@ -1,0 +1,59 @@
+//! The JSON API beside MCP: approvals, and the documents by which clients and services discover a tenant.
+
+mod approvals;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::StatusCode;
+use serde_json::Value;
+
+use crate::state::Gateway;
+use crate::web::{Access, HttpError, NamedTenant};
+use approvals::Approver;
+
+type Document = Result<Json<Value>, HttpError>;
+
+pub fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp", get(resource_metadata))
+        .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp/", get(resource_metadata))
+        .route("/t/{tenant}/.well-known/openid-configuration", get(assertion_discovery))
+        .route("/t/{tenant}/.well-known/jwks.json", get(assertion_keys))
+        .route("/t/{tenant}/approvals", get(list_approvals))
+        .route("/t/{tenant}/approvals/{id}", get(show_approval))
+        .route("/t/{tenant}/approvals/{id}/{verb}", post(decide_approval))
+}
+
+async fn resource_metadata(NamedTenant(tenant): NamedTenant) -> Document {
+    let metadata = tenant.challenges.metadata();
+    metadata.map(Json).ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "This tenant needs no token."))
+}
+
+async fn assertion_discovery(NamedTenant(tenant): NamedTenant) -> Json<Value> {
+    Json(tenant.signer.discovery_document())
+}
+
+async fn assertion_keys(NamedTenant(tenant): NamedTenant) -> Json<Value> {
+    Json(tenant.signer.key_set())
+}
+
+async fn list_approvals(access: Access) -> Document {
+    Approver::new(&access)?.list().await.map(Json)
+}
+
+async fn show_approval(Path((_, id)): Path<(String, String)>, access: Access) -> Document {
+    Approver::new(&access)?.show(&id).await.map(Json)
+}
+
+async fn decide_approval(Path((_, id, verb)): Path<(String, String, String)>, access: Access, body: Body) -> Document {
+    if verb != "approve" && verb != "deny" {
+        return Err(HttpError::new(StatusCode::NOT_FOUND, "A request is decided at /approve or /deny."));
+    }
+    let approver = Approver::new(&access)?;
+    let (body, _) = access.read_body(body).await?;
+    approver.decide(&id, verb == "approve", &body).await.map(Json)
+}

@@ -1,0 +1,45 @@
+//! Where a tool's calls go, whatever protocol is spoken there.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use http::HeaderValue;
+use http::uri::{InvalidUri, Uri};
+use toolberth_outbound::{Client, Clients, Destination, Server};
+use toolberth_table::Tool;
+
+use super::shaping::Shaping;
+
+pub struct Endpoint {
+    pub tool: Arc<Tool>,
+    /// The tool's resource, as `namespace/name`, for logs.
+    pub resource: Arc<str>,
+    pub shaping: Arc<Shaping>,
+    /// Held so that tools share connections, and for the sessions of an MCP server.
+    pub client: Client,
+    pub server: Server,
+    pub host: HeaderValue,
+}
+
+impl Endpoint {
+    pub fn new(tool: Arc<Tool>, resource: Arc<str>, clients: &Clients) -> Result<Self, Box<dyn Error>> {
+        let destination = Destination::of_service(tool.backend.tls.as_ref(), &tool.backend.host_header);
+        let client = clients.get(&destination.ok_or("its host is no TLS name")?);
+        Ok(Self {
+            resource,
+            shaping: Arc::new(Shaping::compile(&tool.response)?),
+            server: client.server(&url(&tool, "/")?),
+            client,
+            host: tool.backend.host_header.parse()?,
+            tool,
+        })
+    }
+
+    pub fn url(&self, path: &str) -> Result<Uri, InvalidUri> {
+        url(&self.tool, path)
+    }
+}
+
+fn url(Tool { backend, .. }: &Tool, path: &str) -> Result<Uri, InvalidUri> {
+    format!("{}://{}{path}", if backend.tls.is_some() { "https" } else { "http" }, backend.address).parse()
+}

@@ -1,0 +1,28 @@
+//! Why valid arguments make no request, in words for the model.
+
+use toolberth_table::path::UnsafeValue;
+
+/// What common servers accept in a request line.
+pub const MAX_TARGET_BYTES: usize = 8 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error(transparent)]
+    UnsafeValue(#[from] UnsafeValue),
+    #[error(
+        "`{0:.100}` goes into the request's URL, so it must be a string, number or boolean, or a flat list of them"
+    )]
+    NotScalar(String),
+    #[error("`{0:.100}` would take the place of another argument in the request")]
+    Collision(String),
+    #[error("`{0:.100}` is sent as a list with {1:?} between its items, so no item may contain that")]
+    Delimiter(String, char),
+    #[error("a key of `{0:.100}` holds a square bracket, which would change its place in the request")]
+    Bracket(String),
+    #[error("`{0:.100}` goes into a header, so it must be one line of ASCII, with no comma in an item of a list")]
+    Header(String),
+    #[error("`{0:.100}` is sent as it is, so it must be a string")]
+    NotText(String),
+    #[error("they make the request too long; its URL may have {MAX_TARGET_BYTES} bytes")]
+    TooLong,
+}

@@ -1,0 +1,114 @@
+//! Sends the request and reads the answer, within the tool's limits on time and size.
+
+use std::io::Read;
+use std::time::Duration;
+
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use http::HeaderValue;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use tokio::time::{Instant, sleep, timeout_at};
+use toolberth_outbound::{AnswerBody, describe};
+use toolberth_table::Risk;
+
+use super::request::HttpRequest;
+use crate::backend::endpoint::Endpoint;
+use crate::backend::reply::{Answer, BodyFault, NoAnswer};
+use crate::credential::Presented;
+use crate::limits::Meter;
+
+/// A Service refuses connections for a moment after its pod is ready, until kube-proxy has caught up.
+const CONNECT_RETRIES: [Duration; 4] =
+    [Duration::from_millis(50), Duration::from_millis(200), Duration::from_millis(500), Duration::from_millis(750)];
+
+pub async fn send(
+    endpoint: &Endpoint,
+    request: &HttpRequest,
+    credential: &Presented,
+    meter: &Meter<'_>,
+) -> Result<Answer, NoAnswer> {
+    let deadline = Instant::now() + endpoint.tool.backend.timeout;
+    // A pooled connection may have been closed under the request. Only a read is safe to send again.
+    let mut may_resend = endpoint.tool.risk == Risk::Read;
+    let mut delays = CONNECT_RETRIES.into_iter().take_while(|delay| Instant::now() + 2 * *delay < deadline);
+    let (mut head, body) = loop {
+        let mut was_sent = false;
+        let sending = endpoint.server.send_noting(request.to_request(endpoint, credential), &mut was_sent);
+        let error = match timeout_at(deadline, sending).await {
+            Ok(Ok(response)) => break response.into_parts(),
+            Ok(Err(error)) => error,
+            Err(_) if was_sent => return Err(NoAnswer::Timeout),
+            Err(_) => {
+                tracing::warn!(tool = &*endpoint.resource, "a backend gave no connection within the tool's timeout");
+                return Err(NoAnswer::NotSent);
+            }
+        };
+        if error.is_refused()
+            && let Some(delay) = delays.next()
+        {
+            tracing::debug!(tool = &*endpoint.resource, "a backend refused a connection; trying again");
+            sleep(delay).await;
+        } else if !error.was_sent || !std::mem::take(&mut may_resend) {
+            tracing::warn!(tool = &*endpoint.resource, %error, "a backend gave no answer");
+            return Err(if error.was_sent { NoAnswer::Broken } else { NoAnswer::NotSent });
+        }
+    };
+    let limit = endpoint.tool.response.max_bytes;
+    let body = timeout_at(deadline, read(endpoint, body, meter)).await.unwrap_or(Err(BodyFault::Timeout));
+    Ok(Answer {
+        status: head.status,
+        retry_after_seconds: head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()),
+        body: body.and_then(|body| decompress(body, head.headers.get(CONTENT_ENCODING), limit, meter)),
+        content_type: head.headers.remove(CONTENT_TYPE),
+    })
+}
+
+async fn read(endpoint: &Endpoint, mut body: AnswerBody, meter: &Meter<'_>) -> Result<Vec<u8>, BodyFault> {
+    let limit = endpoint.tool.response.max_bytes;
+    let announced =
+        usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit).ok_or(BodyFault::TooLarge)?;
+    if !meter.admits(announced) {
+        return Err(BodyFault::NoRoom);
+    }
+    let mut bytes = Vec::with_capacity(announced);
+    while !body.is_end_stream()
+        && let Some(frame) = body.frame().await
+    {
+        let frame = frame.map_err(|error| {
+            tracing::warn!(tool = &*endpoint.resource, error = describe(&error), "a backend's answer broke off");
+            BodyFault::Broken
+        })?;
+        let Ok(data) = frame.into_data() else { continue };
+        if bytes.len() + data.len() > limit {
+            return Err(BodyFault::TooLarge);
+        }
+        if announced == 0 && !meter.admits(data.len()) {
+            return Err(BodyFault::NoRoom);
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok(bytes)
+}
+
+/// Compression is never asked for, but some servers apply it regardless.
+fn decompress(
+    body: Vec<u8>,
+    encoding: Option<&HeaderValue>,
+    limit: usize,
+    meter: &Meter,
+) -> Result<Vec<u8>, BodyFault> {
+    let Some(encoding) = encoding.filter(|_| !body.is_empty()) else { return Ok(body) };
+    let decoder: Box<dyn Read> = match encoding.as_bytes().to_ascii_lowercase().as_slice() {
+        b"identity" | b"" => return Ok(body),
+        b"gzip" | b"x-gzip" => Box::new(MultiGzDecoder::new(body.as_slice())),
+        b"deflate" => Box::new(ZlibDecoder::new(body.as_slice())),
+        _ => return Err(BodyFault::Undecodable),
+    };
+    let mut plain = Vec::new();
+    decoder.take(limit as u64 + 1).read_to_end(&mut plain).map_err(|_| BodyFault::Undecodable)?;
+    if plain.len() > limit {
+        return Err(BodyFault::TooLarge);
+    }
+    if meter.admits(plain.len()) { Ok(plain) } else { Err(BodyFault::NoRoom) }
+}

@@ -1,0 +1,159 @@
+//! Arguments as a query string or a form, in OpenAPI's styles.
+
+use percent_encoding::utf8_percent_encode;
+use serde_json::Value;
+use toolberth_table::names::could_pass_for;
+use toolberth_table::path::VALUE;
+use toolberth_table::{Operation, Parameter, Style, Undeclared};
+
+use super::values::{scalar, undeclared};
+use crate::backend::error::{MAX_TARGET_BYTES, RequestError};
+
+/// Names are repeated for each item, so a form can be far longer than its arguments.
+const MAX_FORM_BYTES: usize = 4 << 20;
+
+pub fn append(target: &mut String, operation: &Operation, arguments: &Value) -> Result<(), RequestError> {
+    let reserved = &operation.reserved_names;
+    Query { target, separator: "?", declared: &operation.query, reserved, limit: MAX_TARGET_BYTES }.write(
+        operation,
+        arguments,
+        Undeclared::InQuery,
+    )
+}
+
+pub fn form(fields: &[Parameter], operation: &Operation, arguments: &Value) -> Result<String, RequestError> {
+    let (mut form, reserved) = (String::new(), &operation.reserved_names);
+    Query { target: &mut form, separator: "", declared: fields, reserved, limit: MAX_FORM_BYTES }.write(
+        operation,
+        arguments,
+        Undeclared::InBody,
+    )?;
+    Ok(form)
+}
+
+struct Query<'a> {
+    target: &'a mut String,
+    separator: &'static str,
+    limit: usize,
+    declared: &'a [Parameter],
+    reserved: &'a [String],
+}
+
+impl Query<'_> {
+    fn write(mut self, operation: &Operation, arguments: &Value, destination: Undeclared) -> Result<(), RequestError> {
+        for parameter in self.declared {
+            self.parameter(parameter, &arguments[&parameter.argument])?;
+        }
+        for (name, value) in undeclared(operation, arguments, destination) {
+            self.check_unclaimed(name, None)?;
+            self.parameter(
+                &Parameter { argument: name.clone(), name: name.clone(), style: None, explode: true },
+                value,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn parameter(&mut self, parameter: &Parameter, value: &Value) -> Result<(), RequestError> {
+        let Parameter { argument, name, style, explode } = parameter;
+        match value {
+            Value::Null => Ok(()),
+            _ if *style == Some(Style::Json) => self.repeated(argument, name, &value.to_string().into()),
+            Value::Object(_) if *style == Some(Style::DeepObject) || (style.is_none() && *explode) => {
+                self.deep(argument, name, value)
+            }
+            Value::Object(fields) if *explode => fields.iter().try_for_each(|(key, field)| {
+                self.check_unclaimed(key, Some(parameter))?;
+                self.deep(argument, key, field)
+            }),
+            Value::Object(fields) => {
+                let present = fields.iter().filter(|(_, field)| !field.is_null());
+                self.joined(
+                    parameter,
+                    &present.flat_map(|(key, field)| [key.as_str().into(), field.clone()]).collect::<Vec<_>>(),
+                )
+            }
+            Value::Array(items) if !explode => self.joined(parameter, items),
+            Value::Array(_) if *style == Some(Style::DeepObject) => self.deep(argument, name, value),
+            _ => self.repeated(argument, name, value),
+        }
+    }
+
+    /// A name that the model chose must not stand in for one that was validated.
+    fn check_unclaimed(&self, name: &str, within: Option<&Parameter>) -> Result<(), RequestError> {
+        let others = self.declared.iter().filter(|other| Some(*other) != within).map(|other| other.name.as_str());
+        if others.chain(self.reserved.iter().map(String::as_str)).any(|other| could_pass_for(name, other)) {
+            Err(RequestError::Collision(name.to_owned()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `name=a&name=b`. Null is absent.
+    fn repeated(&mut self, argument: &str, name: &str, value: &Value) -> Result<(), RequestError> {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        for item in items.iter().filter(|item| !item.is_null()) {
+            self.start(name)?;
+            self.target.extend(utf8_percent_encode(&scalar(argument, item)?, VALUE));
+        }
+        Ok(())
+    }
+
+    /// `name=a,b`, or with spaces or pipes.
+    fn joined(
+        &mut self,
+        Parameter { argument, name, style, .. }: &Parameter,
+        items: &[Value],
+    ) -> Result<(), RequestError> {
+        let (delimiter, encoded) = match style {
+            Some(Style::SpaceDelimited) => (' ', "%20"),
+            Some(Style::PipeDelimited) => ('|', "%7C"),
+            Some(Style::TabDelimited) => ('\t', "%09"),
+            _ => (',', ","),
+        };
+        for (index, item) in items.iter().filter(|item| !item.is_null()).enumerate() {
+            let text = scalar(argument, item)?;
+            // Only a comma has an escaped form that differs from the delimiter's own.
+            if delimiter != ',' && text.contains(delimiter) {
+                return Err(RequestError::Delimiter(argument.clone(), delimiter));
+            }
+            if index == 0 {
+                self.start(name)?;
+            } else {
+                self.target.push_str(encoded);
+            }
+            self.target.extend(utf8_percent_encode(&text, VALUE));
+        }
+        Ok(())
+    }
+
+    /// `name[key]=a&name[list][0][key]=b`.
+    fn deep(&mut self, argument: &str, name: &str, value: &Value) -> Result<(), RequestError> {
+        if name.len() > MAX_TARGET_BYTES {
+            return Err(RequestError::TooLong);
+        }
+        match value {
+            Value::Object(fields) => fields.iter().try_for_each(|(key, field)| {
+                if key.contains(['[', ']']) {
+                    return Err(RequestError::Bracket(argument.to_owned()));
+                }
+                self.deep(argument, &format!("{name}[{key}]"), field)
+            }),
+            Value::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => items
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, item)| self.deep(argument, &format!("{name}[{index}]"), item)),
+            _ => self.repeated(argument, name, value),
+        }
+    }
+
+    fn start(&mut self, name: &str) -> Result<(), RequestError> {
+        if self.target.len() > self.limit {
+            return Err(RequestError::TooLong);
+        }
+        self.target.push_str(std::mem::replace(&mut self.separator, "&"));
+        self.target.extend(utf8_percent_encode(name, VALUE));
+        self.target.push('=');
+        Ok(())
+    }
+}

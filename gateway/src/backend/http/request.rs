@@ -1,0 +1,106 @@
+//! Builds the backend's request afresh. Nothing of the client's request is in it but the arguments.
+
+use bytes::Bytes;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
+use http::{HeaderName, HeaderValue, Request, Uri};
+use http_body_util::Full;
+use serde_json::{Map, Value};
+use toolberth_table::names::could_pass_for;
+use toolberth_table::{Body, Method, Operation, Undeclared};
+
+use super::values::undeclared;
+use super::{query, simple};
+use crate::backend::endpoint::Endpoint;
+use crate::backend::error::{MAX_TARGET_BYTES, RequestError};
+use crate::credential::Presented;
+
+pub struct HttpRequest {
+    method: Method,
+    uri: Uri,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    body: Option<Bytes>,
+    content_type: HeaderValue,
+}
+
+pub fn target(operation: &Operation, arguments: &Value) -> Result<String, RequestError> {
+    let mut target = String::with_capacity(64);
+    operation.path.fill(&mut target, |url, argument| {
+        let styled = operation.path_styles.iter().find(|parameter| parameter.argument == argument);
+        simple::append_to_path(url, argument, styled, &arguments[argument])
+    })?;
+    query::append(&mut target, operation, arguments)?;
+    if target.len() > MAX_TARGET_BYTES { Err(RequestError::TooLong) } else { Ok(target) }
+}
+
+fn body(operation: &Operation, arguments: &Value) -> Result<Option<Bytes>, RequestError> {
+    let fields = match &operation.body {
+        Body::None => return Ok(None),
+        Body::Whole { argument } => return Ok(arguments.get(argument).map(|whole| whole.to_string().into())),
+        Body::Text { argument } => {
+            let text = arguments
+                .get(argument)
+                .map(|text| text.as_str().ok_or_else(|| RequestError::NotText(argument.clone())));
+            return Ok(text.transpose()?.map(|text| text.to_owned().into()));
+        }
+        Body::Form(fields) => return Ok(Some(query::form(fields, operation, arguments)?.into())),
+        Body::Fields(fields) => fields,
+    };
+    let mut body: Map<String, Value> =
+        fields.iter().filter_map(|field| Some((field.name.clone(), arguments.get(&field.argument)?.clone()))).collect();
+    for (name, value) in undeclared(operation, arguments, Undeclared::InBody) {
+        if fields
+            .iter()
+            .map(|field| &field.name)
+            .chain(&operation.reserved_names)
+            .any(|taken| could_pass_for(name, taken))
+        {
+            return Err(RequestError::Collision(name.clone()));
+        }
+        body.insert(name.clone(), value.clone());
+    }
+    Ok(Some(Value::Object(body).to_string().into()))
+}
+
+impl HttpRequest {
+    pub fn new(operation: &Operation, arguments: &Value) -> Result<Self, RequestError> {
+        let given = operation.headers.iter().filter(|header| !arguments[&header.argument].is_null());
+        Ok(Self {
+            method: operation.method,
+            uri: target(operation, arguments)?.try_into().map_err(|_| RequestError::TooLong)?,
+            headers: given
+                .map(|header| simple::header(header, &arguments[&header.argument]))
+                .collect::<Result<_, _>>()?,
+            body: body(operation, arguments)?,
+            content_type: match &operation.content_type {
+                Some(declared) => declared.parse().map_err(|_| RequestError::Header(declared.clone()))?,
+                None => const { HeaderValue::from_static("application/json") },
+            },
+        })
+    }
+
+    pub fn to_request(&self, endpoint: &Endpoint, credential: &Presented) -> Request<Full<Bytes>> {
+        let mut request = Request::new(Full::new(self.body.clone().unwrap_or_default()));
+        *request.uri_mut() = self.uri.clone();
+        *request.method_mut() = match self.method {
+            Method::Get => http::Method::GET,
+            Method::Post => http::Method::POST,
+            Method::Put => http::Method::PUT,
+            Method::Patch => http::Method::PATCH,
+            Method::Delete => http::Method::DELETE,
+        };
+        let headers = request.headers_mut();
+        headers.reserve(6);
+        headers.insert(HOST, endpoint.host.clone());
+        headers.insert(ACCEPT, const { HeaderValue::from_static("application/json, */*;q=0.8") });
+        headers.insert(ACCEPT_ENCODING, const { HeaderValue::from_static("identity") });
+        headers.insert(USER_AGENT, const { HeaderValue::from_static(toolberth_outbound::USER_AGENT) });
+        if self.body.is_some() {
+            headers.insert(CONTENT_TYPE, self.content_type.clone());
+        } else if matches!(self.method, Method::Post | Method::Put | Method::Patch) {
+            headers.insert(CONTENT_LENGTH, 0.into());
+        }
+        headers.extend(self.headers.iter().cloned());
+        credential.add_to(headers);
+        request
+    }
+}

@@ -1,0 +1,32 @@
+//! Arguments as the path, query, headers and body all read them.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use toolberth_table::{Operation, Undeclared};
+
+use crate::backend::error::RequestError;
+
+/// A value as text for a URL. Rust writes floats without an exponent.
+pub fn scalar<'a>(argument: &str, value: &'a Value) -> Result<Cow<'a, str>, RequestError> {
+    match value {
+        Value::String(text) => Ok(text.into()),
+        Value::Bool(truth) => Ok(truth.to_string().into()),
+        Value::Number(number) => Ok(number
+            .as_f64()
+            .filter(|_| number.is_f64())
+            .map_or_else(|| number.to_string(), |float| float.to_string())
+            .into()),
+        _ => Err(RequestError::NotScalar(argument.to_owned())),
+    }
+}
+
+/// The arguments that have no place of their own, if they go to `destination`.
+pub fn undeclared<'a>(
+    operation: &'a Operation,
+    arguments: &'a Value,
+    destination: Undeclared,
+) -> impl Iterator<Item = (&'a String, &'a Value)> {
+    let all = arguments.as_object().filter(|_| operation.undeclared == Some(destination));
+    all.into_iter().flatten().filter(|(name, _)| !operation.places(name))
+}

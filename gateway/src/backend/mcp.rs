@@ -1,0 +1,263 @@
+//! Passes a call to an MCP server, and its answer back.
+
+use std::sync::Arc;
+
+use http::header::{HOST, USER_AGENT};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri};
+use quick_cache::sync::Cache;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+use tokio::sync::mpsc;
+use toolberth_outbound::sse::ReadError;
+use toolberth_outbound::upstream::{self, Fault, Link, Question, Upstream};
+use toolberth_table::Risk;
+
+use super::answer;
+use super::endpoint::Endpoint;
+use super::media::Media;
+use super::reply::{Answered, BodyFault, Effect, NoAnswer, Reply};
+use super::result::{Content, ToolResult};
+use crate::credential::{Presented, Scrubber};
+use crate::limits::Meter;
+use crate::runtime::{compute, unique_id};
+use crate::telemetry::Outcome;
+
+const CACHED_LINKS: usize = 10_000;
+const MISSING_CAPABILITY: i64 = -32021;
+/// JSON-RPC's errors for a faulty request, method or parameters. Any other may come from a tool that is halfway done.
+const BEFORE_THE_TOOL: [i64; 3] = [-32600, -32601, -32602];
+/// The gateway relays no extension.
+const RELAYED_CAPABILITIES: [&str; 3] = ["elicitation", "roots", "sampling"];
+/// Clients refuse a whole result over one block that they do not know.
+const BLOCK_TYPES: [&str; 5] = ["text", "image", "audio", "resource", "resource_link"];
+
+/// What is known of each MCP server, such as a session. Kept by server, tenant, subject and principal, so that no two callers share a session.
+pub struct Links(Cache<Holder, Link>);
+
+type Holder = (Uri, u64, Option<Arc<str>>, String);
+
+impl Links {
+    pub fn new() -> Self {
+        Self(Cache::new(CACHED_LINKS))
+    }
+}
+
+/// What of the client's request the server gets, beside the arguments.
+pub struct Relaying {
+    pub tenant_id: u64,
+    pub subject: Option<Arc<str>>,
+    pub principal: String,
+    /// The arguments that the tool's schema says to repeat in headers.
+    pub mirrored: Vec<toolberth_table::schema::MirroredArgument>,
+    /// `None` for a client that cannot be asked for input.
+    pub capabilities: Option<Value>,
+    pub input_responses: Option<Value>,
+    pub state: Option<String>,
+    pub progress: Option<mpsc::Sender<Value>>,
+}
+
+pub struct McpRequest {
+    pub uri: Uri,
+    pub name: String,
+    pub arguments: Value,
+    pub relaying: Relaying,
+}
+
+#[derive(Deserialize)]
+struct Response<'a> {
+    #[serde(borrow)]
+    result: Option<CallResult<'a>>,
+    #[serde(default)]
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CallResult<'a> {
+    result_type: Option<String>,
+    content: Vec<Value>,
+    #[serde(borrow)]
+    structured_content: Option<&'a RawValue>,
+    is_error: Option<bool>,
+    input_requests: Value,
+    request_state: Option<String>,
+}
+
+pub async fn send(
+    links: &Links,
+    endpoint: &Endpoint,
+    McpRequest { uri, name, arguments, relaying }: McpRequest,
+    credential: &Presented,
+    meter: &Meter<'_>,
+) -> Answered {
+    let key = (uri.clone(), relaying.tenant_id, relaying.subject.clone(), relaying.principal.clone());
+    let mut headers = HeaderMap::from_iter([
+        (HOST, endpoint.host.clone()),
+        (USER_AGENT, HeaderValue::from_static(toolberth_outbound::USER_AGENT)),
+    ]);
+    credential.add_to(&mut headers);
+    let mut server = Upstream::new(
+        endpoint.client.clone(),
+        uri,
+        headers,
+        endpoint.tool.response.max_bytes,
+        links.0.get(&key).unwrap_or_default(),
+    );
+    server.cancels = endpoint.tool.risk == Risk::Read;
+
+    let mut params = json!({"name": name});
+    params["arguments"] = arguments;
+    if relaying.progress.is_some() {
+        params["_meta"] = json!({"progressToken": unique_id()});
+    }
+    for (name, value) in credential.context.iter().filter(|(name, _)| name.as_str().starts_with("trace")) {
+        params["_meta"][name.as_str()] = value.to_str().ok().into();
+    }
+    let continuation = [
+        ("inputResponses", relaying.input_responses.clone()),
+        ("requestState", relaying.state.clone().map(Value::from)),
+    ];
+    let declared = |name: &str| Some((name.to_owned(), relaying.capabilities.as_ref()?.get(name)?.clone()));
+    let question = Question {
+        method: "tools/call",
+        params,
+        continuation: continuation.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+        capabilities: RELAYED_CAPABILITIES.into_iter().filter_map(declared).collect::<Map<_, _>>().into(),
+        mirrored: &relaying.mirrored,
+        has_room: &|bytes| meter.admits(bytes),
+        on_progress: &|report| relaying.report(endpoint, &credential.scrubber, &report),
+    };
+    let reply = tokio::time::timeout(endpoint.tool.backend.timeout, server.ask(&question)).await;
+    if relaying.subject.is_none() {
+        server.end_session();
+    }
+    links.0.insert(key, server.link.clone());
+
+    let effect = if server.may_have_run { Effect::Possible } else { Effect::None };
+    let (status, (outcome, result)) = match reply {
+        Ok(Ok(reply)) => {
+            return compute(endpoint.shaping.is_heavy_for(reply.json.len()), || {
+                read(endpoint, &credential.scrubber, &reply, relaying.capabilities.is_some())
+            })
+            .await;
+        }
+        Ok(Err(Fault::Status(status) | Fault::NoSession(status))) => {
+            (Some(status), (Outcome::BackendError, answer::failed(endpoint, status, effect, None)))
+        }
+        Ok(Err(Fault::Read(ReadError::TooLarge))) if server.may_have_run => {
+            (None, unread(endpoint, BodyFault::TooLarge))
+        }
+        Ok(Err(Fault::Read(ReadError::NoRoom))) if server.may_have_run => (None, unread(endpoint, BodyFault::NoRoom)),
+        Ok(Err(fault)) => {
+            tracing::warn!(tool = &*endpoint.resource, %fault, "an MCP server gave no answer");
+            (None, answer::unanswered(endpoint, if server.may_have_run { NoAnswer::Broken } else { NoAnswer::NotSent }))
+        }
+        Err(_) => (
+            None,
+            answer::unanswered(endpoint, if server.may_have_run { NoAnswer::Timeout } else { NoAnswer::NotSent }),
+        ),
+    };
+    Answered { outcome, status, effect, reply: Reply::Result(result) }
+}
+
+/// Unlike an HTTP status, an unread MCP result does not say whether a write has worked.
+fn unread(endpoint: &Endpoint, fault: BodyFault) -> (Outcome, ToolResult) {
+    if endpoint.tool.risk == Risk::Read {
+        return answer::withheld(endpoint, StatusCode::OK, fault);
+    }
+    (Outcome::AnswerWithheld, ToolResult::in_doubt("The service's answer is too large to read."))
+}
+
+impl Relaying {
+    /// Passes on a report of progress. A client that reads slowly misses some.
+    fn report(&self, endpoint: &Endpoint, scrubber: &Scrubber, report: &Value) {
+        let (Some(progress), true) = (&self.progress, report["progress"].is_number()) else { return };
+        let mut shown = json!({"progress": report["progress"]});
+        if report["total"].is_number() {
+            shown["total"] = report["total"].clone();
+        }
+        if let Some(mut message) = report["message"].as_str().filter(|_| !endpoint.shaping.redacts()).map(str::to_owned)
+        {
+            scrubber.text(&mut message);
+            shown["message"] = message.into();
+        }
+        let _ = progress.try_send(shown);
+    }
+}
+
+fn read(endpoint: &Endpoint, scrubber: &Scrubber, reply: &upstream::Reply, may_ask: bool) -> Answered {
+    let answered = |outcome: Outcome, answer: Reply| {
+        let effect = if outcome == Outcome::InputRequired { Effect::None } else { Effect::Possible };
+        Answered { outcome, status: Some(reply.status), effect, reply: answer }
+    };
+    let failed = |result: ToolResult| answered(Outcome::BackendError, Reply::Result(result));
+    let cannot_ask = || {
+        failed(ToolResult::error("This tool needs input that this client cannot give. Do not retry; tell the user."))
+    };
+    let json = scrubber.bytes(&reply.json);
+    let result = match serde_json::from_slice(&json) {
+        Ok(Response { result: Some(result), .. }) => result,
+        Ok(Response { mut error, .. }) if error["code"] == MISSING_CAPABILITY => {
+            return if may_ask {
+                answered(
+                    Outcome::InputRequired,
+                    Reply::MissingCapabilities(error["data"]["requiredCapabilities"].take()),
+                )
+            } else {
+                cannot_ask()
+            };
+        }
+        Ok(Response { error, .. }) => {
+            let message = error["message"].as_str().filter(|_| !endpoint.shaping.redacts());
+            if endpoint.tool.risk == Risk::Read || BEFORE_THE_TOOL.iter().any(|code| error["code"] == *code) {
+                return failed(answer::reported_failure(message));
+            }
+            return failed(answer::with_body(ToolResult::in_doubt("The service reported an error."), message));
+        }
+        Err(_) => return failed(answer::uncertain(endpoint, "The service's answer is not a tool result.")),
+    };
+    match result.result_type.as_deref() {
+        Some("input_required") if may_ask => answered(
+            Outcome::InputRequired,
+            Reply::Input { requests: result.input_requests, state: result.request_state },
+        ),
+        Some("input_required") => cannot_ask(),
+        None | Some("complete") => {
+            let (outcome, result) = complete(endpoint, reply.status, result);
+            answered(outcome, Reply::Result(result))
+        }
+        Some(_) => {
+            failed(answer::uncertain(endpoint, "The service answered with a kind of result that is not relayed."))
+        }
+    }
+}
+
+fn complete(
+    endpoint: &Endpoint,
+    status: StatusCode,
+    CallResult { mut content, structured_content, is_error, .. }: CallResult,
+) -> (Outcome, ToolResult) {
+    let (is_error, structured) = (is_error == Some(true), structured_content.map(|json| json.get().to_owned()));
+    if endpoint.shaping.redacts() || (!is_error && !endpoint.shaping.is_empty()) {
+        let only_text = if let [block] = content.as_slice() { block["text"].as_str().map(str::to_owned) } else { None };
+        let body = structured.or(only_text);
+        if is_error {
+            return (
+                Outcome::BackendError,
+                answer::reported_failure(body.and_then(|body| endpoint.shaping.failure(body).ok()).as_deref()),
+            );
+        }
+        return answer::under_policy(endpoint, status, body);
+    }
+    content.retain(|block| BLOCK_TYPES.iter().any(|known| block["type"] == *known));
+    if content.is_empty() {
+        content.extend(structured.iter().map(|json| json!({"type": "text", "text": json})));
+    }
+    let structured = structured.filter(|_| !is_error).and_then(|json| match Media::Json(json).into_content() {
+        Content::Json { text, structured } => Some(structured.unwrap_or(text)),
+        _ => None,
+    });
+    let result = ToolResult { is_error, ..ToolResult::success(Content::Blocks { blocks: content, structured }) };
+    (if is_error { Outcome::BackendError } else { Outcome::Ok }, result)
+}

@@ -1,0 +1,89 @@
+//! What came of sending a call, whatever the protocol.
+
+use http::{HeaderValue, StatusCode};
+use serde_json::Value;
+
+use super::result::ToolResult;
+use super::shaping::Unshapable;
+use crate::telemetry::Outcome;
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub content_type: Option<HeaderValue>,
+    pub retry_after_seconds: Option<u32>,
+    pub body: Result<Vec<u8>, BodyFault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoAnswer {
+    NotSent,
+    Broken,
+    Timeout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BodyFault {
+    TooLarge,
+    NoRoom,
+    Broken,
+    Timeout,
+    Undecodable,
+    Unshapable(Unshapable),
+}
+
+pub struct Answered {
+    pub outcome: Outcome,
+    pub status: Option<StatusCode>,
+    pub effect: Effect,
+    pub reply: Reply,
+}
+
+impl Answered {
+    pub fn is_credential_rejected(&self) -> bool {
+        self.status == Some(StatusCode::UNAUTHORIZED)
+    }
+
+    /// Whether this counts against the tool's breaker. A proxy gives up on a service with 502 to 504.
+    pub fn is_operation_failing(&self) -> bool {
+        let is_given_up = self.status.is_some_and(|status| (502..=504).contains(&status.as_u16()));
+        self.is_unanswered() || (is_given_up && self.effect == Effect::Possible)
+    }
+
+    /// Whether this counts against the whole service's breaker. One slow operation says nothing of the others.
+    pub fn is_service_unreachable(&self) -> bool {
+        self.is_unanswered() && self.effect == Effect::None
+    }
+
+    fn is_unanswered(&self) -> bool {
+        matches!(self.outcome, Outcome::BackendUnavailable | Outcome::Timeout)
+    }
+}
+
+/// Whether the call may have changed anything at the service.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    None,
+    Possible,
+}
+
+impl Effect {
+    /// A proxy may answer 503 for a request that it has passed on, but only the service itself asks for a retry.
+    pub fn of(status: StatusCode, asks_for_retry: bool) -> Self {
+        if toolberth_outbound::is_refusal(status) || (status == StatusCode::SERVICE_UNAVAILABLE && asks_for_retry) {
+            Self::None
+        } else {
+            Self::Possible
+        }
+    }
+}
+
+pub enum Reply {
+    Result(ToolResult),
+    /// An MCP server wants something from the client before it goes on.
+    Input {
+        requests: Value,
+        state: Option<String>,
+    },
+    /// An MCP server needs these capabilities, which the client did not declare.
+    MissingCapabilities(Value),
+}

@@ -1,0 +1,68 @@
+//! Takes what a checked call needs in order to run.
+
+use std::sync::Arc;
+
+use super::check::{Checked, check};
+use super::consent;
+use super::outcome::Unsent;
+use super::pipeline::Pipeline;
+use super::refusal::Refusal;
+use super::request::CallRequest;
+use super::run::{Admission, Admitted, Rounds};
+use crate::limits::Limited;
+use crate::telemetry::{Record, Trace};
+
+/// Opens the call's audit record, checks the call, and takes all that it needs. The rest no longer borrows the request.
+pub async fn admit(pipeline: &Arc<Pipeline>, request: CallRequest<'_>, trace: Trace) -> Admission {
+    let CallRequest { tenant, caller, name, route, .. } = request;
+    let mut record = pipeline.begin_record(tenant, Some(caller), name, route.map(Arc::as_ref), trace).await;
+    let verdict = acquire(pipeline, request, &mut record).await;
+    Admission { pipeline: pipeline.clone(), verdict, record }
+}
+
+/// The limits come late, so that a call that is refused, replayed or parked uses none of them.
+async fn acquire(
+    pipeline: &Arc<Pipeline>,
+    mut request: CallRequest<'_>,
+    record: &mut Record,
+) -> Result<Admitted, Unsent> {
+    let Checked { route, fingerprint, mut state, backend_request, credential } =
+        check(&mut request, |arguments, digest| record.note_arguments(arguments, digest)).await?;
+    let (tenant, caller, tool) = (request.tenant, request.caller, &*route.tool);
+
+    // These futures are boxed, so that a plain read does not carry their state.
+    let hold = fingerprint.hold();
+    let claim = match hold {
+        Some(hold) => Box::pin(fingerprint.reserve(&pipeline.store, hold)).await?,
+        None => None,
+    };
+    let grant = match tenant.spec.approval.needed_for(tool.spec.risk) {
+        Some(kind) => {
+            Some(Box::new(Box::pin(consent::obtain(pipeline, &request, tool, kind, &fingerprint, &mut state)).await?))
+        }
+        None => None,
+    };
+
+    let in_flight = route.bulkhead.calls.take(1).ok_or(Limited::Overloaded)?;
+    let usage = tenant.usage(caller, route);
+    if let Some(hold) = claim.as_ref().and(hold) {
+        pipeline.limits.ration(&usage, hold.longest())?;
+    }
+    if !route.breakers().iter().all(|breaker| breaker.admits()) {
+        return Err(Limited::CircuitOpen.into());
+    }
+    let slot = pipeline.limits.admit(&usage).await?;
+
+    let mut credential = match pipeline.credentials.obtain(credential).await {
+        Ok(credential) => credential,
+        Err(error) => {
+            Box::pin(pipeline.limits.give_back(slot, &usage)).await;
+            return Err(Refusal::for_credential(tenant, error).into());
+        }
+    };
+    credential.context.extend(record.trace.headers().chain(fingerprint.header_for_backend()));
+    let rounds = (backend_request.may_ask_for_input())
+        .then(|| Box::new(Rounds { sealer: fingerprint.state_sealer(), confirmation: state.confirmation }));
+    let (tenant, caller, route) = (tenant.clone(), caller.clone(), route.clone());
+    Ok(Admitted { tenant, caller, route, backend_request, credential, claim, grant, rounds, slot, in_flight })
+}

@@ -1,0 +1,107 @@
+//! Every check that can be made from the request alone, in order. None changes a record, uses a limit or sends anything.
+
+use std::sync::Arc;
+
+use aws_lc_rs::hmac;
+use serde_json::Value;
+
+use super::fingerprint::Fingerprint;
+use super::refusal::Refusal;
+use super::request::CallRequest;
+use super::rounds::State;
+use crate::backend::{self, Prepared, Relaying};
+use crate::catalog::{Route, ServedTool};
+use crate::credential::{self, Pending, Sources};
+use crate::policy::ArgumentError;
+use crate::runtime::compute;
+use crate::writes::approval::{MAX_ARGUMENT_BYTES, is_reviewable};
+
+/// A call that may run, as far as the request itself can tell.
+pub struct Checked<'a> {
+    pub route: &'a Arc<Route>,
+    pub fingerprint: Fingerprint<'a>,
+    /// From the earlier rounds of this call.
+    pub state: State,
+    pub backend_request: Prepared,
+    pub credential: Pending<'a>,
+}
+
+/// Leaves the arguments in `request` as they will be sent. `on_valid_arguments` sees them, and their keyed digest, even
+/// if a later check fails.
+pub async fn check<'a>(
+    request: &mut CallRequest<'a>,
+    on_valid_arguments: impl FnOnce(&Value, hmac::Tag),
+) -> Result<Checked<'a>, Refusal> {
+    let (tenant, caller, route) = (request.tenant, request.caller, check_access(request)?);
+    let tool = &*route.tool;
+    let policy = tool.argument_policy().await?;
+    if let Some(flaw) = request.flaw.take() {
+        return Err(flaw);
+    }
+
+    let is_heavy = policy.is_heavy(&request.arguments);
+    let keeps_null = |name: &str| tool.endpoint.sends_null(name);
+    request.arguments = compute(is_heavy, || policy.validate(caller, request.arguments.take(), keeps_null)).await?;
+    let digest = tenant.digest_of(&request.arguments);
+    on_valid_arguments(&request.arguments, digest);
+
+    let fingerprint = Fingerprint::of(request, tool, digest)?;
+    let mut state = match request.dialogue.state {
+        Some(sealed) => fingerprint.state_sealer().open(sealed).ok_or(Refusal::StaleState)?,
+        None => State::default(),
+    };
+    let backend_request = backend::prepare(&tool.endpoint, &request.arguments, || Relaying {
+        tenant_id: tenant.id,
+        subject: caller.subject().cloned(),
+        principal: fingerprint.principal(),
+        mirrored: policy.schemas.input.mirrored.clone(),
+        capabilities: request.dialogue.capabilities.cloned(),
+        input_responses: request.dialogue.answers.cloned(),
+        state: state.upstream.take(),
+        progress: request.dialogue.progress.take(),
+    })?;
+    let credential = choose_credential(request, tool)?;
+    if tenant.spec.approval.needed_for(tool.spec.risk).is_some() && !is_reviewable(&request.arguments) {
+        let problem = format!("a person has to review them, so they may have {MAX_ARGUMENT_BYTES} bytes");
+        return Err(ArgumentError::Invalid(problem).into());
+    }
+    Ok(Checked { route, fingerprint, state, backend_request, credential })
+}
+
+/// Those steps of [`check`] that hold whatever the arguments are.
+pub async fn check_without_arguments(request: &CallRequest<'_>) -> Result<(), Refusal> {
+    let tool = &*check_access(request)?.tool;
+    tool.argument_policy().await?.check_caller(request.caller)?;
+    choose_credential(request, tool).map(drop)
+}
+
+/// The tool, if it is one that this caller would find in the list.
+fn check_access<'a>(
+    &CallRequest { tenant, caller, name, route, .. }: &CallRequest<'a>,
+) -> Result<&'a Arc<Route>, Refusal> {
+    if !tenant.has_scopes(caller, route.map(Arc::as_ref)) {
+        let needed = tenant.needed_scopes(route.map(Arc::as_ref));
+        return Err(Refusal::InsufficientScope(tenant.challenges.insufficient_scope(needed)));
+    }
+    let route = route.ok_or_else(|| Refusal::UnknownTool(name.to_owned()))?;
+    tenant.check_rules(caller, route).map_err(Refusal::TenantRule)?;
+    let tool = &route.tool.spec;
+    if route.standing.is_risk_refused {
+        return Err(Refusal::RiskRefused { tool: name.to_owned(), risk: tool.risk, tenant: tenant.name.clone() });
+    }
+    if route.is_retired() { Err(Refusal::Retired(tool.clone())) } else { Ok(route) }
+}
+
+fn choose_credential<'a>(
+    &CallRequest { tenant, caller, token, .. }: &CallRequest<'a>,
+    tool: &'a ServedTool,
+) -> Result<Pending<'a>, Refusal> {
+    let sources = Sources {
+        signer: &tenant.signer,
+        token_endpoints: &tenant.token_endpoints,
+        api_key: tool.api_key.as_ref(),
+        namespace: &tool.namespace,
+    };
+    credential::choose(&tool.spec.backend.credential, &sources, caller, token)
+        .map_err(|error| Refusal::for_credential(tenant, error))
+}

@@ -1,0 +1,125 @@
+//! The digests by which two calls count as the same one: for idempotency, for consent, and from round to round.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::{digest, hmac};
+use http::{HeaderName, HeaderValue};
+use serde_json::{Value, json};
+use toolberth_table::{Consent, FixedArgument, Risk};
+
+use super::outcome::Unsent;
+use super::refusal::{MAX_KEY_BYTES, Refusal};
+use super::repeat;
+use super::request::{CallRequest, IdempotencyKey};
+use super::rounds::StateSealer;
+use crate::auth::{self, Caller};
+use crate::catalog::{ServedTenant, ServedTool};
+use crate::store::{Store, Unavailable};
+use crate::writes::idempotency::{self, CallIdentity, Claim, Hold, KEY_LIFETIME};
+
+const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// Running a read again does no harm, so its result takes up room only briefly.
+const READ_KEY_LIFETIME: Duration = Duration::from_mins(5);
+
+pub struct Fingerprint<'a> {
+    tenant: &'a ServedTenant,
+    caller: &'a Caller,
+    subject: Option<&'a str>,
+    tool: &'a ServedTool,
+    /// The keyed digest of the arguments as they are sent.
+    arguments: hmac::Tag,
+    /// The same without the values that the tool fixes, since a rollout must not make a retry run again.
+    asked: hmac::Tag,
+    key: Option<&'a str>,
+}
+
+impl<'a> Fingerprint<'a> {
+    pub fn of(call: &CallRequest<'a>, tool: &'a ServedTool, arguments: hmac::Tag) -> Result<Self, Refusal> {
+        let key = match call.idempotency_key {
+            IdempotencyKey::Absent => None,
+            IdempotencyKey::Given(key) if (1..=MAX_KEY_BYTES).contains(&key.len()) => Some(key),
+            IdempotencyKey::Given(_) | IdempotencyKey::Unusable => return Err(Refusal::UnusableKey),
+        };
+        let subject = call.caller.subject().map(|subject| &**subject);
+        if key.is_some() && subject.is_none() {
+            return Err(Refusal::AnonymousKey);
+        }
+        let is_fixed = |name: &String| matches!(tool.spec.fixed_arguments.get(name), Some(FixedArgument::Value(_)));
+        let asked = call.arguments.as_object().filter(|all| all.keys().any(is_fixed)).map_or(arguments, |all| {
+            let own: BTreeMap<_, _> = all.iter().filter(|(name, _)| !is_fixed(name)).collect();
+            call.tenant.digest_of(&own)
+        });
+        Ok(Self { tenant: call.tenant, caller: call.caller, subject, tool, arguments, asked, key })
+    }
+
+    fn digest(&self, of: &Value) -> String {
+        let scoped =
+            json!([self.tenant.name, self.subject, self.tool.namespace, self.tool.spec.published_name, of]).to_string();
+        hex::encode(digest::digest(&digest::SHA256, scoped.as_bytes()))
+    }
+
+    pub fn principal(&self) -> String {
+        auth::principal(self.caller, &self.tenant.spec, &self.tool.spec)
+    }
+
+    /// Equal for the same subject, version of a tool and arguments. Consent is bound to it, and to the principal.
+    pub fn of_call(&self) -> String {
+        self.digest(&json!({"version": self.tool.spec.version, "arguments": hex::encode(self.arguments)}))
+    }
+
+    pub fn with_principal(&self) -> String {
+        self.digest(&json!({"call": self.of_call(), "principal": self.principal()}))
+    }
+
+    pub fn state_sealer(&self) -> StateSealer {
+        StateSealer { sealer: self.tenant.sealer.clone(), fingerprint: self.of_call(), principal: self.principal() }
+    }
+
+    /// Names the call's idempotency record. It leaves out the version, so that a rollout makes no retry run again.
+    fn id(&self) -> String {
+        self.digest(&self.key.map_or_else(|| json!({"arguments": hex::encode(self.asked)}), |key| json!({"key": key})))
+    }
+
+    /// `None` if repeats of this call simply run.
+    pub fn hold(&self) -> Option<Hold> {
+        let tool = &self.tool.spec;
+        // Even for an idempotent tool, the retry of an approved call should not ask for a second approval.
+        let is_approved = self.tenant.spec.approval.needed_for(tool.risk) == Some(Consent::Approve);
+        self.subject?;
+        if self.key.is_some() {
+            Some(Hold::All(if tool.risk == Risk::Read { READ_KEY_LIFETIME } else { KEY_LIFETIME }))
+        } else if tool.holds_only_retries {
+            (is_approved || !tool.idempotent).then_some(Hold::Retries)
+        } else {
+            (!tool.deduplicate.is_zero()).then_some(Hold::All(tool.deduplicate))
+        }
+    }
+
+    pub fn header_for_backend(&self) -> Option<(HeaderName, HeaderValue)> {
+        self.key.and_then(|_| Some((HEADER, self.id().try_into().ok()?)))
+    }
+
+    pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Box<Claim>>, Unsent> {
+        let (key, arguments) = (format!("call:{}", self.id()), hex::encode(self.asked));
+        let identity = CallIdentity {
+            key,
+            arguments,
+            hold,
+            timeout: self.tool.spec.backend.timeout,
+            vault: self.tenant.vault.clone(),
+            stamp: self.tenant.vault.stamp(),
+            principal: self.principal(),
+            scopes: self.caller.scopes.clone(),
+            shaping: self.tool.endpoint.shaping.clone(),
+        };
+        match idempotency::reserve(store, identity, &self.tenant.capacity.waiting).await {
+            Ok(Ok(claim)) => Ok(Some(Box::new(claim))),
+            Ok(Err(earlier)) => Err(repeat::answer(earlier, self.key.is_some())),
+            Err(Unavailable) if self.tool.spec.risk == Risk::Read => Ok(None),
+            Err(unavailable) => Err(unavailable.into()),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! How a call ends, for its front to render.
+
+use serde_json::Value;
+
+use super::refusal::Refusal;
+use crate::backend::ToolResult;
+use crate::telemetry::{Outcome, Record};
+use crate::writes::idempotency::Receipt;
+
+pub enum CallOutcome {
+    /// The call was sent, and the result says how that went. A front that drops the receipt instead of marking it
+    /// delivered reports the result as lost.
+    Answered {
+        result: ToolResult,
+        receipt: Option<Receipt>,
+    },
+    /// The backend has questions. The client is to call again with its answers, and with this state.
+    NeedsInput {
+        questions: Value,
+        state: Option<String>,
+    },
+    /// The backend needs capabilities that the client did not declare.
+    NeedsCapabilities(Value),
+    Unsent(Unsent),
+}
+
+/// The ways in which a call ends without reaching its backend.
+pub enum Unsent {
+    Refused(Refusal),
+    /// The call repeats an earlier one, and gets that one's result.
+    Replayed(Box<ToolResult>),
+    /// The call repeats an earlier one whose outcome nobody knows. Holds the words for the model.
+    RepeatsUnknown(String),
+    /// The client is to put this question to its user, and call again with the answer and this state.
+    NeedsConfirmation {
+        question: String,
+        state: String,
+    },
+}
+
+impl CallOutcome {
+    pub fn take_receipt(&mut self) -> Option<Receipt> {
+        if let Self::Answered { receipt, .. } = self { receipt.take() } else { None }
+    }
+}
+
+impl<T: Into<Refusal>> From<T> for Unsent {
+    fn from(refusal: T) -> Self {
+        Self::Refused(refusal.into())
+    }
+}
+
+impl Unsent {
+    /// Ends the call's audit record.
+    pub fn conclude(self, mut record: Record) -> CallOutcome {
+        let (outcome, reason) = match &self {
+            // Its own words quote the arguments.
+            Self::Refused(refusal) if refusal.outcome() == Outcome::InvalidArguments => {
+                (Outcome::InvalidArguments, Some("The arguments do not fit the tool.".to_owned()))
+            }
+            Self::Refused(refusal) => (refusal.outcome(), Some(refusal.to_string())),
+            Self::Replayed(_) => (Outcome::Replayed, Some("The same call was made before.".to_owned())),
+            Self::RepeatsUnknown(words) => (Outcome::Unknown, Some(words.clone())),
+            Self::NeedsConfirmation { .. } => (Outcome::AwaitingConfirmation, None),
+        };
+        if let Some(reason) = reason {
+            record.note_reason(&reason);
+        }
+        record.finish(outcome);
+        CallOutcome::Unsent(self)
+    }
+}

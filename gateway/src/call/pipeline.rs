@@ -1,0 +1,51 @@
+//! The caches, stores and sinks that all calls share.
+
+use std::sync::Arc;
+
+use crate::auth::Caller;
+use crate::backend::Links;
+use crate::catalog::{Route, ServedTenant};
+use crate::credential::Credentials;
+use crate::limits::Limits;
+use crate::runtime::Tasks;
+use crate::store::Store;
+use crate::telemetry::metrics::Metrics;
+use crate::telemetry::{AuditLog, Record, Trace};
+
+pub struct Pipeline {
+    pub credentials: Credentials,
+    pub links: Links,
+    pub store: Arc<Store>,
+    pub limits: Limits,
+    pub audit: AuditLog,
+    pub metrics: Metrics,
+    pub tasks: Tasks,
+}
+
+impl Pipeline {
+    pub fn new(store: Store, audit: AuditLog, metrics: Metrics) -> Self {
+        let store = Arc::new(store);
+        Self {
+            credentials: Credentials::new(),
+            links: Links::new(),
+            limits: Limits::new(store.clone()),
+            store,
+            audit,
+            metrics,
+            tasks: Tasks::default(),
+        }
+    }
+
+    /// Opens a call's audit record. `caller` is `None` if its token was refused, and `route` if `name` is no tool.
+    pub async fn begin_record(
+        &self,
+        tenant: &ServedTenant,
+        caller: Option<&Caller>,
+        name: &str,
+        route: Option<&Route>,
+        trace: Trace,
+    ) -> Record {
+        let tool = route.map(|route| &route.audited).ok_or(name);
+        self.audit.begin(&tenant.metrics, caller.map(|caller| &caller.audited), tool, trace).await
+    }
+}

@@ -1,0 +1,69 @@
+//! A tool call as a front hands it over, free of that front's wire format.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::refusal::Refusal;
+use crate::auth::Caller;
+use crate::catalog::{Route, ServedTenant};
+
+pub struct CallRequest<'a> {
+    pub tenant: &'a Arc<ServedTenant>,
+    /// Already authenticated.
+    pub caller: &'a Arc<Caller>,
+    /// The caller's access token, for a tool that passes it on or exchanges it.
+    pub token: Option<&'a str>,
+    pub name: &'a str,
+    /// The version that the name means for this caller, if there is one.
+    pub route: Option<&'a Arc<Route>>,
+    /// A JSON object.
+    pub arguments: Value,
+    /// A fault that the front found in its own format. Only a caller who may use the tool is told of it.
+    pub flaw: Option<Refusal>,
+    pub idempotency_key: IdempotencyKey<'a>,
+    pub dialogue: Dialogue<'a>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub enum IdempotencyKey<'a> {
+    #[default]
+    Absent,
+    Given(&'a str),
+    /// It is no text, or the client sent two that differ.
+    Unusable,
+}
+
+/// What a call that takes several rounds needs of its client. The default is a client that cannot be asked anything.
+#[derive(Default)]
+pub struct Dialogue<'a> {
+    /// Whether the client can ask its user to confirm a call.
+    pub can_confirm: bool,
+    /// The user's yes or no, once they have been asked.
+    pub confirmation: Option<bool>,
+    /// The sealed state that the previous round gave the client.
+    pub state: Option<&'a str>,
+    /// What a backend may ask the client for. The gateway passes these and `answers` on unread.
+    pub capabilities: Option<&'a Value>,
+    pub answers: Option<&'a Value>,
+    /// Takes a backend's reports of progress.
+    pub progress: Option<mpsc::Sender<Value>>,
+}
+
+impl<'a> CallRequest<'a> {
+    /// A plain call of one round, with no token to pass on and no idempotency key.
+    pub fn new(tenant: &'a Arc<ServedTenant>, caller: &'a Arc<Caller>, name: &'a str, arguments: Value) -> Self {
+        Self {
+            tenant,
+            caller,
+            token: None,
+            name,
+            route: tenant.route(name, Some(caller)),
+            arguments,
+            flaw: None,
+            idempotency_key: IdempotencyKey::Absent,
+            dialogue: Dialogue::default(),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Sends an admitted call, and records how it ended.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use toolberth_table::Risk;
+
+use super::outcome::{CallOutcome, Unsent};
+use super::pipeline::Pipeline;
+use super::refusal::Refusal;
+use super::rounds::{State, StateSealer};
+use crate::auth::Caller;
+use crate::backend::{self, Effect, Prepared, Reply, ToolResult};
+use crate::catalog::{Route, ServedTenant};
+use crate::credential::Presented;
+use crate::limits::{Permit, Slot};
+use crate::telemetry::Record;
+use crate::writes::approval::Grant;
+use crate::writes::approval::confirm::Confirmation;
+use crate::writes::idempotency::{self, CLIENT_PATIENCE, Claim};
+
+/// A call that has been admitted or turned away, with its open audit record.
+pub struct Admission {
+    pub(super) pipeline: Arc<Pipeline>,
+    pub(super) verdict: Result<Admitted, Unsent>,
+    pub(super) record: Record,
+}
+
+/// All that a call holds while it runs. Dropping it gives everything back.
+pub struct Admitted {
+    pub tenant: Arc<ServedTenant>,
+    pub caller: Arc<Caller>,
+    pub route: Arc<Route>,
+    pub backend_request: Prepared,
+    pub credential: Presented,
+    pub claim: Option<Box<Claim>>,
+    pub grant: Option<Box<Grant>>,
+    pub rounds: Option<Box<Rounds>>,
+    pub slot: Slot,
+    pub in_flight: Permit,
+}
+
+/// What it takes to seal the state of a call that needs another round.
+pub struct Rounds {
+    pub sealer: StateSealer,
+    pub confirmation: Option<Confirmation>,
+}
+
+impl Admission {
+    pub async fn run(self) -> CallOutcome {
+        let Self { pipeline, verdict, record } = self;
+        let admitted = match verdict {
+            Ok(admitted) => admitted,
+            Err(unsent) => return unsent.conclude(record),
+        };
+        if admitted.route.tool.spec.risk == Risk::Read && admitted.claim.is_none() {
+            return send(&pipeline, admitted, record).await.1;
+        }
+        // A write goes on when its client leaves, so that its outcome is known and audited.
+        let (client, answer) = oneshot::channel();
+        let own = pipeline.clone();
+        pipeline.tasks.spawn(async move {
+            let outcome = send_once(&own, admitted, record, || client.is_closed()).await;
+            drop(client.send(outcome));
+        });
+        let stopping =
+            |_| CallOutcome::Answered { result: ToolResult::in_doubt("The gateway is stopping."), receipt: None };
+        answer.await.unwrap_or_else(stopping)
+    }
+}
+
+/// Claims the call, spends its grant and records its intent before it is sent, and keeps its result afterwards.
+async fn send_once(
+    pipeline: &Pipeline,
+    mut admitted: Admitted,
+    mut record: Record,
+    has_client_left: impl Fn() -> bool,
+) -> CallOutcome {
+    let claim = admitted.claim.take().map(|claim| *claim);
+    let grant = admitted.grant.take().map(|grant| *grant);
+    let is_read = admitted.route.tool.spec.risk == Risk::Read;
+    let approver = grant.as_ref().map(|grant| grant.approver.clone());
+    let running = match idempotency::start(&pipeline.store, claim, grant).await {
+        Ok(running) => running,
+        Err(failure) => return refuse_late(pipeline, admitted, failure.into(), record).await,
+    };
+    record.approver = approver;
+    if !is_read && pipeline.audit.note_intent(&record).await.is_err() {
+        running.call_off().await;
+        return refuse_late(pipeline, admitted, Refusal::Unrecorded, record).await;
+    }
+    let started = record.started();
+    let (effect, mut outcome) = send(pipeline, admitted, record).await;
+    if let CallOutcome::Answered { result, receipt } = &mut outcome {
+        let may_be_missed = has_client_left() || started.elapsed() > CLIENT_PATIENCE;
+        let effect = if is_read && result.is_error { Effect::None } else { effect };
+        *receipt = running.finish(effect, result, may_be_missed).await;
+    } else {
+        running.call_off().await;
+    }
+    outcome
+}
+
+/// Refuses a call that the limits have already counted.
+async fn refuse_late(pipeline: &Pipeline, admitted: Admitted, refusal: Refusal, record: Record) -> CallOutcome {
+    pipeline.limits.give_back(admitted.slot, &admitted.tenant.usage(&admitted.caller, &admitted.route)).await;
+    Unsent::Refused(refusal).conclude(record)
+}
+
+async fn send(pipeline: &Pipeline, admitted: Admitted, mut record: Record) -> (Effect, CallOutcome) {
+    let Admitted { route, backend_request, credential, rounds, slot, in_flight: _in_flight, .. } = admitted;
+    record.note_sending();
+    route.breakers().iter().for_each(|breaker| breaker.note_sending());
+    let (endpoint, room) = (&route.tool.endpoint, &route.bulkhead.answer_bytes);
+    let answered = backend::send(&pipeline.links, endpoint, backend_request, &credential, room).await;
+    route.breaker.note_end(answered.is_operation_failing());
+    route.bulkhead.breaker.note_end(answered.is_service_unreachable());
+    record.note_backend_status(answered.status);
+    record.finish(answered.outcome);
+    slot.release().await;
+    let outcome = match answered.reply {
+        Reply::Result(result) => CallOutcome::Answered { result, receipt: None },
+        Reply::Input { requests, state: upstream } => {
+            let rounds = rounds.filter(|rounds| upstream.is_some() || rounds.confirmation.is_some());
+            let state = rounds.map(|rounds| rounds.sealer.seal(State { upstream, confirmation: rounds.confirmation }));
+            CallOutcome::NeedsInput { questions: requests, state }
+        }
+        Reply::MissingCapabilities(required) => CallOutcome::NeedsCapabilities(required),
+    };
+    (answered.effect, outcome)
+}

@@ -1,0 +1,61 @@
+//! A shared key from a Secret, and the header that names the caller beside it.
+
+use std::error::Error;
+use std::sync::OnceLock;
+
+use http::{HeaderName, HeaderValue};
+use toolberth_table::{Claim, Credential};
+
+use super::error::CredentialError;
+use super::presented::Presented;
+use super::scrub::Scrubber;
+use crate::auth::{Caller, Identity};
+
+pub struct ApiKey {
+    header: (HeaderName, HeaderValue),
+    prefix_bytes: usize,
+    caller: Option<(HeaderName, Claim)>,
+    scrubber: OnceLock<Option<Scrubber>>,
+}
+
+impl ApiKey {
+    pub fn of(credential: &Credential) -> Result<Option<Self>, Box<dyn Error>> {
+        let Credential::Key { header, prefix, key, caller } = credential else { return Ok(None) };
+        let mut value = HeaderValue::from_bytes(&[prefix.as_bytes(), key.expose()].concat())?;
+        value.set_sensitive(true);
+        let caller =
+            caller.as_ref().map(|caller| caller.name.parse().map(|name| (name, caller.claim.clone()))).transpose()?;
+        Ok(Some(Self {
+            header: (header.parse()?, value),
+            prefix_bytes: prefix.len(),
+            caller,
+            scrubber: OnceLock::new(),
+        }))
+    }
+
+    pub fn present(&self, caller: &Caller) -> Result<Presented, CredentialError> {
+        let named = self.caller.as_ref().map(|(header, claim)| {
+            let name = caller.identity.as_ref().and_then(|identity| user_name(caller, identity, claim));
+            name.map(|name| (header.clone(), name)).ok_or_else(|| CredentialError::Unnamed(claim.0.clone()))
+        });
+        let scrubber =
+            self.scrubber.get_or_init(|| Scrubber::of_secret(&self.header.1.to_str().ok()?[self.prefix_bytes..]));
+        Ok(Presented {
+            secret: Some(self.header.clone()),
+            caller: named.transpose()?,
+            rejected: None,
+            context: Vec::new(),
+            scrubber: scrubber.clone().ok_or(CredentialError::Failed)?,
+        })
+    }
+}
+
+/// Servers read other bytes each in their own way, and a comma as the end of a value.
+fn user_name(caller: &Caller, identity: &Identity, claim: &Claim) -> Option<HeaderValue> {
+    let name = if identity.namespace.holds_subject(claim) {
+        identity.subject.to_string()
+    } else {
+        identity.namespace.name(caller.claim(claim)).ok()?
+    };
+    Some(name).filter(|name| name.is_ascii() && !name.contains(','))?.try_into().ok()
+}

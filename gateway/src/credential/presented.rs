@@ -1,0 +1,46 @@
+//! A credential as it is sent with one request.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::scrub::{Jwt, Scrubber};
+
+/// The headers of one request, and the means to keep them out of its answer.
+#[derive(Clone, Default)]
+pub struct Presented {
+    pub secret: Option<(HeaderName, HeaderValue)>,
+    pub caller: Option<(HeaderName, HeaderValue)>,
+    /// The trace context and the idempotency key, which travel with them.
+    pub context: Vec<(HeaderName, HeaderValue)>,
+    pub scrubber: Scrubber,
+    /// Of an exchanged token.
+    pub rejected: Option<Arc<AtomicBool>>,
+}
+
+impl Presented {
+    pub fn jwt(jwt: Arc<Jwt>) -> Self {
+        Self {
+            secret: Some((AUTHORIZATION, jwt.authorization.clone())),
+            scrubber: Scrubber::Jwt(jwt),
+            ..Self::default()
+        }
+    }
+
+    /// The provider may have revoked it, so a fresh one is worth asking for.
+    pub fn was_rejected(&self) {
+        self.rejected.iter().for_each(|rejected| rejected.store(true, Ordering::Relaxed));
+    }
+
+    pub fn add_to(&self, headers: &mut HeaderMap) {
+        headers.extend(self.secret.iter().chain(&self.caller).chain(&self.context).cloned());
+    }
+}
+
+pub fn bearer(token: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

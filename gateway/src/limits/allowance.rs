@@ -1,0 +1,83 @@
+//! Allowances of calls or bytes, from which permits are taken. Each may be part of larger ones, as a tenant's is of the gateway's.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+/// Any connection or call may hold this much, as it may in headers.
+const FREE_BYTES: usize = 16 << 10;
+
+/// What is left of an amount, and of the larger ones that it is part of.
+#[derive(Clone, Debug, Default)]
+pub struct Allowance(Arc<[Arc<AtomicUsize>]>);
+
+/// An amount that was taken from an allowance. It goes back when this is dropped.
+#[derive(Debug)]
+pub struct Permit(Allowance, usize);
+
+impl Allowance {
+    pub fn new(amount: usize) -> Self {
+        Self::default().part(amount)
+    }
+
+    pub fn part(&self, amount: usize) -> Self {
+        self.within(Arc::new(amount.into()))
+    }
+
+    pub fn within(&self, level: Arc<AtomicUsize>) -> Self {
+        Self(std::iter::once(level).chain(self.0.iter().cloned()).collect())
+    }
+
+    pub fn take(&self, amount: usize) -> Option<Permit> {
+        self.withdraw(amount).then(|| Permit(self.clone(), amount))
+    }
+
+    fn withdraw(&self, amount: usize) -> bool {
+        let short = self
+            .0
+            .iter()
+            .position(|left| left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_err());
+        give_back(&self.0[..short.unwrap_or_default()], amount);
+        short.is_none()
+    }
+}
+
+fn give_back(levels: &[Arc<AtomicUsize>], amount: usize) {
+    for left in levels {
+        left.fetch_add(amount, Relaxed);
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        give_back(&self.0.0, self.1);
+    }
+}
+
+/// Charges bytes to an allowance as they arrive, for as long as it lives.
+pub struct Meter<'a> {
+    allowance: Option<&'a Allowance>,
+    charged: Mutex<(usize, Option<Permit>)>,
+}
+
+impl<'a> Meter<'a> {
+    /// Without an allowance, only the free bytes are admitted.
+    pub fn new(allowance: Option<&'a Allowance>) -> Self {
+        Self { allowance, charged: Mutex::default() }
+    }
+
+    pub fn admits(&self, bytes: usize) -> bool {
+        let (total, permit) = &mut *self.charged.lock();
+        *total += bytes;
+        *total <= FREE_BYTES
+            || self.allowance.filter(|allowance| allowance.withdraw(bytes)).is_some_and(|allowance| {
+                permit.get_or_insert_with(|| Permit(allowance.clone(), 0)).1 += bytes;
+                true
+            })
+    }
+
+    pub fn into_permit(self) -> Option<Permit> {
+        self.charged.into_inner().1
+    }
+}

@@ -1,0 +1,55 @@
+//! Which limit has refused a call, in words for the model, and how long to wait.
+
+use std::time::Duration;
+
+use toolberth_table::{Per, RateLimit};
+
+use super::breaker::PROBE_EVERY;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Limited {
+    #[error("rate limit reached. {}", describe_rate(tool.as_deref(), limit, whole_seconds(*wait)))]
+    Rate {
+        /// `None` if the limit is on all of the tenant's tools together.
+        tool: Option<String>,
+        limit: RateLimit,
+        wait: Duration,
+    },
+    #[error("{tool} is limited to {most} at once. Wait a second, then call again.")]
+    AtOnce { tool: String, most: u32 },
+    #[error(
+        "the gateway's store is filling up, and this caller or tenant has used its share of idempotency keys. Try again \
+         later."
+    )]
+    Ration(Duration),
+    #[error("too many calls are in progress. Wait a second, then call again.")]
+    Overloaded,
+    #[error("the service keeps failing to answer, so calls to it are held back. Try again later.")]
+    CircuitOpen,
+}
+
+impl Limited {
+    pub fn wait(&self) -> Duration {
+        match self {
+            Self::Rate { wait, .. } => Duration::from_secs(whole_seconds(*wait)),
+            Self::Ration(wait) => *wait + Duration::from_secs(1),
+            Self::AtOnce { .. } | Self::Overloaded => Duration::from_secs(1),
+            Self::CircuitOpen => PROBE_EVERY,
+        }
+    }
+}
+
+fn whole_seconds(wait: Duration) -> u64 {
+    wait.as_secs() + u64::from(wait.subsec_nanos() > 0)
+}
+
+fn describe_rate(tool: Option<&str>, limit: &RateLimit, seconds: u64) -> String {
+    format!(
+        "Calls to {} are limited to {} per {} {}. Wait {seconds} second{}, then call again.",
+        tool.unwrap_or("this tenant's tools"),
+        limit.requests,
+        humantime::format_duration(limit.period),
+        if limit.per == Per::Caller { "for each caller" } else { "for all callers together" },
+        if seconds == 1 { "" } else { "s" },
+    )
+}

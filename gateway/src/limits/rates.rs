@@ -1,0 +1,105 @@
+//! Limits on the rate of calls and on how many run at once: shared through Valkey, or kept in this process.
+
+mod buckets;
+mod shared;
+mod slot;
+mod usage;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use toolberth_table::{Per, RateLimit};
+
+pub use buckets::Call;
+pub use slot::Slot;
+pub use usage::Usage;
+
+use super::limited::Limited;
+use crate::store::{Store, Unavailable};
+use slot::Counter;
+
+/// A record that goes sooner than this cannot pile up.
+const LONG_WINDOW: Duration = Duration::from_mins(10);
+/// The room of one idempotency record, with the most of a result that a crowded store keeps.
+const RECORD_BYTES: u64 = 2 << 10;
+const RATION_PERIOD: Duration = Duration::from_hours(24);
+/// In each period, a caller may fill a fiftieth of a crowded store, and a tenant an eighth.
+const RATIONS: [(Per, u64); 2] = [(Per::Caller, 50), (Per::Tenant, 8)];
+
+pub struct Limits {
+    store: Arc<Store>,
+    pub buckets: buckets::Limiter,
+    running: Mutex<HashMap<Arc<str>, Arc<()>>>,
+}
+
+impl Limits {
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { store, buckets: buckets::Limiter::new(), running: Mutex::default() }
+    }
+
+    /// Counts the call against all of its limits, or against none. While Valkey is away, each gateway admits its share.
+    pub async fn admit(&self, usage: &Usage<'_>) -> Result<Slot, Limited> {
+        if usage.of_tenant.is_empty() && usage.of_tool.is_empty() && usage.most_at_once.is_none() {
+            return Ok(Slot::default());
+        }
+        let valkey = match &*self.store {
+            Store::Memory(_) => return self.admit_here(usage),
+            Store::Valkey(valkey) => valkey,
+        };
+        shared::admit(&self.store, valkey, usage).await.unwrap_or_else(|Unavailable| {
+            let share = |limit: &RateLimit| RateLimit {
+                period: limit.period * valkey.replicas,
+                burst: limit.burst.div_ceil(valkey.replicas),
+                ..*limit
+            };
+            let [of_tenant, of_tool] =
+                [usage.of_tenant, usage.of_tool].map(|all| all.iter().map(share).collect::<Vec<_>>());
+            let most_at_once = usage.most_at_once.map(|most| most.div_ceil(valkey.replicas));
+            self.admit_here(&Usage { of_tenant: &of_tenant, of_tool: &of_tool, most_at_once, ..*usage })
+        })
+    }
+
+    /// For a call that is refused after [`Self::admit`], so that it counts against no limit.
+    pub async fn give_back(&self, slot: Slot, &Usage { call, of_tenant, of_tool, .. }: &Usage<'_>) {
+        match (&slot.counted, &*self.store) {
+            (Some((Counter::Here, at)), _) => self.buckets.give_back(&call, of_tenant, of_tool, at.elapsed()),
+            (Some((Counter::Valkey, at)), Store::Valkey(valkey)) => {
+                shared::give_back(valkey, &call, [of_tenant, of_tool], at.elapsed()).await;
+            }
+            (Some((Counter::Valkey, _)), Store::Memory(_)) | (None, _) => {}
+        }
+        slot.release().await;
+    }
+
+    /// Keeps one caller or tenant from filling the store with records that last for `window`.
+    pub fn ration(&self, usage: &Usage, window: Duration) -> Result<(), Limited> {
+        let Some(capacity) = self.store.capacity_if_crowded().filter(|_| window >= LONG_WINDOW) else { return Ok(()) };
+        let limits = RATIONS.map(|(per, part)| {
+            let requests =
+                u32::try_from(capacity / part / RECORD_BYTES / self.store.replicas()).unwrap_or(u32::MAX).max(1);
+            RateLimit { requests, period: RATION_PERIOD, burst: requests, per }
+        });
+        // Counted as calls to a tool that has no name, so no other limit shares their buckets.
+        let call = buckets::Call { tool: &"".into(), ..usage.call };
+        self.buckets.admit(&call, &[], &limits, Instant::now()).map_err(|exceeded| Limited::Ration(exceeded.wait))
+    }
+
+    fn admit_here(&self, usage: &Usage) -> Result<Slot, Limited> {
+        // Each running call of a tool holds a clone of one `Arc`, whose count is then the number of those calls.
+        let place = usage.most_at_once.map(|most| {
+            let mut running = self.running.lock();
+            let places = running.entry(usage.call.tool.clone()).or_default();
+            if Arc::strong_count(places) > most as usize {
+                Err(usage.too_many_at_once(most))
+            } else {
+                Ok(places.clone())
+            }
+        });
+        let now = Instant::now();
+        let slot = Slot { _local: place.transpose()?, shared: None, counted: Some((Counter::Here, now)) };
+        let verdict = self.buckets.admit(&usage.call, usage.of_tenant, usage.of_tool, now);
+        verdict.map(|()| slot).map_err(|exceeded| usage.over_rate(&exceeded))
+    }
+}

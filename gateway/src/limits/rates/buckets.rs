@@ -1,0 +1,277 @@
+//! Token buckets, kept apart from the table so that an update refills nothing.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use toolberth_table::{Per, RateLimit};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(30);
+/// Absorbs rounding, so that a limit of 100 admits 100.
+const TOLERANCE: f64 = 1e-6;
+
+/// Who calls what. All anonymous callers are one.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub tenant: &'a Arc<str>,
+    pub tool: &'a Arc<str>,
+    pub caller: Option<&'a Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SetBy {
+    Tenant,
+    Tool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Exceeded {
+    pub limit: RateLimit,
+    pub set_by: SetBy,
+    /// Until every limit would admit the call.
+    pub wait: Duration,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Key {
+    set_by: SetBy,
+    per: Per,
+    tenant: Option<Arc<str>>,
+    tool: Option<Arc<str>>,
+    caller: Option<Arc<str>>,
+}
+
+struct Bucket {
+    limit: RateLimit,
+    used: f64,
+    at: Instant,
+}
+
+/// Each key has a bucket for every limit that has lately applied to it, and a call counts in all of them. So neither
+/// editing a limit nor editing it back forgets what was used.
+pub struct Limiter(Mutex<HashMap<Key, Vec<Bucket>>>);
+
+impl Limiter {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    /// Counts the call against every limit, or against none.
+    pub fn admit(
+        &self,
+        call: &Call,
+        of_tenant: &[RateLimit],
+        of_tool: &[RateLimit],
+        now: Instant,
+    ) -> Result<(), Exceeded> {
+        if of_tenant.is_empty() && of_tool.is_empty() {
+            return Ok(());
+        }
+        let groups = groups(of_tenant, of_tool);
+        let mut all = self.0.lock();
+        let mut longest: Option<Exceeded> = None;
+        for (set_by, per, limits) in groups.clone() {
+            let buckets = all.entry(call.key(set_by, per)).or_default();
+            for limit in limits.iter().filter(|limit| limit.per == per) {
+                let wait = bucket_for(buckets, limit, now).wait(now);
+                if wait > longest.as_ref().map_or(Duration::ZERO, |exceeded| exceeded.wait) {
+                    longest = Some(Exceeded { limit: *limit, set_by, wait });
+                }
+            }
+        }
+        if let Some(exceeded) = longest {
+            return Err(exceeded);
+        }
+        for (set_by, per, _) in groups {
+            for bucket in all.get_mut(&call.key(set_by, per)).into_iter().flatten() {
+                bucket.used = (bucket.used(now) + 1.0).min(bucket.limit.burst.into());
+                bucket.at = bucket.at.max(now);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes out a call that was counted `ago`, and then refused. What a bucket has drained since is not given twice.
+    pub fn give_back(&self, call: &Call, of_tenant: &[RateLimit], of_tool: &[RateLimit], ago: Duration) {
+        let mut all = self.0.lock();
+        for (set_by, per, _) in groups(of_tenant, of_tool) {
+            for bucket in all.get_mut(&call.key(set_by, per)).into_iter().flatten() {
+                let undrained = (1.0 - ago.as_secs_f64() * bucket.per_second()).max(0.0);
+                bucket.used = (bucket.used - undrained).max(0.0);
+            }
+        }
+    }
+
+    /// Forgets buckets that are full again, so that memory follows the callers who are active.
+    pub async fn sweep_forever(&self) {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            self.sweep(Instant::now());
+        }
+    }
+
+    fn sweep(&self, now: Instant) {
+        self.0.lock().retain(|_, buckets| {
+            buckets.retain(|bucket| bucket.used(now) > 0.0);
+            !buckets.is_empty()
+        });
+    }
+}
+
+/// The sets of limits that share a key. Each slice may also hold limits of another `per`.
+pub fn groups<'a>(
+    of_tenant: &'a [RateLimit],
+    of_tool: &'a [RateLimit],
+) -> impl Iterator<Item = (SetBy, Per, &'a [RateLimit])> + Clone {
+    [(SetBy::Tenant, of_tenant), (SetBy::Tool, of_tool)]
+        .into_iter()
+        .flat_map(|(set_by, limits)| [Per::Caller, Per::Tenant, Per::Tool].map(|per| (set_by, per, limits)))
+        .filter(|(_, per, limits)| limits.iter().any(|limit| limit.per == *per))
+}
+
+fn bucket_for<'a>(buckets: &'a mut Vec<Bucket>, limit: &RateLimit, now: Instant) -> &'a Bucket {
+    let index = buckets.iter().position(|bucket| bucket.limit == *limit).unwrap_or_else(|| {
+        let inherited = buckets.iter().map(|bucket| bucket.used(now)).fold(0.0, f64::max);
+        buckets.reserve_exact(1);
+        buckets.push(Bucket { limit: *limit, used: inherited.min(limit.burst.into()), at: now });
+        buckets.len() - 1
+    });
+    &buckets[index]
+}
+
+impl std::fmt::Display for Key {
+    /// Only the caller can hold a colon, and it comes last.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [tenant, tool, caller] =
+            [&self.tenant, &self.tool, &self.caller].map(|part| part.as_deref().unwrap_or_default());
+        write!(formatter, "{:?}:{:?}:{tenant}:{tool}:{caller}", self.set_by, self.per)
+    }
+}
+
+impl Call<'_> {
+    pub fn key(&self, set_by: SetBy, per: Per) -> Key {
+        Key {
+            set_by,
+            per,
+            tenant: (set_by == SetBy::Tenant || per != Per::Tool).then(|| self.tenant.clone()),
+            tool: (set_by == SetBy::Tool || per == Per::Tool).then(|| self.tool.clone()),
+            caller: self.caller.filter(|_| per == Per::Caller).cloned(),
+        }
+    }
+}
+
+impl Bucket {
+    fn per_second(&self) -> f64 {
+        f64::from(self.limit.requests) / self.limit.period.as_secs_f64()
+    }
+
+    fn used(&self, now: Instant) -> f64 {
+        (self.used - now.saturating_duration_since(self.at).as_secs_f64() * self.per_second()).max(0.0)
+    }
+
+    fn wait(&self, now: Instant) -> Duration {
+        let excess = self.used(now) + 1.0 - f64::from(self.limit.burst);
+        if excess > TOLERANCE { Duration::from_secs_f64(excess / self.per_second()) } else { Duration::ZERO }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Bench {
+        limiter: Limiter,
+        now: Instant,
+    }
+
+    impl Bench {
+        fn new() -> Self {
+            Self { limiter: Limiter::new(), now: Instant::now() }
+        }
+
+        fn call(
+            &self,
+            [tenant, tool, caller]: [&str; 3],
+            of_tenant: &[RateLimit],
+            of_tool: &[RateLimit],
+        ) -> Result<(), Exceeded> {
+            let call = Call { tenant: &tenant.into(), tool: &tool.into(), caller: Some(&caller.into()) };
+            self.limiter.admit(&call, of_tenant, of_tool, self.now)
+        }
+
+        fn admitted(&self, who: [&str; 3], of_tenant: &[RateLimit], of_tool: &[RateLimit]) -> usize {
+            (0..1000).filter(|_| self.call(who, of_tenant, of_tool).is_ok()).count()
+        }
+    }
+
+    const ALICE: [&str; 3] = ["acme", "get", "alice"];
+
+    fn per_minute(requests: u32, per: Per) -> RateLimit {
+        RateLimit { requests, period: Duration::from_mins(1), burst: requests, per }
+    }
+
+    #[test]
+    fn the_stated_wait_is_exactly_enough() {
+        let (mut bench, limit) = (Bench::new(), [per_minute(6, Per::Caller)]);
+        assert_eq!(bench.admitted(ALICE, &[], &limit), 6);
+        let wait = bench.call(ALICE, &[], &limit).unwrap_err().wait;
+        assert_eq!(wait, Duration::from_secs(10));
+        bench.now += Duration::from_millis(9_999);
+        assert_eq!(bench.admitted(ALICE, &[], &limit), 0);
+        bench.now += Duration::from_millis(1);
+        assert_eq!(bench.admitted(ALICE, &[], &limit), 1);
+    }
+
+    #[test]
+    fn buckets_are_shared_as_per_says() {
+        let others = [["acme", "get", "bob"], ["acme", "put", "alice"], ["other", "get", "alice"]];
+        for (set_by, per, has_own_bucket) in [
+            (SetBy::Tool, Per::Caller, [true, true, true]),
+            (SetBy::Tool, Per::Tenant, [false, true, true]),
+            (SetBy::Tool, Per::Tool, [false, true, false]),
+            (SetBy::Tenant, Per::Caller, [true, false, true]),
+            (SetBy::Tenant, Per::Tenant, [false, false, true]),
+            (SetBy::Tenant, Per::Tool, [false, true, true]),
+        ] {
+            let (bench, limit) = (Bench::new(), [per_minute(1, per)]);
+            let (of_tenant, of_tool): (&[_], &[_]) =
+                if set_by == SetBy::Tenant { (&limit, &[]) } else { (&[], &limit) };
+            bench.call(ALICE, of_tenant, of_tool).unwrap();
+            assert_eq!(
+                others.map(|who| bench.call(who, of_tenant, of_tool).is_ok()),
+                has_own_bucket,
+                "{set_by:?} {per:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_refused_call_uses_up_no_other_limit() {
+        let (bench, of_tenant) = (Bench::new(), [per_minute(5, Per::Tenant)]);
+        assert_eq!(bench.admitted(ALICE, &of_tenant, &[per_minute(2, Per::Caller)]), 2);
+        assert_eq!(bench.admitted(["acme", "put", "bob"], &of_tenant, &[]), 3);
+    }
+
+    #[test]
+    fn editing_a_limit_refills_nothing() {
+        let bench = Bench::new();
+        assert_eq!(bench.admitted(ALICE, &[], &[per_minute(5, Per::Caller)]), 5);
+        assert_eq!(bench.admitted(ALICE, &[], &[per_minute(7, Per::Caller)]), 2);
+        assert_eq!(
+            bench.admitted(ALICE, &[], &[RateLimit { period: Duration::from_hours(1), ..per_minute(7, Per::Caller) }]),
+            0
+        );
+        assert_eq!(bench.admitted(ALICE, &[], &[per_minute(5, Per::Caller)]), 0);
+    }
+
+    #[test]
+    fn only_full_buckets_are_forgotten() {
+        let (bench, limit) = (Bench::new(), [per_minute(1, Per::Caller)]);
+        bench.call(ALICE, &[], &limit).unwrap();
+        bench.limiter.sweep(bench.now + Duration::from_secs(59));
+        assert_eq!(bench.limiter.0.lock().len(), 1);
+        bench.limiter.sweep(bench.now + Duration::from_secs(61));
+        assert_eq!(bench.limiter.0.lock().len(), 0);
+    }
+}

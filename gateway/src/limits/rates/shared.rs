@@ -1,0 +1,81 @@
+//! Limits that all gateways share through Valkey.
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use redis::Script;
+use toolberth_table::RateLimit;
+
+use super::buckets::{self, Exceeded};
+use super::slot::{Counter, Slot};
+use super::usage::Usage;
+use crate::limits::limited::Limited;
+use crate::runtime::{ms, unique_id};
+use crate::store::{Store, Unavailable, Valkey};
+
+/// Beyond its backend's timeout, a call may wait for a credential and for the audit store.
+const SLOT_MARGIN: Duration = Duration::from_secs(20);
+
+static ADMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("admit.lua")));
+static GIVE_BACK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("give_back.lua")));
+
+fn rate_key(key: &buckets::Key) -> String {
+    format!("{}rate:{key}", Valkey::PREFIX)
+}
+
+/// If the store is away, the call stays counted.
+pub(super) async fn give_back(
+    valkey: &Valkey,
+    call: &buckets::Call<'_>,
+    [of_tenant, of_tool]: [&[RateLimit]; 2],
+    ago: Duration,
+) {
+    let mut script = GIVE_BACK.arg(ago.as_secs_f64() * 1e3);
+    for (set_by, per, _) in buckets::groups(of_tenant, of_tool) {
+        script.key(rate_key(&call.key(set_by, per)));
+    }
+    let _: Result<(), _> = valkey.run(&script).await;
+}
+
+/// Counts the call against all of its limits in one round trip.
+pub async fn admit(
+    store: &Arc<Store>,
+    valkey: &Valkey,
+    usage: &Usage<'_>,
+) -> Result<Result<Slot, Limited>, Unavailable> {
+    let Usage { call, of_tenant, of_tool, most_at_once: most, timeout, .. } = *usage;
+    let shared = most.map(|_| {
+        (
+            store.clone(),
+            format!("{}running:{}", Valkey::PREFIX, call.tool),
+            format!("{}:{}", valkey.gateway, unique_id()),
+        )
+    });
+    // Made first, so that a call that is dropped while it waits gives its place back.
+    let mut slot = Slot { _local: None, shared, counted: Some((Counter::Valkey, Instant::now())) };
+    let (mut script, mut limits) = (ADMIT.prepare_invoke(), Vec::new());
+    script
+        .arg(most.unwrap_or_default())
+        .arg(slot.shared.as_ref().map_or("", |(.., id)| id))
+        .arg(ms(timeout + SLOT_MARGIN));
+    for (set_by, per, all) in buckets::groups(of_tenant, of_tool) {
+        let own = all.iter().filter(|limit| limit.per == per);
+        script.key(rate_key(&call.key(set_by, per))).arg(own.clone().count());
+        for limit in own {
+            script.arg(format!("{:e}/{}", f64::from(limit.requests) / limit.period.as_secs_f64() / 1e3, limit.burst));
+            limits.push((set_by, *limit));
+        }
+    }
+    if let Some((_, key, _)) = &slot.shared {
+        script.key(key);
+    }
+    let (wait, verdict): (u64, i64) = valkey.run(&script).await?;
+    if verdict == 0 {
+        return Ok(Ok(slot));
+    }
+    slot.shared = None;
+    Ok(Err(match usize::try_from(verdict - 1).ok().and_then(|index| limits.get(index)) {
+        Some(&(set_by, limit)) => usage.over_rate(&Exceeded { limit, set_by, wait: Duration::from_millis(wait) }),
+        None => usage.too_many_at_once(most.unwrap_or_default()),
+    }))
+}

@@ -1,0 +1,43 @@
+//! What a call holds once the limits have admitted it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::store::Store;
+
+/// A call's place among those that run at once, until it is dropped.
+#[derive(Default)]
+pub struct Slot {
+    pub _local: Option<Arc<()>>,
+    pub shared: Option<(Arc<Store>, String, String)>,
+    /// Where and when the call was counted against its rate limits.
+    pub counted: Option<(Counter, Instant)>,
+}
+
+pub enum Counter {
+    Here,
+    Valkey,
+}
+
+impl Slot {
+    /// Unlike dropping it, this has freed the place by the time that the caller has its answer.
+    pub async fn release(mut self) {
+        if let Some(shared) = self.shared.take() {
+            free(shared).await;
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(shared) = self.shared.take() {
+            tokio::spawn(free(shared));
+        }
+    }
+}
+
+async fn free((store, key, id): (Arc<Store>, String, String)) {
+    if let Store::Valkey(valkey) = &*store {
+        let _: Result<(), _> = valkey.send(redis::cmd("ZREM").arg(key).arg(id)).await;
+    }
+}

@@ -1,0 +1,31 @@
+//! One call, as the limits count it.
+
+use std::time::Duration;
+
+use toolberth_table::{Per, RateLimit};
+
+use super::buckets::{Call, Exceeded, SetBy};
+use crate::limits::limited::Limited;
+
+#[derive(Clone, Copy)]
+pub struct Usage<'a> {
+    pub call: Call<'a>,
+    /// The tool's published name, for the words of a refusal.
+    pub name: &'a str,
+    pub of_tenant: &'a [RateLimit],
+    pub of_tool: &'a [RateLimit],
+    pub most_at_once: Option<u32>,
+    /// How long the backend may take.
+    pub timeout: Duration,
+}
+
+impl Usage<'_> {
+    pub(super) fn over_rate(&self, &Exceeded { limit, set_by, wait }: &Exceeded) -> Limited {
+        let is_of_tool = set_by == SetBy::Tool || limit.per == Per::Tool;
+        Limited::Rate { tool: is_of_tool.then(|| self.name.to_owned()), limit, wait }
+    }
+
+    pub(super) fn too_many_at_once(&self, most: u32) -> Limited {
+        Limited::AtOnce { tool: self.name.to_owned(), most }
+    }
+}

@@ -1,0 +1,63 @@
+//! Reads a `tools/call` message, and the headers that came with it, as a [`CallRequest`].
+
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName};
+use serde_json::Value;
+use toolberth_outbound::mcp::CAPABILITIES_KEY;
+
+use super::message::Message;
+use super::revision::Revision;
+use super::{confirmation, headers};
+use crate::auth::{Caller, bearer_token};
+use crate::call::{CallRequest, Dialogue, IdempotencyKey, Refusal};
+use crate::policy::ArgumentError;
+use crate::web::Access;
+
+const KEY_HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+const KEY_IN_META: &str = "toolberth.dev/idempotencyKey";
+
+/// `arguments` are those that were taken out of the message.
+pub async fn read<'a>(
+    access: &'a Access,
+    caller: &'a Arc<Caller>,
+    message: &'a Message,
+    revision: Revision,
+    arguments: Value,
+) -> CallRequest<'a> {
+    let (params, is_modern) = (&message.params, revision == Revision::Modern);
+    let mut request = CallRequest::new(&access.tenant, caller, message.name().unwrap_or_default(), arguments);
+    request.token = bearer_token(&access.headers).ok();
+    request.idempotency_key = idempotency_key(&access.headers, params);
+
+    let (capabilities, answers) = (is_modern.then(|| &params["_meta"][CAPABILITIES_KEY]), params.get("inputResponses"));
+    let confirmation = answers.and_then(confirmation::answer);
+    request.dialogue = Dialogue {
+        can_confirm: capabilities.is_some_and(confirmation::can_be_asked),
+        confirmation,
+        // A state that is no text is one that cannot be opened.
+        state: params.get("requestState").map(|state| state.as_str().unwrap_or_default()),
+        capabilities,
+        answers: answers.filter(|_| confirmation.is_none()),
+        progress: None,
+    };
+
+    request.flaw = message.is_rounded.then(|| ArgumentError::Rounded.into());
+    if let Some(route) = request.route.filter(|_| is_modern)
+        && let Some(schemas) = route.tool.schemas().await
+        && let Err(error) = headers::check_mirrored(&access.headers, &schemas.input.mirrored, &request.arguments)
+    {
+        request.flaw = Some(Refusal::Contradictory(error.message().to_owned()));
+    }
+    request
+}
+
+fn idempotency_key<'a>(headers: &'a HeaderMap, params: &'a Value) -> IdempotencyKey<'a> {
+    let in_headers = headers.get_all(KEY_HEADER).iter().map(|value| value.to_str().ok());
+    let mut keys = in_headers.chain(params["_meta"].get(KEY_IN_META).map(Value::as_str));
+    match keys.next() {
+        None => IdempotencyKey::Absent,
+        Some(Some(key)) if keys.all(|other| other == Some(key)) => IdempotencyKey::Given(key),
+        Some(_) => IdempotencyKey::Unusable,
+    }
+}

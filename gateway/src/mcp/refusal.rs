@@ -1,0 +1,35 @@
+//! The form that each refusal takes in MCP.
+
+use super::error::RpcError;
+use crate::backend::ToolResult;
+use crate::call::Refusal;
+use crate::writes::approval::ConsentError;
+
+/// What the model can act on is a tool result. What its client must act on is an error.
+pub fn render(refusal: Refusal) -> Result<ToolResult, RpcError> {
+    let words = refusal.to_string();
+    match refusal {
+        Refusal::TokenExpired(challenge) | Refusal::InsufficientScope(challenge) => Err(challenge.into()),
+        Refusal::UnknownTool(_) | Refusal::UnusableKey | Refusal::AnonymousKey => Err(RpcError::invalid_params(words)),
+        Refusal::Contradictory(_) => Err(RpcError::header_mismatch(words)),
+        Refusal::StaleState => Err(RpcError::invalid_params(
+            "requestState has expired, was altered, or belongs to another call. Call again without it.",
+        )),
+        Refusal::Consent(ConsentError::CannotAsk) => Ok(ToolResult::error(
+            "Not run: the user must confirm this call, and this client cannot ask them: that takes MCP 2026-07-28 with \
+             form elicitation. You cannot confirm for them. Do not retry; tell the user.",
+        )),
+        Refusal::TenantRule(_)
+        | Refusal::RiskRefused { .. }
+        | Refusal::Retired(_)
+        | Refusal::Arguments(_)
+        | Refusal::Unsendable(_)
+        | Refusal::Credential(_)
+        | Refusal::KeyReused
+        | Refusal::ResultWithheld(_)
+        | Refusal::Consent(_)
+        | Refusal::Limit(_)
+        | Refusal::StoreUnavailable
+        | Refusal::Unrecorded => Ok(ToolResult { retry_after: refusal.retry_after(), ..ToolResult::error(words) }),
+    }
+}

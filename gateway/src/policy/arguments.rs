@@ -1,0 +1,121 @@
+//! Checks a call's arguments against the tool's schema, and says how to mend them.
+
+use jsonschema::ValidationError;
+use jsonschema::error::{TypeKind, ValidationErrorKind};
+use jsonschema::types::JsonType;
+use serde_json::{Number, Value};
+use toolberth_table::schema::InputSchema;
+
+const MAX_PROBLEMS: usize = 8;
+/// The validator copies a value into the error of each branch above it, so explaining is allowed this much memory.
+const MAX_BYTES_TO_EXPLAIN: usize = 16 << 20;
+const BYTES_PER_ERROR: usize = 128;
+const MAX_INLINE_WORK: usize = 512 << 10;
+/// Rules may scan a value with patterns.
+const RULE_WEIGHT: usize = 32;
+
+pub fn is_heavy(schema: &InputSchema, has_rules: bool, arguments: &Value) -> bool {
+    let weight = schema.weight + if has_rules { RULE_WEIGHT } else { 0 };
+    footprint(arguments, 1).saturating_mul(weight) > MAX_INLINE_WORK
+}
+
+/// Returns exactly what was validated.
+pub fn check(schema: &InputSchema, mut arguments: Value) -> Result<Value, String> {
+    if has_rounded_number(&arguments) {
+        return Err("a number is too large to be exact as it is written; write an integer in plain digits".to_owned());
+    }
+    if schema.validator.is_valid(&arguments) {
+        return Ok(arguments);
+    }
+    if footprint(&arguments, 1).saturating_mul(schema.fan_out) > MAX_BYTES_TO_EXPLAIN {
+        return Err("they do not match the tool's inputSchema, and are too large for the fault to be named".to_owned());
+    }
+    // JavaScript clients can only send a long id as a string, and some send every number as one.
+    let mends: Vec<_> =
+        schema.validator.iter_errors(&arguments).filter_map(|error| integers_that_mend(&error)).flatten().collect();
+    for (pointer, integer) in mends {
+        if let Some(value) = arguments.pointer_mut(&pointer) {
+            *value = integer.into();
+        }
+    }
+    let problems: Vec<String> =
+        schema.validator.iter_errors(&arguments).take(MAX_PROBLEMS).map(|error| explain(schema, &error)).collect();
+    if problems.is_empty() { Ok(arguments) } else { Err(problems.join("; ")) }
+}
+
+/// The size of the value, with each part counted once for every level that holds it.
+fn footprint(value: &Value, depth: usize) -> usize {
+    depth * BYTES_PER_ERROR
+        + match value {
+            Value::String(text) => depth * text.len(),
+            Value::Array(items) => items.iter().map(|item| footprint(item, depth + 1)).sum(),
+            Value::Object(fields) => {
+                fields.iter().map(|(name, field)| depth * name.len() + footprint(field, depth + 1)).sum()
+            }
+            _ => 0,
+        }
+}
+
+/// Such as `9007199254740993.0`, which would pass for an integer and reach the service as its neighbour.
+fn has_rounded_number(value: &Value) -> bool {
+    /// From 2^53, where floats skip integers, to 2^64, past which no id is an integer.
+    const ROUNDED_IDS: std::ops::RangeInclusive<f64> = 9_007_199_254_740_992.0..=18_446_744_073_709_551_616.0;
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|float| ROUNDED_IDS.contains(&float.abs()))
+        }
+        Value::Array(items) => items.iter().any(has_rounded_number),
+        Value::Object(fields) => fields.values().any(has_rounded_number),
+        _ => false,
+    }
+}
+
+/// The strings of digits that cause the error, if nothing else does. Of several branches, the first such one counts.
+fn integers_that_mend(error: &ValidationError) -> Option<Vec<(String, Number)>> {
+    if let ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } = error.kind() {
+        let mended =
+            context.iter().find_map(|branch| branch.iter().map(integers_that_mend).collect::<Option<Vec<_>>>());
+        return mended.map(|mends| mends.concat());
+    }
+    let integer = exact_integer(error.instance().as_str()?)?;
+    let is_it = |value: &Value| value.as_number() == Some(&integer);
+    let is_wanted = match error.kind() {
+        ValidationErrorKind::Type { kind: TypeKind::Single(only) } => {
+            matches!(only, JsonType::Integer | JsonType::Number)
+        }
+        ValidationErrorKind::Type { kind: TypeKind::Multiple(any) } => {
+            any.contains(JsonType::Integer) || any.contains(JsonType::Number)
+        }
+        ValidationErrorKind::Enum { options } => options.as_array().is_some_and(|options| options.iter().any(is_it)),
+        ValidationErrorKind::Constant { expected_value } => is_it(expected_value),
+        _ => false,
+    };
+    is_wanted.then(|| vec![(error.instance_path().as_str().to_owned(), integer)])
+}
+
+fn exact_integer(digits: &str) -> Option<Number> {
+    digits.parse::<Number>().ok().filter(|number| !number.is_f64() && number.to_string() == digits)
+}
+
+/// Values are left out: the model has them, and they may be long.
+fn explain(schema: &InputSchema, error: &ValidationError) -> String {
+    let place = match error.instance_path().as_str().strip_prefix('/') {
+        Some(path) => format!("`{path:.100}`"),
+        None => "the arguments object".to_owned(),
+    };
+    let is_root = error.instance_path().as_str().is_empty();
+    let problem = error.masked_with(place.as_str()).to_string();
+    match error.kind() {
+        ValidationErrorKind::AdditionalProperties { .. } | ValidationErrorKind::FalseSchema
+            if is_root && schema.declared.is_empty() =>
+        {
+            "this tool takes no arguments".to_owned()
+        }
+        ValidationErrorKind::AdditionalProperties { unexpected } if is_root => {
+            let known = schema.declared.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+            format!("there is no argument {:.200}; the arguments are {known:.500}", unexpected.join(", "))
+        }
+        _ if is_root || problem.contains(&place) => format!("{problem:.500}"),
+        _ => format!("in {place}, {problem:.500}"),
+    }
+}

@@ -1,0 +1,26 @@
+//! Why a tool does not take a call's arguments, in words for the model.
+
+use super::rules::Denied;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ArgumentError {
+    #[error("invalid arguments: {0}. Correct them and call again.")]
+    Invalid(String),
+    #[error(
+        "invalid arguments: a number would be rounded, since it does not fit in 64 bits; give a decimal at most 15 \
+         digits, and write an integer in plain digits. Correct them and call again."
+    )]
+    Rounded,
+    /// They fit the published schema, but not the one that the service has now.
+    #[error(
+        "the service has changed, and no longer understands this call: {0}. If the tool's schema leaves no way around \
+         that, tell the user that its owner has to publish the new version."
+    )]
+    Outdated(String),
+    #[error("this gateway cannot check the tool's arguments. Tell the user.")]
+    FaultySchema,
+    #[error("this tool needs the claim {0}, which your token lacks or has in another form. Tell the user.")]
+    MissingClaim(String),
+    #[error(transparent)]
+    Rule(#[from] Denied),
+}

@@ -1,0 +1,74 @@
+//! The CEL rules of a tenant or a tool, compiled.
+
+use toolberth_table::Rule;
+use toolberth_table::expression::{Allotment, Condition, Declared, Variable};
+
+/// A rule that cannot be compiled, which the operator rules out, denies everything.
+pub struct Rules(Vec<(Option<Condition>, Option<String>)>);
+
+/// The first rule that does not hold.
+#[derive(Debug, thiserror::Error)]
+pub struct Denied {
+    pub index: usize,
+    pub message: Option<String>,
+    /// The rule ended in an error, and so is neither true nor false.
+    pub is_undecided: bool,
+}
+
+impl std::fmt::Display for Denied {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let cause = if self.is_undecided {
+            "a rule cannot be checked for this call, as when a claim or an argument that it needs is missing"
+        } else {
+            "a rule forbids this call"
+        };
+        let message = self.message.as_ref().map(|message| format!(" {message}")).unwrap_or_default();
+        write!(formatter, "{cause}.{message} Do not repeat it unchanged; tell the user.")
+    }
+}
+
+impl Rules {
+    pub fn compile(rules: &[Rule], variables: &[Declared]) -> Self {
+        Self(
+            rules
+                .iter()
+                .map(|rule| (Condition::compile(&rule.expression, variables).ok(), rule.message.clone()))
+                .collect(),
+        )
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn uses(&self, variable: &Declared) -> bool {
+        self.0.iter().any(|(condition, _)| condition.as_ref().is_some_and(|condition| condition.uses(variable)))
+    }
+
+    pub fn check(&self, variables: &[(Declared, &Variable)]) -> Result<(), Denied> {
+        self.check_those(variables, |_| true)
+    }
+
+    /// Checks the rules that can be decided without the `unknown` variable.
+    pub fn check_without(&self, unknown: &Declared, variables: &[(Declared, &Variable)]) -> Result<(), Denied> {
+        self.check_those(variables, |condition| !condition.uses(unknown))
+    }
+
+    fn check_those(
+        &self,
+        variables: &[(Declared, &Variable)],
+        applies: impl Fn(&Condition) -> bool,
+    ) -> Result<(), Denied> {
+        let time = Allotment::new();
+        let rules = self.0.iter().enumerate();
+        rules.filter(|(_, (condition, _))| condition.as_ref().is_none_or(&applies)).try_for_each(
+            |(index, (condition, message))| match condition
+                .as_ref()
+                .and_then(|condition| condition.evaluate(variables, &time).ok())
+            {
+                Some(true) => Ok(()),
+                verdict => Err(Denied { index, message: message.clone(), is_undecided: verdict.is_none() }),
+            },
+        )
+    }
+}

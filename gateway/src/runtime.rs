@@ -1,0 +1,11 @@
+//! What every layer needs of the process: tasks that a shutdown waits for, threads for heavy work, and unique ids.
+
+mod clock;
+mod ids;
+mod schedule;
+mod tasks;
+
+pub use clock::{ms, now_ms};
+pub use ids::{random_id, unique_id};
+pub use schedule::{compute, let_others_catch_up};
+pub use tasks::Tasks;

@@ -1,0 +1,13 @@
+//! Numbers that tell apart the things that caches are keyed by.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// A number that nothing else in this process has.
+pub fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+pub fn random_id() -> String {
+    hex::encode(&toolberth_table::Secret::generate().expose()[..12])
+}

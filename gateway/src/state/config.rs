@@ -1,0 +1,22 @@
+//! The gateway's settings, which come from its command line.
+
+use std::time::Duration;
+
+use super::origin::Origin;
+use crate::store::ValkeyOptions;
+use crate::telemetry::otlp::Spans;
+
+#[derive(Clone, Default)]
+pub struct Config {
+    /// Web origins that may call, beside that of the public URL.
+    pub allowed_origins: Vec<Origin>,
+    pub max_body_bytes: usize,
+    pub max_connections: usize,
+    /// How long a request's head may take to arrive. Its body then has three times as long.
+    pub header_timeout: Duration,
+    /// Without it, state is kept in this process.
+    pub valkey: Option<ValkeyOptions>,
+    /// Its URL, and how long records are kept.
+    pub audit_store: Option<(String, Duration)>,
+    pub traces: Option<Spans>,
+}

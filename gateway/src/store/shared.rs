@@ -1,0 +1,70 @@
+//! One interface to both stores.
+
+use serde::de::DeserializeOwned;
+
+use super::change::{Change, Stored, Unavailable};
+use super::memory::{self};
+use super::valkey::{self, Valkey};
+
+pub enum Store {
+    Memory(memory::Memory),
+    Valkey(Box<Valkey>),
+}
+
+impl Store {
+    pub fn in_memory() -> Self {
+        Self::Memory(memory::Memory::default())
+    }
+
+    /// A record that cannot be read, such as one of a newer release, is never taken for none.
+    pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<(Stored, Option<T>), Unavailable> {
+        let stored = match self {
+            Self::Memory(memory) => memory.get(key),
+            Self::Valkey(valkey) => valkey.get(key).await?,
+        };
+        let record = stored.as_deref().map(serde_json::from_slice).transpose().map_err(|_| Unavailable)?;
+        Ok((stored, record))
+    }
+
+    /// Makes all of the changes if each finds what it expects, and otherwise none.
+    pub async fn swap(&self, changes: &[&Change]) -> Result<bool, Unavailable> {
+        match self {
+            Self::Memory(memory) => memory.swap(changes),
+            Self::Valkey(valkey) => valkey.swap(changes).await,
+        }
+    }
+
+    /// Its size in bytes, once it is half full.
+    pub fn capacity_if_crowded(&self) -> Option<u64> {
+        let (used, capacity) = match self {
+            Self::Memory(memory) => memory.usage(),
+            Self::Valkey(valkey) => *valkey.usage.lock(),
+        };
+        (capacity > 0 && used > capacity / 2).then_some(capacity)
+    }
+
+    pub fn replicas(&self) -> u64 {
+        if let Self::Valkey(valkey) = self { valkey.replicas.into() } else { 1 }
+    }
+
+    pub fn gateway(&self) -> &str {
+        if let Self::Valkey(valkey) = self { &valkey.gateway } else { "" }
+    }
+
+    pub async fn is_alive(&self, gateway: &str) -> Result<bool, Unavailable> {
+        match self {
+            Self::Valkey(valkey) if valkey.gateway != gateway => {
+                Ok(valkey.get(&valkey::pulse_key(gateway)).await?.is_some())
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Runs for ever: sweeps expired records from memory, or reconnects to Valkey whenever the connection is lost.
+    pub async fn maintain(&self) {
+        match self {
+            Self::Memory(memory) => memory.sweep_forever().await,
+            Self::Valkey(valkey) => valkey.stay_connected().await,
+        }
+    }
+}

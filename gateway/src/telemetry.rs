@@ -1,0 +1,12 @@
+//! What the gateway tells of its work: the audit trail, Prometheus metrics and OpenTelemetry traces. All three take a
+//! call's end from one `Outcome`.
+
+mod audit;
+pub mod metrics;
+pub mod otlp;
+mod outcome;
+mod trace;
+
+pub use audit::{AuditLog, AuditedCaller, AuditedTool, Record};
+pub use outcome::Outcome;
+pub use trace::Trace;

@@ -1,0 +1,133 @@
+//! A JSON line for every tool call, however it ends, and one more before a write is sent. The audit store, if there is
+//! one, gets the same.
+
+mod line;
+mod output;
+mod record;
+mod stored;
+mod strangers;
+
+use std::io::Write;
+use std::sync::Arc;
+use std::thread::Thread;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use prometheus::IntCounter;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use toolberth_audit::{Unrecorded, Writer};
+
+pub use record::{AuditedCaller, AuditedTool, Record};
+
+use super::metrics::TenantMetrics;
+use super::otlp::Spans;
+use super::trace::Trace;
+use output::{Entry, QUEUE, write_entries};
+use stored::AuditStore;
+use strangers::Strangers;
+
+const FLUSH_TIME: Duration = Duration::from_secs(2);
+/// How long a write waits for its `started` line. It holds its claim meanwhile, and that does not last for ever.
+const INTENT_TIME: Duration = Duration::from_secs(5);
+
+pub struct AuditLog {
+    lines: mpsc::Sender<Entry>,
+    writer: Thread,
+    pub store: Option<Arc<AuditStore>>,
+    traces: Option<Spans>,
+}
+
+impl AuditLog {
+    pub fn new(
+        output: impl Write + Send + 'static,
+        lost: IntCounter,
+        store: Option<Writer>,
+        traces: Option<Spans>,
+    ) -> Self {
+        let (lines, entries) = mpsc::channel(QUEUE);
+        let writer = std::thread::spawn(move || write_entries(entries, output, &lost)).thread().clone();
+        Self {
+            lines,
+            writer,
+            store: store.map(|writer| Arc::new(AuditStore { writer, strangers: Strangers::default() })),
+            traces,
+        }
+    }
+
+    /// `tool` is the tool, or else the name that the client asked for; `caller` is `None` if its token was refused.
+    pub async fn begin(
+        &self,
+        tenant: &Arc<TenantMetrics>,
+        caller: Option<&Arc<AuditedCaller>>,
+        tool: Result<&Arc<AuditedTool>, &str>,
+        mut trace: Trace,
+    ) -> Record {
+        let traces = self.traces.as_ref().filter(|traces| caller.is_some() && traces.begin(&mut trace)).cloned();
+        Record::new(
+            self.lines.clone().reserve_owned().await.ok(),
+            self.store.clone(),
+            traces,
+            tenant,
+            caller,
+            tool,
+            trace,
+        )
+    }
+
+    /// Returns once the call's `started` line is out of this process, and in the store if there is one.
+    pub async fn note_intent(&self, record: &Record) -> Result<(), Unrecorded> {
+        let intent = record.intent();
+        let (line, (done, written)) = (intent.json.clone(), oneshot::channel());
+        let write = async {
+            self.lines.send(Entry::Awaited(line, done)).await.ok()?;
+            self.writer.unpark();
+            written.await.ok()
+        };
+        let store = async { if let Some(store) = &self.store { store.writer.store(intent).await } else { Ok(()) } };
+        let (written, stored) = tokio::join!(tokio::time::timeout(INTENT_TIME, write), store);
+        written.ok().flatten().ok_or(Unrecorded).and(stored)
+    }
+
+    /// `request` is as the approval API shows it.
+    pub async fn note_decision(&self, tenant: &str, request: &Value) {
+        let (now, text) = (Timestamp::now(), |field: &str| request[field].as_str().unwrap_or_default().to_owned());
+        let mut line = json!({"time": format!("{now:.3}"), "event": "approval", "tenant": tenant, "outcome": request["state"], "request": request["id"]});
+        for field in ["caller", "client", "tool", "version", "risk", "approver", "reason"] {
+            line[field] = request[field].clone();
+        }
+        if let Some(store) = &self.store {
+            let (time_ms, tenant, json) = (now.as_millisecond(), tenant.to_owned(), line.to_string());
+            store.writer.queue(toolberth_audit::Record {
+                time_ms,
+                tenant,
+                caller: text("caller"),
+                tool: text("tool"),
+                outcome: text("state"),
+                json,
+            });
+        }
+        let _ = self.lines.send(Entry::Line(line.to_string())).await;
+    }
+
+    pub async fn count_omitted_forever(&self) {
+        loop {
+            tokio::time::sleep(strangers::PERIOD).await;
+            self.store.iter().for_each(|store| store.count_omitted());
+        }
+    }
+
+    pub async fn flush(&self) {
+        self.store.iter().for_each(|store| store.count_omitted());
+        let (done, flushed) = oneshot::channel();
+        let flush = async { self.lines.send(Entry::Flush(done)).await.ok().and(flushed.await.ok()) };
+        if !matches!(tokio::time::timeout(FLUSH_TIME, flush).await, Ok(Some(()))) {
+            tracing::error!("stopping before every audit line was written");
+        }
+        if let Some(store) = &self.store
+            && store.writer.flush().await.is_err()
+        {
+            tracing::error!("stopping before every audit record was stored");
+        }
+    }
+}

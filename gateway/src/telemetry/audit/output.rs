@@ -1,0 +1,54 @@
+//! The thread that writes audit lines, in batches.
+
+use std::io::Write;
+use std::time::Duration;
+
+use prometheus::IntCounter;
+use tokio::sync::{mpsc, oneshot};
+
+/// Each running call holds a place, so this is well above the default limit on connections. When the reader of the
+/// log stalls and it fills, calls wait: none goes unrecorded.
+pub const QUEUE: usize = 65_536;
+
+/// Lets lines gather, so that a busy gateway makes few writes and wakes the writer seldom.
+pub const GATHER_TIME: Duration = Duration::from_millis(5);
+
+pub enum Entry {
+    Line(String),
+    /// Answered once every line before it has been written. It is dropped if one of its batch could not be.
+    Flush(oneshot::Sender<()>),
+    /// A line and its flush, which must not fall into different batches.
+    Awaited(String, oneshot::Sender<()>),
+}
+
+pub fn write_entries(mut entries: mpsc::Receiver<Entry>, mut output: impl Write, lost: &IntCounter) {
+    let (mut batch, mut text) = (Vec::new(), Vec::new());
+    while entries.blocking_recv_many(&mut batch, QUEUE) > 0 {
+        let (mut lines, mut flushes) = (0, Vec::new());
+        for entry in batch.drain(..) {
+            let (line, done) = match entry {
+                Entry::Line(line) => (Some(line), None),
+                Entry::Flush(done) => (None, Some(done)),
+                Entry::Awaited(line, done) => (Some(line), Some(done)),
+            };
+            flushes.extend(done);
+            if let Some(line) = line {
+                text.extend(line.as_bytes());
+                text.push(b'\n');
+                lines += 1;
+            }
+        }
+        if let Err(error) = output.write_all(&text).and_then(|()| output.flush()) {
+            if lost.get() == 0 {
+                tracing::error!(%error, "cannot write audit lines");
+            }
+            lost.inc_by(lines);
+            flushes.clear();
+        }
+        text.clear();
+        for done in flushes {
+            let _ = done.send(());
+        }
+        std::thread::park_timeout(GATHER_TIME);
+    }
+}

@@ -1,0 +1,211 @@
+//! One call's audit record, from which its metrics and its span come too.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use aws_lc_rs::hmac;
+use http::StatusCode;
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::mpsc;
+use toolberth_table::Risk;
+
+use super::line::Line;
+use super::output::Entry;
+use super::stored::AuditStore;
+use crate::telemetry::metrics::{CallCounts, TenantMetrics};
+use crate::telemetry::otlp::{Span, Spans};
+use crate::telemetry::outcome::Outcome;
+use crate::telemetry::trace::Trace;
+
+const MAX_NAME_BYTES: usize = 128;
+const MAX_REASON_BYTES: usize = 400;
+
+/// A caller, as its records name it. An anonymous one has none of these.
+#[derive(Default)]
+pub struct AuditedCaller {
+    pub subject: Option<Arc<str>>,
+    pub issuer: Option<Arc<str>>,
+    pub client: Option<String>,
+}
+
+/// A version of a tool within one tenant, as its records name it and its metrics count it.
+pub struct AuditedTool {
+    pub spec: Arc<toolberth_table::Tool>,
+    pub resource: Arc<str>,
+    pub calls: Arc<CallCounts>,
+}
+
+/// A call in progress. Dropping it writes its line and counts it, so a call that is cancelled is recorded too.
+pub struct Record {
+    place: Option<mpsc::OwnedPermit<Entry>>,
+    store: Option<Arc<AuditStore>>,
+    traces: Option<Spans>,
+    id: u64,
+    started: Instant,
+    tenant: Arc<TenantMetrics>,
+    caller: Option<Arc<AuditedCaller>>,
+    tool: Result<Arc<AuditedTool>, String>,
+    pub trace: Trace,
+    arguments: Option<(hmac::Tag, Option<Value>)>,
+    pub approver: Option<String>,
+    reason: Option<String>,
+    sent: Option<Instant>,
+    backend_status: Option<StatusCode>,
+    outcome: Outcome,
+}
+
+impl Record {
+    pub(super) fn new(
+        place: Option<mpsc::OwnedPermit<Entry>>,
+        store: Option<Arc<AuditStore>>,
+        traces: Option<Spans>,
+        tenant: &Arc<TenantMetrics>,
+        caller: Option<&Arc<AuditedCaller>>,
+        tool: Result<&Arc<AuditedTool>, &str>,
+        trace: Trace,
+    ) -> Self {
+        // Control characters are replaced: PostgreSQL cannot store NUL, and a terminal should not get the others.
+        let asked_for =
+            |name: &str| name[..name.floor_char_boundary(MAX_NAME_BYTES)].replace(char::is_control, "\u{fffd}");
+        Self {
+            place,
+            store,
+            traces,
+            id: fastrand::u64(..),
+            started: Instant::now(),
+            tenant: tenant.clone(),
+            caller: caller.cloned(),
+            tool: tool.cloned().map_err(asked_for),
+            trace,
+            arguments: None,
+            approver: None,
+            reason: None,
+            sent: None,
+            backend_status: None,
+            outcome: Outcome::Cancelled,
+        }
+    }
+
+    fn tool(&self) -> Option<&AuditedTool> {
+        self.tool.as_deref().ok()
+    }
+
+    fn subject(&self) -> Option<&str> {
+        self.caller.as_ref()?.subject.as_deref()
+    }
+
+    /// The record keeps their digest, and the arguments themselves only where the tool asks for that.
+    pub fn note_arguments(&mut self, arguments: &Value, digest: hmac::Tag) {
+        self.arguments =
+            Some((digest, self.tool().is_some_and(|tool| tool.spec.audits_arguments).then(|| arguments.clone())));
+    }
+
+    pub fn note_backend_status(&mut self, status: Option<StatusCode>) {
+        self.backend_status = status;
+    }
+
+    pub fn note_reason(&mut self, reason: &str) {
+        self.reason = Some(reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned());
+    }
+
+    pub fn started(&self) -> Instant {
+        self.started
+    }
+
+    /// From here on, a write that ends without an outcome is not cancelled: the service may be doing it.
+    pub fn note_sending(&mut self) {
+        if self.tool().is_some_and(|tool| tool.spec.risk != Risk::Read) {
+            self.outcome = Outcome::CutOff;
+        }
+        self.sent = Some(Instant::now());
+    }
+
+    /// The record which says that this call is about to be sent.
+    pub(super) fn intent(&self) -> toolberth_audit::Record {
+        let now = Timestamp::now();
+        self.for_store(now, Outcome::Started, self.line(now, Outcome::Started, self.started.elapsed()))
+    }
+
+    pub fn finish(mut self, outcome: Outcome) {
+        self.outcome = outcome;
+    }
+
+    fn name(&self) -> &str {
+        self.tool.as_ref().map_or_else(String::as_str, |tool| &tool.spec.published_name)
+    }
+
+    fn line(&self, time: Timestamp, outcome: Outcome, duration: Duration) -> String {
+        let (identity, tool) = (self.caller.as_ref(), self.tool());
+        let mut line = Line::at(time);
+        line.word("event", "tool_call").hex("call_id", &self.id.to_be_bytes()).value("tenant", &self.tenant.name);
+        line.value("caller", &identity.map(|identity| &identity.subject))
+            .value("issuer", &identity.map(|identity| &identity.issuer));
+        line.value("client", &identity.map(|identity| &identity.client)).value("tool", self.name());
+        line.value("version", &tool.map(|tool| &tool.spec.version)).value("resource", &tool.map(|tool| &tool.resource));
+        line.value("risk", &tool.map(|tool| tool.spec.risk));
+        if tool.is_some_and(|tool| tool.spec.deprecation.is_some()) {
+            line.value("deprecated", &true);
+        }
+        match &self.arguments {
+            None => line.value("arguments_digest", &()),
+            Some((digest, None)) => line.hex("arguments_digest", &digest.as_ref()[..16]),
+            Some((digest, Some(arguments))) => {
+                line.hex("arguments_digest", &digest.as_ref()[..16]).value("arguments", arguments)
+            }
+        };
+        line.word("decision", outcome.decision()).word("outcome", outcome.name());
+        line.value("reason", &self.reason).value("approver", &self.approver);
+        line.value("backend_status", &self.backend_status.map(|status| status.as_u16()));
+        line.value("duration_ms", &((duration.as_secs_f64() * 1e6).round() / 1e3))
+            .hex("trace_id", &self.trace.id.to_be_bytes());
+        line.finish()
+    }
+
+    fn for_store(&self, time: Timestamp, outcome: Outcome, json: String) -> toolberth_audit::Record {
+        let caller = self.subject().unwrap_or_default().to_owned();
+        toolberth_audit::Record {
+            time_ms: time.as_millisecond(),
+            tenant: self.tenant.name.to_string(),
+            caller,
+            tool: self.name().to_owned(),
+            outcome: outcome.name().into(),
+            json,
+        }
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let (now, duration, metrics) = (Timestamp::now(), self.started.elapsed(), &self.tenant);
+        self.tool.as_ref().map_or(&metrics.calls_to_no_tool, |tool| &tool.calls).count(self.outcome);
+        metrics.observe_call(
+            self.outcome,
+            duration,
+            self.sent.map(|sent| (self.started + duration).saturating_duration_since(sent)),
+        );
+        if let Some(traces) = &self.traces {
+            traces.end(&Span {
+                trace: &self.trace,
+                ended: now,
+                duration,
+                tenant: &self.tenant.name,
+                tool: self.tool().map(|tool| &*tool.spec),
+                outcome: self.outcome,
+            });
+        }
+        if self.outcome == Outcome::CutOff {
+            self.note_reason("The gateway stopped before the service answered.");
+        }
+        let line = self.line(now, self.outcome, duration);
+        let is_stranger = self.subject().is_none();
+        if let Some(store) = &self.store
+            && (!is_stranger || self.outcome.decision() != "refused" || store.strangers.admit(&self.tenant.name))
+        {
+            store.writer.queue(self.for_store(now, self.outcome, line.clone()));
+        }
+        if let Some(place) = self.place.take() {
+            place.send(Entry::Line(line));
+        }
+    }
+}

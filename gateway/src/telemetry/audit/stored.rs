@@ -1,0 +1,16 @@
+//! The audit store, as calls write to it.
+
+use toolberth_audit::Writer;
+
+use super::strangers::Strangers;
+
+pub struct AuditStore {
+    pub writer: Writer,
+    pub strangers: Strangers,
+}
+
+impl AuditStore {
+    pub fn count_omitted(&self) {
+        self.strangers.end_period().for_each(|record| self.writer.queue(record));
+    }
+}

@@ -1,0 +1,98 @@
+//! Series about tenants and tools live in the catalog, so they go when those do, and a call looks up no labels.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec};
+
+use crate::telemetry::outcome::Outcome;
+
+const SECONDS: [f64; 14] = [0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
+/// The name and buckets of OpenTelemetry's conventions for MCP.
+pub const OPERATION_SECONDS: &str = "mcp_server_operation_duration_seconds";
+const MCP_SECONDS: [f64; 14] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
+
+#[derive(Default)]
+pub struct CallCounts([AtomicU64; Outcome::NAMES.len()]);
+
+impl CallCounts {
+    pub fn count(&self, outcome: Outcome) {
+        self.0[outcome as usize].fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn export(&self, family: &IntCounterVec, [tenant, tool, version]: [&str; 3]) {
+        for (outcome, count) in Outcome::NAMES.iter().zip(&self.0) {
+            if let count @ 1.. = count.load(Ordering::Relaxed) {
+                family.with_label_values(&[tenant, tool, version, outcome]).inc_by(count);
+            }
+        }
+    }
+}
+
+pub struct TenantMetrics {
+    pub name: Arc<str>,
+    /// A name that a client made up never becomes a label.
+    pub calls_to_no_tool: CallCounts,
+    operation_seconds: HistogramVec,
+    /// The series of `operation_seconds` for calls that succeed, which saves looking it up.
+    call_seconds: Histogram,
+    backend_seconds: Histogram,
+    gateway_seconds: Histogram,
+}
+
+impl TenantMetrics {
+    pub fn new(tenant: &str) -> Self {
+        let options = |name: &str, help: &str, buckets: &[f64]| {
+            HistogramOpts::new(name, help).const_label("tenant", tenant).buckets(buckets.to_vec())
+        };
+        let histogram = |options: HistogramOpts| Histogram::with_opts(options).expect("the name is valid");
+        let operation = options(OPERATION_SECONDS, "Time from an MCP request to its answer.", &MCP_SECONDS);
+        let operation_seconds =
+            HistogramVec::new(operation, &["mcp_method_name", "error_type"]).expect("the names are valid");
+        Self {
+            name: tenant.into(),
+            calls_to_no_tool: CallCounts::default(),
+            call_seconds: operation_seconds.with_label_values(&["tools/call", ""]),
+            operation_seconds,
+            backend_seconds: histogram(options(
+                "toolberth_backend_duration_seconds",
+                "Time that tool calls spent on their backend.",
+                &SECONDS,
+            )),
+            gateway_seconds: histogram(options(
+                "toolberth_gateway_duration_seconds",
+                "Time that tool calls spent on everything else.",
+                &SECONDS,
+            )),
+        }
+    }
+
+    pub fn durations(&self) -> Vec<MetricFamily> {
+        [self.operation_seconds.collect(), self.gateway_seconds.collect(), self.backend_seconds.collect()].concat()
+    }
+
+    pub fn observe_call(&self, outcome: Outcome, whole: Duration, backend: Option<Duration>) {
+        match outcome.error_type() {
+            None => self.call_seconds.observe(whole.as_secs_f64()),
+            Some(error) => {
+                self.operation_seconds.with_label_values(&["tools/call", error]).observe(whole.as_secs_f64());
+            }
+        }
+        if let Some(backend) = backend {
+            self.backend_seconds.observe(backend.as_secs_f64());
+            self.gateway_seconds.observe(whole.saturating_sub(backend).as_secs_f64());
+        }
+    }
+
+    pub fn observe_request(&self, method: &str, is_refused: bool, duration: Duration) {
+        let method = ["tools/list", "initialize", "server/discover", "subscriptions/listen", "ping"]
+            .into_iter()
+            .find(|known| *known == method);
+        self.operation_seconds
+            .with_label_values(&[method.unwrap_or("_OTHER"), if is_refused { "refused" } else { "" }])
+            .observe(duration.as_secs_f64());
+    }
+}

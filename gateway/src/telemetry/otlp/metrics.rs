@@ -1,0 +1,49 @@
+//! A family of Prometheus series as an OTLP metric.
+
+use jiff::Timestamp;
+use prometheus::proto::{Metric, MetricFamily, MetricType};
+use serde_json::{Value, json};
+
+use super::encoding::{attributes, nanoseconds};
+use crate::telemetry::metrics::OPERATION_SECONDS;
+
+const CUMULATIVE: u8 = 2;
+
+pub fn metric(family: &MetricFamily, started: Timestamp) -> Value {
+    let point = |series: &Metric| {
+        let labels = series.get_label().iter().map(|label| match label.name() {
+            "mcp_method_name" => ("mcp.method.name", label.value()),
+            "error_type" => ("error.type", label.value()),
+            name => (name, label.value()),
+        });
+        let mut point = json!({"attributes": attributes(labels), "startTimeUnixNano": nanoseconds(started), "timeUnixNano": nanoseconds(Timestamp::now())});
+        match family.get_field_type() {
+            MetricType::HISTOGRAM => {
+                let histogram = series.get_histogram();
+                let totals: Vec<u64> = [0]
+                    .into_iter()
+                    .chain(histogram.get_bucket().iter().map(prometheus::proto::Bucket::cumulative_count))
+                    .chain([histogram.get_sample_count()])
+                    .collect();
+                point["bucketCounts"] = totals.windows(2).map(|pair| (pair[1] - pair[0]).to_string()).collect();
+                point["explicitBounds"] =
+                    histogram.get_bucket().iter().map(prometheus::proto::Bucket::upper_bound).collect();
+                (point["count"], point["sum"]) =
+                    (histogram.get_sample_count().to_string().into(), histogram.get_sample_sum().into());
+            }
+            MetricType::COUNTER => point["asDouble"] = series.get_counter().get_value().into(),
+            _ => point["asDouble"] = series.get_gauge().get_value().into(),
+        }
+        point
+    };
+    let points: Vec<Value> = family.get_metric().iter().map(point).collect();
+    let (kind, data) = match family.get_field_type() {
+        MetricType::HISTOGRAM => ("histogram", json!({"dataPoints": points, "aggregationTemporality": CUMULATIVE})),
+        MetricType::COUNTER => {
+            ("sum", json!({"dataPoints": points, "aggregationTemporality": CUMULATIVE, "isMonotonic": true}))
+        }
+        _ => ("gauge", json!({"dataPoints": points})),
+    };
+    let name = if family.name() == OPERATION_SECONDS { "mcp.server.operation.duration" } else { family.name() };
+    json!({"name": name, "description": family.help(), "unit": if kind == "histogram" { "s" } else { "" }, kind: data})
+}

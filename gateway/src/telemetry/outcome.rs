@@ -1,0 +1,47 @@
+//! How a call ended, as the audit trail, metrics and traces name it.
+
+macro_rules! outcomes {
+    ($($decision:literal: $($variant:ident $name:literal),+;)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Outcome {
+            $($($variant,)+)+
+        }
+
+        impl Outcome {
+            pub const NAMES: &[&str] = &[$($($name,)+)+];
+
+            pub fn decision(self) -> &'static str {
+                match self {
+                    $($(Self::$variant)|+ => $decision,)+
+                }
+            }
+        }
+    };
+}
+
+outcomes! {
+    "allowed": Started "started", Ok "ok", BackendError "backend_error", BackendUnavailable "backend_unavailable",
+        Timeout "timeout", AnswerWithheld "answer_withheld", InputRequired "input_required", Cancelled "cancelled",
+        CutOff "outcome_unknown";
+    "replayed": Replayed "replayed", Unknown "outcome_unknown";
+    "deferred": AwaitingConfirmation "awaiting_confirmation", AwaitingApproval "awaiting_approval";
+    "refused": Unauthenticated "unauthenticated", InsufficientScope "insufficient_scope", InvalidRequest "invalid_request",
+        UnknownTool "unknown_tool", Sunset "sunset", RiskRefused "risk_refused", InvalidArguments "invalid_arguments",
+        RuleDenied "rule_denied", RateLimited "rate_limited", Overloaded "overloaded", CircuitOpen "circuit_open", NoCredential "no_credential",
+        KeyReused "key_reused", NotApproved "not_approved", StoreUnavailable "store_unavailable";
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    /// As OpenTelemetry's `error.type`, of which `tool_error` is MCP's own.
+    pub fn error_type(self) -> Option<&'static str> {
+        match (self, self.decision()) {
+            (Self::Ok | Self::Replayed | Self::InputRequired, _) | (_, "deferred") => None,
+            (_, "refused") => Some("refused"),
+            _ => Some("tool_error"),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The extractors that find the tenant in a route's `{tenant}`, and the caller in its token.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, RawPathParams};
+use http::header::ORIGIN;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::body;
+use super::error::HttpError;
+use crate::auth::{AuthError, Caller, Challenge};
+use crate::catalog::ServedTenant;
+use crate::limits::Permit;
+use crate::state::{Gateway, Origin};
+
+/// The tenant alone, for a document that anyone may read.
+pub struct NamedTenant(pub Arc<ServedTenant>);
+
+/// Who asks, and at which tenant. It takes the request's headers, so no extractor after it sees them.
+pub struct Access {
+    pub gateway: Arc<Gateway>,
+    pub tenant: Arc<ServedTenant>,
+    pub headers: HeaderMap,
+    /// A refused token does not yet end the request, so that a front can first read and audit what was asked for.
+    authenticated: Result<Arc<Caller>, AuthError>,
+}
+
+impl FromRequestParts<Arc<Gateway>> for NamedTenant {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, HttpError> {
+        let parameters = RawPathParams::from_request_parts(parts, gateway).await.ok();
+        let name = parameters.iter().flatten().find(|(key, _)| *key == "tenant").map_or("", |(_, name)| name);
+        gateway.catalog.tenant(name).map(Self).ok_or_else(|| {
+            if gateway.has_table() {
+                HttpError::new(StatusCode::NOT_FOUND, format!("There is no ready tenant {name:.64}."))
+            } else {
+                HttpError::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "The gateway has no routing table yet. Try again shortly.",
+                )
+            }
+        })
+    }
+}
+
+impl FromRequestParts<Arc<Gateway>> for Access {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, HttpError> {
+        check_origin(gateway, &parts.headers)?;
+        let NamedTenant(tenant) = NamedTenant::from_request_parts(parts, gateway).await?;
+        let authenticated = tenant.authenticator.authenticate(&gateway.callers, &parts.headers).await;
+        Ok(Self { gateway: gateway.clone(), tenant, headers: std::mem::take(&mut parts.headers), authenticated })
+    }
+}
+
+impl Access {
+    /// The caller, or the challenge for a token that was refused.
+    pub fn caller(&self) -> Result<&Arc<Caller>, Challenge> {
+        self.authenticated.as_ref().map_err(|error| self.tenant.challenges.unauthenticated(*error))
+    }
+
+    /// The caller, if it has the scopes that the tenant demands of everyone.
+    pub fn member(&self) -> Result<&Arc<Caller>, Challenge> {
+        let caller = self.caller()?;
+        if self.tenant.has_scopes(caller, None) {
+            Ok(caller)
+        } else {
+            Err(self.tenant.challenges.insufficient_scope(self.tenant.needed_scopes(None)))
+        }
+    }
+
+    /// Reads a JSON body. Of a caller who is not authenticated, only a small one is read.
+    pub async fn read_body(&self, stream: axum::body::Body) -> Result<(Vec<u8>, Option<Permit>), HttpError> {
+        let allowance = self.authenticated.is_ok().then_some(&self.tenant.capacity.body_bytes);
+        body::read(&self.gateway.config, allowance, &self.headers, stream).await
+    }
+}
+
+/// Keeps a web page from using a visitor's browser to reach a gateway that only the visitor can reach.
+fn check_origin(gateway: &Gateway, headers: &HeaderMap) -> Result<(), HttpError> {
+    let is_own = |origin: &Origin| {
+        gateway.catalog.current().as_ref().is_some_and(|served| served.settings.public_url == origin.to_string())
+    };
+    let is_allowed = |value: &HeaderValue| {
+        let origin = value.to_str().ok().and_then(|text| text.parse::<Origin>().ok());
+        origin.is_some_and(|origin| gateway.config.allowed_origins.contains(&origin) || is_own(&origin))
+    };
+    if headers.get_all(ORIGIN).iter().all(is_allowed) {
+        Ok(())
+    } else {
+        Err(HttpError::new(StatusCode::FORBIDDEN, "This Origin is not among the gateway's allowed origins."))
+    }
+}

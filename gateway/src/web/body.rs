@@ -1,0 +1,59 @@
+//! Reads a request's body, within limits on its size, its time and the memory of all bodies together.
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+
+use super::error::HttpError;
+use crate::limits::{Allowance, Meter, Permit};
+use crate::state::Config;
+
+/// Without an allowance, only a small body is read: enough to learn which tool a stranger asked for.
+pub async fn read(
+    config: &Config,
+    allowance: Option<&Allowance>,
+    headers: &HeaderMap,
+    mut body: impl Body<Data = Bytes> + Unpin,
+) -> Result<(Vec<u8>, Option<Permit>), HttpError> {
+    if !headers.get(CONTENT_TYPE).is_none_or(is_json) {
+        return Err(HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send Content-Type: application/json."));
+    }
+    let (limit, time) = (config.max_body_bytes, config.header_timeout * 3);
+    let too_large = || {
+        HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("The body is larger than the limit of {limit} bytes."))
+    };
+    let busy = || {
+        HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "Too many large requests are in progress. Try again shortly.")
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let reading = async {
+        let (mut bytes, meter) = (Vec::new(), Meter::new(allowance));
+        while !body.is_end_stream()
+            && let Some(frame) = body.frame().await
+        {
+            let frame = frame.map_err(|_| HttpError::new(StatusCode::BAD_REQUEST, "The body broke off."))?;
+            let Ok(data) = frame.into_data() else { continue };
+            if bytes.len() + data.len() > limit {
+                return Err(too_large());
+            }
+            if !meter.admits(data.len()) {
+                return Err(busy());
+            }
+            bytes.extend_from_slice(&data);
+        }
+        Ok((bytes, meter.into_permit()))
+    };
+    tokio::time::timeout(time, reading).await.unwrap_or_else(|_| {
+        let words = format!("The body did not arrive within {}.", humantime::format_duration(time));
+        Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, words))
+    })
+}
+
+fn is_json(content_type: &HeaderValue) -> bool {
+    let name = content_type.as_bytes().split(|byte| *byte == b';').next();
+    name.is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(b"application/json"))
+}

@@ -1,0 +1,5 @@
+//! What makes a write safe: `idempotency` keeps it from running twice, and `approval` gets a person's consent to it.
+//! Both keep their records in the store.
+
+pub mod approval;
+pub mod idempotency;

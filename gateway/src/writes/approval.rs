@@ -1,0 +1,13 @@
+//! A person's consent to one call: the caller's own, or that of someone else.
+
+pub mod confirm;
+mod error;
+mod grant;
+mod legible;
+pub mod queue;
+mod webhook;
+
+pub use error::ConsentError;
+pub use grant::{Grant, MAX_ARGUMENT_BYTES, is_reviewable};
+pub use legible::{format_time, legible};
+pub use webhook::Webhook;

@@ -1,0 +1,48 @@
+//! Asks the calling person, through their client. The model sees neither the question nor the sealed state.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolberth_table::Tool;
+
+use super::grant::Grant;
+use super::legible::legible;
+use crate::runtime::{ms, now_ms, random_id};
+use crate::store::{Change, Stamp};
+
+/// Gateways' clocks differ, so a used confirmation is remembered for a while after it has expired.
+const CLOCK_MARGIN: Duration = Duration::from_mins(1);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Confirmation {
+    id: String,
+    expires: u64,
+    #[serde(default)]
+    pub stamp: Stamp,
+    /// Set for the later rounds of a call, in which an MCP server asks its own questions.
+    pub is_given: bool,
+}
+
+impl Confirmation {
+    pub fn new(lifetime: Duration, stamp: Stamp) -> Self {
+        Self { id: random_id(), expires: now_ms() + ms(lifetime), stamp, is_given: false }
+    }
+
+    /// What the person is asked.
+    pub fn question(Tool { published_name, version, risk, .. }: &Tool, arguments: &Value) -> String {
+        format!("Run {published_name} {version} ({risk:?}) with these arguments?\n\n{}", legible(arguments))
+    }
+
+    /// The record that marks this confirmation as used.
+    pub fn key(&self) -> String {
+        format!("confirmed:{}", self.id)
+    }
+
+    /// `None` once it has expired.
+    pub fn grant(&self, caller: &str) -> Option<Grant> {
+        let left = Duration::from_millis(self.expires.checked_sub(now_ms())?);
+        let spend = Change::set(&self.key(), None, &random_id(), left + CLOCK_MARGIN);
+        Some(Grant { restore: Change::remove(&spend.key, spend.written()), spend, approver: caller.to_owned() })
+    }
+}

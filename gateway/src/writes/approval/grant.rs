@@ -1,0 +1,17 @@
+//! Consent that has been given, and can be used once.
+
+use crate::store::Change;
+
+/// The size up to which a person can be expected to read a call's arguments.
+pub const MAX_ARGUMENT_BYTES: usize = 64 << 10;
+
+/// Consent that is used up together with the claim of its call.
+pub struct Grant {
+    pub spend: Change,
+    pub restore: Change,
+    pub approver: String,
+}
+
+pub fn is_reviewable(arguments: &serde_json::Value) -> bool {
+    arguments.to_string().len() <= MAX_ARGUMENT_BYTES
+}

@@ -1,0 +1,223 @@
+//! Calls that wait for a second person. Each is kept under its fingerprint, and named in its tenant's index.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolberth_table::Risk;
+
+use super::grant::Grant;
+use crate::runtime::{ms, now_ms, random_id};
+use crate::store::{Change, Incarnation, Stamp, Store, Stored, Unavailable, Vault};
+
+const MAX_PENDING: usize = 1000;
+const MAX_PENDING_OF_A_CALLER: usize = 20;
+const FINGERPRINT_DIGITS: usize = 16;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    /// The start of the fingerprint, and a random part, so that a decision cannot apply to a later request.
+    pub id: String,
+    pub fingerprint: String,
+    pub caller: String,
+    pub issuer: Option<String>,
+    pub client: Option<String>,
+    /// The claims that the service will be told.
+    #[serde(default)]
+    pub claims: BTreeMap<String, Value>,
+    pub tool: String,
+    /// Of the tool. Version 1 of the records lacks it.
+    pub namespace: Option<String>,
+    pub version: String,
+    pub risk: Risk,
+    pub arguments: Value,
+    pub approver_scope: Option<String>,
+    #[serde(default)]
+    pub stamp: Stamp,
+    /// In Unix milliseconds.
+    pub requested: u64,
+    pub expires: u64,
+    pub decision: Option<Decision>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    pub is_approved: bool,
+    pub by: String,
+    pub reason: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Listing {
+    id: String,
+    caller: String,
+    expires: u64,
+    #[serde(default)]
+    stamp: Stamp,
+}
+
+/// What is kept under a fingerprint.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Slot {
+    /// As version 1 of the records has it.
+    Unsealed(Box<Request>),
+    /// A sealed request, or else a mark of the call that has used the grant, which alone may give it back.
+    Text(String),
+}
+
+pub enum Standing {
+    Granted(Grant),
+    Denied(Decision),
+    Waiting { request: Box<Request>, is_new: bool },
+    Full,
+}
+
+pub struct Queue<'a> {
+    store: &'a Store,
+    vault: &'a Vault,
+    tenant: Incarnation<'a>,
+}
+
+impl Request {
+    pub fn new_id(fingerprint: &str) -> String {
+        format!("{fingerprint:.FINGERPRINT_DIGITS$}-{:.6}", random_id())
+    }
+
+    pub fn time_left(&self) -> Duration {
+        Duration::from_millis(self.expires.saturating_sub(now_ms()))
+    }
+}
+
+impl<'a> Queue<'a> {
+    pub async fn open(store: &'a Store, vault: &'a Vault) -> Result<Self, Unavailable> {
+        Ok(Self { store, vault, tenant: vault.incarnation(store).await? })
+    }
+
+    fn key(&self, id: &str) -> String {
+        format!("approval:{}:{id:.FINGERPRINT_DIGITS$}", self.vault.tenant)
+    }
+
+    async fn read(&self, key: &str) -> Result<(Stored, Option<Request>), Unavailable> {
+        let (stored, slot) = self.store.get(key).await?;
+        let request = slot.and_then(|slot| match slot {
+            Slot::Unsealed(request) => Some(*request),
+            Slot::Text(text) => self.vault.sealer.open::<Request>(key, &text),
+        });
+        Ok((stored, request.filter(|request| now_ms() < request.expires && self.tenant.owns(&request.stamp))))
+    }
+
+    fn write(&self, from: Stored, request: &Request) -> Change {
+        let key = self.key(&request.id);
+        Change::set(&key, from, &Slot::Text(self.vault.sealer.seal(&key, request)), request.time_left())
+    }
+
+    fn standing(&self, stored: Stored, request: Request) -> Standing {
+        match request.decision.clone() {
+            None => Standing::Waiting { request: Box::new(request), is_new: false },
+            Some(decision) if decision.is_approved => {
+                let spend = Change::set(&self.key(&request.id), stored, &Slot::Text(random_id()), request.time_left());
+                Standing::Granted(Grant {
+                    restore: self.write(spend.written(), &request),
+                    spend,
+                    approver: decision.by,
+                })
+            }
+            Some(decision) => Standing::Denied(decision),
+        }
+    }
+
+    /// The live listings, and a way to store them once they are changed.
+    async fn index(&self) -> Result<(Vec<Listing>, impl FnOnce(&[Listing]) -> Change + use<>), Unavailable> {
+        let key = format!("approvals:{}", self.vault.tenant);
+        let (stored, listings) = self.store.get::<Vec<Listing>>(&key).await?;
+        let is_live = |listing: &Listing| now_ms() < listing.expires && self.tenant.owns(&listing.stamp);
+        let live = listings.into_iter().flatten().filter(is_live).collect();
+        Ok((live, move |listings: &[Listing]| {
+            let last = listings.iter().map(|listing| listing.expires).max().unwrap_or_default();
+            Change::set(&key, stored, &listings, Duration::from_millis(last.saturating_sub(now_ms())))
+        }))
+    }
+
+    /// Parks the request, unless the same call is known already. Version 1 of the records knows it by `plain_fingerprint`,
+    /// which leaves out the principal.
+    pub async fn submit(&self, request: Request, plain_fingerprint: &str) -> Result<Standing, Unavailable> {
+        let key = self.key(&request.id);
+        loop {
+            let (stored, known) = self.read(&key).await?;
+            match known {
+                Some(known) if known.fingerprint != request.fingerprint => return Ok(Standing::Full),
+                // A tool that has since come to demand more of its approvers is asked for afresh.
+                Some(known) if known.approver_scope == request.approver_scope => {
+                    return Ok(self.standing(stored, known));
+                }
+                _ => {}
+            }
+            if let (stored, Some(known)) = self.read(&self.key(plain_fingerprint)).await?
+                && known.fingerprint == plain_fingerprint
+                && (&known.client, &known.approver_scope) == (&request.client, &request.approver_scope)
+            {
+                return Ok(self.standing(stored, known));
+            }
+            let (mut listings, store_index) = self.index().await?;
+            if listings.len() >= MAX_PENDING
+                || listings.iter().filter(|listing| listing.caller == request.caller).count() >= MAX_PENDING_OF_A_CALLER
+            {
+                return Ok(Standing::Full);
+            }
+            listings.push(Listing {
+                id: request.id.clone(),
+                caller: request.caller.clone(),
+                expires: request.expires,
+                stamp: request.stamp.clone(),
+            });
+            if self.store.swap(&[&self.write(stored, &request), &store_index(&listings)]).await? {
+                return Ok(Standing::Waiting { request: Box::new(request), is_new: true });
+            }
+        }
+    }
+
+    pub async fn find(&self, id: &str) -> Result<Option<(Stored, Request)>, Unavailable> {
+        let (stored, request) = self.read(&self.key(id)).await?;
+        Ok(request.filter(|request| request.id == id).map(|request| (stored, request)))
+    }
+
+    /// Oldest first.
+    pub async fn pending(&self) -> Result<Vec<Request>, Unavailable> {
+        let (listings, _) = self.index().await?;
+        let lookups: Vec<_> = listings.iter().map(|listing| self.find(&listing.id)).collect();
+        let found = futures::future::try_join_all(lookups).await?;
+        Ok(found
+            .into_iter()
+            .flatten()
+            .map(|(_, request)| request)
+            .filter(|request| request.decision.is_none())
+            .collect())
+    }
+
+    /// `None` if it is too late. An approval can be denied until it is used. The decision then holds for `lifetime`.
+    pub async fn decide(
+        &self,
+        id: &str,
+        decision: Decision,
+        lifetime: Duration,
+    ) -> Result<Option<Request>, Unavailable> {
+        let is_open = |request: &Request| {
+            request.decision.as_ref().is_none_or(|earlier| earlier.is_approved && !decision.is_approved)
+        };
+        loop {
+            let Some((stored, request)) = self.find(id).await?.filter(|(_, request)| is_open(request)) else {
+                return Ok(None);
+            };
+            let decided = Request { decision: Some(decision.clone()), expires: now_ms() + ms(lifetime), ..request };
+            let (mut listings, store_index) = self.index().await?;
+            listings.retain(|listing| listing.id != id);
+            if self.store.swap(&[&self.write(stored, &decided), &store_index(&listings)]).await? {
+                return Ok(Some(decided));
+            }
+        }
+    }
+}

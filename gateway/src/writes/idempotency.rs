@@ -1,0 +1,240 @@
+//! Keeps a call from running twice.
+//!
+//! ```text
+//! reserved ─► running ─► ended      Only the call that moves a record from reserved to running is sent.
+//!     └──────────┴─► free           Others wait, and learn its outcome.
+//! ```
+
+mod identity;
+mod kept;
+mod receipt;
+mod record;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+pub use identity::{CallIdentity, Hold};
+pub use receipt::Receipt;
+
+use super::approval::Grant;
+use crate::backend::{Effect, ToolResult};
+use crate::limits::Allowance;
+use crate::runtime::{ms, now_ms, random_id};
+use crate::store::{Change, Store, Stored, Unavailable};
+use identity::RETRY_WINDOW;
+use record::{HANDOVER, Record, Stage};
+
+pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
+/// A client may give up on a slower call, and behind a proxy the gateway would not see it leave.
+pub const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
+/// Enough for the checks between reserving and running.
+const RESERVATION: Duration = Duration::from_secs(30);
+/// Beyond its backend's timeout, a running call waits for the audit store.
+const MARGIN: Duration = Duration::from_secs(10);
+const POLL: std::ops::Range<Duration> = Duration::from_millis(10)..Duration::from_millis(200);
+const FINISH_ATTEMPTS: u32 = 120;
+
+/// Why a call is not the one to run. Each duration is the time until a repeat would run.
+pub enum Earlier {
+    Result(ToolResult, Duration),
+    /// The earlier call has run, but its result is not for this one.
+    Withheld(Duration),
+    Unknown(Duration),
+    OtherArguments,
+    TooManyWaiting,
+}
+
+pub struct Claim {
+    store: Arc<Store>,
+    identity: CallIdentity,
+    run: String,
+    /// The record as this call last wrote it, while it is this call's to free.
+    held: Stored,
+}
+
+/// Either this call is the one to run, or there is an earlier one, which this waits for.
+pub async fn reserve(
+    store: &Arc<Store>,
+    identity: CallIdentity,
+    waiting: &Allowance,
+) -> Result<Result<Claim, Earlier>, Unavailable> {
+    let mut claim = Claim { store: store.clone(), identity, run: random_id(), held: None };
+    let (arrived, mut joined, mut pause, mut place) = (Instant::now(), None, POLL.start, None);
+    loop {
+        let (stored, record) = store.get::<Record>(&claim.identity.key).await?;
+        if let Some(record) = record {
+            let (left, has_same_arguments) = (record.time_left(), record.arguments == claim.identity.arguments);
+            let is_in_progress = matches!(record.stage, Stage::Reserved | Stage::Running)
+                && now_ms() < record.due
+                && store.is_alive(&record.gateway).await?;
+            match &record.stage {
+                Stage::Failed(result) if joined.as_ref() == Some(&record.run) => {
+                    if let Some(result) = kept::open(store, &claim.identity, result, record.sealed.as_deref()).await? {
+                        return Ok(Err(Earlier::Result(result, Duration::ZERO)));
+                    }
+                }
+                Stage::Failed(_) => {}
+                // A call that has waited is a repeat even if yet another has run in the meantime.
+                Stage::Ended(_) if left.is_zero() && joined.is_none() => {}
+                Stage::Reserved if !is_in_progress => {}
+                Stage::Running if !has_same_arguments => return Ok(Err(Earlier::OtherArguments)),
+                Stage::Ended(result) => {
+                    let Some(result) = kept::open(store, &claim.identity, result, record.sealed.as_deref()).await?
+                    else {
+                        return Ok(Err(Earlier::Withheld(left)));
+                    };
+                    // Only now, since under another key the same arguments would have another digest.
+                    if !has_same_arguments {
+                        return Ok(Err(Earlier::OtherArguments));
+                    }
+                    // A retry that has waited long may have lost its own client, so the next one is held back too.
+                    if !record.holds_once || arrived.elapsed() > CLIENT_PATIENCE {
+                        return Ok(Err(Earlier::Result(result, left)));
+                    }
+                    let released = record.holding(Duration::ZERO, false).replacing(&claim.identity.key, stored);
+                    if store.swap(&[&released]).await? {
+                        return Ok(Err(Earlier::Result(result, Duration::ZERO)));
+                    }
+                    continue;
+                }
+                Stage::Running if !is_in_progress => return Ok(Err(Earlier::Unknown(left))),
+                Stage::Reserved | Stage::Running => {
+                    place = place.or_else(|| waiting.take(1));
+                    if place.is_none() {
+                        return Ok(Err(Earlier::TooManyWaiting));
+                    }
+                    joined = Some(record.run).filter(|_| has_same_arguments);
+                    sleep(pause).await;
+                    pause = POLL.end.min(pause * 2);
+                    continue;
+                }
+            }
+        }
+        let change = claim.record(Stage::Reserved, RESERVATION, RESERVATION).replacing(&claim.identity.key, stored);
+        claim.held = change.written();
+        if store.swap(&[&change]).await? {
+            return Ok(Ok(claim));
+        }
+        claim.held = None;
+    }
+}
+
+impl Claim {
+    /// The stage must end within `time`, and repeats are held back for `hold`.
+    fn record(&self, stage: Stage, time: Duration, hold: Duration) -> Record {
+        let (gateway, arguments) = (self.store.gateway().to_owned(), self.identity.arguments.clone());
+        let due = now_ms() + ms(time);
+        Record { run: self.run.clone(), gateway, arguments, due, expires: 0, stage, sealed: None, holds_once: false }
+            .holding(hold, false)
+    }
+
+    fn ended(&self, effect: Effect, result: &ToolResult, may_be_missed: bool) -> Record {
+        let (shown, sealed) = kept::seal(&self.identity, result, self.store.capacity_if_crowded().is_some());
+        let stage = if effect == Effect::None { Stage::Failed(shown) } else { Stage::Ended(shown) };
+        let record = Record { sealed: Some(sealed), ..self.record(stage, Duration::ZERO, Duration::ZERO) };
+        match self.identity.hold {
+            _ if effect == Effect::None => record.holding(HANDOVER, false),
+            Hold::All(window) => record.holding(window, false),
+            Hold::Retries if result.is_in_doubt => record.holding(RETRY_WINDOW, false),
+            Hold::Retries if may_be_missed => record.holding(RETRY_WINDOW, true),
+            Hold::Retries => record,
+        }
+    }
+}
+
+/// A call that was refused, or whose client left, before it was sent.
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Some(held) = self.held.take() {
+            let (store, change) = (self.store.clone(), Change::remove(&self.identity.key, Some(held)));
+            tokio::spawn(async move { store.swap(&[&change]).await.is_ok() });
+        }
+    }
+}
+
+/// A call that may be sent. If it is dropped, its outcome stays unknown.
+pub struct Running {
+    store: Arc<Store>,
+    claim: Option<(Claim, Stored)>,
+    restore: Option<Change>,
+}
+
+pub enum NotStarted {
+    /// Another call has used the grant, or taken over the reservation.
+    Beaten,
+    Unavailable,
+}
+
+/// Claims the call and spends its grant, both or neither.
+pub async fn start(store: &Arc<Store>, mut claim: Option<Claim>, grant: Option<Grant>) -> Result<Running, NotStarted> {
+    let begin = claim.as_ref().map(|claim| {
+        let time = claim.identity.timeout + MARGIN;
+        let record = claim.record(Stage::Running, time, time + claim.identity.hold.longest());
+        record.replacing(&claim.identity.key, claim.held.clone())
+    });
+    let (spend, restore) = grant.map(|grant| (grant.spend, grant.restore)).unzip();
+    let changes: Vec<&Change> = begin.iter().chain(&spend).collect();
+    let outcome = if changes.is_empty() { Ok(true) } else { store.swap(&changes).await };
+    if matches!(outcome, Ok(false)) {
+        return Err(NotStarted::Beaten);
+    }
+    // After an error the change may still have been made, and is then undone when the store is back.
+    let reserved = claim.as_mut().and_then(|claim| claim.held.take());
+    let running = Running { store: store.clone(), claim: claim.zip(begin.map(|change| change.written())), restore };
+    if outcome.is_err() {
+        if let Some((claim, _)) = &running.claim {
+            tokio::spawn(keep_trying(store.clone(), vec![Change::remove(&claim.identity.key, reserved)]));
+        }
+        running.call_off().await;
+        return Err(NotStarted::Unavailable);
+    }
+    Ok(running)
+}
+
+impl Running {
+    /// Gives back the claim and the grant of a call that was not sent, or that needs another round.
+    pub async fn call_off(self) {
+        let removal = self.claim.map(|(claim, held)| Change::remove(&claim.identity.key, held));
+        apply(self.store, self.restore.into_iter().chain(removal).collect()).await;
+    }
+
+    /// Records the result. A call that certainly had no effect gives back its claim and its grant.
+    pub async fn finish(self, effect: Effect, result: &ToolResult, may_be_missed: bool) -> Option<Receipt> {
+        // The grant first, so that it is there for whoever finds the claim free.
+        let mut changes: Vec<Change> = self.restore.filter(|_| effect == Effect::None).into_iter().collect();
+        let mut receipt = None;
+        if let Some((claim, held)) = self.claim {
+            let record = claim.ended(effect, result, may_be_missed);
+            let change = record.replacing(&claim.identity.key, held);
+            if record.expires == 0 {
+                receipt = Some(Receipt::new(self.store.clone(), change.key.clone(), record, change.written()));
+            }
+            changes.push(change);
+        }
+        apply(self.store, changes).await;
+        receipt
+    }
+}
+
+/// Makes the changes in order: now, or once the store is back.
+async fn apply(store: Arc<Store>, changes: Vec<Change>) {
+    for (index, change) in changes.iter().enumerate() {
+        if store.swap(&[change]).await.is_err() {
+            tokio::spawn(keep_trying(store, changes.into_iter().skip(index).collect()));
+            return;
+        }
+    }
+}
+
+async fn keep_trying(store: Arc<Store>, changes: Vec<Change>) {
+    for change in changes {
+        for _ in 0..FINISH_ATTEMPTS {
+            if store.swap(&[&change]).await.is_ok() {
+                break;
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A call's result as it is kept for repeats: within a size, and sealed.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::identity::CallIdentity;
+use crate::backend::{Content, ToolResult};
+use crate::store::{Stamp, Store, Unavailable};
+
+const MAX_BYTES: usize = 256 << 10;
+const MAX_BYTES_WHEN_CROWDED: usize = 1 << 10;
+/// Stands in a record's stage, where a gateway that knows nothing of sealing looks for the result.
+const PLACEHOLDER: &str = "This call already ran. Its result cannot be shown.";
+
+const SETTINGS_CHANGED: &str = "is withheld, since the tool's settings for answers have changed";
+
+#[derive(Serialize, Deserialize)]
+struct Sealed {
+    stamp: Stamp,
+    principal: String,
+    scopes: std::collections::BTreeSet<String>,
+    /// The digest of the `response` settings that the result was shaped by.
+    shaping: String,
+    result: Box<RawValue>,
+}
+
+/// Returns what the record's stage shows, and the sealed result.
+pub fn seal(call: &CallIdentity, result: &ToolResult, is_crowded: bool) -> (Box<RawValue>, String) {
+    let limit = if is_crowded { MAX_BYTES_WHEN_CROWDED } else { MAX_BYTES };
+    let whole = to_raw_value(result).ok().filter(|json| json.get().len() <= limit);
+    let result = whole.unwrap_or_else(|| raw(&without_content(result, "was too large to keep")));
+    let sealed = Sealed {
+        stamp: call.stamp.clone(),
+        principal: call.principal.clone(),
+        scopes: call.scopes.clone(),
+        shaping: call.shaping.digest.clone(),
+        result,
+    };
+    (raw(&ToolResult::error(PLACEHOLDER)), call.vault.sealer.seal(&call.key, &sealed))
+}
+
+/// The result, if `repeat` may have it. Version 1 of the records holds it in the stage itself, unsealed.
+pub async fn open(
+    store: &Store,
+    repeat: &CallIdentity,
+    in_stage: &RawValue,
+    sealed: Option<&str>,
+) -> Result<Option<ToolResult>, Unavailable> {
+    let tenant = repeat.vault.incarnation(store).await?;
+    Ok(if let Some(sealed) = sealed {
+        let opened = repeat.vault.sealer.open::<Sealed>(&repeat.key, sealed);
+        let own = opened.filter(|sealed| tenant.owns(&sealed.stamp) && sealed.principal == repeat.principal);
+        own.filter(|sealed| sealed.scopes.is_subset(&repeat.scopes))
+            .and_then(|sealed| under_present_settings(repeat, &sealed))
+    } else {
+        let own = serde_json::from_str(in_stage.get()).ok().filter(|_| tenant.owns(&Stamp::default()));
+        own.map(|result| redacted(repeat, result))
+    })
+}
+
+fn under_present_settings(repeat: &CallIdentity, sealed: &Sealed) -> Option<ToolResult> {
+    let result = serde_json::from_str(sealed.result.get()).ok()?;
+    // Only what the old settings let through was kept, so the new ones cannot be applied to the whole answer.
+    let is_allowed = repeat.shaping.is_empty() || repeat.shaping.digest == sealed.shaping;
+    Some(if is_allowed { result } else { without_content(&result, SETTINGS_CHANGED) })
+}
+
+/// An unsealed record does not say how it was shaped, so the values that the tool hides now are hidden once more.
+fn redacted(repeat: &CallIdentity, result: ToolResult) -> ToolResult {
+    if !repeat.shaping.redacts() {
+        return result;
+    }
+    let Content::Json { text, structured } = &result.content else { return without_content(&result, SETTINGS_CHANGED) };
+    let hide = |json: &String| repeat.shaping.failure(json.clone());
+    match (hide(text), structured.as_ref().map(hide).transpose()) {
+        (Ok(text), Ok(structured)) => ToolResult { content: Content::Json { text, structured }, ..result },
+        _ => without_content(&result, SETTINGS_CHANGED),
+    }
+}
+
+/// How the call ended, and why its result is not shown.
+fn without_content(result: &ToolResult, cause: &str) -> ToolResult {
+    if result.is_in_doubt {
+        ToolResult::in_doubt(&format!("The call was sent, and its result {cause}."))
+    } else if result.is_error {
+        ToolResult::error(format!("The call failed, and its result {cause}."))
+    } else {
+        ToolResult::success(Content::Text(format!("The call succeeded, but its result {cause}. Do not repeat it.")))
+    }
+}
+
+fn raw(result: &ToolResult) -> Box<RawValue> {
+    to_raw_value(result).expect("plain data")
+}

@@ -1,0 +1,62 @@
+//! Notices a result that never reached its client, whose next identical call is then likely to be a retry.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::identity::RETRY_WINDOW;
+use super::record::Record;
+use crate::store::{Store, Stored};
+
+/// Travels with the result of a write that holds no repeat back. If it is dropped before [`Self::delivered`], as when
+/// the connection closes, the next repeat is held back after all.
+pub struct Receipt(Option<Box<Ended>>);
+
+struct Ended {
+    store: Arc<Store>,
+    key: String,
+    record: Record,
+    stored: Stored,
+}
+
+impl Receipt {
+    pub(super) fn new(store: Arc<Store>, key: String, record: Record, stored: Stored) -> Self {
+        Self(Some(Box::new(Ended { store, key, record, stored })))
+    }
+
+    pub fn delivered(mut self) {
+        self.0 = None;
+    }
+
+    /// Unlike dropping the receipt, this has taken effect by the time that the client could call again.
+    pub async fn may_be_lost(mut self) {
+        if let Some(ended) = self.0.take() {
+            ended.hold_once().await;
+        }
+    }
+}
+
+impl Ended {
+    /// The record may have gone by now. One of a later call is left alone.
+    async fn hold_once(self) {
+        let record = self.record.holding(RETRY_WINDOW, true);
+        for from in [self.stored, None] {
+            if !matches!(self.store.swap(&[&record.replacing(&self.key, from)]).await, Ok(false)) {
+                break;
+            }
+        }
+    }
+}
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        if let Some(ended) = self.0.take() {
+            tokio::spawn(ended.hold_once());
+        }
+    }
+}
+
+impl fmt::Debug for Receipt {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Receipt")
+    }
+}

@@ -1,0 +1,56 @@
+//! What the store holds of one call. Gateways of other releases read these records too.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::runtime::{ms, now_ms};
+use crate::store::{Change, Stored};
+
+/// How long those who waited have to pick up a result that will not be kept.
+pub const HANDOVER: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    /// Tells this call from a later one under the same name.
+    pub run: String,
+    pub gateway: String,
+    /// A keyed digest of the arguments.
+    pub arguments: String,
+    /// In Unix milliseconds: when the stage must have ended, and until when repeats are held back.
+    pub due: u64,
+    pub expires: u64,
+    pub stage: Stage,
+    /// The result, once there is one. The stage stays readable, so a record that cannot be opened still counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed: Option<String>,
+    /// Only the next repeat is held back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_once: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Stage {
+    Reserved,
+    Running,
+    Ended(Box<RawValue>),
+    /// The call had no effect, so only those who waited for it get its result.
+    Failed(Box<RawValue>),
+}
+
+impl Record {
+    /// How much longer repeats are held back.
+    pub fn time_left(&self) -> Duration {
+        Duration::from_millis(self.expires.saturating_sub(now_ms()))
+    }
+
+    /// A hold of no length ends at time zero, so that a gateway whose clock is behind holds nothing back either.
+    pub fn holding(self, time: Duration, holds_once: bool) -> Self {
+        Self { expires: if time.is_zero() { 0 } else { now_ms() + ms(time) }, holds_once, ..self }
+    }
+
+    pub fn replacing(&self, key: &str, from: Stored) -> Change {
+        Change::set(key, from, self, self.time_left().max(HANDOVER))
+    }
+}
