@@ -1,3 +1,5 @@
+//! `toolberth approvals`: lists, shows and decides parked calls through a gateway's API.
+
 use std::time::Duration;
 
 use anyhow::{Context, bail};

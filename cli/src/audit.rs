@@ -1,3 +1,5 @@
+//! `toolberth audit`: reads and verifies the audit store.
+
 use std::fmt::Write;
 use std::path::PathBuf;
 

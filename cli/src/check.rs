@@ -1,12 +1,15 @@
+//! `toolberth check`: compiles manifests without a cluster, and says what would become of each resource.
+
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::ensure;
 use serde::Serialize;
 use toolberth_crds::Reason;
-use toolberth_operator::compatibility::{self, Verdict};
+use toolberth_operator::compatibility::Verdict;
 use toolberth_operator::compile::Compiler;
-use toolberth_operator::local::Judged;
+use toolberth_operator::local::CompiledFiles;
+use toolberth_operator::local::baseline;
 use toolberth_operator::report::{Finding, Report, printable};
 
 use crate::columns::Output;
@@ -55,12 +58,12 @@ impl From<&Finding> for Note {
 const FAULTY: &str = "Not ready";
 
 pub fn run(Args { files, against, strict, output }: &Args) -> anyhow::Result<()> {
-    let Judged { compiler, reports, sources } = files.judge(&files.paths)?;
+    let CompiledFiles { compiler, reports, sources } = files.judge(&files.paths)?;
     let before = if against.is_empty() { None } else { Some(files.judge(against)?.compiler) };
     let mut reports: Vec<&Report> = reports.values().filter(|report| sources.contains_key(&report.key)).collect();
     reports.sort_by_key(|report| report.identity.seniority);
     ensure!(!reports.is_empty(), "the files hold no AgentTenant, AgentTool or AgentToolSet");
-    let changes = before.as_ref().map(|before| compatibility::between(before, &compiler)).unwrap_or_default();
+    let changes = before.as_ref().map(|before| baseline::between(before, &compiler)).unwrap_or_default();
 
     let entry = |report: &Report| {
         let (faults, absent): (Vec<_>, Vec<_>) =
@@ -93,7 +96,7 @@ pub fn run(Args { files, against, strict, output }: &Args) -> anyhow::Result<()>
         }
     };
     let entries: Vec<Entry> = reports.into_iter().map(entry).collect();
-    let removed = before.as_ref().map(|before| compatibility::removed(before, &compiler)).unwrap_or_default();
+    let removed = before.as_ref().map(|before| baseline::removed(before, &compiler)).unwrap_or_default();
     process::print(&match output {
         Output::Text => as_text(&entries, &removed)?,
         Output::Json => format!("{:#}\n", serde_json::json!({"resources": entries, "removed": removed})),

@@ -1,3 +1,5 @@
+//! Prints rows as aligned columns.
+
 use serde_json::Value;
 use toolberth_operator::report::printable;
 

@@ -1,3 +1,5 @@
+//! `toolberth connect`: lets a client that speaks only stdio use an endpoint.
+
 use toolberth_outbound::bridge;
 
 use crate::options::Remote;

@@ -1,3 +1,5 @@
+//! `toolberth explain`: says whether a caller could call a tool, and which check would stop them.
+
 use std::fmt::Write;
 
 use anyhow::{bail, ensure};
@@ -5,7 +7,7 @@ use prometheus::Registry;
 use serde_json::{Map, Value};
 use toolberth_gateway::{Config, Gateway, Origin, Proof};
 
-use toolberth_operator::local::Judged;
+use toolberth_operator::local::CompiledFiles;
 use toolberth_operator::report::{Finding, Report, Status, printable};
 use toolberth_operator::resource::{Key, Kind};
 use toolberth_table::Update;
@@ -54,7 +56,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         options::local_installation(&args.public_url, &args.public_url, args.files.stand_ins, args.files.backends);
     installation.namespace = args.operator_namespace;
     let settings = installation.settings.clone();
-    let Judged { compiler, reports, sources } = Judged::read_supposing_a_cluster(&args.files.paths, installation)?;
+    let CompiledFiles { compiler, reports, sources } =
+        CompiledFiles::read_supposing_a_cluster(&args.files.paths, installation)?;
 
     let gateway = Gateway::new(Config::default(), &Registry::new(), std::io::sink());
     gateway.apply(Update::Snapshot(settings, compiler.table().contents()));

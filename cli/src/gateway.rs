@@ -1,3 +1,5 @@
+//! `toolberth gateway`: a gateway that follows an operator's table.
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;

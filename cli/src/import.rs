@@ -1,10 +1,12 @@
+//! `toolberth import`: prints the tools of an OpenAPI document as manifests.
+
 use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use axum::http::{Request, StatusCode};
 use serde_json::{Value, json};
-use toolberth_operator::compile::set;
+use toolberth_operator::spec::set;
 use toolberth_operator::{sets, yaml};
 use toolberth_outbound::{Client, Destination};
 
@@ -98,8 +100,14 @@ async fn read(place: &str) -> anyhow::Result<Vec<u8>> {
         return Ok(std::fs::read(place)?);
     }
     let client = Client::new(&Destination::default());
-    let (status, bytes) =
-        client.fetch(Request::get(place), Vec::new().into(), sets::MAX_DOCUMENT_BYTES, Duration::from_mins(1)).await?;
+    let (status, bytes) = client
+        .fetch(
+            Request::get(place),
+            Vec::new().into(),
+            toolberth_operator::offer::MAX_DOCUMENT_BYTES,
+            Duration::from_mins(1),
+        )
+        .await?;
     ensure!(status == StatusCode::OK, "it answered HTTP {status}");
     Ok(bytes.into())
 }

@@ -1,3 +1,5 @@
+//! `toolberth operator`: the operator in a cluster.
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

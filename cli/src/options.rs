@@ -12,7 +12,7 @@ use clap::builder::RangedU64ValueParser;
 use toolberth_gateway::Origin;
 use toolberth_gateway::{Collector, Spans};
 use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
-use toolberth_operator::local::Judged;
+use toolberth_operator::local::CompiledFiles;
 use toolberth_operator::resource::Labels;
 use toolberth_outbound::bridge::Token;
 use toolberth_table::{Secret, Settings};
@@ -30,9 +30,9 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn judge(&self, paths: &[PathBuf]) -> anyhow::Result<Judged> {
+    pub fn judge(&self, paths: &[PathBuf]) -> anyhow::Result<CompiledFiles> {
         let url = local_url(crate::serve::DEFAULT_LISTEN)?;
-        Ok(Judged::read(paths, local_installation(&url, &url, self.stand_ins.clone(), self.backends))?)
+        Ok(CompiledFiles::read(paths, local_installation(&url, &url, self.stand_ins.clone(), self.backends))?)
     }
 }
 

@@ -1,3 +1,5 @@
+//! `toolberth serve`: the compiler and a gateway in one process, fed from files.
+
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
 

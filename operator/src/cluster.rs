@@ -1,5 +1,6 @@
 //! The operator in a cluster. One leads, and the others stand by.
 
+mod config;
 mod derived;
 mod election;
 mod feed;
@@ -21,40 +22,11 @@ use prometheus::Registry;
 use tokio::net::TcpListener;
 use toolberth_table::Secret;
 
-pub use rotation::Schedule;
+pub use config::{Config, Schedule};
+pub use lead::OperatorError;
 
-use crate::compile::AllowedBackends;
-use crate::resource::Labels;
 use election::Election;
 use metrics::Metrics;
-
-pub struct Config {
-    pub namespace: String,
-    pub public_url: String,
-    pub issuer_url: String,
-    pub keys_secret: String,
-    pub ca_config_map: String,
-    pub gateway_service_account: String,
-    pub gateway_labels: Labels,
-    pub allowed_backends: AllowedBackends,
-    /// Whether Secrets are read in every namespace, or only in the installation's own.
-    pub reads_tool_secrets: bool,
-    pub key_rotation: Schedule,
-    pub lease: String,
-    pub lease_duration: Duration,
-    /// Empty for all.
-    pub watched_namespaces: Vec<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum OperatorError {
-    #[error("cannot connect to the API server")]
-    Connect(#[source] kube::Error),
-    #[error(transparent)]
-    Keys(#[from] keys::KeysError),
-    #[error("a background task ended")]
-    TaskEnded,
-}
 
 /// Runs until `stop`, or until something fails that retrying cannot mend. Sets `ready` once it has published a table, or
 /// has seen that another operator leads.

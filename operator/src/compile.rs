@@ -8,25 +8,20 @@ mod advertised;
 mod approval;
 mod backend;
 mod changes;
+mod claimant;
 mod consent;
 mod family;
-pub(crate) mod headers;
 mod inputs;
 mod installation;
 mod issuers;
-pub(crate) mod names;
-pub(crate) mod operation;
-pub(crate) mod output;
 mod ownership;
 mod pins;
-pub(crate) mod policy;
 mod service;
-pub mod set;
-pub(crate) mod spec;
+mod set_input;
 mod tenant;
 #[cfg(test)]
 mod tests;
-pub(crate) mod tool;
+mod tool_scopes;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -34,17 +29,20 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use toolberth_crds::Reason;
+use toolberth_table::names::family_of;
 use toolberth_table::{Changes, Table, Tenant, Tool};
 
 pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
+pub use set_input::Write;
 
+use crate::offer::Definition;
 use crate::providers::Provider;
 use crate::report::{Finding, Report, Status, printable};
 use crate::resource::{Key, Kind};
-use crate::sets::{Definition, Discovery};
+use crate::sets::Discovery;
 use inputs::Inputs;
-use set::SetInput;
+use set_input::SetInput;
 
 #[derive(Default)]
 pub struct Compiled {
@@ -52,7 +50,7 @@ pub struct Compiled {
     /// One for each resource that was compiled again, whether or not its outcome changed.
     pub reports: Vec<Report>,
     /// For each set that was compiled, all that its tools still lack.
-    pub writes: Vec<(Key, Vec<set::Write>)>,
+    pub writes: Vec<(Key, Vec<Write>)>,
     /// The sets whose source has changed.
     pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
     /// All the providers to ask for their scopes, if that may have changed.
@@ -132,7 +130,7 @@ impl Compiler {
         self.inputs.now = now;
         self.stale_families.extend(self.sunsets.extract_if(.., |(time, _)| *time <= now).map(|(_, family)| family));
         let is_pinning = |spec: &toolberth_crds::AgentTenantSpec| {
-            spec.pins.keys().any(|name| self.stale_families.contains(&names::family_of(name)))
+            spec.pins.keys().any(|name| self.stale_families.contains(&family_of(name)))
         };
         let mut tenant_reports: BTreeMap<String, Report> = self
             .inputs
@@ -221,7 +219,7 @@ impl Compiler {
         };
         let pins = self.inputs.tenant_spec(tenant).into_iter().flat_map(|spec| &spec.pins);
         let idle = pins.filter(|(name, _)| {
-            !self.families.get(&names::family_of(name)).is_some_and(|members| members.iter().any(is_inside))
+            !self.families.get(&family_of(name)).is_some_and(|members| members.iter().any(is_inside))
         });
         if let Status::Tenant(details) = &mut report.details {
             details.warnings.extend(idle.map(|(name, range)| {

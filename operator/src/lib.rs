@@ -6,6 +6,9 @@
 //! cluster::watch ──┘                       └─► report ─► cluster::statuses ─► API server
 //! ```
 //!
+//! Imports point down: `cluster` and `local` use `compile`, which uses `sets`; those use `openapi`, `offer`,
+//! `compatibility` and `spec`; all use `resource` and `report`.
+//!
 //! [`compile`] does no I/O and reads no clock, so files and a cluster cannot disagree.
 
 pub mod cluster;
@@ -13,9 +16,12 @@ pub mod compatibility;
 pub mod compile;
 pub mod files;
 pub mod local;
+pub mod offer;
 mod openapi;
 pub mod providers;
+mod reference;
 pub mod report;
 pub mod resource;
 pub mod sets;
+pub mod spec;
 pub mod yaml;

@@ -1,26 +1,29 @@
 //! The operator without a cluster: compiles files, and again whenever they change.
 
-mod judged;
+pub mod baseline;
+mod compiled_files;
 mod pins;
+mod settle;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde_json::Value;
 use tokio::sync::mpsc;
 use toolberth_crds::Reason;
 use toolberth_table::Changes;
 
-use crate::compile::{Compiled, Compiler, Installation};
+pub use compiled_files::CompiledFiles;
+pub use settle::Settled;
+
+use crate::compile::{Compiler, Installation};
 use crate::files::{self, FileError, Manifests};
 use crate::providers::{self, ProviderWatch};
 use crate::report::{Finding, Report};
-use crate::resource::{Content, Identity, Key, Kind, Resource};
-use crate::sets::{Discovery, Followers, Offered};
-pub use judged::Judged;
+use crate::resource::{Key, Kind, Resource};
+use crate::sets::{Followers, Offered};
 use pins::PinFolder;
+use settle::settle;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 /// A shell empties a file before its command writes it. Reading it then would end tenants' grants and sets' pins.
@@ -29,51 +32,6 @@ const EMPTY_FILE_PATIENCE: Duration = Duration::from_secs(10);
 const DISCOVERY_TIME: Duration = Duration::from_secs(10);
 
 type Fingerprint = Option<Vec<(PathBuf, Option<(SystemTime, u64)>)>>;
-
-/// All that came of compiling until nothing more changed.
-#[derive(Default)]
-struct Settled {
-    pub changes: Changes,
-    pub reports: BTreeMap<Key, Report>,
-    pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
-    /// The sets whose tools have changed.
-    pub rewritten: BTreeSet<Key>,
-}
-
-/// Plays the API server: the tools that sets write go straight back in.
-fn settle(compiler: &mut Compiler) -> Settled {
-    let mut settled = Settled::default();
-    let (mut tenants, mut tools) = (BTreeMap::new(), BTreeMap::new());
-    loop {
-        let Compiled { changes, reports, writes, discoveries, alarms, providers: _ } =
-            compiler.compile(jiff::Timestamp::now());
-        for (key, alarm) in alarms {
-            tracing::warn!("{key}: {}", alarm.message);
-        }
-        tenants.extend(changes.tenants);
-        tools.extend(changes.tools);
-        settled.reports.extend(reports.into_iter().map(|report| (report.key.clone(), report)));
-        settled.discoveries.extend(discoveries);
-        settled.rewritten.extend(writes.iter().filter(|(_, writes)| !writes.is_empty()).map(|(set, _)| set.clone()));
-        let writes: Vec<_> = writes.into_iter().flat_map(|(_, writes)| writes).collect();
-        if writes.is_empty() {
-            settled.changes = Changes { tenants: tenants.into_iter().collect(), tools: tools.into_iter().collect() };
-            return settled;
-        }
-        for (key, wanted) in writes {
-            let Some((spec, origin)) = wanted else {
-                compiler.remove(&key);
-                continue;
-            };
-            let identity = Identity { seniority: i64::MAX, ..Identity::default() };
-            compiler.set(Resource {
-                key,
-                identity,
-                content: Content::Ours { spec: spec.into(), status: Value::Null.into(), origin: Some(origin) },
-            });
-        }
-    }
-}
 
 pub struct FileSource {
     paths: Vec<PathBuf>,

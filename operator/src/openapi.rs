@@ -1,42 +1,23 @@
 //! Reads Swagger 2.0 and OpenAPI 3.0 and 3.1, leniently: a fault in one operation costs no other.
 
+mod argument;
 mod body;
+mod document;
 mod merge;
 mod operation;
 mod schema;
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
 
-use percent_encoding::percent_decode_str;
-use serde_json::Value;
 use toolberth_crds::{Include, OpenApiSource};
+use toolberth_table::names::folded;
 
-use crate::compile::names::folded;
-use crate::sets::{Identity, Offer};
-use crate::yaml;
+pub use document::Document;
 
-pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+use crate::offer::{Identity, Offer, hex_digest};
+use document::{MAX_TIME, Operation};
+
 const MAX_OPERATIONS: usize = 10_000;
-/// The largest real documents take under a second, and other sets wait meanwhile.
-const MAX_TIME: Duration = Duration::from_mins(1);
-const MAX_REFERENCE_HOPS: usize = 16;
-const METHODS: [&str; 8] = ["get", "post", "put", "patch", "delete", "head", "options", "trace"];
-
-pub struct Document {
-    root: Value,
-    is_swagger: bool,
-    opened: Instant,
-    /// For each reference to a schema, the references to those that extend it.
-    subtypes: HashMap<String, Vec<String>>,
-}
-
-struct Operation<'a> {
-    method: &'static str,
-    path: &'a str,
-    item: &'a Value,
-    body: &'a Value,
-}
 
 /// The chosen operations of a document, as tools or with the reason why not.
 pub fn offer(bytes: &[u8], source: &OpenApiSource, include: &[Include]) -> Result<Offer, String> {
@@ -66,73 +47,6 @@ pub fn offer(bytes: &[u8], source: &OpenApiSource, include: &[Include]) -> Resul
             .map(|(path, reason)| crate::report::printable(&format!("The path {path:.200} is skipped: {reason}."))),
     );
     if document.is_overdue() { Err(format!("reading it takes more than {MAX_TIME:?}")) } else { Ok(offer) }
-}
-
-/// Only within the document: nothing is fetched.
-pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
-    let pointer = reference.strip_prefix('#')?;
-    root.pointer(pointer).or_else(|| root.pointer(&percent_decode_str(pointer).decode_utf8_lossy()))
-}
-
-impl Document {
-    fn parse(bytes: &[u8]) -> Result<Self, String> {
-        if bytes.len() > MAX_DOCUMENT_BYTES {
-            return Err(format!("it is larger than {} MiB", MAX_DOCUMENT_BYTES >> 20));
-        }
-        let text = encoding_rs::UTF_8.decode(bytes).0;
-        let root: Value = match serde_json::from_str(&text) {
-            Ok(root) => root,
-            Err(error) => {
-                let documents: Vec<Value> = yaml::documents(&text)
-                    .and_then(Iterator::collect)
-                    .map_err(|fault| if text.trim_start().starts_with('{') { error.to_string() } else { fault })?;
-                documents.into_iter().find(|document| !document.is_null()).unwrap_or_default()
-            }
-        };
-        let version = |field: &str| root[field].to_string().trim_matches('"').chars().next();
-        let is_swagger = version("swagger") == Some('2');
-        if !is_swagger && version("openapi") != Some('3') {
-            return Err("it is not a Swagger 2 or OpenAPI 3 document".into());
-        }
-        let mut subtypes: HashMap<String, Vec<String>> = HashMap::new();
-        let schemas = if is_swagger { "#/definitions" } else { "#/components/schemas" };
-        for (name, schema) in resolve(&root, schemas).and_then(Value::as_object).into_iter().flatten() {
-            for parent in schema["allOf"].as_array().into_iter().flatten().filter_map(|part| part["$ref"].as_str()) {
-                subtypes.entry(parent.to_owned()).or_default().push(format!("{schemas}/{name}"));
-            }
-        }
-        Ok(Self { root, is_swagger, opened: Instant::now(), subtypes })
-    }
-
-    fn is_overdue(&self) -> bool {
-        self.opened.elapsed() > MAX_TIME
-    }
-
-    fn target(&self, reference: &str) -> Result<&Value, String> {
-        let problem = if reference.starts_with('#') {
-            "points at nothing"
-        } else {
-            "points outside the document, and nothing is fetched"
-        };
-        resolve(&self.root, reference).ok_or_else(|| format!("$ref {reference:.200} {problem}"))
-    }
-
-    fn follow<'a>(&'a self, mut value: &'a Value) -> Result<&'a Value, String> {
-        for _ in 0..MAX_REFERENCE_HOPS {
-            let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
-            value = self.target(reference)?;
-        }
-        Err("its references form a loop".into())
-    }
-
-    fn operations(&self) -> Vec<Operation<'_>> {
-        let paths = self.root["paths"].as_object().into_iter().flatten().filter(|(path, _)| !path.starts_with("x-"));
-        let items = paths.filter_map(|(path, item)| Some((path, self.follow(item).ok()?)));
-        items
-            .flat_map(|(path, item)| METHODS.map(|method| Operation { method, path, item, body: &item[method] }))
-            .filter(|operation| operation.body.is_object())
-            .collect()
-    }
 }
 
 /// A name depends on which operations there are, but never on their order.
@@ -167,7 +81,7 @@ fn identities(operations: &[Operation]) -> Vec<Identity> {
             name: if names[&folded(&name)] == 1 || unique_id(operation).is_some() {
                 name
             } else {
-                format!("{name}_{:.6}", crate::sets::hex_digest(route.as_bytes()))
+                format!("{name}_{:.6}", hex_digest(route.as_bytes()))
             },
             aliases: id.into_iter().chain([route]).collect(),
             method: serde_json::from_value(operation.method.to_uppercase().into()).ok(),

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use toolberth_crds::API_VERSION;
 
 use super::watch;
-use crate::compile::set::Write;
+use crate::compile::Write;
 use crate::resource::{DEFINITION_ANNOTATION, Key, Kind, Origin};
 
 const SET_LABEL: &str = "toolberth.dev/set";

@@ -17,7 +17,7 @@ use tokio_rustls::server::TlsStream;
 use toolberth_table::stream::{Ack, HEARTBEAT, Hello, Push, Stream, StreamError, TOKEN_AUDIENCE};
 use toolberth_table::{Changes, Secret, Settings, Table, Update};
 
-use super::Config;
+use super::config::Config;
 use super::gateways::Gateways;
 
 /// A gateway further behind than this starts over from a snapshot.

@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use toolberth_table::Secret;
 use toolberth_table::stream::SERVER_NAME;
 
-use super::Config;
+use super::config::Config;
 use super::rotation::{SIGNING_SEED, Seeds};
 
 const CERTIFICATE: &str = "tls.crt";

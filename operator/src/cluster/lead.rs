@@ -12,13 +12,15 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use toolberth_table::Settings;
 
+use super::config::Config;
 use super::feed::Feed;
 use super::gateways::Gateways;
+use super::keys::{self};
 use super::metrics::Metrics;
 use super::rotation::Rotation;
 use super::statuses::Statuses;
 use super::watch::{self, Observation};
-use super::{Config, OperatorError, derived, keys, service_accounts};
+use super::{derived, service_accounts};
 use crate::compile::{Compiled, Compiler, Installation};
 use crate::providers::ProviderWatch;
 use crate::resource::Kind;
@@ -179,4 +181,14 @@ fn namespaces(config: &Config, kind: Kind) -> BTreeSet<String> {
             .chain((kind == Kind::Secret).then(|| config.namespace.clone()))
             .collect(),
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OperatorError {
+    #[error("cannot connect to the API server")]
+    Connect(#[source] kube::Error),
+    #[error(transparent)]
+    Keys(#[from] keys::KeysError),
+    #[error("a background task ended")]
+    TaskEnded,
 }

@@ -1,3 +1,5 @@
+//! The operator's Prometheus series.
+
 use prometheus::{
     Histogram, IntCounterVec, IntGauge, IntGaugeVec, Registry, exponential_buckets, register_histogram_with_registry,
     register_int_counter_vec_with_registry, register_int_gauge_vec_with_registry, register_int_gauge_with_registry,

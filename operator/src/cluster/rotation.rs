@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use toolberth_table::Secret;
 
+use super::config::Schedule;
 use super::feed::Feed;
 
 pub const SIGNING_SEED: &str = "signing-seed";
@@ -23,14 +24,6 @@ const SIGNING_SINCE: &str = "signing-since";
 const ROTATE_ANNOTATION: &str = "toolberth.dev/rotate";
 const MIN_SEED_BYTES: usize = 32;
 const POLL_EVERY: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy)]
-pub struct Schedule {
-    /// Zero for only on request.
-    pub every: Duration,
-    /// How long both keys are published, before the new one signs and again after.
-    pub overlap: Duration,
-}
 
 #[derive(Clone, PartialEq)]
 pub enum Seeds {

@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use serde_json::{Map, Value, json};
 
-use super::Verdict;
 use super::numbers::numbers;
+use super::verdict::{Verdict, breaks, undecided};
 
 const MAX_STEPS: usize = 50_000;
 const MAX_LISTED_INTEGERS: i64 = 256;
@@ -31,18 +31,6 @@ pub struct Comparison {
 
 pub fn below(path: &str, name: &str) -> String {
     if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
-}
-
-fn place(path: &str) -> String {
-    if path.is_empty() { "the arguments".into() } else { format!("`{path:.100}`") }
-}
-
-pub fn breaks(holds: bool, path: &str, change: impl std::fmt::Display) -> Verdict {
-    if holds { Verdict::Breaking(format!("{} {change}", place(path))) } else { Verdict::Compatible }
-}
-
-pub fn undecided(path: &str, keyword: &str) -> Verdict {
-    Verdict::Undecided(format!("{keyword} has changed for {}", place(path)))
 }
 
 fn softened(verdict: Verdict) -> Verdict {

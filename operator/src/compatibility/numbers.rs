@@ -1,8 +1,8 @@
 //! Bounds and steps of numbers.
 
-use super::Verdict;
-use super::inclusion::{breaks, undecided};
 use serde_json::Value;
+
+use super::verdict::{Verdict, breaks, undecided};
 
 pub fn numbers(old: &Value, new: &Value, path: &str, are_integers: bool) -> Verdict {
     /// Past this, floats cannot tell neighbouring bounds apart.

@@ -1,8 +1,6 @@
 //! Which of its tools' scopes a tenant must not tell clients to ask for, since its provider would refuse the sign-in.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use toolberth_table::{Authentication, Issuer, KeySource, Tenant, Tool};
+use toolberth_table::{Authentication, Issuer, KeySource, Tenant};
 
 use super::inputs::Inputs;
 use crate::providers::{Metadata, Provider};
@@ -29,34 +27,6 @@ const STANDARD_SCOPES: &[&str] = &[
 ];
 /// Known without asking, as `check` needs.
 const HOSTS_THAT_LIST_NO_API: &[&str] = &["login.microsoftonline.com", "sts.windows.net", ".auth0.com"];
-
-/// For each tenant, how many of its listed tools need each scope.
-#[derive(Default)]
-pub struct ToolScopes(BTreeMap<String, BTreeMap<String, usize>>);
-
-impl ToolScopes {
-    /// Returns the tenants that have gained or lost a scope.
-    pub fn replace(&mut self, old: Option<&Tool>, new: Option<&Tool>) -> BTreeSet<String> {
-        let mut changed = BTreeSet::new();
-        for (tool, step) in [(new, 1), (old, -1)].into_iter().filter_map(|(tool, step)| Some((tool?, step))) {
-            for (tenant, _) in tool.tenants.iter().filter(|(_, standing)| !standing.is_risk_refused) {
-                for scope in &tool.scopes {
-                    let counts = self.0.entry(tenant.clone()).or_default();
-                    let before = counts.remove(scope).unwrap_or_default();
-                    let after = before.saturating_add_signed(step);
-                    counts.extend((after > 0).then(|| (scope.clone(), after)));
-                    changed.extend((before == 0 || after == 0).then(|| tenant.clone()));
-                }
-            }
-        }
-        self.0.retain(|tenant, counts| !changed.contains(tenant) || !counts.is_empty());
-        changed
-    }
-
-    fn of(&self, tenant: &str) -> impl Iterator<Item = &String> {
-        self.0.get(tenant).into_iter().flat_map(BTreeMap::keys)
-    }
-}
 
 /// The issuer to which clients are sent, if its scopes matter and it is one that is ever asked for anything.
 fn sign_in_issuer(tenant: &Tenant) -> Option<&Issuer> {

@@ -6,8 +6,8 @@ use toolberth_crds::{AgentTenantSpec, Reason, RiskAction, Webhook};
 use toolberth_table::{Approval, Consent, Secret, Trust};
 
 use super::inputs::Inputs;
-use super::spec::{self, require};
 use crate::report::Finding;
+use crate::spec::fields::{self, require};
 
 const DEFAULT_APPROVER_SCOPE: &str = "toolberth:approve";
 const DEFAULT_EXPIRY: Duration = Duration::from_mins(15);
@@ -25,7 +25,7 @@ pub fn build(inputs: &Inputs, spec: &AgentTenantSpec) -> Result<Approval, Findin
     )?;
     let expiry = approval
         .expires_after
-        .map(|after| spec::duration("spec.approval.expiresAfter", &after, Duration::from_hours(168)));
+        .map(|after| fields::duration("spec.approval.expiresAfter", &after, Duration::from_hours(168)));
     Ok(Approval {
         write,
         destructive,
@@ -49,7 +49,7 @@ fn webhook(inputs: &Inputs, Webhook { url, url_secret, tls }: &Webhook) -> Resul
     let (url, reason) = match (url, url_secret) {
         (Some(url), None) => (Secret::new(url.as_bytes()), Reason::InvalidSpec),
         (None, Some(reference)) => (inputs.one_line_secret(namespace, reference)?, Reason::InvalidSecret),
-        _ => return Err(spec::invalid("spec.approval.webhook: set one of url and urlSecret")),
+        _ => return Err(fields::invalid("spec.approval.webhook: set one of url and urlSecret")),
     };
     let is_valid =
         http::Uri::try_from(url.expose()).is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));

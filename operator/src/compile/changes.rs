@@ -6,15 +6,15 @@ use serde_json::Value;
 use toolberth_crds::Reason;
 use toolberth_table::Tool;
 
-use super::backend::References;
-use super::inputs::{TenantInput, ToolInput};
-use super::set::{self, SetInput};
-use super::{ClusterIssuer, Compiler, advertised, tenant, tool};
+use super::inputs::{ClusterIssuer, TenantInput, ToolInput};
+use super::set_input::{SetInput, stamp};
+use super::{Compiler, advertised, tenant};
 use crate::compatibility::{self, Verdict};
 use crate::providers;
 use crate::report::Finding;
 use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
 use crate::sets::Offered;
+use crate::spec::{References, tool};
 
 impl Compiler {
     pub fn set(&mut self, Resource { key, identity, content }: Resource) {
@@ -97,7 +97,7 @@ impl Compiler {
         self.removed_tools.remove(&key);
         let previous = self.take_tool(&key).filter(|previous| previous.identity.uid == identity.uid);
         let origin = origin.map(|origin| {
-            let stamp = set::stamp(&spec, &origin);
+            let stamp = stamp(&spec, &origin);
             (origin, stamp)
         });
         let mut checked = tool::check(&key, spec);

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use toolberth_crds::{AgentToolStatus, Reason, TenantVerdict};
-use toolberth_table::{Standing, Target, Tenant, Tool};
+use toolberth_crds::{AgentToolStatus, Reason};
+use toolberth_table::names::{family_of, folded};
+use toolberth_table::{Tenant, Tool};
 
 use super::backend::Resolved;
+use super::claimant::{Claimant, Ruling};
 use super::inputs::{Inputs, ToolInput};
-use super::names::{family_of, folded};
-use super::tool::Claim;
 use super::{consent, ownership, pins, versions};
 use crate::report::{Finding, Report, Status, printable};
 use crate::resource::Key;
+use crate::spec::needs_port_in_host;
 
 struct Member<'a> {
     key: &'a Key,
@@ -20,29 +21,6 @@ struct Member<'a> {
     backend: Option<Result<Resolved, Vec<Finding>>>,
     has_endpoint: Option<bool>,
     idle_safeguards: Vec<String>,
-}
-
-/// A tool as one tenant sees it.
-pub struct Claimant<'a> {
-    pub key: &'a Key,
-    pub claim: &'a Claim,
-    pub tool: Option<&'a Tool>,
-    /// What keeps it from serving here, whatever its rivals.
-    pub fault: Option<Finding>,
-    pub recorded_owner: Option<&'a str>,
-    pub has_served: bool,
-    /// Whether a set has made it.
-    pub is_derived: bool,
-}
-
-/// One tenant's verdict on one tool.
-pub struct Ruling<'a> {
-    pub key: &'a Key,
-    pub finding: Finding,
-    pub owner: Option<String>,
-    pub has_served: bool,
-    pub standing: Option<Standing>,
-    pub warning: Option<String>,
 }
 
 pub fn compile(
@@ -62,14 +40,14 @@ pub fn compile(
     }
     let mut rulings: BTreeMap<&Key, Vec<(&str, Ruling)>> = BTreeMap::new();
     for (tenant, claimants) in &by_tenant {
-        for ruling in judge(inputs, tenant, served_tenants.contains_key(*tenant), family, claimants) {
+        for ruling in rule_on(inputs, tenant, served_tenants.contains_key(*tenant), family, claimants) {
             rulings.entry(ruling.key).or_default().push((tenant, ruling));
         }
     }
     members.iter().map(|member| member.conclude(rulings.get(member.key).map_or(&[], Vec::as_slice))).collect()
 }
 
-fn judge<'a>(
+fn rule_on<'a>(
     inputs: &Inputs,
     tenant: &str,
     is_served: bool,
@@ -247,32 +225,8 @@ impl<'a> Member<'a> {
             .filter_map(|(tenant, ruling)| Some(((*tenant).to_owned(), ruling.standing.clone()?)))
             .collect();
         tool.backend.address.clone_from(&destination.address);
-        tool.backend.host_header =
-            destination.host(draft.host.as_deref(), matches!(tool.backend.target, Target::Mcp { .. }));
+        tool.backend.host_header = destination.host(draft.host.as_deref(), needs_port_in_host(&tool.backend.target));
         (tool.backend.credential, tool.backend.tls) = (credential.clone(), tls.clone());
         (!tool.tenants.is_empty()).then_some(tool)
-    }
-}
-
-impl<'a> Ruling<'a> {
-    pub fn on(claimant: &Claimant<'a>, finding: Finding) -> Self {
-        Self {
-            key: claimant.key,
-            finding,
-            owner: None,
-            has_served: claimant.has_served && claimant.claim.enabled,
-            standing: None,
-            warning: None,
-        }
-    }
-
-    fn verdict(&self, tenant: &str) -> TenantVerdict {
-        TenantVerdict {
-            name: tenant.to_owned(),
-            reason: self.finding.reason.to_string(),
-            message: self.finding.message.clone(),
-            owner: self.owner.clone(),
-            has_served: self.has_served,
-        }
     }
 }

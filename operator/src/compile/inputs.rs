@@ -1,3 +1,5 @@
+//! All that compiling may depend on: the resources, and what was heard from the cluster and from providers.
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -7,12 +9,12 @@ use rustls::pki_types::pem::PemObject;
 use toolberth_crds::{AgentTenantSpec, AgentToolStatus, CREDENTIAL_LABEL, Reason, SecretKey, Tls};
 use toolberth_table::{Secret, Trust};
 
-use super::Installation;
-use super::advertised::ToolScopes;
-use super::tool::CheckedTool;
+use super::installation::Installation;
+use super::tool_scopes::ToolScopes;
 use crate::providers::{Metadata, Provider};
 use crate::report::Finding;
 use crate::resource::{Identity, Key, Kind, Labels, Origin, SecretData};
+use crate::spec::tool::CheckedTool;
 
 /// What common servers accept in a header.
 const MAX_KEY_BYTES: usize = 8 << 10;

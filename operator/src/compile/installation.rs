@@ -1,3 +1,5 @@
+//! The settings that hold for every resource of one installation.
+
 use std::str::FromStr;
 
 use toolberth_table::Settings;

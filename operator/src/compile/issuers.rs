@@ -6,8 +6,8 @@ use toolberth_table::{Claim, Issuer, KeySource, ServiceAccounts};
 use url::{Host, Url};
 
 use super::inputs::Inputs;
-use super::spec::{self, require};
 use crate::report::{Finding, printable};
+use crate::spec::fields::{self, require};
 
 pub fn check(Authentication { issuers, .. }: &Authentication) -> Result<(), Finding> {
     for (index, issuer) in issuers.iter().enumerate() {
@@ -72,7 +72,7 @@ pub fn build(inputs: &Inputs, tenant: &str, issuer: &crds::Issuer) -> Result<Iss
         url,
         audiences: match issuer.audiences.as_slice() {
             [] => vec![inputs.installation.settings.endpoint_url(tenant)],
-            audiences => spec::strings(audiences),
+            audiences => fields::strings(audiences),
         },
         subject_claim: claim(issuer.subject_claim.as_deref().unwrap_or("sub")),
         subject_prefix: issuer.subject_prefix.as_deref().unwrap_or_default().to_owned(),
@@ -81,10 +81,10 @@ pub fn build(inputs: &Inputs, tenant: &str, issuer: &crds::Issuer) -> Result<Iss
             None => vec![claim("scope"), claim("scp")],
         },
         scope_prefix: issuer.scope_prefix.as_deref().unwrap_or_default().to_owned(),
-        granted_scopes: spec::strings(&issuer.grant_scopes),
+        granted_scopes: fields::strings(&issuer.grant_scopes),
         service_accounts: issuer.service_accounts.as_ref().map(|accounts| ServiceAccounts {
-            namespaces: spec::strings(&accounts.namespaces),
-            names: accounts.names.as_deref().map(spec::strings),
+            namespaces: fields::strings(&accounts.namespaces),
+            names: accounts.names.as_deref().map(fields::strings),
         }),
         keys,
         trust: inputs.trust(&inputs.installation.namespace, issuer.tls.as_ref())?,

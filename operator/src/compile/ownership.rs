@@ -1,10 +1,10 @@
 //! Which namespaces may publish in a tenant, and which of them holds a name.
 
 use toolberth_crds::{AgentTenantSpec, LabelOperator, LabelSelector, Reason};
+use toolberth_table::names::folded;
 
-use super::family::Claimant;
+use super::claimant::Claimant;
 use super::inputs::Inputs;
-use super::names::folded;
 use crate::report::Finding;
 use crate::resource::Labels;
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use semver::VersionReq;
 use toolberth_crds::AgentTenantSpec;
+use toolberth_table::names::family_of;
 
-use super::names::family_of;
-use super::spec::{invalid, require};
 use crate::report::Finding;
+use crate::spec::fields::{invalid, require};
 
 pub struct Pin<'a> {
     pub text: &'a str,

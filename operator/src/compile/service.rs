@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use toolberth_crds::{Port, Reason, ServiceReference};
 
 use super::inputs::Inputs;
-use super::{Installation, StandIn};
+use super::installation::{Installation, StandIn};
 use crate::report::Finding;
 use crate::resource::{Key, Kind};
 
@@ -17,10 +17,9 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn host(&self, chosen: Option<&str>, is_mcp: bool) -> String {
+    pub fn host(&self, chosen: Option<&str>, needs_port: bool) -> String {
         match (chosen, self.address.rsplit_once(':')) {
-            // The official Python server admits localhost only with a port.
-            (Some("localhost"), Some((_, port))) if is_mcp => format!("localhost:{port}"),
+            (Some("localhost"), Some((_, port))) if needs_port => format!("localhost:{port}"),
             _ => chosen.unwrap_or(&self.host_header).to_owned(),
         }
     }

@@ -9,13 +9,14 @@ use toolberth_table::expression::{CALLER, TOOL};
 use toolberth_table::{Authentication, Claim, Grant, Tenant, TokenEndpoint};
 
 use super::inputs::Inputs;
-use super::spec::{self, require};
-use super::{advertised, issuers, policy};
+use super::{advertised, issuers};
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Key, Kind};
+use crate::spec::fields::{self, require};
+use crate::spec::policy;
 
-static BOUNDS: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<AgentTenantSpec>);
-static NAME: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<crds::DnsLabel>);
+static BOUNDS: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<AgentTenantSpec>);
+static NAME: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<crds::DnsLabel>);
 
 /// Keeps the status to a size that an API server stores.
 const MAX_LISTED_SCOPES: usize = 1000;
@@ -24,7 +25,7 @@ const RESERVED_CLAIMS: &[&str] = &["iss", "aud", "sub", "exp", "iat", "nbf", "jt
 
 /// What can be said of a tenant on its own. It repeats the definition's CEL rules, which files never meet.
 pub fn check(name: &str, mut spec: Value) -> Result<AgentTenantSpec, Finding> {
-    let spec: AgentTenantSpec = spec::decode(&mut spec, &BOUNDS)?;
+    let spec: AgentTenantSpec = fields::decode(&mut spec, &BOUNDS)?;
     let (namespaces, authentication) = (&spec.namespaces, &spec.authentication);
 
     require(
@@ -119,13 +120,13 @@ fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, 
     // The tenant's own faults come first, so that `check` finds them in files that lack its Secrets.
     Ok(Tenant {
         rules: policy::rules(&spec.rules, &[CALLER, TOOL])?,
-        rate_limits: spec::rate_limits(&spec.rate_limits)?,
+        rate_limits: fields::rate_limits(&spec.rate_limits)?,
         approval: super::approval::build(inputs, spec)?,
         uid: inputs.tenants[name].identity.uid.clone(),
         instructions: spec.instructions.clone(),
-        advertised_scopes: spec.authentication.advertised_scopes.as_deref().map(spec::strings),
+        advertised_scopes: spec.authentication.advertised_scopes.as_deref().map(fields::strings),
         unknown_scopes: Vec::new(),
-        scopes: spec::strings(&spec.scopes),
+        scopes: fields::strings(&spec.scopes),
         assertion_claims: passed_claims.map(|(name, claim)| (name.clone(), Claim(claim.0.clone()))).collect(),
         authentication: if spec.authentication.anonymous {
             Authentication::Anonymous
@@ -154,7 +155,7 @@ fn token_endpoint(inputs: &Inputs, spec: &AgentTenantSpec, exchange: &TokenExcha
         audiences: exchange
             .audiences
             .iter()
-            .map(|(audience, namespaces)| (audience.clone(), spec::strings(&namespaces.0)))
+            .map(|(audience, namespaces)| (audience.clone(), fields::strings(&namespaces.0)))
             .collect(),
         trust: inputs.trust(namespace, exchange.tls.as_ref())?,
     })

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use toolberth_crds::Reason;
+use toolberth_table::names::folded;
 use toolberth_table::{Standing, Tool};
 
-use super::family::{Claimant, Ruling};
-use super::names::folded;
+use super::claimant::{Claimant, Ruling};
 use super::pins::Pin;
 use crate::compatibility::{self, Verdict};
 use crate::report::Finding;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use crate::files::FileError;
+use crate::offer::Definition;
 use crate::resource::Key;
-use crate::sets::Definition;
 
 pub struct PinFolder(pub PathBuf);
 

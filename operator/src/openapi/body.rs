@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 use toolberth_crds::Location;
 
+use super::argument::{Argument, can_be, forbid_nothing, style};
+use super::document::{Document, Operation};
 use super::merge::{Schema, listed};
-use super::operation::{Argument, can_be, forbid_nothing, style};
 use super::schema::{Fault, Inliner, description};
-use super::{Document, Operation};
-use crate::compile::operation::Encoding;
+use crate::spec::Encoding;
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";

@@ -6,27 +6,19 @@ use serde_json::{Value, json};
 use toolberth_crds::{Location, Method, OpenApiSource};
 use toolberth_table::schema::{InputSchema, SchemaError};
 
+use super::argument::Argument;
+use super::body;
+use super::document::{Document, Operation};
 use super::merge::{Schema, listed};
-use super::schema::{Detail, Fault, Inliner, description};
-use super::{Document, Operation, body};
-use crate::compile::{headers, output};
-use crate::sets::{Definition, Identity, Mark};
+use super::schema::{Detail, Fault, Inliner};
+use crate::offer::{Definition, Identity, Mark};
+use crate::spec::{headers, output};
 
 /// Tried in turn, until the schema is one that clients accept.
 const DEPTHS: [usize; 6] = [8, 5, 4, 3, 2, 1];
 const MAX_DESCRIPTION_CHARACTERS: usize = 2000;
 const MAX_PARAMETERS: usize = 256;
 const STREAMS: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/stream+json"];
-
-pub struct Argument {
-    /// On the wire.
-    pub name: String,
-    pub location: Location,
-    pub schema: Schema,
-    pub is_required: bool,
-    /// `style` and `explode`, where they are not the default.
-    pub style: Value,
-}
 
 pub fn define(
     document: &Document,
@@ -275,88 +267,4 @@ fn names(arguments: &[Argument]) -> Vec<String> {
         [safe(&argument.name), qualified.clone()].into_iter().chain(numbered).find_map(&mut claim).unwrap_or_default()
     };
     kept.into_iter().zip(arguments).map(|(kept, argument)| kept.unwrap_or_else(|| rename(argument))).collect()
-}
-
-impl Argument {
-    pub fn of_parameter<'a>(
-        document: &'a Document,
-        parameter: &'a Value,
-        location: Location,
-        inliner: &mut Inliner<'a>,
-    ) -> Result<Self, Fault> {
-        let media = parameter["content"].as_object().and_then(|content| content.iter().next());
-        let declared = media.map_or(parameter, |(_, media)| media).get("schema");
-        let mut schema = inliner.inline(declared.unwrap_or(parameter))?;
-        schema.extend(description(parameter).map(|text| ("description".to_owned(), text.into())));
-        let is_required = location == Location::Path || parameter["required"] == true;
-        if is_required {
-            forbid_nothing(&mut schema, location);
-        }
-        let is_json = media.is_some_and(|(declared, _)| declared.contains("json"));
-        let style = if is_json {
-            json!({"style": "Json"})
-        } else {
-            style(parameter, &json!(schema), location, document.is_swagger)
-        };
-        Ok(Self {
-            name: parameter["name"].as_str().unwrap_or_default().to_owned(),
-            location,
-            schema,
-            is_required,
-            style,
-        })
-    }
-}
-
-/// Outside JSON, null and an empty list are sent as nothing, which a required value cannot be.
-pub fn forbid_nothing(schema: &mut Schema, location: Location) {
-    if let Some(Value::Array(types)) = schema.get_mut("type")
-        && types.len() > 1
-    {
-        types.retain(|name| name != "null");
-    }
-    let types = listed(schema.get("type").unwrap_or(&Value::Null));
-    let (is_list, is_text) =
-        (types == ["array"], types == ["string"] && location == Location::Path && !schema.contains_key("enum"));
-    let floor = if is_list { "minItems" } else { "minLength" };
-    if (is_list || is_text) && schema.get(floor).and_then(Value::as_u64) < Some(1) {
-        schema.insert(floor.into(), 1.into());
-    }
-    if let Some(Value::Object(items)) = schema.get_mut("items") {
-        forbid_nothing(items, location);
-    }
-}
-
-pub fn can_be(schema: &Value, kind: &str) -> bool {
-    listed(&schema["type"]).contains(&kind.into())
-        || (kind == "object" && schema.get("properties").is_some())
-        || listed(&schema["anyOf"]).iter().any(|branch| can_be(branch, kind))
-}
-
-pub fn style(parameter: &Value, schema: &Value, location: Location, is_swagger: bool) -> Value {
-    let may_be = |kind: &str| can_be(schema, kind) || schema.get("type").or(schema.get("anyOf")).is_none();
-    let declared = if is_swagger {
-        parameter["collectionFormat"].as_str().or(may_be("array").then_some("csv"))
-    } else {
-        parameter["style"].as_str()
-    };
-    let explode = parameter["explode"].as_bool();
-    if matches!(location, Location::Path | Location::Header) {
-        return match (declared, explode == Some(true)) {
-            (Some("label"), explode) if location == Location::Path => json!({"style": "Label", "explode": explode}),
-            (Some("matrix"), explode) if location == Location::Path => json!({"style": "Matrix", "explode": explode}),
-            (_, true) => json!({"explode": true}),
-            _ => json!({}),
-        };
-    }
-    match declared {
-        _ if !may_be("array") && !may_be("object") => json!({}),
-        Some("deepObject") => json!({"style": "DeepObject"}),
-        Some("spaceDelimited" | "ssv") => json!({"style": "SpaceDelimited", "explode": explode == Some(true)}),
-        Some("pipeDelimited" | "pipes") => json!({"style": "PipeDelimited", "explode": explode == Some(true)}),
-        Some("tsv") => json!({"style": "TabDelimited"}),
-        _ if declared == Some("csv") || explode == Some(false) => json!({"style": "Form", "explode": false}),
-        _ if may_be("object") => json!({"style": "Form"}),
-        _ => json!({}),
-    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use toolberth_table::schema::{InputSchema, MAX_BYTES};
 
-use super::Document;
+use super::document::Document;
 use super::merge::{Schema, listed, merge};
 
 const TYPES: [&str; 7] = ["object", "array", "string", "integer", "number", "boolean", "null"];

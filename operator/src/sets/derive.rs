@@ -7,8 +7,8 @@ use toolberth_crds::{AgentToolSetSpec, AgentToolSetStatus, PublishedOperation};
 use toolberth_table::names::folded;
 
 use super::hold::{self, Decision};
-use super::spec::{major, name, overrides, tool_spec};
-use super::{Definition, Offer, hex_digest};
+use super::template::{major, name, overrides, tool_spec};
+use crate::offer::{Definition, Offer, hex_digest};
 use crate::report::printable;
 
 const MAX_NOTES: usize = 200;

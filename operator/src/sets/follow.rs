@@ -14,19 +14,21 @@ use toolberth_crds::{ConfigMapKey, Include, OpenApiSource, Reason};
 use toolberth_outbound::upstream::{Link, Upstream};
 use toolberth_outbound::{Client, Destination};
 
-use super::{Offer, hex_digest, mcp, without_samples};
-use crate::openapi::{self, MAX_DOCUMENT_BYTES};
+use super::mcp;
+use crate::offer::{MAX_DOCUMENT_BYTES, Offer, hex_digest, without_samples};
+use crate::openapi::{self};
 use crate::report::Finding;
 use crate::resource::Key;
 
 const FETCH_TIME: Duration = Duration::from_secs(20);
 const RETRY_AFTER: Duration = Duration::from_secs(3);
-/// During a rolling update, old and new pods answer in turn. A change counts once this many connections agree on it.
+/// During a rolling update, old and new pods serve different documents. So that tools do not flap, a set takes a change
+/// only when this many connections in a row give the same answer.
 const SAMPLES: usize = 5;
-/// And a change back to a recent offer, once that has held for this many refreshes.
+/// A return to a recent document may be an old pod's doing, so a set takes it only after this many refreshes.
 const REFRESHES_TO_GO_BACK: usize = 6;
 const REMEMBERED_OFFERS: usize = 4;
-/// A parsed document can take a hundred megabytes.
+/// Documents are parsed one at a time, since each can take a hundred megabytes.
 static PARSING: Semaphore = Semaphore::const_new(1);
 
 /// All that decides what a set is offered.
@@ -99,7 +101,9 @@ impl Discovery {
                 let path = endpoint.uri.path_and_query().map_or("/", http::uri::PathAndQuery::as_str);
                 mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
             }
-            _ => openapi::offer(bytes, &self.openapi, &self.include),
+            Place::Document(_) | Place::ConfigMap(_) | Place::Text(_) => {
+                openapi::offer(bytes, &self.openapi, &self.include)
+            }
         };
         offer.map(Arc::new).map_err(|problem| {
             Finding::new(
@@ -188,7 +192,7 @@ impl Follower {
         Ok(self.read.insert((digest, offer)).1.clone())
     }
 
-    /// Each time on a new connection, which may reach another pod.
+    /// Reads the source on a new connection, which may reach another pod.
     async fn fetch(&self) -> Result<Vec<u8>, String> {
         match &self.discovery.place {
             Place::Text(text) => Ok(text.as_bytes().to_vec()),

@@ -6,10 +6,10 @@
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, OperationNote, Risk};
 
-use super::spec::{major, overrides, tool_spec};
-use super::{Definition, hex_digest, without_samples};
+use super::template::{major, overrides, tool_spec};
 use crate::compatibility::{self, Contract, Verdict};
-use crate::compile::{policy, tool};
+use crate::offer::{Definition, hex_digest, without_samples};
+use crate::spec::{default_risk, policy};
 
 /// The definition that serves, if any does, and what waits for the owner.
 pub struct Decision {
@@ -113,7 +113,7 @@ fn awaiting(offered: &Definition, what: &str, digest: &String) -> OperationNote 
 }
 
 fn risk(spec: &Value, definition: &Definition) -> Risk {
-    serde_json::from_value(spec["risk"].clone()).unwrap_or(tool::default_risk(definition.identity.method))
+    serde_json::from_value(spec["risk"].clone()).unwrap_or(default_risk(definition.identity.method))
 }
 
 /// Puts back the risk, scopes and name that `next` would take from the published tool. Returns what it would have done.
@@ -143,7 +143,7 @@ fn keep_guards(set: &AgentToolSetSpec, before: &Definition, next: &mut Definitio
     (!changes.is_empty()).then(|| format!("the document {}", changes.join(", and ")))
 }
 
-/// Judged as callers see the tool: without fixed arguments, and after `select`.
+/// CompiledFiles as callers see the tool: without fixed arguments, and after `select`.
 fn breaking_change(set: &AgentToolSetSpec, before: &Definition, offered: &Definition) -> Option<String> {
     if (&before.input_schema, &before.output_schema) == (&offered.input_schema, &offered.output_schema) {
         return None;

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use toolberth_crds::{Include, Risk};
 use toolberth_outbound::upstream::{Fault, Question, Upstream};
 
-use super::{Definition, Identity, Mark, Offer, hex_digest};
-use crate::compile::output;
-use crate::openapi::MAX_DOCUMENT_BYTES;
+use crate::offer::{Definition, Identity, MAX_DOCUMENT_BYTES, Mark, Offer, hex_digest};
+use crate::spec::output;
 
 const MAX_PAGES: usize = 200;
 

@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::openapi::resolve;
+use crate::reference::resolve;
 
 const MAX_BYTES: usize = 16 << 10;
 const MAX_DESCRIPTION_CHARACTERS: usize = 300;

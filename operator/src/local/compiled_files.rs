@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use toolberth_crds::Reason;
 
-use super::{Settled, settle};
+use super::settle::{Settled, settle};
 use crate::compile::{ClusterIssuer, Compiler, Installation, StandIn};
 use crate::files::{self, FileError, Manifests};
 use crate::report::{Finding, Report};
@@ -13,13 +13,13 @@ use crate::resource::{Key, Kind};
 use crate::sets::Offered;
 
 /// What would become of the resources in some files, without asking any service.
-pub struct Judged {
+pub struct CompiledFiles {
     pub compiler: Compiler,
     pub reports: BTreeMap<Key, Report>,
     pub sources: HashMap<Key, PathBuf>,
 }
 
-impl Judged {
+impl CompiledFiles {
     pub fn read(paths: &[PathBuf], installation: Installation) -> Result<Self, FileError> {
         Ok(Self::with(files::read(paths)?, Compiler::new(installation)))
     }

@@ -1,28 +1,23 @@
 //! Compiles a set: where its operations come from, which tools it should own, and how those are doing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue};
-use jsonschema::Validator;
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSetSpec, BackendAuth, Include, Reason, Risk, SecretKey};
+use toolberth_crds::{AgentToolSetSpec, Reason, Risk, SecretKey};
 use toolberth_outbound::Destination;
 
 use super::consent::IDLE_SAFEGUARD;
 use super::inputs::Inputs;
-use super::spec::{self, require};
-use super::tool::DEFAULT_MCP_PATH;
-use super::{backend, headers, service};
+use super::service;
+use crate::offer::{Definition, Offer, hex_digest};
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Identity, Key, Kind, Origin};
-use crate::sets::{self, Definition, Derivation, Discovery, Endpoint, Offer, Place, hex_digest};
+use crate::sets::{self, Derivation, Discovery, Endpoint, Place};
+use crate::spec::{DEFAULT_MCP_PATH, fields, headers, set};
 
-const DEFAULT_REFRESH: Duration = Duration::from_mins(1);
 const MAX_LISTED_FAULTS: usize = 10;
-
-static BOUNDS: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<AgentToolSetSpec>);
 
 /// A derived tool to create or replace, or with `None` to delete.
 pub type Write = (Key, Option<(Value, Origin)>);
@@ -55,7 +50,7 @@ impl SetInput {
             previous.map(|old| (old.discovery, old.offer, old.derived, old.restored)).unwrap_or_default();
         Self {
             identity,
-            spec: check(spec),
+            spec: set::check(spec),
             discovery,
             offer,
             derived,
@@ -206,53 +201,6 @@ impl SetInput {
     }
 }
 
-/// It repeats the definition's CEL rules, which files never meet.
-pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
-    let spec: AgentToolSetSpec = spec::decode(&mut spec, &BOUNDS)?;
-    let is_mcp = spec.mcp.is_some();
-    require(spec.openapi.is_some() != is_mcp, "spec: set one of openapi and mcp")?;
-    require(!is_mcp || !spec.include.is_empty(), "spec: mcp needs include, such as [{tools: [\"*\"]}]")?;
-    let fits = |entry: &Include| {
-        if is_mcp {
-            *entry == Include { tools: entry.tools.clone(), ..Include::default() }
-        } else {
-            entry.tools.is_none()
-        }
-    };
-    require(
-        spec.include.iter().all(fits),
-        "spec.include: use tools with mcp, and operations, tags, methods and marked with openapi",
-    )?;
-    if let Some(openapi) = &spec.openapi {
-        require(openapi.path.is_some() != openapi.config_map.is_some(), "spec.openapi: set one of path and configMap")?;
-        require(
-            openapi.path.is_some() || spec.discovery_auth.is_none(),
-            "spec.discoveryAuth: a ConfigMap needs no credential; remove it",
-        )?;
-        for header in &openapi.headers {
-            require(
-                headers::may_be_argument(header),
-                &format!("spec.openapi.headers: the model may not set {header}"),
-            )?;
-        }
-    }
-    if let Some(template) = spec.template.as_ref().and_then(|template| template.backend.as_ref()) {
-        backend::check_host("spec.template.backend", template.host.as_ref(), template.tls.as_ref())?;
-    }
-    if let Some(auth) = &spec.discovery_auth {
-        let mode = Some(toolberth_crds::AuthMode::Secret);
-        backend::check_auth(&BackendAuth { mode, secret: Some(auth.secret.clone()), ..BackendAuth::default() })?;
-    }
-    require(refresh(&spec)? >= Duration::from_secs(1), "spec.refreshEvery is at least 1s")?;
-    Ok(spec)
-}
-
-fn refresh(spec: &AgentToolSetSpec) -> Result<Duration, Finding> {
-    spec.refresh_every
-        .as_ref()
-        .map_or(Ok(DEFAULT_REFRESH), |every| spec::duration("spec.refreshEvery", every, Duration::from_hours(24)))
-}
-
 fn discovery(inputs: &Inputs, key: &Key, spec: &AgentToolSetSpec) -> Result<Discovery, Finding> {
     let openapi = spec.openapi.clone().unwrap_or_default();
     let place = match (&openapi.config_map, &openapi.path) {
@@ -270,7 +218,7 @@ fn discovery(inputs: &Inputs, key: &Key, spec: &AgentToolSetSpec) -> Result<Disc
             spec.mcp.as_ref().and_then(|mcp| mcp.path.as_deref()).unwrap_or(DEFAULT_MCP_PATH),
         )?),
     };
-    Ok(Discovery { place, openapi, include: spec.include.clone(), every: refresh(spec)? })
+    Ok(Discovery { place, openapi, include: spec.include.clone(), every: set::refresh(spec)? })
 }
 
 fn endpoint(inputs: &Inputs, namespace: &str, spec: &AgentToolSetSpec, path: &str) -> Result<Endpoint, Finding> {
@@ -298,5 +246,5 @@ fn endpoint(inputs: &Inputs, namespace: &str, spec: &AgentToolSetSpec, path: &st
             headers: headers.iter().map(sensitive).collect::<Option<HeaderMap>>()?,
         })
     };
-    build().ok_or_else(|| spec::invalid("spec: its path or host does not make a URL"))
+    build().ok_or_else(|| fields::invalid("spec: its path or host does not make a URL"))
 }

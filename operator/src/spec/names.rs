@@ -1,6 +1,6 @@
 //! The forms of a tool's name.
 
-pub use toolberth_table::names::{family_of, folded};
+use toolberth_table::names::family_of;
 
 /// The limit of the strictest clients and model APIs.
 const MAX_PUBLISHED_LENGTH: usize = 64;

@@ -8,24 +8,24 @@ use jsonschema::Validator;
 use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSpec, Method, Reason, Risk};
+use toolberth_crds::{AgentToolSpec, Reason, Risk};
 use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::names::could_pass_for;
 use toolberth_table::schema::InputSchema;
-use toolberth_table::{self as table, Credential, FixedArgument, Target, Tool};
+use toolberth_table::{self as table, Credential, FixedArgument, Tool};
 
 use super::backend::{self, References};
+use super::http::Arguments;
 use super::names::Name;
-use super::operation::{self, Arguments};
-use super::{output, policy, spec};
+use super::protocol::Protocol;
+use super::{fields, output, policy};
 use crate::report::Finding;
 use crate::resource::Key;
 
-pub const DEFAULT_MCP_PATH: &str = "/mcp";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_mins(10);
 
-static BOUNDS: LazyLock<Validator> = LazyLock::new(spec::bounds_of::<AgentToolSpec>);
+static BOUNDS: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<AgentToolSpec>);
 
 pub struct CheckedTool {
     /// A faulty tool still claims its name, so that a typo does not hand it to someone else.
@@ -58,11 +58,14 @@ pub struct Draft {
 }
 
 pub fn check(key: &Key, mut spec: Value) -> CheckedTool {
-    let decoded = spec::decode::<AgentToolSpec>(&mut spec, &BOUNDS);
+    let decoded = fields::decode::<AgentToolSpec>(&mut spec, &BOUNDS);
     let claim = claim(key, &spec);
     CheckedTool {
         references: decoded.as_ref().ok().map(|spec| References::of(&spec.backend)),
-        risk: decoded.as_ref().ok().map(risk),
+        risk: decoded
+            .as_ref()
+            .ok()
+            .and_then(|spec| spec.risk.or_else(|| Protocol::of(&spec.backend).ok()?.risk(None).ok())),
         draft: decoded.and_then(|spec| draft(spec, claim.as_ref().map_err(Clone::clone)?)),
         claim: claim.ok(),
     }
@@ -76,36 +79,21 @@ fn claim(key: &Key, spec: &Value) -> Result<Claim, Finding> {
         version: Option<String>,
         enabled: Option<bool>,
     }
-    let claimed = Claimed::deserialize(spec).map_err(|error| spec::invalid(error.to_string()))?;
+    let claimed = Claimed::deserialize(spec).map_err(|error| fields::invalid(error.to_string()))?;
     let version = Version::parse(claimed.version.as_deref().unwrap_or("1.0.0"))
-        .map_err(|error| spec::invalid(format!("spec.version: {error}")))?;
+        .map_err(|error| fields::invalid(format!("spec.version: {error}")))?;
     Ok(Claim {
         tenants: claimed.tenants.into_iter().collect(),
-        name: Name::new(claimed.name.as_deref(), &key.name, version.major).map_err(spec::invalid)?,
+        name: Name::new(claimed.name.as_deref(), &key.name, version.major).map_err(fields::invalid)?,
         version,
         enabled: claimed.enabled.unwrap_or(true),
         canary: spec["canary"]["percent"].as_u64().and_then(|percent| u8::try_from(percent.min(100)).ok()),
     })
 }
 
-fn risk(spec: &AgentToolSpec) -> Risk {
-    spec.risk.unwrap_or(default_risk(spec.backend.http.as_ref().map(|http| http.method)))
-}
-
-/// With no method, of an MCP server's tool.
-pub fn default_risk(method: Option<Method>) -> Risk {
-    match method {
-        Some(Method::Get) => Risk::Read,
-        Some(Method::Post | Method::Put | Method::Patch) => Risk::Write,
-        Some(Method::Delete) | None => Risk::Destructive,
-    }
-}
-
 fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
-    let (method, risk) = (spec.backend.http.as_ref().map(|http| http.method), risk(&spec));
-    if method == Some(Method::Delete) && risk == Risk::Read {
-        return Err(spec::invalid("spec.risk: a DELETE is never Read; set risk to Write or Destructive"));
-    }
+    let protocol = Protocol::of(&spec.backend)?;
+    let risk = protocol.risk(spec.risk)?;
     let auth = spec.backend.auth.clone().unwrap_or_default();
     backend::check_auth(&auth)?;
     backend::check_host("spec.backend", spec.backend.host.as_ref(), spec.backend.tls.as_ref())?;
@@ -141,17 +129,11 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     };
     let known: Vec<&str> = schema.declared.iter().map(String::as_str).chain(fixed()).collect();
     let rules = policy::rules(&spec.rules, &[CALLER, (ARGUMENTS.0, (!schema.is_open).then_some(&known))])?;
+    let target = protocol.target(&arguments, &auth)?;
+    let idempotent = spec.idempotent.unwrap_or(protocol.is_idempotent_by_default());
     let backend = spec.backend;
-    let target = match (&backend.http, backend.mcp) {
-        (Some(http), None) => Target::Http(operation::compile(http, &arguments, &auth)?),
-        (None, Some(mcp)) => {
-            Target::Mcp { path: mcp.path.map_or_else(|| DEFAULT_MCP_PATH.into(), |path| path.0), tool: mcp.tool.0 }
-        }
-        _ => return Err(spec::invalid("spec.backend: set one of http and mcp")),
-    };
-    let timeout = backend.timeout.map(|timeout| spec::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));
+    let timeout = backend.timeout.map(|timeout| fields::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));
     let warnings = warnings(&input_schema, &schema);
-    let idempotent = spec.idempotent.unwrap_or(matches!(method, Some(Method::Get | Method::Put | Method::Delete)));
     let tool = Tool {
         tenants: BTreeMap::new(),
         published_name: claim.name.published.clone(),
@@ -170,8 +152,8 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         holds_only_retries: risk != Risk::Read && spec.deduplicate.is_none(),
         approver_scope: spec.approver_scope.map(|scope| scope.0),
         audits_arguments: spec.audit.is_some_and(|audit| audit.arguments),
-        scopes: spec::strings(&spec.scopes),
-        rate_limits: spec::rate_limits(&spec.rate_limits)?,
+        scopes: fields::strings(&spec.scopes),
+        rate_limits: fields::rate_limits(&spec.rate_limits)?,
         response: policy::response(spec.response.unwrap_or_default())?,
         rules,
         fixed_arguments,

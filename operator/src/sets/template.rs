@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Method, Risk, ToolOverride};
 
-use super::{Definition, Identity, hex_digest};
-use crate::compile::spec::prune_nulls;
-use crate::compile::{output, tool};
-use crate::resource::{Key, Kind};
+use crate::offer::{Definition, Identity, hex_digest, plain_spec};
+use crate::spec::fields::prune_nulls;
+use crate::spec::output;
 
 /// Clients put their own prefix before a name, and refuse more than 64 characters.
 const MAX_NAME_LENGTH: usize = 48;
@@ -23,37 +22,6 @@ pub fn overrides<'a>(
 /// Majors 0 and 1 share a name.
 pub fn major(spec: &Value) -> u64 {
     spec["version"].as_str().and_then(|version| version.split('.').next()?.parse().ok()).unwrap_or(1).max(1)
-}
-
-/// The spec with no policy, for a Service and tenant that stand for any.
-fn plain_spec(definition: &Definition, name: &str) -> Value {
-    let mut backend = definition.backend.clone();
-    backend["service"] = json!({"name": "any", "port": 1});
-    json!({
-        "tenants": ["any"],
-        "name": name,
-        "title": definition.title,
-        "description": definition.mark.description.as_ref().unwrap_or(&definition.description),
-        "scopes": definition.mark.scopes,
-        "inputSchema": definition.input_schema,
-        "serviceSchema": definition.service_schema,
-        "backend": backend,
-    })
-}
-
-/// The definition, if it makes a valid tool.
-pub fn checked(definition: Definition) -> Result<Definition, String> {
-    /// An object's annotations may have 256 KiB.
-    const MAX_BYTES: usize = 200 << 10;
-    let key = Key::new(Kind::AgentTool, "", "any");
-    tool::check(&key, plain_spec(&definition, "any"))
-        .draft
-        .map_err(|fault| format!("it makes no valid tool: {}", fault.message.trim_end_matches('.')))?;
-    if json!(definition).to_string().len() > MAX_BYTES {
-        Err("its definition is too large".into())
-    } else {
-        Ok(definition)
-    }
 }
 
 pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {

@@ -9,7 +9,7 @@ use toolberth_table::expression::{BODY, Condition, Declared};
 use toolberth_table::schema::InputSchema;
 use toolberth_table::{Claim, FixedArgument, ResponsePolicy, Rule, json_path};
 
-use super::spec;
+use super::fields;
 use crate::report::Finding;
 
 const DEFAULT_WINDOW: Duration = Duration::from_mins(1);
@@ -84,7 +84,7 @@ pub fn deprecation(
     let sunset = sunset
         .map(|time| time.parse())
         .transpose()
-        .map_err(|error| spec::invalid(format!("spec.deprecation.sunset: {error}")))?;
+        .map_err(|error| fields::invalid(format!("spec.deprecation.sunset: {error}")))?;
     Ok(toolberth_table::Deprecation {
         message: message.map(|message| message.0),
         replaced_by: replaced_by.map(|name| name.replace('.', "_")),
@@ -95,7 +95,7 @@ pub fn deprecation(
 pub fn window(deduplicate: Option<&crds::Deduplicate>, is_default: bool) -> Result<Duration, Finding> {
     match deduplicate {
         Some(chosen) if humantime::parse_duration(&chosen.window) == Ok(Duration::ZERO) => Ok(Duration::ZERO),
-        Some(chosen) => spec::duration("spec.deduplicate.window", &chosen.window, Duration::from_hours(24)),
+        Some(chosen) => fields::duration("spec.deduplicate.window", &chosen.window, Duration::from_hours(24)),
         None => Ok(if is_default { DEFAULT_WINDOW } else { Duration::ZERO }),
     }
 }
@@ -113,7 +113,7 @@ pub fn response(response: Response) -> Result<ResponsePolicy, Finding> {
         error_when,
         error_message: error_message.flatten().map(|pointer| pointer.0),
         select: response.select.map(|pointer| pointer.0),
-        redact: spec::strings(&response.redact),
+        redact: fields::strings(&response.redact),
     })
 }
 
@@ -129,5 +129,5 @@ fn answer_bytes(size: &Size) -> Result<usize, Finding> {
     let bytes = number.parse::<usize>().ok().and_then(|number| number.checked_mul(unit));
     bytes
         .filter(|bytes| *bytes <= MAX_ANSWER_BYTES)
-        .ok_or_else(|| spec::invalid("spec.response.maxSize is at most 16Mi"))
+        .ok_or_else(|| fields::invalid("spec.response.maxSize is at most 16Mi"))
 }

@@ -1,0 +1,52 @@
+//! What a comparison of two contracts finds.
+
+/// Ordered from best to worst.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    #[default]
+    Compatible,
+    Undecided(String),
+    Breaking(String),
+}
+
+impl Verdict {
+    #[must_use]
+    pub fn explained(self, name: &str, baseline: &semver::Version) -> Self {
+        match self {
+            Self::Compatible => self,
+            Self::Undecided(doubt) => {
+                Self::Undecided(format!("Whether it breaks callers of {name} {baseline} cannot be decided: {doubt}."))
+            }
+            Self::Breaking(change) => Self::Breaking(format!(
+                "It breaks callers of {name} {baseline}: {change}. Publish it as version {}.0.0.",
+                baseline.major.max(1) + 1
+            )),
+        }
+    }
+
+    /// The worse of the two, and of equals the first.
+    pub fn and(self, other: Self) -> Self {
+        match (&self, &other) {
+            (Self::Breaking(_), _) | (_, Self::Compatible) | (Self::Undecided(_), Self::Undecided(_)) => self,
+            _ => other,
+        }
+    }
+}
+
+impl FromIterator<Self> for Verdict {
+    fn from_iter<I: IntoIterator<Item = Self>>(verdicts: I) -> Self {
+        verdicts.into_iter().fold(Self::Compatible, Self::and)
+    }
+}
+
+pub fn place(path: &str) -> String {
+    if path.is_empty() { "the arguments".into() } else { format!("`{path:.100}`") }
+}
+
+pub fn breaks(holds: bool, path: &str, change: impl std::fmt::Display) -> Verdict {
+    if holds { Verdict::Breaking(format!("{} {change}", place(path))) } else { Verdict::Compatible }
+}
+
+pub fn undecided(path: &str, keyword: &str) -> Verdict {
+    Verdict::Undecided(format!("{keyword} has changed for {}", place(path)))
+}

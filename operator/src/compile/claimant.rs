@@ -1,0 +1,54 @@
+//! A tool as one tenant sees it, and that tenant's ruling on it.
+
+use toolberth_crds::TenantVerdict;
+use toolberth_table::{Standing, Tool};
+
+use crate::report::Finding;
+use crate::resource::Key;
+use crate::spec::tool::Claim;
+
+/// A tool as one tenant sees it.
+pub struct Claimant<'a> {
+    pub key: &'a Key,
+    pub claim: &'a Claim,
+    pub tool: Option<&'a Tool>,
+    /// What keeps it from serving here, whatever its rivals.
+    pub fault: Option<Finding>,
+    pub recorded_owner: Option<&'a str>,
+    pub has_served: bool,
+    /// Whether a set has made it.
+    pub is_derived: bool,
+}
+
+/// One tenant's verdict on one tool.
+pub struct Ruling<'a> {
+    pub key: &'a Key,
+    pub finding: Finding,
+    pub owner: Option<String>,
+    pub has_served: bool,
+    pub standing: Option<Standing>,
+    pub warning: Option<String>,
+}
+
+impl<'a> Ruling<'a> {
+    pub fn on(claimant: &Claimant<'a>, finding: Finding) -> Self {
+        Self {
+            key: claimant.key,
+            finding,
+            owner: None,
+            has_served: claimant.has_served && claimant.claim.enabled,
+            standing: None,
+            warning: None,
+        }
+    }
+
+    pub fn verdict(&self, tenant: &str) -> TenantVerdict {
+        TenantVerdict {
+            name: tenant.to_owned(),
+            reason: self.finding.reason.to_string(),
+            message: self.finding.message.clone(),
+            owner: self.owner.clone(),
+            has_served: self.has_served,
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Compares the tools of two sets of files, for `check` against a baseline.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::compatibility::{Verdict, compare};
+use crate::compile::Compiler;
+use crate::resource::Key;
+
+/// Each tool against what it was, or else the version before it, and the newest of each name against the newest that
+/// the name had. An untouched tool is not judged, so a rollback passes. The words are whole sentences.
+pub fn between(before: &Compiler, after: &Compiler) -> BTreeMap<Key, Verdict> {
+    let [earlier, later] = [before, after].map(|compiler| {
+        let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for contract @ (key, _, tool) in compiler.contracts() {
+            by_name.entry((&key.namespace, &tool.published_name)).or_default().push(contract);
+        }
+        for versions in by_name.values_mut() {
+            versions.sort_by_key(|(_, version, _)| (version.pre.is_empty(), *version));
+        }
+        by_name
+    });
+    let mut verdicts = BTreeMap::new();
+    for (name, versions) in &later {
+        let Some(earlier) = earlier.get(name) else { continue };
+        for contract @ (key, version, tool) in versions.iter().filter(|contract| !earlier.contains(contract)) {
+            let own = earlier
+                .iter()
+                .find(|(own, ..)| own == key)
+                .or_else(|| earlier.iter().rfind(|(_, other, _)| other <= version));
+            let baselines = own.into_iter().chain(earlier.last().filter(|_| versions.last() == Some(contract)));
+            let each =
+                baselines.map(|(_, baseline, old)| compare((*old).into(), (*tool).into()).explained(name.1, baseline));
+            verdicts.insert((*key).clone(), each.collect());
+        }
+    }
+    verdicts
+}
+
+/// As `namespace/name`.
+pub fn removed(before: &Compiler, after: &Compiler) -> Vec<String> {
+    let names = |compiler: &Compiler| {
+        compiler
+            .contracts()
+            .map(|(key, _, tool)| format!("{}/{}", key.namespace, tool.published_name))
+            .collect::<BTreeSet<_>>()
+    };
+    names(before).difference(&names(after)).cloned().collect()
+}

@@ -1,0 +1,57 @@
+//! Compiles again and again, until the sets have written all of their tools.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolberth_table::Changes;
+
+use crate::compile::{Compiled, Compiler};
+use crate::report::Report;
+use crate::resource::{Content, Identity, Key, Resource};
+use crate::sets::Discovery;
+
+/// All that came of compiling until nothing more changed.
+#[derive(Default)]
+pub struct Settled {
+    pub changes: Changes,
+    pub reports: BTreeMap<Key, Report>,
+    pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
+    /// The sets whose tools have changed.
+    pub rewritten: BTreeSet<Key>,
+}
+
+/// Plays the API server: the tools that sets write go straight back in.
+pub fn settle(compiler: &mut Compiler) -> Settled {
+    let mut settled = Settled::default();
+    let (mut tenants, mut tools) = (BTreeMap::new(), BTreeMap::new());
+    loop {
+        let Compiled { changes, reports, writes, discoveries, alarms, providers: _ } =
+            compiler.compile(jiff::Timestamp::now());
+        for (key, alarm) in alarms {
+            tracing::warn!("{key}: {}", alarm.message);
+        }
+        tenants.extend(changes.tenants);
+        tools.extend(changes.tools);
+        settled.reports.extend(reports.into_iter().map(|report| (report.key.clone(), report)));
+        settled.discoveries.extend(discoveries);
+        settled.rewritten.extend(writes.iter().filter(|(_, writes)| !writes.is_empty()).map(|(set, _)| set.clone()));
+        let writes: Vec<_> = writes.into_iter().flat_map(|(_, writes)| writes).collect();
+        if writes.is_empty() {
+            settled.changes = Changes { tenants: tenants.into_iter().collect(), tools: tools.into_iter().collect() };
+            return settled;
+        }
+        for (key, wanted) in writes {
+            let Some((spec, origin)) = wanted else {
+                compiler.remove(&key);
+                continue;
+            };
+            let identity = Identity { seniority: i64::MAX, ..Identity::default() };
+            compiler.set(Resource {
+                key,
+                identity,
+                content: Content::Ours { spec: spec.into(), status: Value::Null.into(), origin: Some(origin) },
+            });
+        }
+    }
+}

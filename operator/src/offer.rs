@@ -1,0 +1,218 @@
+//! What a set's source offers, whether it is an OpenAPI document or an MCP server: operations, before any policy of the
+//! set.
+
+use aws_lc_rs::digest;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::json;
+use toolberth_crds::{Include, Method, OperationNote, Risk, ShortText};
+
+use crate::report::printable;
+use crate::resource::{Key, Kind};
+use crate::spec::tool;
+
+/// Far more than a model can choose among.
+const MAX_TOOLS: usize = 1000;
+
+/// What a set's `include` and `overrides` know an operation by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    /// Unique within its source.
+    pub key: String,
+    pub aliases: Vec<String>,
+    pub name: String,
+    pub method: Option<Method>,
+    pub tags: Vec<String>,
+    pub is_marked: Option<bool>,
+}
+
+/// What a source asks for an operation: `x-agent-tool`, or an MCP tool's name and annotations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mark {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub risk: Option<Risk>,
+    pub scopes: Vec<String>,
+}
+
+/// An operation as its source gives it, before any policy of the set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Definition {
+    pub identity: Identity,
+    pub mark: Mark,
+    pub title: Option<String>,
+    pub description: String,
+    pub input_schema: Value,
+    pub output_schema: Option<Value>,
+    /// `http` or `mcp`, as in an `AgentTool`.
+    pub backend: Value,
+    /// Of an MCP tool.
+    pub digest: Option<String>,
+    /// Its source no longer offers it.
+    pub is_gone: bool,
+    /// The major version that it was published under.
+    pub major: u64,
+    /// While a breaking change is held: the input schema that the service has now.
+    pub service_schema: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Offer {
+    pub definitions: Vec<Definition>,
+    pub skipped: Vec<(Identity, String)>,
+    /// Warnings of where `include` and the source do not meet.
+    pub unmatched: Vec<String>,
+}
+
+impl Identity {
+    fn is_called(&self, pattern: &str) -> bool {
+        let matches =
+            |alias: &String| pattern.strip_suffix('*').map_or(alias == pattern, |start| alias.starts_with(start));
+        self.aliases.iter().any(matches)
+    }
+
+    fn is_in(&self, Include { operations, tags, methods, marked, tools }: &Include) -> bool {
+        let any = |wanted: Option<&Vec<ShortText>>, test: &dyn Fn(&str) -> bool| {
+            wanted.is_none_or(|wanted| wanted.iter().any(|one| test(one)))
+        };
+        any(operations.as_ref().or(tools.as_ref()), &|pattern| self.is_called(pattern))
+            && any(tags.as_ref(), &|tag| self.tags.iter().any(|own| own == tag))
+            && marked.is_none_or(|marked| marked == (self.is_marked == Some(true)))
+            && methods.as_ref().is_none_or(|methods| self.method.is_some_and(|method| methods.contains(&method)))
+    }
+
+    /// The set's owner decides, and a document can only narrow that: `x-agent-tool: false` keeps an operation out.
+    pub fn is_chosen(&self, include: &[Include]) -> bool {
+        if include.is_empty() {
+            self.is_marked == Some(true)
+        } else {
+            self.is_marked != Some(false) && include.iter().any(|entry| self.is_in(entry))
+        }
+    }
+
+    pub fn note(&self, reason: &str, digest: Option<&String>) -> OperationNote {
+        OperationNote {
+            operation: printable(&format!("{:.256}", self.key)),
+            reason: printable(&format!("{reason:.600}")),
+            digest: digest.cloned(),
+        }
+    }
+}
+
+impl Offer {
+    pub fn new<T>(
+        include: &[Include],
+        operations: impl Iterator<Item = (Identity, T)>,
+        define: impl Fn(Identity, T) -> Result<Definition, String>,
+    ) -> Result<Self, String> {
+        let operations: Vec<(Identity, T)> = operations.collect();
+        let mut offer = Self::default();
+        for (index, entry) in include.iter().enumerate() {
+            let matched: Vec<&Identity> =
+                operations.iter().map(|(identity, _)| identity).filter(|identity| identity.is_in(entry)).collect();
+            let names = entry
+                .operations
+                .iter()
+                .chain(&entry.tools)
+                .flatten()
+                .filter(|name| !matched.iter().any(|identity| identity.is_called(name)));
+            let tags = entry
+                .tags
+                .iter()
+                .flatten()
+                .filter(|tag| !matched.iter().any(|identity| identity.tags.contains(&tag.0)));
+            let idle: Vec<&str> = names.chain(tags).map(|text| &**text).collect();
+            let is_only_marks = *entry == Include { marked: Some(true), ..Include::default() };
+            if (matched.is_empty() && !is_only_marks) || !idle.is_empty() {
+                offer.unmatched.push(printable(&format!(
+                    "spec.include[{index}] matches nothing{}{:.600}.",
+                    if idle.is_empty() { "" } else { " for " },
+                    idle.join(", ")
+                )));
+            }
+        }
+        let left_out = operations.iter().map(|(identity, _)| identity);
+        let left_out: Vec<&str> = (left_out
+            .filter(|identity| identity.is_marked == Some(true) && !identity.is_chosen(include)))
+        .map(|identity| identity.key.as_str())
+        .collect();
+        if !left_out.is_empty() {
+            offer.unmatched.push(printable(&format!(
+                "Marked with x-agent-tool, but not included: {:.600}. To publish all that is marked, add {{marked: true}} to spec.include.",
+                left_out.join(", ")
+            )));
+        }
+        let chosen: Vec<_> = operations.into_iter().filter(|(identity, _)| identity.is_chosen(include)).collect();
+        if chosen.len() > MAX_TOOLS {
+            return Err(format!(
+                "{} operations are chosen, and a set may have {MAX_TOOLS}; include fewer",
+                chosen.len()
+            ));
+        }
+        for (identity, operation) in chosen {
+            match define(identity.clone(), operation).and_then(checked) {
+                Ok(definition) => offer.definitions.push(definition),
+                Err(reason) => offer.skipped.push((identity, reason)),
+            }
+        }
+        Ok(offer)
+    }
+}
+
+/// Leaves out sample times and ids, which some services make afresh in each process.
+pub fn without_samples(mut value: Value) -> Value {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                if fields.get("type").is_some_and(|kind| kind == "string") && fields.contains_key("format") {
+                    fields.retain(|name, _| name != "default" && name != "examples");
+                }
+                fields.values_mut().for_each(strip);
+            }
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            _ => {}
+        }
+    }
+    strip(&mut value);
+    value
+}
+
+pub fn hex_digest(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes))
+}
+
+/// The spec with no policy, for a Service and tenant that stand for any.
+pub fn plain_spec(definition: &Definition, name: &str) -> Value {
+    let mut backend = definition.backend.clone();
+    backend["service"] = json!({"name": "any", "port": 1});
+    json!({
+        "tenants": ["any"],
+        "name": name,
+        "title": definition.title,
+        "description": definition.mark.description.as_ref().unwrap_or(&definition.description),
+        "scopes": definition.mark.scopes,
+        "inputSchema": definition.input_schema,
+        "serviceSchema": definition.service_schema,
+        "backend": backend,
+    })
+}
+
+/// The definition, if it makes a valid tool.
+fn checked(definition: Definition) -> Result<Definition, String> {
+    /// An object's annotations may have 256 KiB.
+    const MAX_BYTES: usize = 200 << 10;
+    let key = Key::new(Kind::AgentTool, "", "any");
+    tool::check(&key, plain_spec(&definition, "any"))
+        .draft
+        .map_err(|fault| format!("it makes no valid tool: {}", fault.message.trim_end_matches('.')))?;
+    if json!(definition).to_string().len() > MAX_BYTES {
+        Err("its definition is too large".into())
+    } else {
+        Ok(definition)
+    }
+}
+
+pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;

@@ -1,0 +1,59 @@
+//! The parts of a tool's backend that every protocol has: its Service, credential and TLS.
+
+use toolberth_crds::{self as crds, AuthMode, BackendAuth, ServiceReference, Tls};
+use toolberth_table::Trust;
+
+use super::fields::require;
+use super::headers;
+use crate::report::Finding;
+
+/// The gateway asks the same question when it builds the tool's client.
+pub fn is_tls_name(host: &str) -> bool {
+    toolberth_outbound::Destination::of_service(Some(&Trust::System), host).is_some()
+}
+
+pub fn check_host(field: &str, host: Option<&crds::Host>, tls: Option<&Tls>) -> Result<(), Finding> {
+    require(
+        tls.is_none() || host.is_none_or(|host| is_tls_name(host)),
+        &format!("{field}.host: with tls, it must be a name or an address that a certificate can have"),
+    )
+}
+
+pub fn check_auth(auth @ BackendAuth { mode, exchange, secret, caller_header }: &BackendAuth) -> Result<(), Finding> {
+    let require = |holds: bool, problem: &str| require(holds, &format!("spec.backend.auth: {problem}"));
+    require(exchange.is_some() == (*mode == Some(AuthMode::Exchange)), "exchange and mode: Exchange go together")?;
+    require(secret.is_some() == (*mode == Some(AuthMode::Secret)), "secret and mode: Secret go together")?;
+    require(caller_header.is_none() || secret.is_some(), "callerHeader needs mode: Secret")?;
+    let headers = headers::of(auth);
+    for header in &headers {
+        require(
+            !headers::RESERVED.contains(&header.as_str()),
+            &format!("the header {header} cannot carry a credential; choose another"),
+        )?;
+    }
+    require(headers.len() < 2 || headers[0] != headers[1], "the key and the caller's name need different headers")
+}
+
+/// The other resources that a backend names.
+pub struct References {
+    pub service: ServiceReference,
+    pub auth: BackendAuth,
+    pub tls: Option<Tls>,
+    pub host: Option<crds::Host>,
+}
+
+impl References {
+    pub fn of(backend: &crds::Backend) -> Self {
+        Self {
+            service: backend.service.clone(),
+            auth: backend.auth.clone().unwrap_or_default(),
+            tls: backend.tls.clone(),
+            host: backend.host.clone().filter(|host| is_tls_name(host)),
+        }
+    }
+
+    pub fn uses_secret(&self, name: &str) -> bool {
+        let authority = self.tls.iter().flat_map(|tls| &tls.ca_secret).map(|secret| &secret.name);
+        self.auth.secret.iter().map(|key| &key.name).chain(authority).any(|used| **used == *name)
+    }
+}

@@ -1,0 +1,74 @@
+//! The protocol that a tool's backend speaks. This file alone chooses among them, with no catch-all arm.
+
+use toolberth_crds::{Backend, BackendAuth, HttpOperation, McpTool, Method, Risk};
+use toolberth_table::Target;
+
+use super::fields;
+use super::http::{self, Arguments};
+use crate::report::Finding;
+
+pub const DEFAULT_MCP_PATH: &str = "/mcp";
+
+#[derive(Clone, Copy)]
+pub enum Protocol<'a> {
+    Http(&'a HttpOperation),
+    Mcp(&'a McpTool),
+}
+
+impl<'a> Protocol<'a> {
+    /// It names every field, so that a new one does not compile until it is placed.
+    pub fn of(
+        Backend { http, mcp, service: _, timeout: _, host: _, tls: _, auth: _ }: &'a Backend,
+    ) -> Result<Self, Finding> {
+        match (http, mcp) {
+            (Some(http), None) => Ok(Self::Http(http)),
+            (None, Some(mcp)) => Ok(Self::Mcp(mcp)),
+            (Some(_), Some(_)) | (None, None) => Err(fields::invalid("spec.backend: set one of http and mcp")),
+        }
+    }
+
+    /// The risk that the spec gives, if the protocol admits it, or else the protocol's default.
+    pub fn risk(self, given: Option<Risk>) -> Result<Risk, Finding> {
+        match self {
+            Self::Http(http) if http.method == Method::Delete && given == Some(Risk::Read) => {
+                Err(fields::invalid("spec.risk: a DELETE is never Read; set risk to Write or Destructive"))
+            }
+            Self::Http(http) => Ok(given.unwrap_or(default_risk(Some(http.method)))),
+            Self::Mcp(_) => Ok(given.unwrap_or(default_risk(None))),
+        }
+    }
+
+    pub fn is_idempotent_by_default(self) -> bool {
+        match self {
+            Self::Http(http) => matches!(http.method, Method::Get | Method::Put | Method::Delete),
+            Self::Mcp(_) => false,
+        }
+    }
+
+    /// How the gateway turns arguments into a request.
+    pub fn target(self, arguments: &Arguments, auth: &BackendAuth) -> Result<Target, Finding> {
+        match self {
+            Self::Http(operation) => http::compile(operation, arguments, auth).map(Target::Http),
+            Self::Mcp(McpTool { path, tool }) => {
+                Ok(Target::Mcp { path: path.as_deref().unwrap_or(DEFAULT_MCP_PATH).to_owned(), tool: tool.0.clone() })
+            }
+        }
+    }
+}
+
+/// The risk of an HTTP method, or with `None` of an MCP server's tool.
+pub fn default_risk(method: Option<Method>) -> Risk {
+    match method {
+        Some(Method::Get) => Risk::Read,
+        Some(Method::Post | Method::Put | Method::Patch) => Risk::Write,
+        Some(Method::Delete) | None => Risk::Destructive,
+    }
+}
+
+/// Whether `localhost` needs its port in the Host header, as it does for the official Python MCP server.
+pub fn needs_port_in_host(target: &Target) -> bool {
+    match target {
+        Target::Http(_) => false,
+        Target::Mcp { .. } => true,
+    }
+}

@@ -1,0 +1,63 @@
+//! What can be said of a set on its own.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use jsonschema::Validator;
+use serde_json::Value;
+use toolberth_crds::{AgentToolSetSpec, BackendAuth, Include};
+
+use super::fields::{self, require};
+use super::{backend, headers};
+use crate::report::Finding;
+
+const DEFAULT_REFRESH: Duration = Duration::from_mins(1);
+
+static BOUNDS: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<AgentToolSetSpec>);
+
+/// It repeats the definition's CEL rules, which files never meet.
+pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
+    let spec: AgentToolSetSpec = fields::decode(&mut spec, &BOUNDS)?;
+    let is_mcp = spec.mcp.is_some();
+    require(spec.openapi.is_some() != is_mcp, "spec: set one of openapi and mcp")?;
+    require(!is_mcp || !spec.include.is_empty(), "spec: mcp needs include, such as [{tools: [\"*\"]}]")?;
+    let fits = |entry: &Include| {
+        if is_mcp {
+            *entry == Include { tools: entry.tools.clone(), ..Include::default() }
+        } else {
+            entry.tools.is_none()
+        }
+    };
+    require(
+        spec.include.iter().all(fits),
+        "spec.include: use tools with mcp, and operations, tags, methods and marked with openapi",
+    )?;
+    if let Some(openapi) = &spec.openapi {
+        require(openapi.path.is_some() != openapi.config_map.is_some(), "spec.openapi: set one of path and configMap")?;
+        require(
+            openapi.path.is_some() || spec.discovery_auth.is_none(),
+            "spec.discoveryAuth: a ConfigMap needs no credential; remove it",
+        )?;
+        for header in &openapi.headers {
+            require(
+                headers::may_be_argument(header),
+                &format!("spec.openapi.headers: the model may not set {header}"),
+            )?;
+        }
+    }
+    if let Some(template) = spec.template.as_ref().and_then(|template| template.backend.as_ref()) {
+        backend::check_host("spec.template.backend", template.host.as_ref(), template.tls.as_ref())?;
+    }
+    if let Some(auth) = &spec.discovery_auth {
+        let mode = Some(toolberth_crds::AuthMode::Secret);
+        backend::check_auth(&BackendAuth { mode, secret: Some(auth.secret.clone()), ..BackendAuth::default() })?;
+    }
+    require(refresh(&spec)? >= Duration::from_secs(1), "spec.refreshEvery is at least 1s")?;
+    Ok(spec)
+}
+
+pub fn refresh(spec: &AgentToolSetSpec) -> Result<Duration, Finding> {
+    spec.refresh_every
+        .as_ref()
+        .map_or(Ok(DEFAULT_REFRESH), |every| fields::duration("spec.refreshEvery", every, Duration::from_hours(24)))
+}
