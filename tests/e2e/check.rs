@@ -1,3 +1,5 @@
+//! `toolberth check`, and how manifests are read from files.
+
 use std::path::Path;
 
 use crate::harness::*;
@@ -49,7 +51,7 @@ fn a_document_that_cannot_be_placed_is_an_error_and_other_kinds_are_passed_over(
         (merged(get.clone(), json!({"kind": null})).to_string(), "document 1: kind is missing"),
         (documents(&[get.clone(), get.clone()]), "already defined"),
         ("kind: A\nkind: B\n".into(), "duplicate key"),
-        ("a: [\n".into(), "line 2"),
+        ("a: [\n".into(), "line 1"),
         (String::new(), "hold no AgentTenant"),
     ] {
         assert_has(check(contents).unwrap_err(), words);
@@ -96,6 +98,20 @@ items:
     }
     let stream = format!("{:#}\n{}", acme(), tool("get", json!({"title": "X"}))).replace(r#""X""#, r#""\ud83d\ude00""#);
     assert_has(on_file("check", "t.json", stream).unwrap(), "1 ready, 1 valid");
+}
+
+#[test]
+fn a_syntax_error_quotes_no_line_of_the_file() {
+    let output = on_file("check", "t.yaml", "stringData:\n  value: PRIVATE\n bad: [\n").unwrap_err();
+    assert!(output.contains("line 3") && !output.contains("PRIVATE"), "{output}");
+}
+
+#[test]
+fn words_and_numbers_of_yaml_1_1_are_text() {
+    for title in ["no", "off", "007", "1_000", "2030-01-01"] {
+        let manifest = tool("get", json!({"title": "X"})).to_string().replace(r#""X""#, &format!(" {title}"));
+        assert_has(on_file("check", "t.yaml", manifest).unwrap(), "1 valid");
+    }
 }
 
 #[test]

@@ -1,3 +1,5 @@
+//! Tools that are derived from an OpenAPI document.
+
 use axum::Json;
 use axum::http::StatusCode;
 
@@ -345,10 +347,10 @@ fn names_are_short_unique_and_independent_of_order_and_yaml_keeps_its_strings() 
         "name: plans_get_a\n",
         "name: plans_get_b_by_id\n",
         "name: plans_put_b_by_id\n",
-        "'y':",
-        "- 'on'",
-        "- 'NO'",
-        "- '1:30'",
+        r#""y":"#,
+        r#"- "on""#,
+        r#"- "NO""#,
+        r#"- "1:30""#,
     ] {
         assert_has(&printed, part);
     }
