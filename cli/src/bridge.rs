@@ -17,9 +17,9 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use toolberth_table::schema::{InputSchema, MirroredArgument};
 
-use crate::AnswerBody;
-use crate::sse::Messages;
-use crate::{Client, Destination, mcp};
+use toolberth_outbound::AnswerBody;
+use toolberth_outbound::sse::Messages;
+use toolberth_outbound::{Client, Destination, mcp};
 
 const MAX_MESSAGE_BYTES: usize = 128 << 20;
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);

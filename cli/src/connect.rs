@@ -1,6 +1,6 @@
 //! `toolberth connect`: lets a client that speaks only stdio use an endpoint.
 
-use toolberth_outbound::bridge;
+use crate::bridge;
 
 use crate::options::Remote;
 

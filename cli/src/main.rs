@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod bridge;
 mod check;
 mod columns;
 mod connect;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::bridge::Token;
 use axum::http::HeaderMap;
 use axum::http::Uri;
 use clap::builder::RangedU64ValueParser;
@@ -14,7 +15,6 @@ use toolberth_gateway::{Collector, Spans};
 use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
 use toolberth_operator::local::CompiledFiles;
 use toolberth_operator::resource::Labels;
-use toolberth_outbound::bridge::Token;
 use toolberth_table::{Secret, Settings};
 
 #[derive(clap::Args)]

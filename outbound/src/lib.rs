@@ -1,7 +1,6 @@
 //! The one way out: every request that Toolberth makes goes through a [`Client`], which checks each address as it
 //! connects and follows no redirect.
 
-pub mod bridge;
 mod client;
 mod guard;
 pub mod mcp;
