@@ -1,3 +1,5 @@
+//! Clients, one for each kind of destination, so that those who trust the same authorities share connections.
+
 use std::error::Error;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -7,13 +9,15 @@ use http::uri::{Authority, Scheme};
 use http::{Request, Response, StatusCode, Uri, header, request};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use toolberth_table::Trust;
 
 use crate::guard::Guarded;
 use crate::reach::Reach;
-use crate::server::{AnswerBody, Pool, SendError, Server, describe};
+use crate::server::{AnswerBody, IDLE_TIME, Pool, SendError, Server, describe};
 use crate::weak_map::WeakMap;
 
 pub const USER_AGENT: &str = concat!("toolberth/", env!("CARGO_PKG_VERSION"));
@@ -37,7 +41,10 @@ type Origin = (Option<Scheme>, Option<Authority>);
 
 struct Servers {
     connector: HttpsConnector<Guarded>,
+    /// Pools for tool calls, which must know whether a request has left, and which drive their own connections.
     by_origin: WeakMap<Origin, Pool>,
+    /// For everything else: keys, token exchanges, webhooks, exports and discovery.
+    general: legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>,
 }
 
 #[derive(Clone)]
@@ -86,7 +93,11 @@ impl Servers {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let connector = tls.enable_http1().wrap_connector(Guarded(destination.reach));
-        Self { connector, by_origin: WeakMap::default() }
+        let general = legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIME)
+            .build(connector.clone());
+        Self { connector, general, by_origin: WeakMap::default() }
     }
 }
 
@@ -120,7 +131,7 @@ impl Client {
     ) -> Result<(StatusCode, Bytes), FetchError> {
         let fetch = async {
             let request = request.header(header::USER_AGENT, USER_AGENT).body(Full::new(body))?;
-            let (head, body) = self.send(request).await?.into_parts();
+            let (head, body) = self.0.general.request(request).await?.into_parts();
             Ok::<_, Box<dyn Error + Send + Sync>>((
                 head.status,
                 Limited::new(body, max_bytes).collect().await?.to_bytes(),

@@ -28,11 +28,11 @@ use tower_service::Service;
 use crate::guard::Guarded;
 use socket::Socket;
 
-/// With the TLS handshake.
+/// How long connecting may take, TLS handshake included.
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
 /// just as the other end closes it.
-const IDLE_TIME: Duration = Duration::from_millis(1500);
+pub const IDLE_TIME: Duration = Duration::from_millis(1500);
 /// A Service picks a pod for each connection, so new pods get traffic only through new connections.
 const MAX_AGE: Duration = Duration::from_secs(30);
 
@@ -52,7 +52,7 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct Idle {
-    /// The last one was used last.
+    /// Idle connections, most recently used last.
     connections: Vec<(Connection, Instant)>,
     is_swept: bool,
 }

@@ -1,3 +1,5 @@
+//! A map that shares each value for as long as someone holds it.
+
 use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::hash::Hash;
