@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use serde::{Deserialize, Serialize};
 use toolberth_table::Settings;
 
@@ -16,7 +17,7 @@ use crate::runtime::now_ms;
 
 /// Longer than any record lasts: a request may wait for a week, and its grant for another.
 const DELETION_MEMORY: Duration = Duration::from_hours(15 * 24);
-const RETRY_DELAY: Duration = Duration::from_millis(100);
+const UNTIL_STORED: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
 
 pub struct Vault {
     pub tenant: String,
@@ -68,11 +69,7 @@ fn deletion_key(tenant: &str) -> String {
 pub async fn note_deletion(store: Arc<Store>, tenant: &str) {
     let (key, now) = (deletion_key(tenant), now_ms());
     if store_deletion(&store, &key, now).await.is_err() {
-        tokio::spawn(async move {
-            while store_deletion(&store, &key, now).await.is_err() {
-                tokio::time::sleep(RETRY_DELAY).await;
-            }
-        });
+        tokio::spawn(async move { (|| store_deletion(&store, &key, now)).retry(UNTIL_STORED).await });
     }
 }
 

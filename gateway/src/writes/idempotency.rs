@@ -13,6 +13,7 @@ mod record;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::{ConstantBuilder, Retryable};
 use tokio::time::sleep;
 
 pub use identity::{CallIdentity, Hold};
@@ -34,7 +35,9 @@ const RESERVATION: Duration = Duration::from_secs(30);
 /// Beyond its backend's timeout, a running call waits for the audit store.
 const MARGIN: Duration = Duration::from_secs(10);
 const POLL: std::ops::Range<Duration> = Duration::from_millis(10)..Duration::from_millis(200);
-const FINISH_ATTEMPTS: u32 = 120;
+/// A change that ends a call is tried for a minute while the store is away.
+const WHILE_STORE_IS_AWAY: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(500)).with_max_times(120);
 
 /// Why a call is not the one to run. Each duration is the time until a repeat would run.
 pub enum Earlier {
@@ -230,11 +233,7 @@ async fn apply(store: Arc<Store>, changes: Vec<Change>) {
 
 async fn keep_trying(store: Arc<Store>, changes: Vec<Change>) {
     for change in changes {
-        for _ in 0..FINISH_ATTEMPTS {
-            if store.swap(&[&change]).await.is_ok() {
-                break;
-            }
-            sleep(Duration::from_millis(500)).await;
-        }
+        let changes = [&change];
+        let _ = (|| store.swap(&changes)).retry(WHILE_STORE_IS_AWAY).await;
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use kube::Client;
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -12,30 +13,27 @@ use super::watch::Observation;
 use crate::compile::ClusterIssuer;
 
 const REFRESH_EVERY: Duration = Duration::from_secs(30);
-const RETRY_AFTER: Duration = Duration::from_secs(1);
+const UNTIL_ANSWERED: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_secs(1)).without_max_times();
 const FETCH_TIME: Duration = Duration::from_secs(10);
 
 /// The last keys are kept through an outage. A cluster that will not give them is reported as having none.
 pub async fn follow(client: Client, sender: mpsc::Sender<Vec<Observation>>) {
     let mut last = None;
-    loop {
-        let issuer = match timeout(FETCH_TIME, fetch(&client)).await {
-            Ok(Ok(issuer)) => issuer,
-            Ok(Err(kube::Error::Api(refusal))) if matches!(refusal.code, 403 | 404) => None,
-            failed => {
-                let error = failed
-                    .map_or_else(|late| Some(late.to_string()), |result| result.err().map(|error| error.to_string()));
-                tracing::warn!(error, "cannot read the keys of service account tokens; retrying");
-                sleep(RETRY_AFTER).await;
-                continue;
-            }
-        };
+    let warn = |error: &String, _| tracing::warn!(error, "cannot read the keys of service account tokens; retrying");
+    while let Ok(issuer) = (|| ask(&client)).retry(UNTIL_ANSWERED).notify(warn).await {
         if last.replace(issuer.clone()).as_ref() != Some(&issuer)
             && sender.send(vec![Observation::ClusterIssuer(issuer)]).await.is_err()
         {
             return;
         }
         sleep(REFRESH_EVERY).await;
+    }
+}
+
+async fn ask(client: &Client) -> Result<Option<ClusterIssuer>, String> {
+    match timeout(FETCH_TIME, fetch(client)).await.map_err(|late| late.to_string())? {
+        Err(kube::Error::Api(refusal)) if matches!(refusal.code, 403 | 404) => Ok(None),
+        answer => answer.map_err(|error| error.to_string()),
     }
 }
 

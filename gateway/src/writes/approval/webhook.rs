@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use http::header::CONTENT_TYPE;
 use serde_json::json;
 use toolberth_outbound::{Client, Clients, Reach};
@@ -10,7 +11,9 @@ use toolberth_table::{Secret, Trust};
 use super::legible::format_time;
 use super::queue::Request;
 
-const DELAYS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(2), Duration::from_secs(10)];
+/// Two more tries, after two seconds and after ten more.
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_secs(2)).with_factor(5.0).with_max_times(2);
 const SEND_TIME: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
@@ -30,21 +33,21 @@ impl Webhook {
         let name = caller.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'");
         let text = format!("`{name}` asks to run {tool} in tenant {tenant}. Request {id} waits for approval.");
         let body = json!({"text": text, "id": id, "tenant": tenant, "caller": caller, "tool": tool, "version": version, "expiresAt": format_time(*expires)}).to_string();
-        let (Self { url, client }, tenant) = (self.clone(), tenant.to_owned());
+        let (webhook, tenant) = (self.clone(), tenant.to_owned());
         tokio::spawn(async move {
-            for delay in DELAYS {
-                tokio::time::sleep(delay).await;
-                let request = http::Request::post(url.expose()).header(CONTENT_TYPE, "application/json");
-                match client.fetch(request, body.clone().into(), MAX_ANSWER_BYTES, SEND_TIME).await {
-                    Ok((status, _)) if status.is_success() => return,
-                    outcome => tracing::warn!(
-                        tenant,
-                        error = outcome.map_or_else(|error| error.to_string(), |(status, _)| status.to_string()),
-                        "the approval webhook failed"
-                    ),
-                }
+            let attempts = (|| webhook.post(&body)).retry(RETRIES);
+            if let Err(error) =
+                attempts.notify(|error, _| tracing::warn!(tenant, error, "the approval webhook failed")).await
+            {
+                tracing::error!(tenant, error, "the approval webhook failed for the last time");
             }
-            tracing::error!(tenant, "the approval webhook failed for the last time");
         });
+    }
+
+    async fn post(&self, body: &str) -> Result<(), String> {
+        let request = http::Request::post(self.url.expose()).header(CONTENT_TYPE, "application/json");
+        let answer = self.client.fetch(request, body.to_owned().into(), MAX_ANSWER_BYTES, SEND_TIME).await;
+        let (status, _) = answer.map_err(|error| error.to_string())?;
+        if status.is_success() { Ok(()) } else { Err(status.to_string()) }
     }
 }
