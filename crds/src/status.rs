@@ -1,3 +1,5 @@
+//! The statuses of tenants and tools, and the reasons that their conditions give.
+
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -93,6 +95,7 @@ pub enum Reason {
     PinUnmatched,
     Pending,
     NotPublished,
+    GatewayRefused,
 
     InvalidSpec,
     InvalidSchema,

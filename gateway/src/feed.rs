@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 use toolberth_table::Secret;
-use toolberth_table::stream::{Ack, Hello, Push, SERVER_NAME, Stream, StreamError};
+use toolberth_table::stream::{Ack, Hello, Push, SERVER_NAME, Stream, StreamError, VERSION};
 
 use crate::state::Gateway;
 use crate::telemetry::metrics::FeedMetrics;
@@ -97,7 +97,7 @@ async fn stream(
     };
     let mut stream = Stream::new(timeout(CONNECT_TIME, connect).await.map_err(io::Error::from)??);
     stream.trust();
-    stream.send(&Hello { token }).await?;
+    stream.send(&Hello { token, version: Some(VERSION) }).await?;
     loop {
         let (revision, update) = match stream.receive().await? {
             Push::Table { epoch, revision, update } if newest.admits(epoch, Instant::now()) => (revision, update),
@@ -105,13 +105,20 @@ async fn stream(
             Push::Refused(reason) => return Err(FeedError::Refused(reason)),
         };
         let applying = gateway.clone();
-        tokio::task::spawn_blocking(move || applying.apply(update)).await.map_err(io::Error::other)?;
+        let refused = tokio::task::spawn_blocking(move || {
+            let (update, unreadable) = update.decode();
+            for entry in &unreadable {
+                tracing::error!(entry = %entry.id, reason = entry.reason, "withdrawing an entry of the table");
+            }
+            [unreadable, applying.apply(update)].concat()
+        });
+        let refused = refused.await.map_err(io::Error::other)?;
         if metrics.is_up.get() == 0 {
             tracing::info!(revision, "following the operator's table");
             metrics.is_up.set(1);
         }
         metrics.confirmed.set(jiff::Timestamp::now().as_second());
-        stream.send(&Ack { revision }).await?;
+        stream.send(&Ack { revision, refused }).await?;
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 use toolberth_table::Update;
+use toolberth_table::stream::RefusedEntry;
 
 pub use config::Config;
 pub use origin::Origin;
@@ -56,11 +57,12 @@ impl Gateway {
     }
 
     /// Swaps in the updated table. Calls that have started finish under the old one.
-    pub fn apply(&self, update: Update) {
+    /// Returns the entries that cannot be served, which it has also logged.
+    pub fn apply(&self, update: Update) -> Vec<RefusedEntry> {
         if let (Update::Snapshot(settings, _), Some(store)) = (&update, &self.pipeline.audit.store) {
             store.writer.sign_with(toolberth_audit::SigningKey::derive(settings.audit_seed.expose()));
         }
-        self.catalog.apply(update);
+        self.catalog.apply(update)
     }
 
     /// Ends the results, requests and grants of a tenant that has been deleted, for every gateway that shares the store.

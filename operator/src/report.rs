@@ -141,7 +141,9 @@ impl Report {
 
         let waiting = match (&self.standing, acknowledged) {
             (None, _) => Some(Finding::new(Reason::NotPublished, "Not in the routing table.")),
-            (Some(standing), _) if standing.reason == Reason::Pending => Some(standing.clone()),
+            (Some(standing), _) if matches!(standing.reason, Reason::Pending | Reason::GatewayRefused) => {
+                Some(standing.clone())
+            }
             (Some(_), false) => {
                 Some(Finding::new(Reason::Pending, "Waiting for every ready gateway, and at least one."))
             }

@@ -6,8 +6,8 @@
 //!    └── schema, expression, keys ─────┘   read by both, so that what one accepts the other can serve
 //! ```
 //!
-//! Every type refuses unknown fields. A gateway older than its operator then keeps its last table, instead of
-//! serving a tool without a rule that it does not know.
+//! Every entry refuses unknown fields. A gateway older than its operator then withdraws that entry, instead of serving
+//! a tool without a rule that it does not know. So a new field is left out of the JSON while it has its default.
 
 mod delegation;
 pub mod expression;

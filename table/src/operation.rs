@@ -1,3 +1,5 @@
+//! A backend's protocol, and for HTTP how arguments become a request.
+
 use serde::{Deserialize, Serialize};
 
 use crate::path::PathTemplate;
@@ -61,6 +63,7 @@ pub enum Style {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub enum Body {
     None,
     Fields(Vec<Parameter>),

@@ -2,6 +2,8 @@
 //!
 //! The gateway sends [`Hello`]. The operator then sends [`Push`]es, and the gateway answers each with an [`Ack`].
 
+mod entries;
+
 use std::io;
 use std::time::Duration;
 
@@ -12,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
+
+pub use entries::{EncodedUpdate, EntryId, RefusedEntry, VERSION};
 
 use crate::{Secret, Update};
 
@@ -32,6 +36,8 @@ const OPERATOR_MESSAGE_BYTES: usize = 1 << 30;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub token: Secret,
+    /// The [`VERSION`] that the gateway speaks. One of version 1 does not say.
+    pub version: Option<u32>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -40,7 +46,7 @@ pub enum Push {
     Table {
         epoch: u64,
         revision: u64,
-        update: Update,
+        update: EncodedUpdate,
     },
     Refused(String),
 }
@@ -48,6 +54,9 @@ pub enum Push {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ack {
     pub revision: u64,
+    /// The entries of this one update that the gateway has withdrawn.
+    #[serde(default)]
+    pub refused: Vec<RefusedEntry>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,9 +107,10 @@ pub fn check_any_stream(input: &[u8]) {
     for frame in frames.chain([input.to_vec()]) {
         let _ = (serde_json::from_slice::<Hello>(&frame), serde_json::from_slice::<Ack>(&frame));
         if let Ok(Push::Table { update, .. }) = serde_json::from_slice(&frame) {
-            let copy: Update =
-                serde_json::to_vec(&update).and_then(|json| serde_json::from_slice(&json)).expect("it can be sent on");
-            assert_eq!(copy, update);
+            let (update, _) = update.decode();
+            let sent_on = serde_json::to_vec(&EncodedUpdate::new(&update, VERSION)).expect("it can be sent on");
+            let copy: EncodedUpdate = serde_json::from_slice(&sent_on).expect("it can be read again");
+            assert_eq!(copy.decode(), (update.clone(), Vec::new()));
             let (Update::Snapshot(_, changes) | Update::Delta(changes)) = update;
             let mut table = crate::Table::default();
             table.apply(changes);

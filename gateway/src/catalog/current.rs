@@ -7,6 +7,7 @@ use arc_swap::ArcSwapOption;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use toolberth_outbound::Clients;
+use toolberth_table::stream::{EntryId, RefusedEntry};
 use toolberth_table::{Changes, Settings, Table, ToolId, Update};
 
 use super::tenant::{Commons, ServedTenant, ToolChanges};
@@ -49,7 +50,8 @@ impl Catalog {
     }
 
     /// Rebuilds only the tenants that the update touches, and within them keeps what it does not.
-    pub fn apply(&self, update: Update) {
+    /// Returns the tools that could not be built, which are then not served.
+    pub fn apply(&self, update: Update) -> Vec<RefusedEntry> {
         let mut source = self.source.lock();
         let before = self.current.load_full();
         let (settings, changes) = match (update, &before) {
@@ -57,10 +59,10 @@ impl Catalog {
             (Update::Delta(changes), Some(served)) if !changes.is_empty() => {
                 (served.settings.clone(), source.table.apply(changes))
             }
-            (Update::Delta(_), _) => return,
+            (Update::Delta(_), _) => return Vec::new(),
         };
 
-        let mut touched = source.swap_tools(&changes, &self.commons.clients);
+        let (mut touched, refused) = source.swap_tools(&changes, &self.commons.clients);
         for (name, _) in &changes.tenants {
             touched.entry(name.clone()).or_default();
         }
@@ -87,11 +89,17 @@ impl Catalog {
         for tenant in rebuilt {
             tenant.changed.send_replace(());
         }
+        refused
     }
 }
 
 impl Source {
-    fn swap_tools(&mut self, changes: &Changes, clients: &Clients) -> BTreeMap<String, ToolChanges> {
+    fn swap_tools(
+        &mut self,
+        changes: &Changes,
+        clients: &Clients,
+    ) -> (BTreeMap<String, ToolChanges>, Vec<RefusedEntry>) {
+        let mut refused = Vec::new();
         let mut by_tenant: BTreeMap<String, ToolChanges> = BTreeMap::new();
         for (id, spec) in &changes.tools {
             if let Some(old) = self.tools.remove(id) {
@@ -107,9 +115,14 @@ impl Source {
                     }
                     self.tools.insert(id.clone(), tool);
                 }
-                Err(error) => tracing::error!(tool = %id, %error, "cannot serve a tool that the operator accepted"),
+                Err(error) => {
+                    tracing::error!(tool = %id, %error, "cannot serve a tool that the operator accepted");
+                    // The table forgets it, so that the next snapshot tries it, and reports it, again.
+                    self.table.tools.remove(id);
+                    refused.push(RefusedEntry { id: EntryId::Tool(id.clone()), reason: error.to_string() });
+                }
             }
         }
-        by_tenant
+        (by_tenant, refused)
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, broadcast};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
-use toolberth_table::stream::{Ack, HEARTBEAT, Hello, Push, Stream, StreamError, TOKEN_AUDIENCE};
+use toolberth_table::stream::{Ack, EncodedUpdate, HEARTBEAT, Hello, Push, Stream, StreamError, TOKEN_AUDIENCE};
 use toolberth_table::{Changes, Secret, Settings, Table, Update};
 
 use super::config::Config;
@@ -50,6 +50,14 @@ pub struct Feed {
     gateways: Gateways,
     reviews: Api<TokenReview>,
     gateway_user: String,
+}
+
+/// A gateway that has proved who it is.
+struct Peer {
+    stream: Stream<TlsStream<TcpStream>>,
+    pod: Option<String>,
+    /// The version of the stream that it speaks.
+    version: u32,
 }
 
 struct Published {
@@ -124,9 +132,9 @@ impl Feed {
                 let admitted = timeout(HANDSHAKE_TIME, feed.admit(socket, tls)).await.unwrap_or(Err(FeedError::Slow));
                 drop((permit, share));
                 match admitted {
-                    Ok((stream, pod)) => {
-                        tracing::info!(%peer, pod, "a gateway connected");
-                        let Err(error) = feed.stream_to(stream, pod).await;
+                    Ok(gateway) => {
+                        tracing::info!(%peer, pod = gateway.pod, version = gateway.version, "a gateway connected");
+                        let Err(error) = feed.stream_to(gateway).await;
                         tracing::info!(%peer, %error, "a gateway disconnected");
                     }
                     Err(error) => tracing::warn!(%peer, %error, "refused a connection"),
@@ -135,18 +143,14 @@ impl Feed {
         }
     }
 
-    async fn admit(
-        &self,
-        socket: TcpStream,
-        tls: TlsAcceptor,
-    ) -> Result<(Stream<TlsStream<TcpStream>>, Option<String>), FeedError> {
+    async fn admit(&self, socket: TcpStream, tls: TlsAcceptor) -> Result<Peer, FeedError> {
         socket.set_nodelay(true).map_err(StreamError::from)?;
         let mut stream = Stream::new(tls.accept(socket).await.map_err(StreamError::from)?);
-        let Hello { token } = stream.receive().await?;
+        let Hello { token, version } = stream.receive().await?;
         match self.review(&token).await {
             Ok(pod) => {
                 stream.trust();
-                Ok((stream, pod))
+                Ok(Peer { stream, pod, version: version.unwrap_or(1) })
             }
             Err(error) => {
                 stream.send(&Push::Refused("the token was not accepted; the operator's log says why".into())).await?;
@@ -178,19 +182,17 @@ impl Feed {
             .and_then(|mut names| names.pop()))
     }
 
-    async fn stream_to(
-        &self,
-        mut stream: Stream<TlsStream<TcpStream>>,
-        pod: Option<String>,
-    ) -> Result<std::convert::Infallible, FeedError> {
+    async fn stream_to(&self, Peer { mut stream, pod, version }: Peer) -> Result<std::convert::Infallible, FeedError> {
         let connection = self.gateways.connect(pod);
         let (mut revision, mut update, mut updates) = {
             let published = self.published.lock();
             (published.revision, published.snapshot(), self.updates.subscribe())
         };
         loop {
-            stream.send(&Push::Table { epoch: self.epoch, revision, update }).await?;
-            connection.acknowledge(stream.receive::<Ack>().await?.revision);
+            stream
+                .send(&Push::Table { epoch: self.epoch, revision, update: EncodedUpdate::new(&update, version) })
+                .await?;
+            connection.acknowledge(&update, stream.receive().await?);
             (revision, update) = tokio::select! {
                 next = updates.recv() => next.map_err(|_| FeedError::Behind)?,
                 () = sleep(HEARTBEAT) => (revision, Update::Delta(Changes::default())),

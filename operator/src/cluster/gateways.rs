@@ -1,12 +1,18 @@
-//! Which revision of the table every gateway that matters has reached.
+//! Which revision of the table every gateway that matters has reached, and which entries any of them refuses.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use toolberth_table::Update;
+use toolberth_table::stream::{Ack, EntryId};
 
 use super::metrics::Metrics;
+use crate::resource::{Key, Kind};
+
+/// For each resource that a connected gateway does not serve, which gateway that is, and why.
+pub type Refusals = BTreeMap<Key, String>;
 
 #[derive(Clone)]
 pub struct Gateways(Arc<Shared>);
@@ -14,6 +20,7 @@ pub struct Gateways(Arc<Shared>);
 struct Shared {
     fleet: Mutex<Fleet>,
     acknowledged: watch::Sender<u64>,
+    refusals: watch::Sender<Refusals>,
     metrics: Arc<Metrics>,
 }
 
@@ -28,6 +35,7 @@ struct Fleet {
 struct Progress {
     pod: Option<String>,
     revision: u64,
+    refused: BTreeMap<EntryId, String>,
 }
 
 /// A gateway's place among the connected, until it is dropped.
@@ -38,12 +46,22 @@ pub struct Connection {
 
 impl Gateways {
     pub fn new(metrics: Arc<Metrics>) -> Self {
-        Self(Arc::new(Shared { fleet: Mutex::default(), acknowledged: watch::Sender::new(0), metrics }))
+        Self(Arc::new(Shared {
+            fleet: Mutex::default(),
+            acknowledged: watch::Sender::new(0),
+            refusals: watch::Sender::default(),
+            metrics,
+        }))
     }
 
     /// The highest revision that every ready gateway, and at least one, holds. Zero stands for none.
     pub fn acknowledged(&self) -> watch::Receiver<u64> {
         self.0.acknowledged.subscribe()
+    }
+
+    /// A refusal is here before the revision that it belongs to is acknowledged.
+    pub fn refusals(&self) -> watch::Receiver<Refusals> {
+        self.0.refusals.subscribe()
     }
 
     pub fn set_ready_pods(&self, pods: BTreeSet<String>) {
@@ -53,7 +71,7 @@ impl Gateways {
     pub fn connect(&self, pod: Option<String>) -> Connection {
         let id = self.update(|fleet| {
             fleet.next_connection += 1;
-            fleet.connections.insert(fleet.next_connection, Progress { pod, revision: 0 });
+            fleet.connections.insert(fleet.next_connection, Progress { pod, revision: 0, refused: BTreeMap::new() });
             fleet.next_connection
         });
         Connection { gateways: self.clone(), id }
@@ -62,7 +80,11 @@ impl Gateways {
     fn update<T>(&self, change: impl FnOnce(&mut Fleet) -> T) -> T {
         let mut fleet = self.0.fleet.lock();
         let result = change(&mut fleet);
-        let revision = fleet.acknowledged();
+        let (revision, refusals) = (fleet.acknowledged(), fleet.refusals());
+        // A refusal that ends because the last gateway has left must not be taken for an acceptance.
+        self.0.acknowledged.send_if_modified(|current| std::mem::replace(current, revision.min(*current)) != *current);
+        self.0.metrics.refused.set(i64::try_from(refusals.len()).unwrap_or(i64::MAX));
+        self.0.refusals.send_if_modified(|current| std::mem::replace(current, refusals) != *current);
         self.0.acknowledged.send_if_modified(|current| std::mem::replace(current, revision) != revision);
         self.0.metrics.gateways.set(i64::try_from(fleet.connections.len()).unwrap_or(i64::MAX));
         result
@@ -70,6 +92,25 @@ impl Gateways {
 }
 
 impl Fleet {
+    fn refusals(&self) -> Refusals {
+        let mut refusals = Refusals::new();
+        for Progress { pod, refused, .. } in self.connections.values() {
+            let gateway = pod.as_ref().map_or_else(|| "A gateway".to_owned(), |pod| format!("Gateway {pod}"));
+            for (id, reason) in refused {
+                let key = match id {
+                    EntryId::Tenant(name) => Key::new(Kind::AgentTenant, "", name),
+                    EntryId::Tool(id) => Key::new(Kind::AgentTool, &id.namespace, &id.resource),
+                };
+                refusals.entry(key).or_insert_with(|| {
+                    format!(
+                        "{gateway} does not serve it, since {reason:.300}. Upgrade the gateways, or undo the last edit."
+                    )
+                });
+            }
+        }
+        refusals
+    }
+
     fn acknowledged(&self) -> u64 {
         let is_connected = |pod: &String| self.connections.values().any(|progress| progress.pod.as_ref() == Some(pod));
         let Some(ready) = self.ready_pods.as_ref().filter(|ready| ready.iter().all(is_connected)) else { return 0 };
@@ -83,8 +124,22 @@ impl Fleet {
 }
 
 impl Connection {
-    pub fn acknowledge(&self, revision: u64) {
-        self.gateways.update(|fleet| fleet.connections.get_mut(&self.id).map(|progress| progress.revision = revision));
+    /// The gateway's answer to `update` replaces what it had said of the entries in that update.
+    pub fn acknowledge(&self, update: &Update, Ack { revision, refused }: Ack) {
+        self.gateways.update(|fleet| {
+            let Some(progress) = fleet.connections.get_mut(&self.id) else { return };
+            match update {
+                Update::Snapshot(..) => progress.refused.clear(),
+                Update::Delta(changes) => {
+                    let tenants = changes.tenants.iter().map(|(name, _)| EntryId::Tenant(name.clone()));
+                    for id in tenants.chain(changes.tools.iter().map(|(id, _)| EntryId::Tool(id.clone()))) {
+                        progress.refused.remove(&id);
+                    }
+                }
+            }
+            progress.refused.extend(refused.into_iter().map(|entry| (entry.id, entry.reason)));
+            progress.revision = revision;
+        });
     }
 }
 
@@ -103,14 +158,15 @@ mod tests {
         let gateways = Gateways::new(Arc::new(Metrics::new(&prometheus::Registry::new())));
         let acknowledged = gateways.acknowledged();
         let first = gateways.connect(Some("a".into()));
-        first.acknowledge(5);
+        let nothing = Update::Delta(toolberth_table::Changes::default());
+        first.acknowledge(&nothing, Ack { revision: 5, refused: Vec::new() });
         assert_eq!(*acknowledged.borrow(), 0, "pods are not listed yet");
         gateways.set_ready_pods(BTreeSet::new());
         assert_eq!(*acknowledged.borrow(), 0, "no pod is ready");
         gateways.set_ready_pods(["a".into(), "b".into()].into());
         assert_eq!(*acknowledged.borrow(), 0, "b is ready but not connected");
         let second = gateways.connect(Some("b".into()));
-        second.acknowledge(4);
+        second.acknowledge(&nothing, Ack { revision: 4, refused: Vec::new() });
         assert_eq!(*acknowledged.borrow(), 4);
         drop(second);
         gateways.set_ready_pods(["a".into()].into());

@@ -57,7 +57,8 @@ pub async fn lead(
     });
     let gateways = Gateways::new(metrics.clone());
     let mut acknowledged = gateways.acknowledged();
-    let mut statuses = Statuses::new(client.clone(), metrics.clone());
+    let mut refusals = gateways.refusals();
+    let mut statuses = Statuses::new(client.clone(), metrics.clone(), refusals.clone());
     let feed = Arc::new(Feed::new(settings, epoch, gateways.clone(), client.clone(), config));
 
     let (mut followers, mut offers) = Followers::new(Some(client.clone()));
@@ -105,6 +106,10 @@ pub async fn lead(
             _ = acknowledged.changed() => {
                 statuses.acknowledge(*acknowledged.borrow_and_update());
                 continue;
+            }
+            _ = refusals.changed() => {
+                statuses.acknowledge(*acknowledged.borrow());
+                statuses.take_changed_refusals().iter().for_each(|key| compiler.report_again(key));
             }
             Some(offered) = offers.recv() => compiler.offer(offered),
             Some(answer) = provider_answers.recv() => compiler.hear_from_provider(answer),

@@ -9,6 +9,7 @@ use toolberth_table::Table;
 pub struct Metrics {
     pub resources: IntGaugeVec,
     pub gateways: IntGauge,
+    pub refused: IntGauge,
     pub leader: IntGauge,
     pub compile_seconds: Histogram,
     pub status_writes: IntCounterVec,
@@ -35,6 +36,10 @@ impl Metrics {
                 registry
             )?,
             gateways: gauge("toolberth_operator_gateways", "Gateways connected to the table stream.")?,
+            refused: gauge(
+                "toolberth_operator_refused_entries",
+                "Tenants and tools that a connected gateway refuses.",
+            )?,
             leader: gauge("toolberth_operator_leader", "1 for the operator that leads.")?,
             compile_seconds: register_histogram_with_registry!(
                 "toolberth_operator_compile_duration_seconds",
@@ -51,7 +56,7 @@ impl Metrics {
 
     pub fn step_down(&self) {
         self.resources.reset();
-        for gauge in [&self.leader, &self.gateways, &self.revision, &self.tools] {
+        for gauge in [&self.leader, &self.gateways, &self.refused, &self.revision, &self.tools] {
             gauge.set(0);
         }
     }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::Client;
 use kube::runtime::events::EventType;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use toolberth_crds::READY;
+use toolberth_crds::{READY, Reason};
 
+use super::gateways::Refusals;
 use super::metrics::Metrics;
 use super::status_write::StatusWriter;
 use crate::report::{Finding, Report, Status};
@@ -27,6 +29,9 @@ pub struct Statuses {
     metrics: Arc<Metrics>,
     entries: HashMap<Key, Entry>,
     acknowledged: u64,
+    refusals: watch::Receiver<Refusals>,
+    /// The refusals for which reports have been asked for.
+    known_refusals: Refusals,
     /// Reports that wait for the gateways to reach a revision.
     waiting: BTreeMap<Key, (Report, u64)>,
     grace_ends: Option<Instant>,
@@ -52,12 +57,14 @@ struct Written {
 }
 
 impl Statuses {
-    pub fn new(client: Client, metrics: Arc<Metrics>) -> Self {
+    pub fn new(client: Client, metrics: Arc<Metrics>, refusals: watch::Receiver<Refusals>) -> Self {
         Self {
             writer: StatusWriter::new(client),
             metrics,
             entries: HashMap::new(),
             acknowledged: 0,
+            refusals,
+            known_refusals: Refusals::new(),
             waiting: BTreeMap::new(),
             grace_ends: None,
             queue: VecDeque::new(),
@@ -104,8 +111,8 @@ impl Statuses {
         for report in reports {
             self.waiting.remove(&report.key);
             let Some(entry) = self.entries.get(&report.key) else { continue };
-            // The latch: what was true of this very outcome stays true, even when no gateway is connected.
-            let is_unchanged = entry.status_for(&report, true) == *entry.latest();
+            // An outcome that was acknowledged once stays so, even when no gateway is connected.
+            let is_unchanged = entry.status_for(&report, true, &self.refusals.borrow()) == *entry.latest();
             if is_unchanged || revision <= self.acknowledged {
                 self.decide(&report, true);
             } else {
@@ -113,6 +120,13 @@ impl Statuses {
                 self.grace_ends.get_or_insert_with(|| Instant::now() + ACKNOWLEDGEMENT_GRACE);
             }
         }
+    }
+
+    /// The resources that a gateway has begun or ceased to refuse since the last call. Each needs a new report.
+    pub fn take_changed_refusals(&mut self) -> Vec<Key> {
+        let before = std::mem::replace(&mut self.known_refusals, self.refusals.borrow().clone());
+        let all = before.keys().chain(self.known_refusals.keys());
+        all.filter(|key| before.get(key) != self.known_refusals.get(key)).cloned().collect()
     }
 
     pub fn raise(&self, alarms: Vec<(Key, Finding)>) {
@@ -159,7 +173,7 @@ impl Statuses {
 
     fn decide(&mut self, report: &Report, acknowledged: bool) {
         let Some(entry) = self.entries.get_mut(&report.key) else { return };
-        let status = entry.status_for(report, acknowledged);
+        let status = entry.status_for(report, acknowledged, &self.refusals.borrow());
         let before = entry.desired.replace(status.clone());
         self.count(&report.key, before.as_ref(), -1);
         self.count(&report.key, Some(&status), 1);
@@ -226,9 +240,12 @@ impl Entry {
         self.desired.as_ref().filter(|desired| **desired != self.stored)
     }
 
-    fn status_for(&self, report: &Report, acknowledged: bool) -> Status {
+    fn status_for(&self, report: &Report, acknowledged: bool, refusals: &Refusals) -> Status {
         // The API server keeps whole seconds, and what it returns must compare equal.
         let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
-        report.status(acknowledged, Some(self.latest()), now)
+        let refused = refusals
+            .get(&report.key)
+            .map(|words| Report { standing: Some(Finding::new(Reason::GatewayRefused, words)), ..report.clone() });
+        refused.as_ref().unwrap_or(report).status(acknowledged, Some(self.latest()), now)
     }
 }

@@ -61,6 +61,12 @@ impl Compiler {
         self.inputs.providers.insert(provider, metadata);
     }
 
+    /// Has the next compile report on a tenant or tool that has not changed.
+    pub fn report_again(&mut self, key: &Key) {
+        self.stale_families.extend(self.inputs.tools.get(key).map(|tool| tool.family(key)));
+        self.stale_tenants.extend((key.kind == Kind::AgentTenant).then(|| key.name.clone()));
+    }
+
     pub fn set_cluster_issuer(&mut self, issuer: Option<ClusterIssuer>) {
         self.inputs.cluster_issuer = issuer;
         self.stale_tenants.extend(self.inputs.tenants.keys().cloned());

@@ -1,3 +1,5 @@
+//! A real API server, with the operator and gateways as local processes.
+
 use std::path::PathBuf;
 
 use tempfile::TempDir;
@@ -9,7 +11,9 @@ use super::{Backend, Kubectl, Process, eventually, free_port, get, json, namespa
 pub struct ApiServer {
     pub kubectl: Kubectl,
     pub url: String,
-    table_port: u16,
+    pub table_port: u16,
+    /// The `toolberth` that the next operator or gateway runs, if not the one under test.
+    pub program: Option<PathBuf>,
     _processes: [Process; 2],
     pub folder: TempDir,
 }
@@ -72,6 +76,7 @@ impl ApiServer {
             kubectl,
             url: format!("https://127.0.0.1:{port}"),
             table_port: free_port(),
+            program: None,
             _processes: [api_server, etcd],
             folder,
         };
@@ -117,6 +122,10 @@ impl ApiServer {
         arguments
     }
 
+    fn command(&self) -> std::process::Command {
+        self.program.as_ref().map_or_else(toolberth, std::process::Command::new)
+    }
+
     pub async fn operator(&self) -> Role {
         let operator = self.candidate(self.table_port).await;
         operator.process.stderr.find("published the first table").await;
@@ -128,8 +137,10 @@ impl ApiServer {
         let config =
             self.write_config("operator.conf", self.kubectl.run("-n toolberth create token toolberth-operator").trim());
         let flags = [&format!("--listen=127.0.0.1:{port}"), "--lease-seconds=8"];
-        Role::start(Process::start(toolberth().args(self.arguments("operator")).args(flags).env("KUBECONFIG", config)))
-            .await
+        Role::start(Process::start(
+            self.command().args(self.arguments("operator")).args(flags).env("KUBECONFIG", config),
+        ))
+        .await
     }
 
     pub async fn gateway(&self) -> Role {
@@ -145,7 +156,7 @@ impl ApiServer {
             "ca.crt",
             self.kubectl.get("-n toolberth configmap/toolberth-ca")["data"]["ca.crt"].as_str().unwrap(),
         );
-        let mut command = toolberth();
+        let mut command = self.command();
         command.args(self.arguments("gateway")).arg(format!("--operator=127.0.0.1:{}", self.table_port));
         Role::start(Process::start(
             command.arg("--listen=127.0.0.1:0").arg("--ca-file").arg(ca).arg("--token-file").arg(token),
