@@ -1,3 +1,5 @@
+//! The hash chain over the records, and the signed checkpoints that anchor it.
+
 use std::str::FromStr;
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};

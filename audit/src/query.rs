@@ -1,3 +1,5 @@
+//! Reads records back, by tenant, caller, tool, outcome and time.
+
 use jiff::Timestamp;
 use sqlx::AssertSqlSafe;
 

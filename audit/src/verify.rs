@@ -1,3 +1,5 @@
+//! Checks that no record was changed, added or removed since it was written.
+
 use crate::chain::{BROKEN, FIRST, LAST, LOST, Link};
 use crate::{AuditError, Database, PublicKey};
 

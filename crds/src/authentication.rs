@@ -1,3 +1,5 @@
+//! The fields by which a tenant says whose tokens it accepts.
+
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,3 +1,5 @@
+//! The fields that say which Service a tool calls, and how.
+
 use std::borrow::Cow;
 use std::fmt;
 

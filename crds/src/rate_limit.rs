@@ -1,3 +1,5 @@
+//! A rate limit, as tenants and tools both set it.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+//! `AgentToolSet`: tools that are derived from an OpenAPI document or an MCP server.
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;

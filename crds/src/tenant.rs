@@ -1,3 +1,5 @@
+//! `AgentTenant`: one MCP endpoint, who may call it and who may publish there.
+
 use std::collections::BTreeMap;
 
 use kube::{CustomResource, KubeSchema};

@@ -1,3 +1,5 @@
+//! `AgentTool`: one version of one tool.
+
 use std::collections::BTreeMap;
 
 use kube::{CustomResource, KubeSchema};

@@ -1,3 +1,5 @@
+//! What a backend is sent to tell it who is calling, and which certificates to trust.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 

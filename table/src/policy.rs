@@ -1,3 +1,5 @@
+//! Rules, fixed arguments and the shaping of answers, as the table carries them.
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -1,3 +1,5 @@
+//! Bytes that no log or debug output shows.
+
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -1,3 +1,5 @@
+//! A tenant's entry in the table.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 

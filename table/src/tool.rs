@@ -1,3 +1,5 @@
+//! A tool's entry in the table.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;

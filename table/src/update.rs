@@ -1,3 +1,5 @@
+//! The table as a whole, and the changes that lead from one state of it to the next.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -1,3 +1,5 @@
+//! The official MCP clients against the gateway.
+
 use crate::harness::*;
 
 #[tokio::test]

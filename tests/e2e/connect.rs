@@ -1,3 +1,5 @@
+//! `toolberth connect`, the bridge from stdio.
+
 use crate::harness::*;
 
 #[tokio::test]

@@ -1,3 +1,5 @@
+//! `toolberth demo`.
+
 use crate::harness::*;
 
 #[tokio::test]

@@ -1,3 +1,5 @@
+//! `toolberth explain`, and shell completions.
+
 use crate::harness::*;
 
 #[test]

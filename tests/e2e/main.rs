@@ -46,6 +46,7 @@ mod gateway {
 mod explain;
 mod harness;
 mod hostile;
+mod layers;
 mod writes {
     mod approval;
     mod audit;
@@ -61,4 +62,5 @@ mod kubernetes {
     mod definitions;
     mod manual;
     mod operator;
+    mod stream;
 }

@@ -1,3 +1,5 @@
+//! Calls go on while pods are replaced and the operator is away.
+
 use std::process::Command;
 
 use super::installation::Installation;

@@ -1,3 +1,5 @@
+//! Installs the chart and the example in a cluster with real pods.
+
 use std::os::unix::fs::PermissionsExt;
 
 use jsonwebtoken::{EncodingKey, Header};

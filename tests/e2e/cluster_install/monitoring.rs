@@ -1,3 +1,5 @@
+//! Prometheus scrapes the installed pods.
+
 use super::disruptions::steady_traffic;
 use super::installation::Installation;
 use crate::harness::*;

@@ -1,3 +1,5 @@
+//! Floods against an installed gateway.
+
 use axum::body::{Body, Bytes};
 use futures::future::join_all;
 use futures::{StreamExt, stream};

@@ -1,3 +1,5 @@
+//! The quickstart's steps, against real pods.
+
 use super::installation::{DEFAULT_IMAGE, Installation};
 use crate::harness::*;
 

@@ -1,3 +1,5 @@
+//! Steady calls, to notice any that a disruption fails.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;

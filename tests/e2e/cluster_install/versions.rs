@@ -1,3 +1,5 @@
+//! A rollout of a tool's versions, against real pods.
+
 use super::installation::Installation;
 use super::traffic::Traffic;
 use crate::harness::*;

@@ -1,3 +1,5 @@
+//! The MCP conformance suite, through the gateway.
+
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,3 +1,5 @@
+//! Tools that pass calls on to an MCP server.
+
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Json;

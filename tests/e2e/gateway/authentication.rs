@@ -1,3 +1,5 @@
+//! Which tokens name a caller, and how the others are refused.
+
 use axum::Json;
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};

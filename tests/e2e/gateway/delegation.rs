@@ -1,3 +1,5 @@
+//! What a backend learns of the caller, in each mode.
+
 use std::collections::HashMap;
 
 use axum::Json;

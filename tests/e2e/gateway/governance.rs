@@ -1,3 +1,5 @@
+//! Tenancy, scopes, risk levels, rate limits and the audit line.
+
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;

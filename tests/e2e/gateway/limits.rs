@@ -1,3 +1,5 @@
+//! The limits on connections, bodies and time.
+
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 

@@ -1,3 +1,5 @@
+//! Rules, fixed arguments and the shaping of answers.
+
 use axum::http::StatusCode;
 
 use crate::harness::*;

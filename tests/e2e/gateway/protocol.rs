@@ -1,3 +1,5 @@
+//! MCP's revisions over Streamable HTTP.
+
 use reqwest::Method;
 
 use crate::harness::*;

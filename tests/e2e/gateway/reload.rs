@@ -1,3 +1,5 @@
+//! Changes of the files while `serve` runs.
+
 use crate::harness::*;
 
 #[tokio::test]

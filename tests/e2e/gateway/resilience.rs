@@ -1,3 +1,5 @@
+//! Backends that hang or fail.
+
 use axum::http::StatusCode;
 
 use crate::harness::*;

@@ -1,3 +1,5 @@
+//! Traces and metrics over OTLP.
+
 use crate::harness::*;
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";

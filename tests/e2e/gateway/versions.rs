@@ -1,3 +1,5 @@
+//! Versions, pins, canaries and sunsets.
+
 use std::collections::BTreeSet;
 
 use axum::Json;

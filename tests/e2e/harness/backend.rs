@@ -1,3 +1,5 @@
+//! A backend that records its requests.
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 

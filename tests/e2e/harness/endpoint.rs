@@ -1,3 +1,5 @@
+//! A plain MCP client, and its answers.
+
 use std::sync::LazyLock;
 
 use reqwest::header::HeaderMap;

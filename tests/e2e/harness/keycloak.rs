@@ -1,3 +1,5 @@
+//! A real Keycloak.
+
 use std::process::Command;
 
 use super::{Process, Value, free_port, http, in_tools, json, merged, send, serves};

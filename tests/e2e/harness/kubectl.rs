@@ -1,3 +1,5 @@
+//! kubectl and Helm.
+
 use std::path::PathBuf;
 use std::process::Command;
 

@@ -1,3 +1,5 @@
+//! Builders for resources, each changed by a merge patch.
+
 use super::{AUDIENCE, ISSUER, KEY, Value, json};
 
 /// A JSON merge patch: objects merge, null removes, and the rest replaces.

@@ -1,3 +1,5 @@
+//! What the end-to-end tests share: real peers, builders, and ways to wait for a condition.
+
 mod api_server;
 mod backend;
 mod endpoint;

@@ -1,3 +1,5 @@
+//! Runs the official MCP clients and servers.
+
 use super::{MODERN, Process, Value, in_repository, json, program};
 
 /// Each official client, in each era that it speaks.

@@ -1,3 +1,5 @@
+//! Child processes, and their output.
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::PathBuf;

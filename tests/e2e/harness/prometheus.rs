@@ -1,3 +1,5 @@
+//! A real Prometheus.
+
 use tempfile::TempDir;
 
 use super::{Process, Value, free_port, http, json, program, until};

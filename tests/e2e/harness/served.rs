@@ -1,3 +1,5 @@
+//! `toolberth serve` on a temporary file.
+
 use std::path::PathBuf;
 use std::process::Command;
 

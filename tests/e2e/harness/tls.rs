@@ -1,3 +1,5 @@
+//! Certificates, and TLS in front of a backend.
+
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpStream};

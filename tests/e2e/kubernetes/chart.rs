@@ -1,3 +1,5 @@
+//! The Helm chart, rendered.
+
 use crate::harness::*;
 
 fn render(values: &str) -> Result<String, String> {

@@ -1,3 +1,5 @@
+//! The resource definitions and RBAC, in a real API server.
+
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,3 +1,5 @@
+//! The manual's YAML, applied to a real API server.
+
 use crate::harness::*;
 
 /// Each YAML block, with the place that its fence names for it: none for a whole resource.

@@ -1,3 +1,5 @@
+//! The FastAPI example behind the gateway.
+
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]

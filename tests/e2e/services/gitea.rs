@@ -1,3 +1,5 @@
+//! Gitea behind the gateway.
+
 use crate::harness::*;
 
 fn sudo() -> Value {

@@ -1,3 +1,5 @@
+//! The Spring Boot example behind the gateway, with Keycloak.
+
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]

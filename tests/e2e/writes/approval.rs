@@ -1,3 +1,5 @@
+//! Confirmation by the caller, and approval by a second person.
+
 use crate::harness::*;
 
 const CONFIRM: &str = "toolberth.dev/confirm";

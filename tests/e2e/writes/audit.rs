@@ -1,3 +1,5 @@
+//! The audit lines and the audit store.
+
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]

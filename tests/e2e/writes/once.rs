@@ -1,3 +1,5 @@
+//! Idempotency keys.
+
 use axum::http::StatusCode;
 
 use crate::harness::*;
