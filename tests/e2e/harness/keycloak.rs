@@ -47,7 +47,7 @@ impl Keycloak {
         let port = free_port();
         let mut command = Command::new(in_tools("keycloak/bin/kc.sh"));
         command.args(["start-dev", "--db=dev-mem", "--http-host=127.0.0.1", &format!("--http-port={port}")]);
-        command.envs([
+        command.env("JAVA_HOME", in_tools("lib/jvm")).envs([
             ("KC_BOOTSTRAP_ADMIN_USERNAME", "admin"),
             ("KC_BOOTSTRAP_ADMIN_PASSWORD", PASSWORD),
             ("JAVA_OPTS_APPEND", "-XX:TieredStopAtLevel=1"),

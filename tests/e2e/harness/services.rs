@@ -13,7 +13,7 @@ pub async fn serves(url: &str) {
 
 /// The Spring Boot example, trusting these issuers with these audiences.
 pub async fn start_plans(port: u16, trusted: &[(&str, &str)]) -> Process {
-    let mut command = Command::new("java");
+    let mut command = Command::new(super::in_tools("lib/jvm/bin/java"));
     command.args(["-XX:TieredStopAtLevel=1", "-jar"]).arg(in_repository("examples/plans/target/plans.jar"));
     command.args(["--server.address=127.0.0.1", &format!("--server.port={port}")]);
     for (index, (issuer, audience)) in trusted.iter().enumerate() {

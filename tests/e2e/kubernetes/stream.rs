@@ -122,7 +122,7 @@ async fn a_gateway_of_version_1_gets_only_the_fields_of_version_1() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn an_upgrade_from_the_last_release_and_a_rollback_to_it_fail_no_call() {
-    let Some(released) = std::env::var_os("TOOLBERTH_TEST_RELEASED") else { return };
+    let released = std::env::var_os("TOOLBERTH_TEST_RELEASED").expect("the path of the last release's toolberth");
     let mut server = ApiServer::start("").await;
     server.program = Some(released.clone().into());
     let (_backend, mut operator) = (server.backend("orders").await, server.operator().await);
