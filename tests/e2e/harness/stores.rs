@@ -8,6 +8,26 @@ use tempfile::TempDir;
 
 use super::{Backend, Endpoint, Process, Value, documents, eventually, free_port, get, program, run, toolberth};
 
+/// Makes two tests, one for each store, of a function that takes the flags for `serve`.
+macro_rules! in_both_stores {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn in_memory() {
+                super::$name(&[]).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs the tools that tests/run installs"]
+            async fn in_valkey() {
+                let valkey = crate::harness::Valkey::start().await;
+                super::$name(&[&valkey.flag()]).await;
+            }
+        }
+    )+};
+}
+pub(crate) use in_both_stores;
+
 pub const VALKEY_PASSWORD: &str = "valkey-test";
 
 pub struct Valkey {
@@ -30,6 +50,12 @@ impl Valkey {
     pub fn run(&self, words: &[&str]) -> String {
         let mut client = program("valkey-cli");
         run(client.args(["-e", "-p", &self.port.to_string(), "-a", VALKEY_PASSWORD]).args(words), "").unwrap()
+    }
+
+    /// For values that are not text.
+    pub fn connect(&self) -> redis::Connection {
+        let url = format!("redis://:{VALKEY_PASSWORD}@127.0.0.1:{}", self.port);
+        redis::Client::open(url).unwrap().get_connection().unwrap()
     }
 
     /// The flag that makes `serve` use it.
@@ -100,6 +126,15 @@ impl Postgres {
         let mut process = self.process.take().unwrap();
         process.signal("INT");
         assert!(process.exits_successfully().await);
+    }
+
+    /// The SQL that makes this database again.
+    pub fn dump(&self) -> String {
+        run(program("pg_dump").args([&self.url, "--inserts", "--no-owner"]), "").unwrap()
+    }
+
+    pub fn restore(&self, dump: &str) {
+        run(program("psql").args([&self.url, "--set=ON_ERROR_STOP=1"]), dump).unwrap();
     }
 
     pub fn sql(&self, statements: &str) {

@@ -1,0 +1,74 @@
+//! Has a released binary store one of everything, and keeps that in `tests/released`. `tests/run` leaves these out.
+
+use std::fs;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::open::{assertion_keys, resources, serve_sources};
+use crate::harness::*;
+use crate::writes::approval::{approvals, approved, lead, park};
+
+fn folder() -> PathBuf {
+    let version = std::env::var("TOOLBERTH_TEST_FORMATS").expect("the number of the formats to record");
+    let folder = in_repository("tests/released").join(version);
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "records a release; see tests/released/README.md"]
+async fn keys_valkey_and_audit_stores() {
+    let (folder, valkey, postgres) = (folder(), Valkey::start().await, Postgres::start().await);
+    let data = format!("--data={}", folder.join("data").display());
+    for store in [valkey.flag(), format!("--audit-url={}", postgres.url)] {
+        let mut served = Served::start_with(&resources(), &[&data, &store]).await;
+        served.backend.answer("/pay", axum::Json(json!({"receipt": 7})));
+        served.backend.answer("/ship", axum::http::StatusCode::INTERNAL_SERVER_ERROR);
+        send(served.acme.keyed("pay", json!({"n": 1}), "K")).await.success();
+        send(served.acme.keyed("ship", json!({}), "K")).await.failure();
+        served.acme.call("pay", json!({"n": 2})).await.success();
+        served.acme.call("rare", json!({})).await.success();
+        park(&served, json!({"state": "waiting"})).await;
+        approved(&served, json!({"state": "approved"})).await;
+        let denied = park(&served, json!({"state": "denied"})).await;
+        approvals(&served, lead(), &format!("deny {denied} --reason=Later")).await.unwrap();
+        fs::write(folder.join("assertion-keys.json"), format!("{:#}\n", assertion_keys(&served.address).await))
+            .unwrap();
+        served.process.signal("TERM");
+        assert!(served.process.exits_successfully().await);
+    }
+    fs::write(folder.join("postgres.sql"), postgres.dump()).unwrap();
+
+    let mut connection = valkey.connect();
+    let keys: Vec<String> = redis::cmd("KEYS").arg("*").query(&mut connection).unwrap();
+    let mut read =
+        |key: &String| BASE64_STANDARD.encode(redis::cmd("GET").arg(key).query::<Vec<u8>>(&mut connection).unwrap());
+    let records: Value = keys.iter().filter(|key| !key.contains(":gateway:")).map(|key| (key, read(key))).collect();
+    let dump = json!({"readAt": jiff::Timestamp::now().as_millisecond(), "records": records});
+    fs::write(folder.join("valkey.json"), format!("{dump:#}\n")).unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "records a release; see tests/released/README.md"]
+async fn resources_and_the_keys_secret() {
+    let server = ApiServer::start("").await;
+    let (backend, _operator) = (server.backend("orders").await, server.operator().await);
+    let (gateway, kubectl) = (server.gateway().await, &server.kubectl);
+    serve_sources(&backend, "As published.");
+    let acme = tenant("acme", json!({"namespaces": {"names": ["support", "default"]}}));
+    let pinned = merged(mcp_set(json!({})), json!({"spec": {"service": {"name": "orders"}}}));
+    kubectl.apply(&[acme, tool("get", json!({})), set("api", json!({})), pinned]);
+    for what in ["agenttool/get", "agenttoolset/api", "agenttoolset/server"] {
+        kubectl.reaches(&format!("-n support {what}"), "Serving").await;
+    }
+    kubectl.apply(&[service("orders", json!({})), tool("get", json!({}))].map(|each| in_namespace("default", each)));
+    kubectl.reaches("-n default agenttool/get", "NameConflict").await;
+    kubectl.run("wait -n support --for=condition=Ready agenttools --all");
+    let dump = json!({
+        "resources": kubectl.get("agenttenants,agenttoolsets,agenttools -A")["items"],
+        "keys": kubectl.get("-n toolberth secret/toolberth-keys"),
+        "assertionKeys": assertion_keys(&gateway.process.address("MCP").await).await,
+    });
+    fs::write(folder().join("cluster.json"), format!("{dump:#}\n")).unwrap();
+}
