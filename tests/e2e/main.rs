@@ -47,12 +47,17 @@ mod explain;
 mod harness;
 mod hostile;
 mod layers;
+mod released {
+    mod open;
+    mod record;
+}
 mod writes {
-    mod approval;
+    pub mod approval;
     mod audit;
+    mod confirmation;
     mod interrupted;
+    mod keyed;
     mod keyless;
-    mod once;
     mod ownership;
     mod replicas;
     mod sealing;

@@ -87,26 +87,6 @@ async fn a_refused_risk_is_not_listed_and_a_call_says_why() {
 }
 
 #[tokio::test]
-async fn a_limit_admits_exactly_its_burst_and_says_how_long_to_wait() {
-    let limited = |description: &str| {
-        tool("get", json!({"description": description, "rateLimits": [{"requests": 1, "period": "24h", "burst": 10}]}))
-    };
-    let served = Served::start(&[acme(), limited("Before.")]).await;
-    served.acme.call("get", json!({"bad": 1})).await.failure();
-    let answers = futures::future::join_all((0..50).map(|_| served.acme.call("get", json!({})))).await;
-    assert_eq!(answers.iter().filter(|answer| answer.body["result"]["isError"] == false).count(), 10);
-    assert_eq!(served.backend.seen().len(), 10);
-
-    served.reload(&[]).await;
-    served.reload(&[acme(), limited("After.")]).await;
-    let refused = served.acme.with_claims(json!({"jti": "another token"})).call("get", json!({})).await;
-    let seconds = refused.body["result"]["_meta"]["toolberth.dev/retryAfterSeconds"].as_u64().unwrap();
-    assert!((86_000..=86_400).contains(&seconds), "{seconds}");
-    assert_has(refused.failure(), &format!("Wait {seconds} seconds"));
-    served.acme.with_claims(json!({"sub": "bob"})).call("get", json!({})).await.success();
-}
-
-#[tokio::test]
 async fn majors_are_published_side_by_side_and_share_their_limits() {
     let limits = json!([{"requests": 2, "period": "1h"}]);
     let version =

@@ -1,17 +1,22 @@
-//! Confirmation by the caller, and approval by a second person.
+//! Approval of a call by a second person.
 
 use crate::harness::*;
 
-const CONFIRM: &str = "toolberth.dev/confirm";
-
-pub async fn round(caller: &Endpoint, arguments: Value, more: Value) -> Answer {
-    let params = json!({"name": "wipe", "arguments": arguments, "_meta": {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}});
-    send(caller.request("tools/call", merged(params, more))).await
-}
-
-pub fn confirming(asked: &Answer) -> Value {
-    json!({"requestState": asked.body["result"]["requestState"], "inputResponses": {CONFIRM: {"action": "accept", "content": {"confirm": true}}}})
-}
+in_both_stores!(
+    a_call_that_is_made_again_waits_as_one_request_and_is_announced_without_its_arguments,
+    nobody_approves_their_own_call,
+    only_a_holder_of_both_approver_scopes_sees_or_decides_a_call,
+    an_approval_is_only_for_its_caller_and_arguments,
+    an_approval_is_used_by_one_run_whose_audit_line_names_the_approver,
+    a_denial_withdraws_an_unused_approval_for_good,
+    a_grant_survives_a_call_without_effect,
+    a_grant_expires,
+    a_caller_may_have_twenty_requests_waiting,
+    a_repeat_of_an_approved_call_needs_an_approval_of_its_own_and_then_runs,
+    a_likely_retry_of_an_approved_call_asks_for_no_second_approval,
+    an_approver_needs_the_tenants_scopes_and_must_pass_its_rules_for_the_calls_tool,
+    a_denial_holds_until_it_expires_and_the_call_is_then_parked_afresh,
+);
 
 pub fn wipe(changes: Value) -> Value {
     write_tool("wipe", merged(json!({"risk": "Destructive", "idempotent": true}), changes))
@@ -19,42 +24,6 @@ pub fn wipe(changes: Value) -> Value {
 
 pub fn asking(action: &str, approval: Value) -> Value {
     tenant("acme", json!({"risk": {"destructive": action}, "approval": approval}))
-}
-
-#[tokio::test]
-async fn only_the_callers_own_yes_to_this_very_call_confirms_it_once() {
-    let once_an_hour = json!({"rateLimits": [{"requests": 1, "period": "1h"}]});
-    let served = Served::start(&[asking("Confirm", json!({})), wipe(once_an_hour.clone())]).await;
-    let (alice, arguments) = (&served.acme, json!({"path": "a\u{202e}b"}));
-    for unable in [alice.clone(), alice.speaking("2025-11-25")] {
-        assert_has(unable.call("wipe", json!({"confirm": true})).await.failure(), "this client cannot ask them");
-    }
-    let asked = round(alice, arguments.clone(), json!({})).await;
-    assert_has(
-        asked.body["result"]["inputRequests"][CONFIRM]["params"]["message"].as_str().unwrap(),
-        r#""path": "a\u202eb""#,
-    );
-    let yes = confirming(&asked);
-    let unasked = round(alice, arguments.clone(), merged(yes.clone(), json!({"requestState": null}))).await;
-    assert_eq!(unasked.body["result"]["resultType"], "input_required");
-    for no in [json!({"action": "decline"}), json!({"content": {"confirm": false}})] {
-        assert_has(
-            round(alice, arguments.clone(), merged(yes.clone(), json!({"inputResponses": {CONFIRM: no}})))
-                .await
-                .failure(),
-            "did not confirm",
-        );
-    }
-    assert_eq!(
-        round(&alice.with_claims(json!({"sub": "bob"})), arguments.clone(), yes.clone()).await.error(),
-        (200, -32602)
-    );
-    served.reload(&[asking("Confirm", json!({})), wipe(json!({"version": "1.0.1"}))]).await;
-    assert_eq!(round(alice, arguments.clone(), yes.clone()).await.error(), (200, -32602));
-    served.reload(&[asking("Confirm", json!({})), wipe(once_an_hour)]).await;
-    assert!(served.backend.seen().is_empty());
-    round(alice, arguments.clone(), yes.clone()).await.success();
-    assert_has(round(alice, arguments, yes).await.failure(), "has been used");
 }
 
 pub async fn approvals(served: &Served, claims: Value, words: &str) -> Result<String, String> {
@@ -84,72 +53,94 @@ pub async fn park_as(caller: &Endpoint, arguments: Value) -> String {
         .to_owned()
 }
 
-#[tokio::test]
-async fn a_second_person_with_both_scopes_approves_one_run() {
+async fn needing_approval(store: &[&str], changes: Value) -> Served {
+    Served::start_with(&[asking("Approve", json!({})), wipe(changes)], store).await
+}
+
+async fn a_call_that_is_made_again_waits_as_one_request_and_is_announced_without_its_arguments(store: &[&str]) {
     let hook = Backend::start().await;
-    let resources = [
-        asking("Approve", json!({"webhook": {"urlSecret": {"name": "hook", "key": "value"}}})),
-        secret("default", "hook", &(hook.url() + "/hook")),
-        wipe(json!({"approverScope": "wipe:approve", "deduplicate": {"window": "1s"}})),
-    ];
-    let served = Served::start(&resources).await;
+    let acme = asking("Approve", json!({"webhook": {"urlSecret": {"name": "hook", "key": "value"}}}));
+    let served = Served::start_with(&[acme, secret("default", "hook", &hook.url()), wipe(json!({}))], store).await;
     let id = park(&served, json!({"path": "PRIVATE"})).await;
     assert_eq!(park(&served, json!({"path": "PRIVATE"})).await, id);
-    eventually("the webhook", async || hook.seen().len() == 1).await;
+    hook.has_seen(1).await;
     assert!(hook.last().body.contains(&id) && !hook.last().body.contains("PRIVATE"));
+}
 
-    let holding = |user: &str, scope: &str| json!({"sub": user, "scope": scope});
-    let lead = holding("lead", "toolberth:approve wipe:approve");
-    for (claims, words) in [
-        (holding("alice", "toolberth:approve wipe:approve"), "Nobody approves their own call"),
-        (holding("lead", "toolberth:approve"), "wipe:approve"),
-        (holding("lead", "wipe:approve"), "toolberth:approve"),
-    ] {
-        assert_has(approvals(&served, claims, &format!("approve {id}")).await.unwrap_err(), words);
-    }
-    assert!(!approvals(&served, holding("lead", "toolberth:approve"), "list").await.unwrap().contains(&id));
-    assert_has(approvals(&served, lead.clone(), "list").await.unwrap(), &id);
-    assert_has(approvals(&served, lead.clone(), &format!("show {id}")).await.unwrap(), "PRIVATE");
-    approvals(&served, lead.clone(), &format!("approve {id}")).await.unwrap();
-    assert_has(approvals(&served, lead.clone(), &format!("approve {id}")).await.unwrap_err(), "decided already");
-
-    let other = park(&served, json!({"path": "other"})).await;
+async fn nobody_approves_their_own_call(store: &[&str]) {
+    let served = needing_approval(store, json!({})).await;
+    let (alice, id) = (merged(lead(), json!({"sub": "alice"})), park(&served, json!({})).await);
     assert_has(
-        served.acme.with_claims(json!({"sub": "bob"})).call("wipe", json!({"path": "PRIVATE"})).await.failure(),
-        "must approve",
-    );
-    served.acme.call("wipe", json!({"path": "PRIVATE"})).await.success();
-    let mut replays = 0;
-    eventually("the replays to end", async || {
-        let is_replay = served.acme.call("wipe", json!({"path": "PRIVATE"})).await.is_replay();
-        replays += u32::from(is_replay);
-        !is_replay
-    })
-    .await;
-    assert_eq!((served.backend.seen().len(), replays > 0), (1, true));
-    assert_has(approvals(&served, lead.clone(), &format!("approve {id}")).await.unwrap_err(), "no such request");
-    assert_has(served.process.stdout.find(r#""outcome":"ok""#).await, r#""approver":"lead""#);
-
-    approvals(&served, lead.clone(), &format!("approve {other}")).await.unwrap();
-    approvals(&served, lead.clone(), &format!("deny {other} --reason=Later")).await.unwrap();
-    assert_has(approvals(&served, lead, &format!("approve {other}")).await.unwrap_err(), "decided already");
-    assert_has(
-        served.acme.call("wipe", json!({"path": "other"})).await.failure(),
-        r#"denied this call. Their reason: "Later""#,
+        approvals(&served, alice, &format!("approve {id}")).await.unwrap_err(),
+        "Nobody approves their own call",
     );
 }
 
-#[tokio::test]
-async fn a_grant_survives_a_call_without_effect_but_expires_and_a_caller_cannot_flood_the_queue() {
-    let served = Served::start(&[asking("Approve", json!({"expiresAfter": "3s"})), wipe(json!({}))]).await;
+async fn only_a_holder_of_both_approver_scopes_sees_or_decides_a_call(store: &[&str]) {
+    let served = needing_approval(store, json!({"approverScope": "wipe:approve"})).await;
+    let id = park(&served, json!({"path": "PRIVATE"})).await;
+    let holding = |scope: &str| json!({"sub": "lead", "scope": scope});
+    for (held, missing) in [("toolberth:approve", "wipe:approve"), ("wipe:approve", "toolberth:approve")] {
+        assert_has(approvals(&served, holding(held), &format!("approve {id}")).await.unwrap_err(), missing);
+    }
+    assert!(!approvals(&served, lead(), "list").await.unwrap().contains(&id));
+    let both = holding("toolberth:approve wipe:approve");
+    assert_has(approvals(&served, both.clone(), "list").await.unwrap(), &id);
+    assert_has(approvals(&served, both, &format!("show {id}")).await.unwrap(), "PRIVATE");
+}
+
+async fn an_approval_is_only_for_its_caller_and_arguments(store: &[&str]) {
+    let served = needing_approval(store, json!({})).await;
+    approved(&served, json!({"n": 1})).await;
+    assert_has(served.acme.call("wipe", json!({"n": 2})).await.failure(), "must approve");
+    assert_has(
+        served.acme.with_claims(json!({"sub": "bob"})).call("wipe", json!({"n": 1})).await.failure(),
+        "must approve",
+    );
+}
+
+async fn an_approval_is_used_by_one_run_whose_audit_line_names_the_approver(store: &[&str]) {
+    let served = needing_approval(store, json!({})).await;
+    let approve = format!("approve {}", park(&served, json!({})).await);
+    approvals(&served, lead(), &approve).await.unwrap();
+    served.acme.call("wipe", json!({})).await.success();
+    assert_has(served.process.stdout.find(r#""outcome":"ok""#).await, r#""approver":"lead""#);
+    assert_has(approvals(&served, lead(), &approve).await.unwrap_err(), "no such request");
+    assert_has(served.acme.call("wipe", json!({})).await.failure(), "must approve");
+}
+
+async fn a_denial_withdraws_an_unused_approval_for_good(store: &[&str]) {
+    let served = needing_approval(store, json!({})).await;
     let id = park(&served, json!({})).await;
-    approvals(&served, json!({"sub": "lead", "scope": "toolberth:approve"}), &format!("approve {id}")).await.unwrap();
+    let decide = async |words: &str| approvals(&served, lead(), &words.replace("ID", &id)).await;
+    decide("approve ID").await.unwrap();
+    assert_has(decide("approve ID").await.unwrap_err(), "decided already");
+    decide("deny ID --reason=Later").await.unwrap();
+    assert_has(decide("approve ID").await.unwrap_err(), "decided already");
+    assert_has(served.acme.call("wipe", json!({})).await.failure(), r#"denied this call. Their reason: "Later""#);
+}
+
+async fn a_grant_survives_a_call_without_effect(store: &[&str]) {
+    let served = needing_approval(store, json!({})).await;
+    approved(&served, json!({})).await;
+    served.backend.answer("/wipe", axum::http::StatusCode::CONFLICT);
+    assert_has(served.acme.call("wipe", json!({})).await.failure(), "409");
+    served.backend.answer("/wipe", "done");
+    served.acme.call("wipe", json!({})).await.success();
+}
+
+async fn a_grant_expires(store: &[&str]) {
+    let served = needing_approval(store, json!({})).await;
+    let id = park(&served, json!({})).await;
+    served.reload(&[asking("Approve", json!({"expiresAfter": "1s"})), wipe(json!({}))]).await;
+    approvals(&served, lead(), &format!("approve {id}")).await.unwrap();
     served.backend.answer("/wipe", axum::http::StatusCode::CONFLICT);
     eventually("it to expire", async || served.acme.call("wipe", json!({})).await.failure().contains("must approve"))
         .await;
-    assert!(served.backend.seen().len() > 1);
+}
 
-    served.reload(&[asking("Approve", json!({})), wipe(json!({}))]).await;
+async fn a_caller_may_have_twenty_requests_waiting(store: &[&str]) {
+    let served = needing_approval(store, json!({})).await;
     let flooder = served.acme.with_claims(json!({"sub": "flooder"}));
     for number in 0..21 {
         assert_has(
@@ -168,10 +159,12 @@ pub async fn approved(served: &Served, arguments: Value) {
     approvals(served, lead(), &format!("approve {id}")).await.unwrap();
 }
 
-#[tokio::test]
-async fn a_repeat_of_an_approved_call_needs_an_approval_of_its_own_and_then_runs() {
-    let served =
-        Served::start(&[asking("Approve", json!({})), wipe(json!({"backend": {"http": {"method": "PUT"}}}))]).await;
+async fn a_repeat_of_an_approved_call_needs_an_approval_of_its_own_and_then_runs(store: &[&str]) {
+    let served = Served::start_with(
+        &[asking("Approve", json!({})), wipe(json!({"backend": {"http": {"method": "PUT"}}}))],
+        store,
+    )
+    .await;
     for replicas in [3, 0, 3] {
         approved(&served, json!({"replicas": replicas})).await;
         served.acme.call("wipe", json!({"replicas": replicas})).await.success();
@@ -180,22 +173,20 @@ async fn a_repeat_of_an_approved_call_needs_an_approval_of_its_own_and_then_runs
     assert_eq!(bodies, [r#"{"replicas":3}"#, r#"{"replicas":0}"#, r#"{"replicas":3}"#]);
 }
 
-#[tokio::test]
-async fn a_likely_retry_of_an_approved_call_asks_for_no_second_approval() {
-    let served = Served::start(&[asking("Approve", json!({})), wipe(json!({}))]).await;
+async fn a_likely_retry_of_an_approved_call_asks_for_no_second_approval(store: &[&str]) {
+    let served = Served::start_with(&[asking("Approve", json!({})), wipe(json!({}))], store).await;
     served.backend.answer("/wipe", axum::http::StatusCode::BAD_GATEWAY);
     approved(&served, json!({})).await;
     served.acme.call("wipe", json!({})).await.failure();
     assert_has(served.acme.call("wipe", json!({})).await.held_back().1, "HTTP 502");
 }
 
-#[tokio::test]
-async fn an_approver_needs_the_tenants_scopes_and_must_pass_its_rules_for_the_calls_tool() {
+async fn an_approver_needs_the_tenants_scopes_and_must_pass_its_rules_for_the_calls_tool(store: &[&str]) {
     let rule =
         "caller.claims.org == 'acme' && [tool.name, tool.version, tool.namespace, tool.risk] == caller.claims.may";
     let guarded =
         merged(asking("Approve", json!({})), json!({"spec": {"scopes": ["mcp"], "rules": [{"expression": rule}]}}));
-    let served = Served::start(&[guarded, wipe(json!({}))]).await;
+    let served = Served::start_with(&[guarded, wipe(json!({}))], store).await;
     let member =
         json!({"scope": "mcp toolberth:approve", "org": "acme", "may": ["wipe", "1.0.0", "support", "Destructive"]});
     let id = park_as(&served.acme.with_claims(member.clone()), json!({})).await;
@@ -216,9 +207,8 @@ async fn an_approver_needs_the_tenants_scopes_and_must_pass_its_rules_for_the_ca
     approvals(&served, lead, &format!("approve {id}")).await.unwrap();
 }
 
-#[tokio::test]
-async fn a_denial_holds_until_it_expires_and_the_call_is_then_parked_afresh() {
-    let served = Served::start(&[asking("Approve", json!({})), wipe(json!({}))]).await;
+async fn a_denial_holds_until_it_expires_and_the_call_is_then_parked_afresh(store: &[&str]) {
+    let served = Served::start_with(&[asking("Approve", json!({})), wipe(json!({}))], store).await;
     let id = park(&served, json!({})).await;
     served.reload(&[asking("Approve", json!({"expiresAfter": "1s"})), wipe(json!({}))]).await;
     approvals(&served, lead(), &format!("deny {id}")).await.unwrap();

@@ -4,20 +4,54 @@ use axum::http::StatusCode;
 
 use crate::harness::*;
 
-#[tokio::test]
-async fn a_key_replays_its_first_result_for_its_own_caller_and_tool_only() {
-    let served = Served::start(&[acme(), write_tool("pay", json!({})), write_tool("ship", json!({}))]).await;
-    let first = send(served.acme.keyed("pay", json!({"n": 1}), "K")).await;
-    let derived = served.backend.last().header("idempotency-key").unwrap().to_owned();
-    let in_meta = json!({"name": "pay", "arguments": {"n": 1}, "_meta": {"toolberth.dev/idempotencyKey": "K"}});
-    let again = send(served.acme.speaking("2025-11-25").request("tools/call", in_meta.clone())).await;
-    assert_eq!((first.is_replay(), again.is_replay(), again.success()), (false, true, first.success()));
+in_both_stores!(
+    a_key_replays_its_first_result_whether_it_is_in_the_header_or_in_meta,
+    a_key_is_refused_with_other_arguments,
+    two_keys_that_differ_or_one_of_over_256_bytes_are_refused,
+    a_key_and_the_one_that_the_service_gets_belong_to_one_caller_and_tool,
+    only_a_call_that_certainly_had_no_effect_can_be_retried_at_once,
+    a_write_whose_client_has_left_goes_on_and_its_retry_joins_it,
+    anonymous_callers_never_get_each_others_results,
+    a_retry_is_the_same_call_after_a_fixed_value_has_changed,
+    a_4xx_that_can_come_after_the_handler_has_run_keeps_the_key_used,
+    a_307_or_308_keeps_the_key_used,
+    a_keyed_read_that_failed_runs_again,
+);
+
+/// A gateway that has run `pay` once, under the key `K`.
+async fn having_paid(store: &[&str]) -> Served {
+    let served =
+        Served::start_with(&[acme(), write_tool("pay", json!({})), write_tool("ship", json!({}))], store).await;
+    assert!(!send(served.acme.keyed("pay", json!({"n": 1}), "K")).await.is_replay());
+    served
+}
+
+fn with_key_in_meta() -> Value {
+    json!({"name": "pay", "arguments": {"n": 1}, "_meta": {"toolberth.dev/idempotencyKey": "K"}})
+}
+
+async fn a_key_replays_its_first_result_whether_it_is_in_the_header_or_in_meta(store: &[&str]) {
+    let served = having_paid(store).await;
+    let again = send(served.acme.speaking("2025-11-25").request("tools/call", with_key_in_meta())).await;
+    assert_eq!((again.is_replay(), again.success(), served.backend.seen().len()), (true, r#"{"ok":true}"#, 1));
+}
+
+async fn a_key_is_refused_with_other_arguments(store: &[&str]) {
+    let served = having_paid(store).await;
     assert_has(send(served.acme.keyed("pay", json!({"n": 2}), "K")).await.failure(), "used with other arguments");
-    assert_eq!(
-        send(served.acme.request("tools/call", in_meta).header("idempotency-key", "other")).await.error(),
-        (200, -32602)
-    );
-    assert_eq!(served.backend.seen().len(), 1);
+}
+
+async fn two_keys_that_differ_or_one_of_over_256_bytes_are_refused(store: &[&str]) {
+    let served = having_paid(store).await;
+    let two = served.acme.request("tools/call", with_key_in_meta()).header("idempotency-key", "other");
+    assert_eq!(send(two).await.error(), (200, -32602));
+    assert_eq!(send(served.acme.keyed("pay", json!({}), &"k".repeat(257))).await.error(), (200, -32602));
+    send(served.acme.keyed("pay", json!({}), &"k".repeat(256))).await.success();
+}
+
+async fn a_key_and_the_one_that_the_service_gets_belong_to_one_caller_and_tool(store: &[&str]) {
+    let served = having_paid(store).await;
+    let derived = served.backend.last().header("idempotency-key").unwrap().to_owned();
     for (caller, name, key) in [
         (&served.acme.with_claims(json!({"sub": "bob"})), "pay", "K"),
         (&served.acme, "ship", "K"),
@@ -28,13 +62,11 @@ async fn a_key_replays_its_first_result_for_its_own_caller_and_tool_only() {
     }
 }
 
-#[tokio::test]
-async fn only_a_call_that_certainly_had_no_effect_can_be_retried_at_once() {
-    let served = Served::start(&[
-        acme(),
-        write_tool("pay", json!({})),
-        write_tool("slow", json!({"backend": {"timeout": "100ms"}})),
-    ])
+async fn only_a_call_that_certainly_had_no_effect_can_be_retried_at_once(store: &[&str]) {
+    let served = Served::start_with(
+        &[acme(), write_tool("pay", json!({})), write_tool("slow", json!({"backend": {"timeout": "100ms"}}))],
+        store,
+    )
     .await;
     for (status, runs) in
         [(StatusCode::CONFLICT, 2), (StatusCode::INTERNAL_SERVER_ERROR, 1), (StatusCode::SERVICE_UNAVAILABLE, 1)]
@@ -53,9 +85,8 @@ async fn only_a_call_that_certainly_had_no_effect_can_be_retried_at_once() {
     }
 }
 
-#[tokio::test]
-async fn a_write_whose_client_has_left_goes_on_and_its_retry_joins_it() {
-    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+async fn a_write_whose_client_has_left_goes_on_and_its_retry_joins_it(store: &[&str]) {
+    let served = Served::start_with(&[acme(), write_tool("pay", json!({}))], store).await;
     let gate = served.backend.gate("/pay");
     let first = tokio::spawn(served.acme.keyed("pay", json!({}), "K").send());
     served.backend.has_seen(1).await;
@@ -65,12 +96,14 @@ async fn a_write_whose_client_has_left_goes_on_and_its_retry_joins_it() {
     assert_eq!((retry.await.unwrap().success(), served.backend.seen().len()), ("done", 1));
 }
 
-#[tokio::test]
-async fn anonymous_callers_never_get_each_others_results() {
-    let served = Served::start(&[
-        tenant("acme", json!({"authentication": {"issuers": null, "anonymous": true}})),
-        write_tool("pay", json!({"deduplicate": {"window": "1h"}})),
-    ])
+async fn anonymous_callers_never_get_each_others_results(store: &[&str]) {
+    let served = Served::start_with(
+        &[
+            tenant("acme", json!({"authentication": {"issuers": null, "anonymous": true}})),
+            write_tool("pay", json!({"deduplicate": {"window": "1h"}})),
+        ],
+        store,
+    )
     .await;
     assert!(
         !served.acme.call("pay", json!({})).await.is_replay() && !served.acme.call("pay", json!({})).await.is_replay()
@@ -78,8 +111,7 @@ async fn anonymous_callers_never_get_each_others_results() {
     assert_has(send(served.acme.keyed("pay", json!({}), "K")).await.raw, "needs a caller with a token");
 }
 
-#[tokio::test]
-async fn a_retry_is_the_same_call_after_a_fixed_value_has_changed() {
+async fn a_retry_is_the_same_call_after_a_fixed_value_has_changed(store: &[&str]) {
     let pay = |region: &str| {
         [
             acme(),
@@ -89,7 +121,7 @@ async fn a_retry_is_the_same_call_after_a_fixed_value_has_changed() {
             ),
         ]
     };
-    let served = Served::start(&pay("eu")).await;
+    let served = Served::start_with(&pay("eu"), store).await;
     let calls =
         async || [served.acme.call("pay", json!({})).await, send(served.acme.keyed("pay", json!({}), "K")).await];
     calls().await;
@@ -97,9 +129,8 @@ async fn a_retry_is_the_same_call_after_a_fixed_value_has_changed() {
     assert!(calls().await.iter().all(Answer::is_replay));
 }
 
-#[tokio::test]
-async fn a_4xx_that_can_come_after_the_handler_has_run_keeps_the_key_used() {
-    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+async fn a_4xx_that_can_come_after_the_handler_has_run_keeps_the_key_used(store: &[&str]) {
+    let served = Served::start_with(&[acme(), write_tool("pay", json!({}))], store).await;
     for (status, runs) in [(406, 1), (408, 1), (499, 1), (429, 2), (503, 2)] {
         let before = served.backend.seen().len();
         served.backend.answer("/pay", (StatusCode::from_u16(status).unwrap(), [("retry-after", "1")]));
@@ -127,9 +158,8 @@ async fn a_call_that_was_never_sent_frees_its_key() {
     assert_eq!(late.seen().len(), 1);
 }
 
-#[tokio::test]
-async fn a_307_or_308_keeps_the_key_used() {
-    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+async fn a_307_or_308_keeps_the_key_used(store: &[&str]) {
+    let served = Served::start_with(&[acme(), write_tool("pay", json!({}))], store).await;
     for (status, key) in [(StatusCode::TEMPORARY_REDIRECT, "K"), (StatusCode::PERMANENT_REDIRECT, "L")] {
         served.backend.answer("/pay", status);
         send(served.acme.keyed("pay", json!({}), key)).await.failure();
@@ -137,9 +167,8 @@ async fn a_307_or_308_keeps_the_key_used() {
     }
 }
 
-#[tokio::test]
-async fn a_keyed_read_that_failed_runs_again() {
-    let served = Served::start(&[acme(), tool("get", json!({}))]).await;
+async fn a_keyed_read_that_failed_runs_again(store: &[&str]) {
+    let served = Served::start_with(&[acme(), tool("get", json!({}))], store).await;
     served.backend.answer("/get", StatusCode::INTERNAL_SERVER_ERROR);
     send(served.acme.keyed("get", json!({}), "K")).await.failure();
     served.backend.answer("/get", "found");

@@ -6,8 +6,19 @@ use axum::http::StatusCode;
 
 use crate::harness::*;
 
-async fn paying(changes: Value) -> Served {
-    Served::start(&[acme(), write_tool("pay", changes), write_tool("ship", json!({}))]).await
+in_both_stores!(
+    start_stop_and_start_are_three_requests,
+    a_repeat_after_a_failure_that_the_service_reported_runs,
+    every_repeat_is_held_back_for_a_minute_after_an_unknown_outcome,
+    one_repeat_is_held_back_after_the_connection_closed,
+    one_repeat_is_held_back_after_a_call_of_over_five_seconds_or_its_batch,
+    a_write_that_has_ended_is_held_back_once_if_its_batch_is_abandoned,
+    a_window_holds_back_every_repeat_as_an_error_that_uses_no_limit,
+    a_repeat_runs_once_the_window_has_ended,
+);
+
+async fn paying(store: &[&str], changes: Value) -> Served {
+    Served::start_with(&[acme(), write_tool("pay", changes), write_tool("ship", json!({}))], store).await
 }
 
 async fn pay(served: &Served) -> Answer {
@@ -28,9 +39,9 @@ async fn abandon(served: &Served, request: reqwest::RequestBuilder, seen: usize)
     served.has_connections(0).await;
 }
 
-#[tokio::test]
-async fn start_stop_and_start_are_three_requests() {
-    let served = Served::start(&[acme(), write_tool("start", json!({})), write_tool("stop", json!({}))]).await;
+async fn start_stop_and_start_are_three_requests(store: &[&str]) {
+    let served =
+        Served::start_with(&[acme(), write_tool("start", json!({})), write_tool("stop", json!({}))], store).await;
     for name in ["start", "stop", "start", "start"] {
         served.acme.call(name, json!({"id": 7})).await.success();
     }
@@ -38,18 +49,16 @@ async fn start_stop_and_start_are_three_requests() {
     assert_eq!(targets, ["/start", "/stop", "/start", "/start"]);
 }
 
-#[tokio::test]
-async fn a_repeat_after_a_failure_that_the_service_reported_runs() {
-    let served = paying(json!({"response": {"error": {"when": "body.ok"}}})).await;
+async fn a_repeat_after_a_failure_that_the_service_reported_runs(store: &[&str]) {
+    let served = paying(store, json!({"response": {"error": {"when": "body.ok"}}})).await;
     for _ in 0..2 {
         assert_has(pay(&served).await.failure(), "The service reported a failure");
     }
     assert_eq!(served.backend.seen().len(), 2);
 }
 
-#[tokio::test]
-async fn every_repeat_is_held_back_for_a_minute_after_an_unknown_outcome() {
-    let served = paying(json!({})).await;
+async fn every_repeat_is_held_back_for_a_minute_after_an_unknown_outcome(store: &[&str]) {
+    let served = paying(store, json!({})).await;
     served.backend.answer("/pay", StatusCode::BAD_GATEWAY);
     pay(&served).await.failure();
     for _ in 0..3 {
@@ -63,9 +72,8 @@ async fn every_repeat_is_held_back_for_a_minute_after_an_unknown_outcome() {
     assert_eq!(served.backend.seen().len(), 1);
 }
 
-#[tokio::test]
-async fn one_repeat_is_held_back_after_the_connection_closed() {
-    let served = paying(json!({})).await;
+async fn one_repeat_is_held_back_after_the_connection_closed(store: &[&str]) {
+    let served = paying(store, json!({})).await;
     let gate = served.backend.gate("/pay");
     abandon(&served, served.acme.call_request("pay", json!({})), 1).await;
     gate.send_replace(true);
@@ -81,9 +89,8 @@ async fn one_repeat_is_held_back_after_the_connection_closed() {
     assert_eq!(served.backend.seen().len(), 2);
 }
 
-#[tokio::test]
-async fn one_repeat_is_held_back_after_a_call_of_over_five_seconds_or_its_batch() {
-    let served = paying(json!({})).await;
+async fn one_repeat_is_held_back_after_a_call_of_over_five_seconds_or_its_batch(store: &[&str]) {
+    let served = paying(store, json!({})).await;
     served.backend.on("/pay", |_| tokio::time::sleep(Duration::from_millis(5100)));
     send(batch(&served, ["ship", "pay"])).await;
     served.backend.answer("/pay", "done");
@@ -94,9 +101,8 @@ async fn one_repeat_is_held_back_after_a_call_of_over_five_seconds_or_its_batch(
     assert_eq!(served.backend.seen().len(), 4);
 }
 
-#[tokio::test]
-async fn a_write_that_has_ended_is_held_back_once_if_its_batch_is_abandoned() {
-    let served = paying(json!({})).await;
+async fn a_write_that_has_ended_is_held_back_once_if_its_batch_is_abandoned(store: &[&str]) {
+    let served = paying(store, json!({})).await;
     let _closed = served.backend.gate("/pay");
     abandon(&served, batch(&served, ["ship", "pay"]), 2).await;
     served.acme.call("ship", json!({})).await.held_back();
@@ -106,7 +112,7 @@ async fn a_write_that_has_ended_is_held_back_once_if_its_batch_is_abandoned() {
 #[tokio::test(flavor = "multi_thread")]
 async fn repeats_wait_for_the_running_call_and_hold_up_no_other() {
     for changes in [json!({}), json!({"deduplicate": {"window": "1ms"}})] {
-        let served = paying(changes).await;
+        let served = paying(&[], changes).await;
         let gate = served.backend.gate("/pay");
         let calls: Vec<_> = (0..300).map(|_| tokio::spawn(send(served.acme.call_request("pay", json!({}))))).collect();
         served.has_connections(300).await;
@@ -120,10 +126,9 @@ async fn repeats_wait_for_the_running_call_and_hold_up_no_other() {
     }
 }
 
-#[tokio::test]
-async fn a_window_holds_back_every_repeat_as_an_error_that_uses_no_limit() {
+async fn a_window_holds_back_every_repeat_as_an_error_that_uses_no_limit(store: &[&str]) {
     let served =
-        paying(json!({"deduplicate": {"window": "1h"}, "rateLimits": [{"requests": 2, "period": "1h"}]})).await;
+        paying(store, json!({"deduplicate": {"window": "1h"}, "rateLimits": [{"requests": 2, "period": "1h"}]})).await;
     served.acme.call("pay", json!({"a": 1, "b": 2})).await.success();
     for _ in 0..3 {
         let again = served.acme.call("pay", json!({"b": 2, "a": 1.0})).await;
@@ -134,9 +139,8 @@ async fn a_window_holds_back_every_repeat_as_an_error_that_uses_no_limit() {
     assert_eq!(served.backend.seen().len(), 2);
 }
 
-#[tokio::test]
-async fn a_repeat_runs_once_the_window_has_ended() {
-    let served = paying(json!({"deduplicate": {"window": "300ms"}})).await;
+async fn a_repeat_runs_once_the_window_has_ended(store: &[&str]) {
+    let served = paying(store, json!({"deduplicate": {"window": "300ms"}})).await;
     pay(&served).await.success();
     eventually("the window to end", async || !pay(&served).await.is_replay()).await;
     assert_eq!(served.backend.seen().len(), 2);
@@ -145,7 +149,7 @@ async fn a_repeat_runs_once_the_window_has_ended() {
 #[tokio::test]
 async fn not_even_a_retry_is_held_back_for_an_idempotent_tool_or_a_window_of_zero() {
     for changes in [json!({"idempotent": true}), json!({"deduplicate": {"window": "0s"}})] {
-        let served = paying(changes).await;
+        let served = paying(&[], changes).await;
         served.backend.answer("/pay", StatusCode::BAD_GATEWAY);
         pay(&served).await;
         pay(&served).await;

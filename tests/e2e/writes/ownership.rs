@@ -1,6 +1,7 @@
 //! Who gets a stored result, and who may use a consent.
 
-use super::approval::{approvals, approved, asking, confirming, lead, park, park_as, round, wipe};
+use super::approval::{approvals, approved, asking, lead, park, park_as, wipe};
+use super::confirmation::{confirming, round};
 use crate::harness::*;
 
 /// One person's token, the same refreshed, and two others of hers that a service would tell from it.

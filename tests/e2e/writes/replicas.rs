@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
-use super::approval::{confirming, round, wipe};
+use super::approval::wipe;
+use super::confirmation::{confirming, round};
 use crate::harness::*;
 
 fn successes(answers: &[Answer]) -> usize {
