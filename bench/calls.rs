@@ -66,6 +66,25 @@ async fn with_limits_in_valkey() {
     assert!(scripts.unwrap().parse::<f64>().unwrap() >= answered, "calls were limited without Valkey");
 }
 
+/// Both binaries take turns, each going first in every other round, so that the machine's moods fall on both alike.
+pub async fn against_the_last_release() {
+    let released = std::env::var_os("TOOLBERTH_TEST_RELEASED").expect("the path of the last release's toolberth");
+    let old = Rig::start_as(std::process::Command::new(released), (0..100).map(ticket_tool), &[]).await;
+    let new = Rig::start((0..100).map(ticket_tool), &[]).await;
+    let cases = [&old, &new].map(|rig| (rig, calls_to_one_tool(&rig.acme)));
+    let mut ratios = Vec::new();
+    for round in 0..2 * ROUNDS {
+        let mut costs = [0.0; 2];
+        for index in [round % 2, 1 - round % 2] {
+            let (rig, load) = &cases[index];
+            costs[index] = load.cost(&rig.gateway, 1).await;
+        }
+        ratios.push(costs[1] / costs[0]);
+    }
+    let [low, median, high] = [25, 50, 75].map(|percent| quantile(ratios.clone(), percent));
+    println!("call, 100 tools: {median:.3} times the last release (quartiles {low:.3} and {high:.3})");
+}
+
 pub async fn lists() {
     for tools in [100, 1000] {
         let rig = Rig::start((0..tools).map(ticket_tool), &[]).await;

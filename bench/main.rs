@@ -11,26 +11,27 @@
 mod api;
 mod calls;
 mod control;
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/e2e/harness/mod.rs"]
 mod harness;
 mod load;
 mod memory;
 mod rig;
 
-const PARTS: [&str; 7] = ["calls", "lists", "answers", "streams", "callers", "control", "soak"];
+const PARTS: [&str; 8] = ["calls", "lists", "answers", "streams", "callers", "control", "soak", "regression"];
 
 #[tokio::main]
 async fn main() {
     let mut parts: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     assert!(parts.iter().all(|part| PARTS.contains(&&**part)), "the parts are {PARTS:?}");
     if parts.is_empty() {
-        parts = PARTS.into_iter().filter(|part| *part != "soak").map(String::from).collect();
+        parts = PARTS.into_iter().filter(|part| !["soak", "regression"].contains(part)).map(String::from).collect();
     }
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     for part in parts {
         match &*part {
             "calls" => calls::calls().await,
+            "regression" => calls::against_the_last_release().await,
             "lists" => calls::lists().await,
             "answers" => calls::answers().await,
             "streams" => memory::streams().await,

@@ -92,13 +92,17 @@ pub struct Rig {
 
 impl Rig {
     pub async fn start(tools: impl IntoIterator<Item = Value>, flags: &[&str]) -> Self {
+        Self::start_as(toolberth(), tools, flags).await
+    }
+
+    pub async fn start_as(mut serve: Command, tools: impl IntoIterator<Item = Value>, flags: &[&str]) -> Self {
         let (folder, service) = (TempDir::new().unwrap(), Nginx::service(format!("127.0.0.1:{}", free_port())).await);
         std::fs::write(
             folder.path().join("resources.yaml"),
             documents(&[vec![acme()], tools.into_iter().collect()].concat()),
         )
         .unwrap();
-        let mut serve = toolberth();
+
         serve.args(["serve", "-f", ".", "--listen=127.0.0.1:0", &format!("--service=orders={}", service.address)]);
         let gateway = Process::start_unread(serve.args(flags).current_dir(&folder));
         let acme = Endpoint::new(&gateway.address("MCP").await, "acme");
