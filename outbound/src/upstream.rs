@@ -251,7 +251,7 @@ impl Upstream {
             && let Some(json) = messages.next_within(question.has_room).await?
         {
             if may_reject(status) {
-                body = json.to_vec();
+                body.clone_from(&json);
             }
             let Ok(envelope) = serde_json::from_slice::<Envelope>(&json) else { break };
             match envelope.method.as_deref() {

@@ -47,14 +47,7 @@ pub async fn lead(
         standby_seeds,
         audit_seed: keys.audit_seed,
     };
-    let mut compiler = Compiler::new(Installation {
-        settings: settings.clone(),
-        namespace: config.namespace.clone(),
-        gateway_labels: config.gateway_labels.clone(),
-        allowed_backends: config.allowed_backends,
-        stand_ins: Vec::new(),
-        sees_endpoints: true,
-    });
+    let mut compiler = Compiler::new(installation(config, settings.clone()));
     let gateways = Gateways::new(metrics.clone());
     let mut acknowledged = gateways.acknowledged();
     let mut refusals = gateways.refusals();
@@ -146,6 +139,17 @@ pub async fn lead(
                 "published the first table"
             );
         }
+    }
+}
+
+fn installation(config: &Config, settings: Settings) -> Installation {
+    Installation {
+        settings,
+        namespace: config.namespace.clone(),
+        gateway_labels: config.gateway_labels.clone(),
+        allowed_backends: config.allowed_backends,
+        stand_ins: Vec::new(),
+        sees_endpoints: true,
     }
 }
 

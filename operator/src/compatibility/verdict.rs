@@ -25,6 +25,7 @@ impl Verdict {
     }
 
     /// The worse of the two, and of equals the first.
+    #[must_use]
     pub fn and(self, other: Self) -> Self {
         match (&self, &other) {
             (Self::Breaking(_), _) | (_, Self::Compatible) | (Self::Undecided(_), Self::Undecided(_)) => self,

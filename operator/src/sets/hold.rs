@@ -143,7 +143,7 @@ fn keep_guards(set: &AgentToolSetSpec, before: &Definition, next: &mut Definitio
     (!changes.is_empty()).then(|| format!("the document {}", changes.join(", and ")))
 }
 
-/// CompiledFiles as callers see the tool: without fixed arguments, and after `select`.
+/// The schemas are compared as callers see the tool: without fixed arguments, and after `select`.
 fn breaking_change(set: &AgentToolSetSpec, before: &Definition, offered: &Definition) -> Option<String> {
     if (&before.input_schema, &before.output_schema) == (&offered.input_schema, &offered.output_schema) {
         return None;

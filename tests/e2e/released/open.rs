@@ -65,7 +65,7 @@ fn made_recent(mut record: Vec<u8>, age_ms: i64) -> Vec<u8> {
             Value::Array(items) => items.iter_mut().for_each(|item| shift(item, age_ms)),
             _ => {
                 *value =
-                    value.as_i64().filter(|time| *time > 1 << 40).map_or(value.take(), |time| (time + age_ms).into())
+                    value.as_i64().filter(|time| *time > 1 << 40).map_or(value.take(), |time| (time + age_ms).into());
             }
         }
     }

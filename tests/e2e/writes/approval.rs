@@ -225,7 +225,7 @@ async fn the_webhook_gets_the_documented_fields_and_is_tried_three_times() {
     park(&served, json!({})).await;
     served.process.stderr.find("the approval webhook failed for the last time").await;
     let body: std::collections::BTreeMap<String, Value> = serde_json::from_str(&hook.last().body).unwrap();
-    assert_eq!(Vec::from_iter(body.keys()), ["caller", "expiresAt", "id", "tenant", "text", "tool", "version"]);
+    assert_eq!(body.keys().collect::<Vec<_>>(), ["caller", "expiresAt", "id", "tenant", "text", "tool", "version"]);
     assert_eq!(hook.seen().len(), 3);
 }
 
