@@ -63,7 +63,7 @@ impl Writer {
         self.key.send_replace(Some(Arc::new(key)));
     }
 
-    /// It waits out an outage, as long as there is room.
+    /// Queues a record, which waits out an outage of the store. If the queue is full, it is counted as lost.
     pub fn queue(&self, record: Record) {
         let room = u32::try_from(2 * record.json.len())
             .ok()

@@ -66,7 +66,7 @@ impl Gateway {
     }
 
     /// Ends the results, requests and grants of a tenant that has been deleted, for every gateway that shares the store.
-    /// In a cluster, its successor's uid does that.
+    /// A cluster needs no such call: a new tenant of the same name has another uid, which ends them too.
     pub async fn note_deleted_tenant(&self, tenant: &str) {
         note_deletion(self.pipeline.store.clone(), tenant).await;
     }

@@ -19,7 +19,7 @@ pub use verdict::Verdict;
 
 pub struct Contract {
     pub input: Value,
-    /// As it is published: names and descriptions.
+    /// The output schema as it is published, reduced to names and descriptions.
     pub output: Option<Value>,
 }
 

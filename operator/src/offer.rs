@@ -49,7 +49,7 @@ pub struct Definition {
     pub output_schema: Option<Value>,
     /// `http` or `mcp`, as in an `AgentTool`.
     pub backend: Value,
-    /// Of an MCP tool.
+    /// The SHA-256 digest that pins an MCP server's tool. `None` for an OpenAPI operation.
     pub digest: Option<String>,
     /// Its source no longer offers it.
     pub is_gone: bool,

@@ -40,7 +40,7 @@ pub struct Tool {
     pub scopes: Vec<String>,
     /// What the model sees, so without the fixed arguments.
     pub input_schema: Compact,
-    /// It admits every object.
+    /// The schema that describes the tool's result. It constrains nothing, so every object fits it.
     pub output_schema: Option<Compact>,
     pub service_schema: Option<Compact>,
     pub deprecation: Option<Deprecation>,
@@ -71,7 +71,7 @@ impl Tool {
 pub struct Standing {
     /// Each caller has a number below 100, and gets the version whose range holds it.
     pub callers: Range<u8>,
-    /// It is then not listed, and is in the table only so that a call can be told why.
+    /// The tenant refuses the tool's risk. The tool is not listed, and is here only so that a caller is told why.
     pub is_risk_refused: bool,
 }
 

@@ -26,7 +26,7 @@ pub struct Caller {
 pub struct Identity {
     /// Stands for this one verified token, in caches of what is derived from it.
     pub token_id: u64,
-    /// With its issuer's prefix, so unique within the tenant.
+    /// The caller's subject, with its issuer's prefix in front, which makes it unique within the tenant.
     pub subject: Arc<str>,
     pub issuer: Arc<str>,
     pub namespace: Arc<Namespace>,

@@ -4,7 +4,7 @@
 pub enum AuthError {
     Missing,
     Malformed,
-    /// With words that are safe in a header, and quote nothing from the token.
+    /// The token is refused. Holds a reason that is safe in a header, and quotes nothing from the token.
     Invalid(&'static str),
     KeysUnavailable,
 }

@@ -143,7 +143,7 @@ impl Verifier {
         Omitted { claims: omitted, has_more_scopes }
     }
 
-    /// Of the claims that a token must have, those that are given must be good.
+    /// The caller that these claims describe, with no token. `aud`, `exp` and `nbf` are checked only if given.
     pub fn suppose(&self, claims: &Claims) -> Result<Caller, AuthError> {
         let is_ours = |audience: &Value| self.issuer.audiences.iter().any(|own| audience == own);
         let (time, now) =

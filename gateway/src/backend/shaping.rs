@@ -183,7 +183,7 @@ impl Places {
     }
 }
 
-/// In the order of the text.
+/// The fields of a JSON object, in the order in which its text has them.
 struct Fields<'a>(Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Fields<'de> {

@@ -31,7 +31,7 @@ pub enum IdempotencyKey<'a> {
     #[default]
     Absent,
     Given(&'a str),
-    /// It is no text, or the client sent two that differ.
+    /// The key is not a string, or the client sent two keys that differ.
     Unusable,
 }
 

@@ -39,7 +39,7 @@ pub struct ServedTenant {
     rules: Rules,
     /// By published name, which is also the order of the list.
     pub routes: BTreeMap<Arc<str>, Versions>,
-    /// When lists change with no change of the table.
+    /// The times at which tools retire, and so the tenant's list changes without an update of the table.
     pub sunsets: BTreeSet<jiff::Timestamp>,
     pub metrics: Arc<TenantMetrics>,
     /// Fires when this has been replaced or removed.

@@ -28,7 +28,7 @@ const CACHED_TOKENS: usize = 10_000;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 const FETCH_TIME: Duration = Duration::from_secs(10);
 const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
-/// For a provider that does not say.
+/// The lifetime of an exchanged token whose provider gives no `expires_in`.
 const ASSUMED_LIFETIME: Duration = Duration::from_mins(1);
 const MAX_LIFETIME: Duration = Duration::from_hours(1);
 /// Spares the provider a retrying model.

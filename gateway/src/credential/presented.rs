@@ -16,7 +16,7 @@ pub struct Presented {
     /// The trace context and the idempotency key, which travel with them.
     pub context: Vec<(HeaderName, HeaderValue)>,
     pub scrubber: Scrubber,
-    /// Of an exchanged token.
+    /// For an exchanged token, the flag that is set when the backend rejects it, so that a new one is fetched.
     pub rejected: Option<Arc<AtomicBool>>,
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// In a row, with no answer between them.
+/// How many calls must fail in a row, with no answer between them, for the breaker to open.
 const FAILURES_TO_OPEN: u32 = 10;
 pub const PROBE_EVERY: Duration = Duration::from_secs(2);
 

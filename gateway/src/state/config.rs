@@ -14,9 +14,9 @@ pub struct Config {
     pub max_connections: usize,
     /// How long a request's head may take to arrive. Its body then has three times as long.
     pub header_timeout: Duration,
-    /// Without it, state is kept in this process.
+    /// The Valkey that gateways share. Without one, records and rate limits are kept in this process.
     pub valkey: Option<ValkeyOptions>,
-    /// Its URL, and how long records are kept.
+    /// The audit store's URL, and how long it keeps records.
     pub audit_store: Option<(String, Duration)>,
     pub traces: Option<Spans>,
 }

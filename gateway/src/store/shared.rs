@@ -34,7 +34,7 @@ impl Store {
         }
     }
 
-    /// Its size in bytes, once it is half full.
+    /// The store's capacity in bytes if more than half of it is used, and otherwise `None`.
     pub fn capacity_if_crowded(&self) -> Option<u64> {
         let (used, capacity) = match self {
             Self::Memory(memory) => memory.usage(),

@@ -131,7 +131,7 @@ fn rule_on<'a>(
     rulings
 }
 
-/// From the one that says most about a tool with several tenants.
+/// The reasons that are no fault, in order of precedence for a tool that has several tenants.
 const GOOD: [Reason; 6] =
     [Reason::Serving, Reason::Canary, Reason::Sunset, Reason::Superseded, Reason::NotPinned, Reason::Disabled];
 

@@ -38,7 +38,7 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    /// As a name: every Service that is not known.
+    /// The name of a stand-in that takes the place of every Service that is not known.
     pub const ANY_ABSENT: &str = "*";
 }
 

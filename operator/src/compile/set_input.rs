@@ -147,7 +147,7 @@ impl SetInput {
         (Some(report), writes)
     }
 
-    /// Those of its tools, each once. A template's `approverScope` is meant for the writes, if the set has any.
+    /// The set's tools' warnings of idle safeguards. With a template's `approverScope`, only writes count, if any.
     fn idle_safeguards(&self, inputs: &Inputs, key: &Key) -> BTreeSet<String> {
         let names = self.derived.iter().flat_map(|derived| derived.tools.keys());
         let tools = names.filter_map(|name| inputs.tools.get(&Key::new(Kind::AgentTool, &key.namespace, name)));

@@ -36,7 +36,7 @@ pub fn between(before: &Compiler, after: &Compiler) -> BTreeMap<Key, Verdict> {
     verdicts
 }
 
-/// As `namespace/name`.
+/// The tools that `before` has and `after` lacks, each as `namespace/published name`.
 pub fn removed(before: &Compiler, after: &Compiler) -> Vec<String> {
     let names = |compiler: &Compiler| {
         compiler

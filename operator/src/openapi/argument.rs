@@ -8,7 +8,7 @@ use super::merge::{Schema, listed};
 use super::schema::{Fault, Inliner, description};
 
 pub struct Argument {
-    /// On the wire.
+    /// The argument's name in the HTTP request.
     pub name: String,
     pub location: Location,
     pub schema: Schema,

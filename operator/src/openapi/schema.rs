@@ -293,7 +293,7 @@ pub fn description(holder: &Value) -> Option<String> {
     (!text.is_empty()).then(|| format!("{text:.MAX_DESCRIPTION_CHARACTERS$}"))
 }
 
-/// Only once all parts are merged, since one may require what another marks as the server's own.
+/// Removes `readOnly` properties. Call it after merging, since one part may require what another marks so.
 fn strip_read_only(schema: &mut Schema) {
     schema.remove("readOnly");
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);

@@ -65,7 +65,7 @@ pub fn of_key(secret: &ApiKey) -> (String, String) {
     (header, prefix.to_owned())
 }
 
-/// In lower case.
+/// The lower-case names of the headers that carry a backend's API key and name its caller.
 pub fn of(auth: &BackendAuth) -> Vec<String> {
     let key = auth.secret.iter().map(|secret| of_key(secret).0);
     key.chain(auth.caller_header.iter().map(|header| header.name.to_ascii_lowercase())).collect()

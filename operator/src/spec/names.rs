@@ -7,7 +7,7 @@ const MAX_PUBLISHED_LENGTH: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name {
-    /// As clients can take it, without a version.
+    /// The tool's name in a form that clients accept, without a version.
     pub base: String,
     pub published: String,
     /// What all forms that could be mistaken for each other share. It belongs to one namespace.

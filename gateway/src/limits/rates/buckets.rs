@@ -29,7 +29,7 @@ pub enum SetBy {
 pub struct Exceeded {
     pub limit: RateLimit,
     pub set_by: SetBy,
-    /// Until every limit would admit the call.
+    /// How long the caller must wait until every limit would admit the call.
     pub wait: Duration,
 }
 
@@ -141,7 +141,7 @@ fn bucket_for<'a>(buckets: &'a mut Vec<Bucket>, limit: &RateLimit, now: Instant)
 }
 
 impl std::fmt::Display for Key {
-    /// Only the caller can hold a colon, and it comes last.
+    /// Joins the key's parts with colons. Only the caller's name may contain one, so that part comes last.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let [tenant, tool, caller] =
             [&self.tenant, &self.tool, &self.caller].map(|part| part.as_deref().unwrap_or_default());

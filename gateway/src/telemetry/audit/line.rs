@@ -34,7 +34,7 @@ impl Line {
         self.raw([",\"", name, "\":"]).raw(["\"", word, "\""])
     }
 
-    /// Of at most 16 bytes.
+    /// Adds a field whose value is `bytes` in hexadecimal. Panics if there are more than 16 bytes.
     pub fn hex(&mut self, name: &'static str, bytes: &[u8]) -> &mut Self {
         let digits = &mut [0; 32][..2 * bytes.len()];
         hex::encode_to_slice(bytes, digits).expect("two digits for each byte");

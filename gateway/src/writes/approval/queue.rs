@@ -28,7 +28,7 @@ pub struct Request {
     #[serde(default)]
     pub claims: BTreeMap<String, Value>,
     pub tool: String,
-    /// Of the tool. Version 1 of the records lacks it.
+    /// The tool's namespace. Records of version 1 lack this field.
     pub namespace: Option<String>,
     pub version: String,
     pub risk: Risk,
