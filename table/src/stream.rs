@@ -3,6 +3,7 @@
 //! The gateway sends [`Hello`]. The operator then sends [`Push`]es, and the gateway answers each with an [`Ack`].
 
 mod entries;
+mod version_1;
 
 use std::io;
 use std::time::Duration;
@@ -108,7 +109,7 @@ pub fn check_any_stream(input: &[u8]) {
         let _ = (serde_json::from_slice::<Hello>(&frame), serde_json::from_slice::<Ack>(&frame));
         if let Ok(Push::Table { update, .. }) = serde_json::from_slice(&frame) {
             let (update, _) = update.decode();
-            let sent_on = serde_json::to_vec(&EncodedUpdate::new(&update, VERSION)).expect("it can be sent on");
+            let sent_on = serde_json::to_vec(&EncodedUpdate::new(&update, VERSION).0).expect("it can be sent on");
             let copy: EncodedUpdate = serde_json::from_slice(&sent_on).expect("it can be read again");
             assert_eq!(copy.decode(), (update.clone(), Vec::new()));
             let (Update::Snapshot(_, changes) | Update::Delta(changes)) = update;

@@ -50,7 +50,7 @@ impl Catalog {
     }
 
     /// Rebuilds only the tenants that the update touches, and within them keeps what it does not.
-    /// Returns the tools that could not be built, which are then not served.
+    /// Returns the entries that could not be built, which are then not served.
     pub fn apply(&self, update: Update) -> Vec<RefusedEntry> {
         let mut source = self.source.lock();
         let before = self.current.load_full();
@@ -62,7 +62,7 @@ impl Catalog {
             (Update::Delta(_), _) => return Vec::new(),
         };
 
-        let (mut touched, refused) = source.swap_tools(&changes, &self.commons.clients);
+        let (mut touched, mut refused) = source.swap_tools(&changes, &self.commons.clients);
         for (name, _) in &changes.tenants {
             touched.entry(name.clone()).or_default();
         }
@@ -83,6 +83,12 @@ impl Catalog {
                     source.tools.values().filter(|tool| tool.spec.tenants.contains_key(&name)).cloned().collect();
             }
             let tenant = ServedTenant::new(&name, spec.clone(), &settings, previous.as_deref(), &tools, &self.commons);
+            if let Err(reason) = tenant.rules.check_compiled() {
+                tracing::error!(tenant = name, reason, "cannot serve a tenant that the operator accepted");
+                source.table.tenants.remove(&name);
+                refused.push(RefusedEntry { id: EntryId::Tenant(name), reason: reason.to_owned() });
+                continue;
+            }
             tenants.insert(name, Arc::new(tenant));
         }
         self.current.store(Some(Arc::new(Served { settings, tenants })));

@@ -36,7 +36,7 @@ pub struct ServedTenant {
     pub webhook: Option<Webhook>,
     pub token_endpoints: Arc<TokenEndpoints>,
     pub capacity: Arc<TenantCapacity>,
-    rules: Rules,
+    pub(super) rules: Rules,
     /// By published name, which is also the order of the list.
     pub routes: BTreeMap<Arc<str>, Versions>,
     /// The times at which tools retire, and so the tenant's list changes without an update of the table.

@@ -41,6 +41,8 @@ impl ServedTool {
         let mut hasher = DefaultHasher::new();
         list_entry.hash(&mut hasher);
         let resource: Arc<str> = id.to_string().into();
+        let rules = Rules::compile(&spec.rules, &[CALLER, ARGUMENTS]);
+        rules.check_compiled()?;
         Ok(Self {
             endpoint: Endpoint::new(spec.clone(), resource.clone(), clients)?,
             resource,
@@ -48,7 +50,7 @@ impl ServedTool {
             schemas: OnceLock::new(),
             notice: notice(&spec),
             namespace: id.namespace.clone(),
-            rules: Rules::compile(&spec.rules, &[CALLER, ARGUMENTS]),
+            rules,
 
             api_key: ApiKey::of(&spec.backend.credential)?,
 

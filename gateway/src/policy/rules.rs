@@ -3,7 +3,7 @@
 use toolberth_table::Rule;
 use toolberth_table::expression::{Allotment, Condition, Declared, Variable};
 
-/// A rule that cannot be compiled, which the operator rules out, denies everything.
+/// A rule that cannot be compiled denies everything.
 pub struct Rules(Vec<(Option<Condition>, Option<String>)>);
 
 /// The first rule that does not hold.
@@ -35,6 +35,11 @@ impl Rules {
                 .map(|rule| (Condition::compile(&rule.expression, variables).ok(), rule.message.clone()))
                 .collect(),
         )
+    }
+
+    /// An operator of a later release may accept a rule that this gateway cannot compile.
+    pub fn check_compiled(&self) -> Result<(), &'static str> {
+        if self.0.iter().all(|(condition, _)| condition.is_some()) { Ok(()) } else { Err("it cannot compile a rule") }
     }
 
     pub fn is_empty(&self) -> bool {

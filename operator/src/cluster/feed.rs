@@ -189,10 +189,11 @@ impl Feed {
             (published.revision, published.snapshot(), self.updates.subscribe())
         };
         loop {
-            stream
-                .send(&Push::Table { epoch: self.epoch, revision, update: EncodedUpdate::new(&update, version) })
-                .await?;
-            connection.acknowledge(&update, stream.receive().await?);
+            let (encoded, withheld) = EncodedUpdate::new(&update, version);
+            stream.send(&Push::Table { epoch: self.epoch, revision, update: encoded }).await?;
+            let mut answer: Ack = stream.receive().await?;
+            answer.refused.extend(withheld);
+            connection.acknowledge(&update, answer);
             (revision, update) = tokio::select! {
                 next = updates.recv() => next.map_err(|_| FeedError::Behind)?,
                 () = sleep(HEARTBEAT) => (revision, Update::Delta(Changes::default())),

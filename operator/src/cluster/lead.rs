@@ -101,8 +101,8 @@ pub async fn lead(
                 continue;
             }
             _ = refusals.changed() => {
-                statuses.acknowledge(*acknowledged.borrow());
                 statuses.take_changed_refusals().iter().for_each(|key| compiler.report_again(key));
+                statuses.acknowledge(*acknowledged.borrow());
             }
             Some(offered) = offers.recv() => compiler.offer(offered),
             Some(answer) = provider_answers.recv() => compiler.hear_from_provider(answer),

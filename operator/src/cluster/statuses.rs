@@ -16,7 +16,7 @@ use super::gateways::Refusals;
 use super::metrics::Metrics;
 use super::status_write::StatusWriter;
 use crate::report::{Finding, Report, Status};
-use crate::resource::{Content, Identity, Key, Origin, Resource};
+use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
 
 /// Gateways answer within milliseconds, so waiting this long saves a write that would only say "pending".
 const ACKNOWLEDGEMENT_GRACE: Duration = Duration::from_secs(1);
@@ -112,7 +112,7 @@ impl Statuses {
             self.waiting.remove(&report.key);
             let Some(entry) = self.entries.get(&report.key) else { continue };
             // An outcome that was acknowledged once stays so, even when no gateway is connected.
-            let is_unchanged = entry.status_for(&report, true, &self.refusals.borrow()) == *entry.latest();
+            let is_unchanged = entry.status_for(&report, true, self.refusal_of(&report)) == *entry.latest();
             if is_unchanged || revision <= self.acknowledged {
                 self.decide(&report, true);
             } else {
@@ -171,9 +171,21 @@ impl Statuses {
         }
     }
 
+    /// Why a gateway does not serve the resource, or a tenant of it. A refusal counts at once, and until its end has been
+    /// taken in together with the revision that the remaining gateways hold.
+    fn refusal_of(&self, report: &Report) -> Option<Finding> {
+        let words = |key: &Key| self.refusals.borrow().get(key).or(self.known_refusals.get(key)).cloned();
+        let tenants = if let Status::Tool(tool) = &report.details { &tool.tenants[..] } else { &[] };
+        let of_tenant = |name: &str| Some(format!("Tenant {name}: {}", words(&Key::new(Kind::AgentTenant, "", name))?));
+        report.standing.as_ref()?;
+        let words = words(&report.key).or_else(|| tenants.iter().find_map(|verdict| of_tenant(&verdict.name)))?;
+        Some(Finding::new(Reason::GatewayRefused, words))
+    }
+
     fn decide(&mut self, report: &Report, acknowledged: bool) {
+        let refusal = self.refusal_of(report);
         let Some(entry) = self.entries.get_mut(&report.key) else { return };
-        let status = entry.status_for(report, acknowledged, &self.refusals.borrow());
+        let status = entry.status_for(report, acknowledged, refusal);
         let before = entry.desired.replace(status.clone());
         self.count(&report.key, before.as_ref(), -1);
         self.count(&report.key, Some(&status), 1);
@@ -240,12 +252,10 @@ impl Entry {
         self.desired.as_ref().filter(|desired| **desired != self.stored)
     }
 
-    fn status_for(&self, report: &Report, acknowledged: bool, refusals: &Refusals) -> Status {
+    fn status_for(&self, report: &Report, acknowledged: bool, refusal: Option<Finding>) -> Status {
         // The API server keeps whole seconds, and what it returns must compare equal.
         let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
-        let refused = refusals
-            .get(&report.key)
-            .map(|words| Report { standing: Some(Finding::new(Reason::GatewayRefused, words)), ..report.clone() });
+        let refused = refusal.map(|finding| Report { standing: Some(finding), ..report.clone() });
         refused.as_ref().unwrap_or(report).status(acknowledged, Some(self.latest()), now)
     }
 }

@@ -61,10 +61,13 @@ impl Compiler {
         self.inputs.providers.insert(provider, metadata);
     }
 
-    /// Has the next compile report on a tenant or tool that has not changed.
+    /// Has the next compile report on a tool, or a tenant and its tools, though nothing of them has changed.
     pub fn report_again(&mut self, key: &Key) {
         self.stale_families.extend(self.inputs.tools.get(key).map(|tool| tool.family(key)));
-        self.stale_tenants.extend((key.kind == Kind::AgentTenant).then(|| key.name.clone()));
+        if key.kind == Kind::AgentTenant {
+            self.stale_tenants.insert(key.name.clone());
+            self.touch_dependents(key);
+        }
     }
 
     pub fn set_cluster_issuer(&mut self, issuer: Option<ClusterIssuer>) {

@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{Changes, Settings, Tenant, Tool, ToolId, Update};
+use super::version_1;
+use crate::{Changes, Settings, ToolId, Update};
 
 /// The version of the stream that this release speaks.
 ///
@@ -54,16 +55,23 @@ impl fmt::Display for EntryId {
 }
 
 impl EncodedUpdate {
-    /// For a gateway that speaks `version`.
-    pub fn new(update: &Update, version: u32) -> Self {
-        let encode = |changes: &Changes| EncodedChanges {
-            tenants: encode_all(&changes.tenants, (version == 1).then_some(tenant_in_version_1)),
-            tools: encode_all(&changes.tools, (version == 1).then_some(tool_in_version_1)),
+    /// For a gateway that speaks `version`. Also returns the entries that such a gateway must not be sent.
+    pub fn new(update: &Update, version: u32) -> (Self, Vec<RefusedEntry>) {
+        let (is_first, mut withheld) = (version == 1, Vec::new());
+        let mut encode = |changes: &Changes| EncodedChanges {
+            tenants: encode_all(
+                &changes.tenants,
+                EntryId::Tenant,
+                is_first.then_some(version_1::tenant),
+                &mut withheld,
+            ),
+            tools: encode_all(&changes.tools, EntryId::Tool, is_first.then_some(version_1::tool), &mut withheld),
         };
-        match update {
+        let encoded = match update {
             Update::Snapshot(settings, contents) => Self::Snapshot(settings.clone(), encode(contents)),
             Update::Delta(changes) => Self::Delta(encode(changes)),
-        }
+        };
+        (encoded, withheld)
     }
 
     /// An entry that cannot be read becomes a removal. Keeping its last form could leave out a new rule.
@@ -81,29 +89,24 @@ impl EncodedUpdate {
     }
 }
 
-// A gateway of version 1 must get no field that it does not know. These leave out those without which it behaves as it
-// always has. A new field that narrows access must not be left out: its entry is withdrawn here instead, with `None`.
-
-#[allow(clippy::unnecessary_wraps, reason = "no field needs a withdrawal yet")]
-fn tenant_in_version_1(tenant: &Tenant) -> Option<Tenant> {
-    Some(Tenant { uid: String::new(), unknown_scopes: Vec::new(), ..tenant.clone() })
-}
-
-#[allow(clippy::unnecessary_wraps, reason = "no field needs a withdrawal yet")]
-fn tool_in_version_1(tool: &Tool) -> Option<Tool> {
-    Some(Tool { holds_only_retries: false, ..tool.clone() })
-}
-
 fn encode_all<K: Clone, V: Serialize>(
     entries: &[(K, Option<Arc<V>>)],
+    id: fn(K) -> EntryId,
     downgrade: Option<fn(&V) -> Option<V>>,
+    withheld: &mut Vec<RefusedEntry>,
 ) -> Vec<(K, Option<Box<RawValue>>)> {
     let text = |entry: &V| to_raw_value(entry).expect("plain data");
-    let encode = |entry: &V| match downgrade {
-        Some(downgrade) => downgrade(entry).as_ref().map(text),
-        None => Some(text(entry)),
+    let encode = |(key, entry): &(K, Option<Arc<V>>)| {
+        let encoded = entry.as_deref().and_then(|entry| match downgrade {
+            Some(downgrade) => downgrade(entry).as_ref().map(text),
+            None => Some(text(entry)),
+        });
+        if entry.is_some() && encoded.is_none() {
+            withheld.push(RefusedEntry { id: id(key.clone()), reason: "it is of too early a release".into() });
+        }
+        (key.clone(), encoded)
     };
-    entries.iter().map(|(key, entry)| (key.clone(), entry.as_deref().and_then(encode))).collect()
+    entries.iter().map(encode).collect()
 }
 
 fn decode_all<K: Clone, V: DeserializeOwned>(
@@ -128,4 +131,25 @@ fn reason(error: &serde_json::Error) -> String {
         .iter()
         .find_map(|start| message.strip_prefix(start)?.split('`').next());
     name.map_or_else(|| "it cannot read the entry".to_owned(), |name| format!("it does not know `{name:.64}`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_that_cannot_be_downgraded_is_sent_as_a_removal_and_reported() {
+        let entries = [("old", Some(1)), ("new", Some(2)), ("gone", None)]
+            .map(|(name, entry)| (name.to_owned(), entry.map(Arc::new)));
+        let mut withheld = Vec::new();
+        let sent = encode_all(&entries, EntryId::Tenant, Some(|entry| (*entry == 1).then_some(1)), &mut withheld);
+        assert_eq!(serde_json::to_string(&sent).unwrap(), r#"[["old",1],["new",null],["gone",null]]"#);
+        assert_eq!(withheld.iter().map(|entry| entry.id.to_string()).collect::<Vec<_>>(), ["tenant new"]);
+    }
+
+    #[test]
+    fn the_reason_for_a_refusal_quotes_no_value() {
+        let error = serde_json::from_str::<u8>(r#""PRIVATE""#).unwrap_err();
+        assert_eq!(reason(&error), "it cannot read the entry");
+    }
 }

@@ -72,6 +72,8 @@ async fn an_entry_with_an_unknown_field_is_withdrawn_alone_and_its_status_says_s
     kubectl.reaches("-n support agenttool/edited", "Serving").await;
     kubectl.reaches("-n support agenttool/plain", "Serving").await;
     kubectl.reaches("agenttenant/later", "GatewayRefused").await;
+    kubectl.apply(&[tool("inside", json!({"tenants": ["later"]}))]);
+    kubectl.reaches("-n support agenttool/inside", "GatewayRefused").await;
     assert_eq!(endpoint(&gateway, "later").await.list().await.status, 404);
 
     let acme = endpoint(&gateway, "acme").await;
@@ -88,6 +90,19 @@ async fn an_entry_with_an_unknown_field_is_withdrawn_alone_and_its_status_says_s
 
     drop(gateway);
     kubectl.reaches("agenttenant/later", "Pending").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn an_entry_with_a_rule_that_the_gateway_cannot_compile_is_refused() {
+    let mut server = ApiServer::start("").await;
+    let (_backend, _operator) = (server.backend("orders").await, server.operator().await);
+    edit_stream(&mut server, |text| text.replace("'LATER'", "later!")).await;
+    let (_gateway, rules) = (server.gateway().await, json!({"rules": [{"expression": "caller.subject != 'LATER'"}]}));
+    server.kubectl.apply(&[acme(), tenant("ruled", rules.clone()), tool("ruled", rules)]);
+    for what in ["agenttenant/ruled", "-n support agenttool/ruled"] {
+        server.kubectl.reaches(what, "GatewayRefused").await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,0 +1,31 @@
+//! Entries for a gateway of version 1, which rejects a whole update over one field that it does not know.
+//!
+//! A newer field is left out if that gateway then behaves as it always has. If the field narrows access, its entry is
+//! withheld instead, with `None`. The patterns here name every field, so that a new one does not compile until that is
+//! decided. A new field of a nested type needs the same decision.
+
+use crate::{Target, Tenant, Tool};
+
+#[allow(clippy::unnecessary_wraps, reason = "no field withholds a tenant yet")]
+pub fn tenant(tenant: &Tenant) -> Option<Tenant> {
+    #[rustfmt::skip]
+    let Tenant {
+        instructions: _, authentication: _, advertised_scopes: _, scopes: _, rules: _, rate_limits: _,
+        assertion_claims: _, token_endpoints: _, approval: _, uid: _, unknown_scopes: _,
+    } = tenant;
+    Some(Tenant { uid: String::new(), unknown_scopes: Vec::new(), ..tenant.clone() })
+}
+
+#[allow(clippy::unnecessary_wraps, reason = "no field withholds a tool yet")]
+pub fn tool(tool: &Tool) -> Option<Tool> {
+    #[rustfmt::skip]
+    let Tool {
+        tenants: _, published_name: _, family: _, version: _, title: _, description: _, risk: _, idempotent: _, scopes: _,
+        input_schema: _, output_schema: _, service_schema: _, deprecation: _, fixed_arguments: _, fixed_schema: _,
+        rules: _, rate_limits: _, max_concurrent_calls: _, deduplicate: _, approver_scope: _, audits_arguments: _,
+        response: _, backend, holds_only_retries: _,
+    } = tool;
+    match backend.target {
+        Target::Http(_) | Target::Mcp { .. } => Some(Tool { holds_only_retries: false, ..tool.clone() }),
+    }
+}
