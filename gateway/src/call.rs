@@ -27,4 +27,4 @@ pub use check::{check, check_without_arguments};
 pub use outcome::{CallOutcome, Unsent};
 pub use pipeline::Pipeline;
 pub use refusal::Refusal;
-pub use request::{CallRequest, Dialogue, IdempotencyKey};
+pub use request::{CallRequest, Dialogue, IdempotencyKey, Mirrors};

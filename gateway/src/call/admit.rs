@@ -26,7 +26,7 @@ async fn acquire(
     mut request: CallRequest<'_>,
     record: &mut Record,
 ) -> Result<Admitted, Unsent> {
-    let Checked { route, fingerprint, mut state, backend_request, credential } =
+    let Checked { route, fingerprint, mut state, backend_request, credential, consent } =
         check(&mut request, |arguments, digest| record.note_arguments(arguments, digest)).await?;
     let (tenant, caller, tool) = (request.tenant, request.caller, &*route.tool);
 
@@ -36,7 +36,7 @@ async fn acquire(
         Some(hold) => Box::pin(fingerprint.reserve(&pipeline.store, hold)).await?,
         None => None,
     };
-    let grant = match tenant.spec.approval.needed_for(tool.spec.risk) {
+    let grant = match consent? {
         Some(kind) => {
             Some(Box::new(Box::pin(consent::obtain(pipeline, &request, tool, kind, &fingerprint, &mut state)).await?))
         }

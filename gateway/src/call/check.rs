@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::hmac;
 use serde_json::Value;
+use toolberth_table::Consent;
 
 use super::fingerprint::Fingerprint;
 use super::refusal::Refusal;
@@ -24,6 +25,8 @@ pub struct Checked<'a> {
     pub state: State,
     pub backend_request: Prepared,
     pub credential: Pending<'a>,
+    /// The consent that the call needs, or why it cannot get any. A replay needs none, so that does not yet end it.
+    pub consent: Result<Option<Consent>, Refusal>,
 }
 
 /// Leaves the arguments in `request` as they will be sent. `on_valid_arguments` sees them, and their keyed digest, even
@@ -35,6 +38,9 @@ pub async fn check<'a>(
     let (tenant, caller, route) = (request.tenant, request.caller, check_access(request)?);
     let tool = &*route.tool;
     let policy = tool.argument_policy().await?;
+    if let Some(mirrors) = request.mirrors {
+        mirrors.check(&policy.schemas.input.mirrored, &request.arguments).map_err(Refusal::Contradictory)?;
+    }
     if let Some(flaw) = request.flaw.take() {
         return Err(flaw);
     }
@@ -61,11 +67,14 @@ pub async fn check<'a>(
         progress: request.dialogue.progress.take(),
     })?;
     let credential = choose_credential(request, tool)?;
-    if tenant.spec.approval.needed_for(tool.spec.risk).is_some() && !is_reviewable(&request.arguments) {
-        let problem = format!("a person has to review them, so they may have {MAX_ARGUMENT_BYTES} bytes");
-        return Err(ArgumentError::Invalid(problem).into());
-    }
-    Ok(Checked { route, fingerprint, state, backend_request, credential })
+    let consent = match tenant.spec.approval.needed_for(tool.spec.risk) {
+        Some(_) if !is_reviewable(&request.arguments) => {
+            let problem = format!("a person has to review them, so they may have {MAX_ARGUMENT_BYTES} bytes");
+            Err(ArgumentError::Invalid(problem).into())
+        }
+        needed => Ok(needed),
+    };
+    Ok(Checked { route, fingerprint, state, backend_request, credential, consent })
 }
 
 /// Those steps of [`check`] that hold whatever the arguments are.

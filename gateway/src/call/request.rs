@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::mpsc;
+use toolberth_table::schema::MirroredArgument;
 
 use super::refusal::Refusal;
 use crate::auth::Caller;
@@ -22,8 +23,16 @@ pub struct CallRequest<'a> {
     pub arguments: Value,
     /// A fault that the front found in its own format. Only a caller who may use the tool is told of it.
     pub flaw: Option<Refusal>,
+    /// Where the client must repeat some arguments outside the body, as the tool's schema says.
+    pub mirrors: Option<&'a dyn Mirrors>,
     pub idempotency_key: IdempotencyKey<'a>,
     pub dialogue: Dialogue<'a>,
+}
+
+/// A front's own copy of some arguments, on which proxies may act.
+pub trait Mirrors: Sync {
+    /// The error says which copy is missing, or differs from its argument.
+    fn check(&self, mirrored: &[MirroredArgument], arguments: &Value) -> Result<(), String>;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,6 +71,7 @@ impl<'a> CallRequest<'a> {
             route: tenant.route(name, Some(caller)),
             arguments,
             flaw: None,
+            mirrors: None,
             idempotency_key: IdempotencyKey::Absent,
             dialogue: Dialogue::default(),
         }

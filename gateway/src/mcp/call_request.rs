@@ -5,12 +5,13 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderName};
 use serde_json::Value;
 use toolberth_outbound::mcp::CAPABILITIES_KEY;
+use toolberth_table::schema::MirroredArgument;
 
 use super::message::Message;
 use super::revision::Revision;
 use super::{confirmation, headers};
 use crate::auth::{Caller, bearer_token};
-use crate::call::{CallRequest, Dialogue, IdempotencyKey, Refusal};
+use crate::call::{CallRequest, Dialogue, IdempotencyKey, Mirrors};
 use crate::policy::ArgumentError;
 use crate::web::Access;
 
@@ -18,7 +19,7 @@ const KEY_HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 const KEY_IN_META: &str = "toolberth.dev/idempotencyKey";
 
 /// `arguments` are those that were taken out of the message.
-pub async fn read<'a>(
+pub fn read<'a>(
     access: &'a Access,
     caller: &'a Arc<Caller>,
     message: &'a Message,
@@ -43,13 +44,14 @@ pub async fn read<'a>(
     };
 
     request.flaw = message.is_rounded.then(|| ArgumentError::Rounded.into());
-    if let Some(route) = request.route.filter(|_| is_modern)
-        && let Some(schemas) = route.tool.schemas().await
-        && let Err(error) = headers::check_mirrored(&access.headers, &schemas.input.mirrored, &request.arguments)
-    {
-        request.flaw = Some(Refusal::Contradictory(error.message().to_owned()));
-    }
+    request.mirrors = is_modern.then_some(&access.headers);
     request
+}
+
+impl Mirrors for HeaderMap {
+    fn check(&self, mirrored: &[MirroredArgument], arguments: &Value) -> Result<(), String> {
+        headers::check_mirrored(self, mirrored, arguments).map_err(|error| error.message().to_owned())
+    }
 }
 
 fn idempotency_key<'a>(headers: &'a HeaderMap, params: &'a Value) -> IdempotencyKey<'a> {

@@ -106,7 +106,7 @@ impl Exchange<'_> {
             Ok(checked) => checked,
             Err(error) => return Err(self.refuse_call(&message, error).await),
         };
-        let mut request = call_request::read(self.access, caller, &message, revision, arguments).await;
+        let mut request = call_request::read(self.access, caller, &message, revision, arguments);
         let (meta, may_stream) = (&message.params["_meta"], matches!(framing, Framing::Alone { may_stream: true }));
         let token = meta.get("progressToken").filter(|token| may_stream && message::is_id(token));
         let (progress, reports) = token.map(|_| mpsc::channel(progress::QUEUE)).unzip();

@@ -190,3 +190,12 @@ async fn a_key_lasts_a_day_or_five_minutes_for_a_read() {
     lifetimes.sort_unstable();
     assert_eq!(lifetimes, [5, 24 * 60]);
 }
+
+#[tokio::test]
+async fn a_key_is_replayed_though_the_call_would_now_be_too_large_to_approve() {
+    let (pay, large) = (write_tool("pay", json!({})), json!({"text": "x".repeat(65 << 10)}));
+    let served = Served::start(&[acme(), pay.clone()]).await;
+    send(served.acme.keyed("pay", large.clone(), "K")).await.success();
+    served.reload(&[tenant("acme", json!({"risk": {"write": "Approve"}})), pay]).await;
+    assert!(send(served.acme.keyed("pay", large, "K")).await.is_replay());
+}
