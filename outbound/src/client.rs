@@ -43,7 +43,7 @@ struct Servers {
     connector: HttpsConnector<Guarded>,
     /// Pools for tool calls, which must know whether a request has left, and which drive their own connections.
     by_origin: WeakMap<Origin, Pool>,
-    /// For everything else: keys, token exchanges, webhooks, exports and discovery.
+    /// For [`Client::fetch`]: keys, token exchanges, webhooks, exports and documents.
     general: legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>,
 }
 

@@ -8,8 +8,12 @@ use futures::future::BoxFuture;
 use http::Uri;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
 
 use crate::reach::Reach;
+
+/// How long connecting may take. For tool calls, that includes the TLS handshake.
+pub const CONNECT_TIME: std::time::Duration = std::time::Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Guarded(pub Reach);
@@ -25,7 +29,7 @@ impl tower_service::Service<Uri> for Guarded {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         let reach = self.0;
-        Box::pin(async move { connect(&uri, reach).await.map(TokioIo::new) })
+        Box::pin(async move { timeout(CONNECT_TIME, connect(&uri, reach)).await?.map(TokioIo::new) })
     }
 }
 

@@ -25,11 +25,9 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, timeout};
 use tower_service::Service;
 
-use crate::guard::Guarded;
+use crate::guard::{CONNECT_TIME, Guarded};
 use socket::Socket;
 
-/// How long connecting may take, TLS handshake included.
-const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
 /// just as the other end closes it.
 pub const IDLE_TIME: Duration = Duration::from_millis(1500);
