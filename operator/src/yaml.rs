@@ -1,76 +1,144 @@
 //! YAML as JSON values, within bounds on how far nesting and aliases can inflate it.
+//!
+//! Reading stays with `serde_yaml`, whose parser accepts what kubectl's does. Parsers with such bounds built in follow
+//! YAML 1.2 strictly, and refuse manifests that work, such as one with `[kubectl, apply, -f, -]`.
 
-use std::io::Read;
+use std::cell::Cell;
+use std::fmt;
 
-use serde::de::DeserializeSeed;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error, UserMessageFormatter};
 
-use crate::resource::document_reader;
+use crate::resource::{READ_DEPTH, document_reader};
 
-/// What aliases may add to one document, in values and in bytes of text.
-const MAX_ALIASED_VALUES: usize = 1 << 20;
-const MAX_ALIASED_BYTES: usize = 32 << 20;
-/// Far deeper than any resource may be, so that a deep schema costs only its own tool and not the whole file.
-const MAX_DEPTH: usize = 255;
+/// What aliases may add, counting each value as [`BYTES_PER_VALUE`] and its text.
+const MAX_INFLATION_BYTES: usize = 32 << 20;
+const BYTES_PER_VALUE: usize = 32;
+/// The parser's time grows with the square of this. Brackets in text count too, so it is generous.
+const MAX_OPEN_BRACKETS: usize = 2000;
 
-struct Document(Value);
-
-impl<'de> Deserialize<'de> for Document {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        document_reader().deserialize(deserializer).map(Self)
-    }
-}
-
-/// The documents that are not empty. Each is parsed only when it is asked for, so a long file is never in memory as
-/// values. `text` is the unread rest of the input.
-pub fn documents<'a>(text: &'a mut &[u8]) -> impl Iterator<Item = Result<Value, String>> + 'a {
-    let most_values = 2 * text.len() + MAX_ALIASED_VALUES;
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            // The scanner reads ahead, so its own limit is higher.
-            flow_nesting_limit: 16 * MAX_DEPTH,
-            max_total_scalar_bytes: 2 * text.len() + MAX_ALIASED_BYTES,
-            max_events: most_values,
-            max_nodes: most_values,
-            max_aliases: most_values,
-            max_anchors: most_values,
-            max_merge_keys: most_values,
-            max_documents: usize::MAX,
-            enforce_alias_anchor_ratio: false,
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_VALUES },
-        // As in YAML 1.2, `no`, `007` and `1_000` are text.
-        strict_booleans: true,
-        leading_zero_numbers_as_strings: true,
-        underscored_numbers_as_strings: true,
-        null_as_string: true,
-        // An error must not quote the lines around it, which may hold a secret.
-        with_snippet: false,
+/// Each is parsed only when it is asked for, so a long file never is in memory as values.
+pub fn documents(text: &str) -> Result<impl Iterator<Item = Result<Value, String>>, String> {
+    let open_after = |open: usize, byte: u8| match byte {
+        b'[' | b'{' => Some(open + 1).filter(|open| *open <= MAX_OPEN_BRACKETS),
+        b']' | b'}' => Some(open.saturating_sub(1)),
+        _ => Some(open),
     };
-    let documents = serde_saphyr::read_with_options(text.by_ref(), options);
-    documents.map(|document| document.map(|Document(value)| value).map_err(|error| describe(&error)))
+    text.bytes().try_fold(0, open_after).ok_or("it is nested too deeply")?;
+    let left = Cell::new(Some(MAX_INFLATION_BYTES + 2 * text.len()));
+    let weighed = serde_yaml::Deserializer::from_str(text)
+        .try_for_each(|document| Scale { left: &left, depth: 0 }.deserialize(document));
+    left.get().ok_or("it is too large once its aliases are expanded")?;
+    weighed.map_err(|error| error.to_string())?;
+    let read = |document| {
+        let mut document = serde_yaml::to_value(document_reader().deserialize(document)?)?;
+        apply_merges(&mut document)?;
+        Value::deserialize(document)
+    };
+    Ok(serde_yaml::Deserializer::from_str(text).map(move |document| read(document).map_err(|error| error.to_string())))
 }
 
-/// The library's own words for these name its settings, which mean nothing to the file's author.
-fn describe(error: &Error) -> String {
-    match error {
-        Error::AliasError { error, .. } => describe(error),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => "it is nested too deeply".into(),
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
-            "it is too large once its aliases are expanded".into()
+/// YAML that kubectl reads as the same value. It follows YAML 1.1, in which `y`, `off` and `1:30` are not strings.
+pub fn print(value: &Value) -> String {
+    // kubectl cannot read a block whose text starts with a tab.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: !value.to_string().contains(r"\t") };
+    serde_saphyr::to_string_with_options(value, options).expect("JSON is valid YAML")
+}
+
+/// Innermost first, since `apply_merge` leaves a `<<` that another one brought in.
+fn apply_merges(value: &mut serde_yaml::Value) -> serde_yaml::Result<()> {
+    match value {
+        serde_yaml::Value::Mapping(fields) => {
+            fields.values_mut().try_for_each(apply_merges)?;
+            if fields.contains_key("<<") { value.apply_merge() } else { Ok(()) }
         }
-        Error::DuplicateMappingKey { key, location } => {
-            format!("duplicate key {:.64?} at line {}", key.as_deref().unwrap_or_default(), location.line())
-        }
-        other => other.render_with_formatter(&UserMessageFormatter),
+        serde_yaml::Value::Sequence(items) => items.iter_mut().try_for_each(apply_merges),
+        _ => Ok(()),
     }
 }
 
-/// YAML that kubectl reads as the same value: text such as `y`, `off` and `1:30` is quoted.
-pub fn print(value: &Value) -> String {
-    serde_saphyr::to_string(value).expect("JSON is valid YAML")
+/// Weighs a document without keeping any of it.
+#[derive(Clone, Copy)]
+struct Scale<'a> {
+    left: &'a Cell<Option<usize>>,
+    depth: usize,
+}
+
+impl Scale<'_> {
+    fn add<E: de::Error>(self, bytes: usize) -> Result<(), E> {
+        self.left.set(self.left.get().and_then(|left| left.checked_sub(bytes)));
+        self.left.get().map(drop).ok_or_else(|| E::custom("too large"))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Scale<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        self.add(BYTES_PER_VALUE)?;
+        if self.depth == READ_DEPTH {
+            return deserializer.deserialize_ignored_any(IgnoredAny).map(drop);
+        }
+        deserializer.deserialize_any(Self { depth: self.depth + 1, ..self })
+    }
+}
+
+impl<'de> Visitor<'de> for Scale<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_none<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        self.add(text.len())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(self)?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        while fields.next_entry_seed(self, self)?.is_some() {}
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn printed_text_reads_back_the_same() {
+        for text in ["\ta\nb", "\n\ta", " a\nb\n", "a\n\n", "# a", "null", "0x1F", &"word ".repeat(40)] {
+            let value = serde_json::json!({"key": [text]});
+            assert_eq!(documents(&print(&value)).unwrap().next(), Some(Ok(value)));
+        }
+    }
 }

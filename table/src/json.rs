@@ -45,7 +45,7 @@ impl<'de> DeserializeSeed<'de> for Bounded {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         if self.cut && self.depth == self.levels {
-            // serde_json skips without recursing, and the YAML reader has a limit on depth of its own.
+            // Both serde_json and serde_yaml skip without recursing.
             return deserializer.deserialize_ignored_any(IgnoredAny).map(|_| Value::Null);
         }
         deserializer.deserialize_any(self)

@@ -51,7 +51,7 @@ fn a_document_that_cannot_be_placed_is_an_error_and_other_kinds_are_passed_over(
         (merged(get.clone(), json!({"kind": null})).to_string(), "document 1: kind is missing"),
         (documents(&[get.clone(), get.clone()]), "already defined"),
         ("kind: A\nkind: B\n".into(), "duplicate key"),
-        ("a: [\n".into(), "line 1"),
+        ("a: [\n".into(), "line 2"),
         (String::new(), "hold no AgentTenant"),
     ] {
         assert_has(check(contents).unwrap_err(), words);
@@ -104,6 +104,15 @@ items:
 fn a_syntax_error_quotes_no_line_of_the_file() {
     let output = on_file("check", "t.yaml", "stringData:\n  value: PRIVATE\n bad: [\n").unwrap_err();
     assert!(output.contains("line 3") && !output.contains("PRIVATE"), "{output}");
+}
+
+#[test]
+fn yaml_that_kubectl_takes_is_read_though_it_is_not_strictly_valid() {
+    let comments = format!("\n{}  a: 1", "  # gone\n".repeat(40));
+    for spec in ["[kubectl, apply, -f, -]", "12e4567", "[a]#c", "{\n\t\"a\": 1}", "!!binary /9j/4A==", &comments] {
+        let manifests = format!("{}\n---\napiVersion: v1\nkind: Pod\nspec: {spec}\n", tool("get", json!({})));
+        assert_has(on_file("check", "t.yaml", manifests).unwrap(), "1 valid");
+    }
 }
 
 #[test]

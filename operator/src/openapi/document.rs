@@ -40,8 +40,10 @@ impl Document {
         let root: Value = match serde_json::from_str(&text) {
             Ok(root) => root,
             Err(error) => {
-                let first = yaml::documents(&mut text.as_bytes()).next().unwrap_or(Ok(Value::Null));
-                first.map_err(|fault| if text.trim_start().starts_with('{') { error.to_string() } else { fault })?
+                let documents: Vec<Value> = yaml::documents(&text)
+                    .and_then(Iterator::collect)
+                    .map_err(|fault| if text.trim_start().starts_with('{') { error.to_string() } else { fault })?;
+                documents.into_iter().find(|document| !document.is_null()).unwrap_or_default()
             }
         };
         let version = |field: &str| root[field].to_string().trim_matches('"').chars().next();
