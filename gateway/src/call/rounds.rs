@@ -45,3 +45,26 @@ impl StateSealer {
         (is_current && principal.is_none_or(|principal| principal == self.principal)).then_some(state)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use toolberth_table::{Secret, Settings};
+
+    use super::*;
+
+    #[test]
+    fn a_state_opens_only_until_it_expires() {
+        let settings = Settings {
+            public_url: String::new(),
+            issuer_url: String::new(),
+            signing_seed: Secret::generate(),
+            standby_seeds: Vec::new(),
+            audit_seed: Secret::generate(),
+        };
+        let sealer = Arc::new(Sealer::new("test", "acme", &settings));
+        let states = StateSealer { sealer: sealer.clone(), fingerprint: "call".into(), principal: "alice".into() };
+        assert!(states.open(&states.seal(State::default())).is_some());
+        let bound = Bound { state: State::default(), principal: Some("alice".into()) };
+        assert!(states.open(&sealer.seal("call", &(get_current_timestamp() - 1, bound))).is_none());
+    }
+}

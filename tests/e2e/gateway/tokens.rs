@@ -66,3 +66,22 @@ async fn any_well_formed_key_set_withdraws_the_keys_that_it_lacks() {
         assert_challenged(&served.acme.list().await, "not signed by a key of its issuer");
     }
 }
+
+#[tokio::test]
+async fn a_good_token_under_another_scheme_is_refused() {
+    let served = Served::start(&[acme()]).await;
+    for (scheme, status) in [("DPoP", 401), ("bearer", 200)] {
+        let request = served.acme.with_token(None).request("tools/list", json!({}));
+        assert_eq!(
+            send(request.header("authorization", format!("{scheme} {}", KEY.token(json!({}))))).await.status,
+            status
+        );
+    }
+}
+
+#[tokio::test]
+async fn two_authorization_headers_are_refused() {
+    let served = Served::start(&[acme()]).await;
+    let request = served.acme.request("tools/list", json!({})).bearer_auth(KEY.token(json!({"sub": "bob"})));
+    assert_has(send(request).await.raw, "Send one Authorization header");
+}

@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 in_both_stores!(
+    an_approval_ends_when_its_tool_comes_to_demand_more_of_approvers,
     a_call_that_is_made_again_waits_as_one_request_and_is_announced_without_its_arguments,
     nobody_approves_their_own_call,
     only_a_holder_of_both_approver_scopes_sees_or_decides_a_call,
@@ -238,4 +239,11 @@ async fn a_tenant_may_have_a_thousand_requests_waiting() {
         }
     }
     assert_has(served.acme.call("wipe", json!({})).await.failure(), "too many calls are waiting");
+}
+
+async fn an_approval_ends_when_its_tool_comes_to_demand_more_of_approvers(store: &[&str]) {
+    let served = needing_approval(store, json!({})).await;
+    approved(&served, json!({})).await;
+    served.reload(&[asking("Approve", json!({})), wipe(json!({"approverScope": "wipe:approve"}))]).await;
+    assert_has(served.acme.call("wipe", json!({})).await.failure(), "must approve");
 }

@@ -5,6 +5,10 @@ use axum::http::StatusCode;
 use crate::harness::*;
 
 in_both_stores!(
+    a_key_belongs_to_one_tenant,
+    a_key_stays_with_the_namespace_that_had_the_tools_name,
+    a_key_with_other_arguments_is_refused_while_the_first_call_still_runs,
+    a_round_in_which_the_server_asks_for_input_leaves_the_key_free,
     a_key_replays_its_first_result_whether_it_is_in_the_header_or_in_meta,
     a_key_is_refused_with_other_arguments,
     two_keys_that_differ_or_one_of_over_256_bytes_are_refused,
@@ -198,4 +202,45 @@ async fn a_key_is_replayed_though_the_call_would_now_be_too_large_to_approve() {
     send(served.acme.keyed("pay", large.clone(), "K")).await.success();
     served.reload(&[tenant("acme", json!({"risk": {"write": "Approve"}})), pay]).await;
     assert!(send(served.acme.keyed("pay", large, "K")).await.is_replay());
+}
+
+async fn a_key_belongs_to_one_tenant(store: &[&str]) {
+    let resources = [acme(), tenant("other", json!({})), write_tool("pay", json!({"tenants": ["acme", "other"]}))];
+    let served = Served::start_with(&resources, store).await;
+    for name in ["acme", "other"] {
+        send(served.endpoint(name).keyed("pay", json!({}), "K")).await.success();
+    }
+    assert_eq!(served.backend.seen().len(), 2);
+}
+
+async fn a_key_stays_with_the_namespace_that_had_the_tools_name(store: &[&str]) {
+    let served = having_paid(store).await;
+    let admitting = tenant("acme", json!({"namespaces": {"names": ["sales"]}}));
+    served.reload(&[admitting, in_namespace("sales", write_tool("pay", json!({})))]).await;
+    send(served.acme.keyed("pay", json!({"n": 1}), "K")).await.success();
+    assert_eq!(served.backend.seen().len(), 2);
+}
+
+async fn a_key_with_other_arguments_is_refused_while_the_first_call_still_runs(store: &[&str]) {
+    let served = Served::start_with(&[acme(), write_tool("pay", json!({}))], store).await;
+    let gate = served.backend.gate("/pay");
+    let first = tokio::spawn(send(served.acme.keyed("pay", json!({"n": 1}), "K")));
+    served.backend.has_seen(1).await;
+    assert_has(send(served.acme.keyed("pay", json!({"n": 2}), "K")).await.failure(), "used with other arguments");
+    gate.send_replace(true);
+    assert_eq!(first.await.unwrap().success(), "done");
+}
+
+async fn a_round_in_which_the_server_asks_for_input_leaves_the_key_free(store: &[&str]) {
+    let pay = tool("pay", json!({"backend": {"http": null, "mcp": {"tool": "pay"}, "timeout": "5s"}}));
+    let served = Served::start_with(&[acme(), pay], store).await;
+    served.backend.on("/mcp", |seen| {
+        let request: Value = serde_json::from_str(&seen.body).unwrap();
+        let kind = if request["params"]["inputResponses"].is_null() { "input_required" } else { "complete" };
+        let result = json!({"supportedVersions": [MODERN], "resultType": kind, "inputRequests": {}, "content": []});
+        std::future::ready(axum::Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})))
+    });
+    assert_eq!(send(served.acme.keyed("pay", json!({}), "K")).await.body["result"]["resultType"], "input_required");
+    let answering = served.acme.request("tools/call", json!({"name": "pay", "inputResponses": {}}));
+    send(answering.header("idempotency-key", "K")).await.success();
 }

@@ -47,6 +47,15 @@ async fn a_result_is_withheld_from_another_application_or_organisation_of_the_sa
 }
 
 #[tokio::test]
+async fn a_result_is_withheld_from_the_same_subject_of_the_tenants_next_issuer() {
+    const NEXT: &str = "https://next.invalid";
+    let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
+    pay(&served.acme).await.success();
+    served.reload(&[acme_trusting(json!([issuer(json!({"url": NEXT}))])), write_tool("pay", json!({}))]).await;
+    assert_has(pay(&served.acme.with_claims(json!({"iss": NEXT}))).await.failure(), "withheld");
+}
+
+#[tokio::test]
 async fn a_result_is_withheld_from_a_token_that_lacks_a_scope_of_the_first() {
     let served = Served::start(&[acme(), write_tool("pay", json!({}))]).await;
     pay(&served.acme.with_claims(json!({"scope": "admin"}))).await.success();
