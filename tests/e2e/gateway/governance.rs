@@ -10,35 +10,36 @@ fn with_method(name: &str, method: &str) -> Value {
     tool(name, json!({"backend": {"http": {"method": method}}}))
 }
 
-#[tokio::test]
-async fn listing_and_calling_need_the_same_scopes() {
-    let resources = [
-        tenant("acme", json!({"scopes": ["mcp"]})),
-        tool("open", json!({})),
-        tool("guarded", json!({"scopes": ["a", "b"]})),
-    ];
-    let served = Served::start(&resources).await;
-    let with = |scope: Value| served.acme.with_claims(json!({"scp": scope}));
+/// The tenant needs the scope `mcp`, and the tool `guarded` needs `a` and `b` too.
+async fn holding(scopes: Value) -> (Served, Endpoint) {
+    let guarded = tool("guarded", json!({"scopes": ["a", "b"]}));
+    let served = Served::start(&[tenant("acme", json!({"scopes": ["mcp"]})), tool("open", json!({})), guarded]).await;
+    let caller = served.acme.with_claims(json!({"scp": scopes}));
+    (served, caller)
+}
 
-    let outsider = with(json!("a b"));
-    assert_eq!(
-        [
-            outsider.list().await.status,
-            outsider.call("open", json!({})).await.status,
-            outsider.call("x", json!({})).await.status
-        ],
-        [403; 3]
-    );
-    let member = with(json!(["mcp", "a", "a b"]));
+#[tokio::test]
+async fn a_caller_without_the_tenants_scope_learns_nothing_of_its_tools() {
+    let (_served, outsider) = holding(json!("a b")).await;
+    let answers = [outsider.list().await, outsider.call("open", json!({})).await, outsider.call("x", json!({})).await];
+    assert_eq!(answers.map(|answer| answer.status), [403; 3]);
+}
+
+#[tokio::test]
+async fn a_tool_whose_scope_is_missing_is_not_listed_and_its_call_is_challenged() {
+    let (served, member) = holding(json!(["mcp", "a", "a b"])).await;
     assert_eq!(member.names().await, ["open"]);
     let refused = member.call("guarded", json!({})).await;
-    assert_eq!(refused.status, 403);
+    assert_eq!((refused.status, served.backend.seen().len()), (403, 0));
     assert_has(refused.challenge(), r#"error="insufficient_scope""#);
     assert_has(refused.challenge(), r#"scope="a b mcp""#);
-    assert!(served.backend.seen().is_empty());
+}
 
-    assert_eq!(with(json!("mcp a b")).names().await, ["guarded", "open"]);
-    with(json!("mcp a b")).call("guarded", json!({})).await.success();
+#[tokio::test]
+async fn a_caller_with_every_scope_lists_and_calls_the_tool() {
+    let (_served, caller) = holding(json!("mcp a b")).await;
+    assert_eq!(caller.names().await, ["guarded", "open"]);
+    caller.call("guarded", json!({})).await.success();
 }
 
 #[tokio::test]
@@ -100,8 +101,8 @@ async fn majors_are_published_side_by_side_and_share_their_limits() {
     assert_has(served.acme.call("order_get", json!({})).await.failure(), "rate limit");
 }
 
-#[tokio::test]
-async fn every_call_has_one_audit_line_and_is_counted_under_bounded_labels() {
+/// A gateway that has had a list, one good call, and a refused call of each of six kinds.
+async fn after_calls_of_each_kind() -> Served {
     let schema = json!({"type": "object", "properties": {"q": {"type": "string"}}});
     let get = tool(
         "get",
@@ -117,7 +118,12 @@ async fn every_call_has_one_audit_line_and_is_counted_under_bounded_labels() {
     caller.speaking("2025-11-25").call("made\nup", json!({})).await;
     caller.call("get", json!(5)).await;
     caller.with_token(None).call("get", json!({})).await;
+    served
+}
 
+#[tokio::test]
+async fn an_audit_line_names_the_caller_and_the_tool_and_holds_no_argument() {
+    let served = after_calls_of_each_kind().await;
     assert_eq!(
         merged(
             served.audit_line(0).await,
@@ -129,6 +135,11 @@ async fn every_call_has_one_audit_line_and_is_counted_under_bounded_labels() {
             "reason": null, "approver": null,
         })
     );
+}
+
+#[tokio::test]
+async fn each_refused_call_has_one_audit_line_with_its_outcome() {
+    let served = after_calls_of_each_kind().await;
     let refusals = [
         "rate_limited",
         "invalid_arguments",
@@ -143,7 +154,11 @@ async fn every_call_has_one_audit_line_and_is_counted_under_bounded_labels() {
         assert_eq!(line["caller"].is_null(), outcome == "unauthenticated");
     }
     assert_eq!(served.process.stdout.all().len(), 7);
+}
 
+#[tokio::test]
+async fn calls_are_counted_under_labels_that_no_client_can_make_up() {
+    let served = after_calls_of_each_kind().await;
     let metrics = served.metrics().await;
     assert_has(&metrics, r#"toolberth_tool_calls_total{outcome="ok",tenant="acme",tool="get",version="1.2.3"} 1"#);
     assert_has(&metrics, r#"toolberth_tool_calls_total{outcome="unknown_tool",tenant="acme",tool="",version=""} 1"#);
@@ -152,6 +167,12 @@ async fn every_call_has_one_audit_line_and_is_counted_under_bounded_labels() {
         r#"mcp_server_operation_duration_seconds_count{error_type="refused",mcp_method_name="tools/call",tenant="acme"} 6"#,
     );
     assert_has(&metrics, r#"toolberth_backend_duration_seconds_count{tenant="acme"} 1"#);
+}
+
+#[tokio::test]
+async fn a_tools_series_go_when_the_tool_does() {
+    let served = after_calls_of_each_kind().await;
+    assert_has(served.metrics().await, r#"tool="get""#);
     served.reload(&[acme()]).await;
     assert!(!served.metrics().await.contains(r#"tool="get""#));
 }

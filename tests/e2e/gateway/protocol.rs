@@ -19,7 +19,7 @@ fn message(method: &str, params: Value) -> Value {
 }
 
 #[tokio::test]
-async fn each_2025_revision_shakes_hands_and_needs_no_session() {
+async fn a_handshake_agrees_on_the_clients_2025_revision_or_else_the_newest() {
     let served = served().await;
     for (asked, agreed) in [
         ("2025-03-26", "2025-03-26"),
@@ -31,13 +31,27 @@ async fn each_2025_revision_shakes_hands_and_needs_no_session() {
         assert_eq!(answer.body["id"], "a");
         assert_eq!(answer.body["result"]["protocolVersion"], agreed);
         assert_eq!(answer.body["result"]["instructions"], "Be brief.");
+    }
+}
 
-        let client = served.acme.speaking(agreed);
+const REVISIONS_OF_2025: [&str; 3] = ["2025-03-26", "2025-06-18", "2025-11-25"];
+
+#[tokio::test]
+async fn each_2025_revision_gets_only_the_methods_and_fields_that_it_has() {
+    let served = served().await;
+    for client in REVISIONS_OF_2025.map(|revision| served.acme.speaking(revision)) {
         let accepted = send(client.post(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))).await;
         assert_eq!((accepted.status, accepted.raw.as_str()), (202, ""));
         assert_eq!(send(client.request("ping", json!({}))).await.body["result"], json!({}));
         assert_eq!(send(client.request("prompts/list", json!({}))).await.error(), (200, -32601));
         assert_eq!(client.list().await.body["result"].as_object().unwrap().len(), 1, "only `tools`");
+    }
+}
+
+#[tokio::test]
+async fn a_2025_client_needs_no_session_from_this_replica() {
+    let served = served().await;
+    for client in REVISIONS_OF_2025.map(|revision| served.acme.speaking(revision)) {
         let on_another_replica = client.call_request("get", json!({})).header("mcp-session-id", "never-issued-here");
         assert_eq!(send(on_another_replica).await.success(), r#"{"ok":true}"#);
     }

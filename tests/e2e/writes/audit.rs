@@ -1,47 +1,89 @@
 //! The audit lines and the audit store.
 
+use tempfile::TempDir;
+
 use crate::harness::*;
 
-#[tokio::test(flavor = "multi_thread")]
-async fn sqlite_keeps_the_trail_across_restarts_and_answers_queries() {
-    let folder = tempfile::TempDir::new().unwrap();
-    let data = format!("--data={}/a b?c", folder.path().display());
-    let audit = |words: &str| run(toolberth().arg("audit").args(words.split(' ')).arg(&data), "");
-    let trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+
+/// The folder's name has characters that mean something in a URL.
+fn data_flag(folder: &TempDir) -> String {
+    format!("--data={}/a b?c", folder.path().display())
+}
+
+fn audit(folder: &TempDir, words: &str) -> Result<String, String> {
+    run(toolberth().arg("audit").args(words.split(' ')).arg(data_flag(folder)), "")
+}
+
+/// A data folder in which two runs of `serve` have each left five records.
+async fn trail_in_sqlite() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let data = data_flag(&folder);
     for user in ["alice", "bob"] {
         let resources =
             [acme(), write_tool("pay", json!({})), write_tool("open", json!({"audit": {"arguments": true}}))];
         let mut served = Served::start_with(&resources, &[&data]).await;
         let caller = served.acme.with_claims(json!({"sub": user, "azp": "app"}));
-        send(caller.call_request("pay", json!({"card": "PRIVATE"})).header("traceparent", trace)).await.success();
-        assert_eq!(served.backend.last().header("traceparent"), Some(trace));
+        send(caller.call_request("pay", json!({"card": "PRIVATE"})).header("traceparent", TRACE)).await.success();
+        assert_eq!(served.backend.last().header("traceparent"), Some(TRACE));
         caller.call("open", json!({"note": "shown"})).await.success();
         served.acme.with_token(None).speaking("2025-11-25").call("a\0\u{1b}b", json!({})).await;
         served.process.signal("TERM");
         assert!(served.process.exits_successfully().await);
     }
-    assert_has(audit("verify").unwrap(), "10 records are intact");
-    let file = folder.path().join("a b?c/audit.sqlite").metadata().unwrap();
+    folder
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_trail_verifies_across_restarts_and_only_under_its_own_key() {
+    let folder = trail_in_sqlite().await;
+    assert_has(audit(&folder, "verify").unwrap(), "10 records are intact");
+    assert_has(
+        audit(&folder, &format!("verify --public-key={}", "1".repeat(64))).unwrap_err(),
+        "not signed by this key",
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_its_owner_can_read_the_sqlite_file() {
+    let file = trail_in_sqlite().await.path().join("a b?c/audit.sqlite").metadata().unwrap();
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&file) & 0o077, 0);
-    let all = audit("query --output=json").unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_record_holds_arguments_only_where_the_tool_asks_for_that() {
+    let all = audit(&trail_in_sqlite().await, "query --output=json").unwrap();
     assert!(!all.contains("PRIVATE") && all.contains(r#""arguments":{"note":"shown"}"#));
-    let paid: Vec<Value> = audit("query --output=json --tool=pay --outcome=ok --tenant=acme --since=1h")
-        .unwrap()
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_record_has_the_callers_trace_and_the_same_digest_for_the_same_arguments() {
+    let paid: Vec<Value> =
+        audit(&trail_in_sqlite().await, "query --output=json --tool=pay --outcome=ok --tenant=acme --since=1h")
+            .unwrap()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect();
     assert_eq!(paid[0]["arguments_digest"], paid[1]["arguments_digest"]);
-    assert_eq!([&paid[1]["caller"], &paid[1]["client"], &paid[1]["trace_id"]], ["bob", "app", &trace[3..35]]);
+    assert_eq!([&paid[1]["caller"], &paid[1]["client"], &paid[1]["trace_id"]], ["bob", "app", &TRACE[3..35]]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_is_narrowed_by_caller_time_and_limit() {
+    let folder = trail_in_sqlite().await;
     assert_eq!(
         ["query --caller=bob", "query --until=2001-01-01", "query --limit=1"]
-            .map(|words| audit(words).unwrap().lines().count()),
+            .map(|words| audit(&folder, words).unwrap().lines().count()),
         [5, 1, 2]
     );
-    assert_has(audit(&format!("verify --public-key={}", "1".repeat(64))).unwrap_err(), "not signed by this key");
+}
 
-    let _pruning = Served::start_with(&[acme()], &[&data, "--audit-retention=1ms"]).await;
+#[tokio::test(flavor = "multi_thread")]
+async fn old_records_go_and_leave_a_checkpoint() {
+    let folder = trail_in_sqlite().await;
+    let _pruning = Served::start_with(&[acme()], &[&data_flag(&folder), "--audit-retention=1ms"]).await;
     eventually("the records to go", async || {
-        audit("verify").unwrap().starts_with("0 records are intact. Checkpoint: 10:")
+        audit(&folder, "verify").unwrap().starts_with("0 records are intact. Checkpoint: 10:")
     })
     .await;
 }
@@ -127,7 +169,7 @@ async fn a_write_that_is_cut_off_by_a_shutdown_is_audited_as_unknown_and_a_read_
 #[tokio::test(flavor = "multi_thread")]
 async fn the_store_keeps_a_few_refusals_of_callers_without_an_identity_and_counts_the_rest() {
     let open = tenant("open", json!({"authentication": {"issuers": null, "anonymous": true}}));
-    let folder = tempfile::TempDir::new().unwrap();
+    let folder = TempDir::new().unwrap();
     let data = format!("--data={}", folder.path().display());
     let mut served = Served::start_with(&[acme(), open], &[&data]).await;
     let batch = json!(vec![json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "x"}}); 16]);
