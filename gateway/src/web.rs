@@ -1,7 +1,7 @@
 //! What all HTTP fronts share: finding a request's tenant and caller, reading its body, and refusing it.
 
 mod access;
-pub mod body;
+mod body;
 mod error;
 
 pub use access::{Access, NamedTenant};

@@ -1,6 +1,6 @@
 //! The protocol of plain HTTP services: arguments become a request, and the answer becomes a tool result.
 
-pub mod exchange;
+mod exchange;
 mod query;
 pub mod request;
 mod simple;
