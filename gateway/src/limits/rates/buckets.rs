@@ -69,9 +69,10 @@ impl Limiter {
             return Ok(());
         }
         let groups = groups(of_tenant, of_tool);
+        let last = groups.clone().count() - 1;
         let mut all = self.0.lock();
         let mut longest: Option<Exceeded> = None;
-        for (set_by, per, limits) in groups.clone() {
+        for (index, (set_by, per, limits)) in groups.clone().enumerate() {
             let buckets = all.entry(call.key(set_by, per)).or_default();
             for limit in limits.iter().filter(|limit| limit.per == per) {
                 let wait = bucket_for(buckets, limit, now).wait(now);
@@ -79,15 +80,16 @@ impl Limiter {
                     longest = Some(Exceeded { limit: *limit, set_by, wait });
                 }
             }
+            // The verdict is known here, which saves the last group, and often the only one, a second lookup.
+            if index == last && longest.is_none() {
+                count_call(buckets, now);
+            }
         }
         if let Some(exceeded) = longest {
             return Err(exceeded);
         }
-        for (set_by, per, _) in groups {
-            for bucket in all.get_mut(&call.key(set_by, per)).into_iter().flatten() {
-                bucket.used = (bucket.used(now) + 1.0).min(bucket.limit.burst.into());
-                bucket.at = bucket.at.max(now);
-            }
+        for (set_by, per, _) in groups.take(last) {
+            count_call(all.entry(call.key(set_by, per)).or_default(), now);
         }
         Ok(())
     }
@@ -128,6 +130,13 @@ pub fn groups<'a>(
         .into_iter()
         .flat_map(|(set_by, limits)| [Per::Caller, Per::Tenant, Per::Tool].map(|per| (set_by, per, limits)))
         .filter(|(_, per, limits)| limits.iter().any(|limit| limit.per == *per))
+}
+
+fn count_call(buckets: &mut [Bucket], now: Instant) {
+    for bucket in buckets {
+        bucket.used = (bucket.used(now) + 1.0).min(bucket.limit.burst.into());
+        bucket.at = bucket.at.max(now);
+    }
 }
 
 fn bucket_for<'a>(buckets: &'a mut Vec<Bucket>, limit: &RateLimit, now: Instant) -> &'a Bucket {
