@@ -39,11 +39,11 @@ pub async fn run(
     let (signal, registry) = (process::stop_signal()?, process::registry());
     let (gateway, listener, tls) =
         (production.gateway(&registry, None)?, process::listen("MCP", listen)?, production.tls()?);
-    let probed = gateway.clone();
+
     tokio::spawn(admin::serve(process::listen("metrics and probes", admin_listen)?, registry.clone(), move || {
-        probed.is_ready()
+        gateway.is_ready()
     }));
-    tokio::spawn(feed::follow(gateway.clone(), feed::Source { operator, ca_file, token_file }, registry));
+    tokio::spawn(feed::follow(gateway, feed::Source { operator, ca_file, token_file }, registry));
 
     let stop = async {
         signal.await;

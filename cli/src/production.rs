@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Context;
 use prometheus::Registry;
@@ -41,7 +40,7 @@ fn ratio(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Production {
-    pub fn gateway(&self, registry: &Registry, data: Option<&Path>) -> anyhow::Result<Arc<Gateway>> {
+    pub fn gateway(&self, registry: &Registry, data: Option<&Path>) -> anyhow::Result<&'static Gateway> {
         self.telemetry.export_metrics(registry, SERVICE)?;
         let config = Config {
             traces: self.telemetry.export_spans(SERVICE, self.trace_ratio)?,

@@ -71,18 +71,17 @@ pub async fn run(
     gateway.apply(Update::Snapshot(settings, contents));
     mimalloc::collect(true);
     if let Some(address) = admin_listen {
-        let probed = gateway.clone();
         tokio::spawn(admin::serve(process::listen("metrics and probes", address)?, registry, move || {
-            probed.is_ready()
+            gateway.is_ready()
         }));
     }
-    let reloading = gateway.clone();
+
     tokio::spawn(async move {
         loop {
             let (changes, cause) = source.next().await;
-            tokio::task::block_in_place(|| reloading.apply(Update::Delta(changes)));
+            tokio::task::block_in_place(|| gateway.apply(Update::Delta(changes)));
             for tenant in source.take_deleted_tenants() {
-                reloading.note_deleted_tenant(&tenant).await;
+                gateway.note_deleted_tenant(&tenant).await;
             }
             tracing::info!("{cause}");
         }

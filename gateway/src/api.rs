@@ -2,8 +2,6 @@
 
 mod approvals;
 
-use std::sync::Arc;
-
 use axum::body::Body;
 use axum::extract::Path;
 use axum::routing::{get, post};
@@ -17,7 +15,7 @@ use approvals::Approver;
 
 type Document = Result<Json<Value>, HttpError>;
 
-pub fn routes() -> Router<Arc<Gateway>> {
+pub fn routes() -> Router<&'static Gateway> {
     Router::new()
         .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp", get(resource_metadata))
         .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp/", get(resource_metadata))

@@ -62,11 +62,11 @@ impl Newest {
     }
 }
 
-pub async fn follow(gateway: Arc<Gateway>, source: Source, registry: Registry) {
+pub async fn follow(gateway: &'static Gateway, source: Source, registry: Registry) {
     let metrics = FeedMetrics::new(&registry);
     let (mut last_problem, mut newest) = (String::new(), Newest::default());
     loop {
-        let Err(error) = stream(&gateway, &source, &mut newest, &metrics).await;
+        let Err(error) = stream(gateway, &source, &mut newest, &metrics).await;
         let was_connected = metrics.is_up.get() == 1;
         metrics.is_up.set(0);
         if was_connected || error.to_string() != last_problem {
@@ -78,7 +78,7 @@ pub async fn follow(gateway: Arc<Gateway>, source: Source, registry: Registry) {
 }
 
 async fn stream(
-    gateway: &Arc<Gateway>,
+    gateway: &'static Gateway,
     source: &Source,
     newest: &mut Newest,
     metrics: &FeedMetrics,
@@ -104,13 +104,13 @@ async fn stream(
             Push::Table { .. } => return Err(FeedError::Deposed),
             Push::Refused(reason) => return Err(FeedError::Refused(reason)),
         };
-        let applying = gateway.clone();
+
         let refused = tokio::task::spawn_blocking(move || {
             let (update, unreadable) = update.decode();
             for entry in &unreadable {
                 tracing::error!(entry = %entry.id, reason = entry.reason, "withdrawing an entry of the table");
             }
-            [unreadable, applying.apply(update)].concat()
+            [unreadable, gateway.apply(update)].concat()
         });
         let refused = refused.await.map_err(io::Error::other)?;
         if metrics.is_up.get() == 0 {

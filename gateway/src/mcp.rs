@@ -18,8 +18,6 @@ mod reply;
 mod revision;
 mod structured;
 
-use std::sync::Arc;
-
 use axum::Router;
 use axum::body::Body;
 use axum::response::Response;
@@ -33,7 +31,7 @@ pub use message::Envelope;
 use crate::state::Gateway;
 use crate::web::Access;
 
-pub fn routes() -> Router<Arc<Gateway>> {
+pub fn routes() -> Router<&'static Gateway> {
     // Both spellings are served, since clients drop their token on a redirect.
     Router::new().route("/t/{tenant}/mcp", any(endpoint)).route("/t/{tenant}/mcp/", any(endpoint))
 }

@@ -2,10 +2,12 @@
 
 mod clock;
 mod ids;
+mod latch;
 mod schedule;
 mod tasks;
 
 pub use clock::{ms, now_ms};
 pub use ids::{random_id, unique_id};
+pub use latch::Latch;
 pub use schedule::{compute, let_others_catch_up};
 pub use tasks::Tasks;

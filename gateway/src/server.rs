@@ -43,7 +43,7 @@ const MAX_AGE: Duration = Duration::from_mins(2);
 impl Gateway {
     /// Serves until `stop` resolves, then gives running calls `grace` to finish.
     pub async fn serve(
-        self: &Arc<Self>,
+        &'static self,
         listener: TcpListener,
         tls: Option<TlsListener>,
         stop: impl Future<Output = ()>,
@@ -60,13 +60,13 @@ impl Gateway {
         }
         self.drain();
         drop((listener, tls));
-        self.closing.cancel();
+        self.closing.release();
         pipeline.tasks.finish_within(grace).await;
         pipeline.audit.flush().await;
     }
 }
 
-async fn listen(gateway: &Arc<Gateway>, plain: &TcpListener, tls: Option<&TlsListener>) {
+async fn listen(gateway: &'static Gateway, plain: &TcpListener, tls: Option<&TlsListener>) {
     let places = Arc::new(Semaphore::new(gateway.config.max_connections));
     let secure = async {
         if let Some(tls) = tls {
@@ -76,8 +76,8 @@ async fn listen(gateway: &Arc<Gateway>, plain: &TcpListener, tls: Option<&TlsLis
     tokio::join!(accept(gateway, plain, None, &places), secure);
 }
 
-async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&TlsListener>, places: &Arc<Semaphore>) {
-    let router = routes::router(gateway.clone());
+async fn accept(gateway: &'static Gateway, listener: &TcpListener, tls: Option<&TlsListener>, places: &Arc<Semaphore>) {
+    let router = routes::router(gateway);
     loop {
         let socket = match listener.accept().await {
             Ok((socket, _)) => socket,
@@ -88,18 +88,18 @@ async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&Tls
             }
         };
         let _ = socket.set_nodelay(true);
-        let (own, router) = (gateway.clone(), router.clone());
+        let router = router.clone();
         // Each kind is a task of its own, so that a plain connection does not carry the state of TLS.
         match (places.clone().try_acquire_owned(), tls.map(TlsListener::acceptor)) {
-            (Ok(place), None) => _ = gateway.pipeline.tasks.spawn(attend(own, socket, router, place)),
+            (Ok(place), None) => _ = gateway.pipeline.tasks.spawn(attend(gateway, socket, router, place)),
             (Ok(place), Some(tls)) => {
                 _ = gateway.pipeline.tasks.spawn(async move {
-                    if let Ok(Ok(socket)) = timeout(own.config.header_timeout, tls.accept(socket)).await {
-                        attend(own, socket, router, place).await;
+                    if let Ok(Ok(socket)) = timeout(gateway.config.header_timeout, tls.accept(socket)).await {
+                        attend(gateway, socket, router, place).await;
                     }
                 });
             }
-            (Err(_), None) => _ = gateway.pipeline.tasks.spawn(turn_away(own, socket)),
+            (Err(_), None) => _ = gateway.pipeline.tasks.spawn(turn_away(gateway, socket)),
             // A handshake would cost more than a full gateway can spare.
             (Err(_), Some(_)) => gateway.pipeline.metrics.count_refusal(StatusCode::SERVICE_UNAVAILABLE),
         }
@@ -107,28 +107,28 @@ async fn accept(gateway: &Arc<Gateway>, listener: &TcpListener, tls: Option<&Tls
 }
 
 async fn attend(
-    gateway: Arc<Gateway>,
+    gateway: &'static Gateway,
     mut socket: impl AsyncRead + AsyncWrite + Unpin,
     router: Router,
     place: OwnedSemaphorePermit,
 ) {
-    let refusal = serve(&gateway, &mut socket, router).await;
+    let refusal = serve(gateway, &mut socket, router).await;
     drop(place);
-    close(&gateway, socket, refusal).await;
+    close(gateway, socket, refusal).await;
 }
 
-async fn turn_away(gateway: Arc<Gateway>, socket: TcpStream) {
+async fn turn_away(gateway: &'static Gateway, socket: TcpStream) {
     // Clients take an answer that comes before their request for a broken connection.
     if let Ok(_lingering) = LINGERING.try_acquire() {
         let _ = timeout(LINGER_TIME, socket.peek(&mut [0])).await;
     }
     let words = "The gateway is at its limit of open connections. Try again shortly.";
-    close(&gateway, socket, Some((StatusCode::SERVICE_UNAVAILABLE, words.into()))).await;
+    close(gateway, socket, Some((StatusCode::SERVICE_UNAVAILABLE, words.into()))).await;
 }
 
 /// Returns a refusal that the client is still owed.
 async fn serve(
-    gateway: &Arc<Gateway>,
+    gateway: &'static Gateway,
     socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
     router: Router,
 ) -> Option<(StatusCode, String)> {
@@ -156,7 +156,7 @@ async fn serve(
     tokio::select! {
         biased;
         _ = &mut connection => {}
-        () = gateway.closing.child_token().cancelled_owned() => {
+        () = gateway.closing.released() => {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
@@ -184,7 +184,7 @@ async fn close(
             socket.write_all((head + &body).as_bytes()).await?;
         }
         socket.shutdown().await?;
-        if lingering.is_ok() && !gateway.closing.is_cancelled() {
+        if lingering.is_ok() && !gateway.closing.is_released() {
             tokio::io::copy(&mut socket, &mut tokio::io::sink()).await?;
         }
         std::io::Result::Ok(())

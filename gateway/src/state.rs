@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use prometheus::Registry;
-use tokio_util::sync::CancellationToken;
+
 use toolberth_table::Update;
 use toolberth_table::stream::RefusedEntry;
 
@@ -19,6 +19,7 @@ use crate::auth::CallerCache;
 use crate::call::Pipeline;
 use crate::catalog::{Catalog, register_series};
 use crate::limits::Capacity;
+use crate::runtime::Latch;
 use crate::store::{Store, Valkey, note_deletion};
 use crate::telemetry::AuditLog;
 use crate::telemetry::metrics::{self, Metrics};
@@ -27,14 +28,15 @@ pub struct Gateway {
     pub(crate) config: Config,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) callers: CallerCache,
-    pub(crate) pipeline: Arc<Pipeline>,
+    pub(crate) pipeline: Pipeline,
     is_draining: AtomicBool,
     /// Fires once the listeners have closed, and tells connections and streams to finish.
-    pub(crate) closing: CancellationToken,
+    pub(crate) closing: Latch,
 }
 
 impl Gateway {
-    pub fn new(config: Config, registry: &Registry, audit: impl Write + Send + 'static) -> Arc<Self> {
+    /// A gateway lasts as long as its process. Counting references to it would make all threads contend at each call.
+    pub fn new(config: Config, registry: &Registry, audit: impl Write + Send + 'static) -> &'static Self {
         let catalog = Arc::new(Catalog::new(Capacity::new(config.max_body_bytes, config.max_connections)));
         register_series(registry, catalog.clone());
         let metrics = Metrics::new(registry);
@@ -46,14 +48,14 @@ impl Gateway {
             toolberth_audit::Writer::start(url, retention, metrics::store_gauge(registry, "audit"), records_lost)
         });
         let audit = AuditLog::new(audit, metrics.audit_lines_lost.clone(), audit_store, config.traces.clone());
-        Arc::new(Self {
+        Box::leak(Box::new(Self {
             config,
             catalog,
             callers: CallerCache::new(),
-            pipeline: Arc::new(Pipeline::new(store, audit, metrics)),
+            pipeline: Pipeline::new(store, audit, metrics),
             is_draining: AtomicBool::new(false),
-            closing: CancellationToken::new(),
-        })
+            closing: Latch::default(),
+        }))
     }
 
     /// Swaps in the updated table. Calls that have started finish under the old one.

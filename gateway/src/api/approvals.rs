@@ -18,14 +18,14 @@ use crate::writes::approval::queue::{Decision, Queue, Request};
 const MAX_REASON_BYTES: usize = 500;
 
 pub struct Approver {
-    pipeline: Arc<Pipeline>,
+    pipeline: &'static Pipeline,
     tenant: Arc<ServedTenant>,
     caller: Arc<Caller>,
 }
 
 impl Approver {
     pub fn new(access: &Access) -> Result<Self, HttpError> {
-        let (pipeline, tenant) = (access.gateway.pipeline.clone(), access.tenant.clone());
+        let (pipeline, tenant) = (&access.gateway.pipeline, access.tenant.clone());
         let approver = Self { pipeline, tenant, caller: access.caller()?.clone() };
         approver.check_scopes(None)?;
         Ok(approver)
@@ -103,7 +103,6 @@ impl Approver {
         // A task of its own, so that a decision which takes effect is audited even if the approver has left.
         let decision = Decision { is_approved, by, reason };
         self.pipeline
-            .clone()
             .tasks
             .spawn(self.record(request, decision))
             .await

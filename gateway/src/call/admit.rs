@@ -13,16 +13,16 @@ use crate::limits::Limited;
 use crate::telemetry::{Record, Trace};
 
 /// Opens the call's audit record, checks the call, and takes all that it needs. The rest no longer borrows the request.
-pub async fn admit(pipeline: &Arc<Pipeline>, request: CallRequest<'_>, trace: Trace) -> Admission {
+pub async fn admit(pipeline: &'static Pipeline, request: CallRequest<'_>, trace: Trace) -> Admission {
     let CallRequest { tenant, caller, name, route, .. } = request;
     let mut record = pipeline.begin_record(tenant, Some(caller), name, route.map(Arc::as_ref), trace).await;
     let verdict = acquire(pipeline, request, &mut record).await;
-    Admission { pipeline: pipeline.clone(), verdict, record }
+    Admission { pipeline, verdict, record }
 }
 
 /// The limits come late, so that a call that is refused, replayed or parked uses none of them.
 async fn acquire(
-    pipeline: &Arc<Pipeline>,
+    pipeline: &'static Pipeline,
     mut request: CallRequest<'_>,
     record: &mut Record,
 ) -> Result<Admitted, Unsent> {

@@ -18,7 +18,7 @@ use crate::writes::approval::queue::{Queue, Request, Standing};
 use crate::writes::approval::{ConsentError, Grant};
 
 pub async fn obtain(
-    pipeline: &Arc<Pipeline>,
+    pipeline: &'static Pipeline,
     call: &CallRequest<'_>,
     tool: &ServedTool,
     kind: Consent,
@@ -60,7 +60,7 @@ async fn confirmed(
 }
 
 async fn approved(
-    pipeline: &Arc<Pipeline>,
+    pipeline: &'static Pipeline,
     call: &CallRequest<'_>,
     tool: &ServedTool,
     fingerprint: &Fingerprint<'_>,
@@ -86,7 +86,7 @@ async fn approved(
         decision: None,
     };
     // A task of its own, so that a request which is parked is announced even if its client has left.
-    let parking = pipeline.tasks.spawn(park(pipeline.clone(), tenant.clone(), request, fingerprint.of_call()));
+    let parking = pipeline.tasks.spawn(park(pipeline, tenant.clone(), request, fingerprint.of_call()));
     let obstacle = match parking.await.ok().flatten().ok_or(Unavailable)?? {
         Standing::Granted(grant) => return Ok(grant),
         Standing::Waiting { request, .. } => ConsentError::Awaiting { id: request.id, expires: request.expires },
@@ -97,7 +97,7 @@ async fn approved(
 }
 
 async fn park(
-    pipeline: Arc<Pipeline>,
+    pipeline: &'static Pipeline,
     tenant: Arc<ServedTenant>,
     request: Request,
     plain_fingerprint: String,

@@ -21,7 +21,7 @@ use crate::writes::idempotency::{self, CLIENT_PATIENCE, Claim};
 
 /// A call that has been admitted or turned away, with its open audit record.
 pub struct Admission {
-    pub(super) pipeline: Arc<Pipeline>,
+    pub(super) pipeline: &'static Pipeline,
     pub(super) verdict: Result<Admitted, Unsent>,
     pub(super) record: Record,
 }
@@ -54,13 +54,13 @@ impl Admission {
             Err(unsent) => return unsent.conclude(record),
         };
         if admitted.route.tool.spec.risk == Risk::Read && admitted.claim.is_none() {
-            return send(&pipeline, admitted, record).await.1;
+            return send(pipeline, admitted, record).await.1;
         }
         // A write goes on when its client leaves, so that its outcome is known and audited.
         let (client, answer) = oneshot::channel();
-        let own = pipeline.clone();
+
         pipeline.tasks.spawn(async move {
-            let outcome = send_once(&own, admitted, record, || client.is_closed()).await;
+            let outcome = send_once(pipeline, admitted, record, || client.is_closed()).await;
             drop(client.send(outcome));
         });
         let stopping =

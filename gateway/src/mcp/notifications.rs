@@ -31,7 +31,7 @@ pub struct Subscription {
 }
 
 struct Listener {
-    gateway: Arc<Gateway>,
+    gateway: &'static Gateway,
     tenant: Arc<str>,
     credentials: HeaderMap,
     subscription: Option<Subscription>,
@@ -48,7 +48,7 @@ pub fn open(access: &Access, caller: &Caller, subscription: Option<Subscription>
     // Copied, so that the stream does not keep the connection's read buffer alive.
     let token = access.headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
     let mut listener = Listener {
-        gateway: access.gateway.clone(),
+        gateway: access.gateway,
         tenant: access.tenant.name.clone(),
         credentials: token.map(|token| (AUTHORIZATION, token)).into_iter().collect(),
         subscription,
@@ -95,7 +95,7 @@ impl Listener {
                 () = tokio::time::sleep(until_sunset.unwrap_or_default().min(2 * KEEP_ALIVE)), if until_sunset.is_some() => true,
                 changed = self.changes.changed() => changed.map(|()| true).ok()?,
                 () = tokio::time::sleep_until(keep_alive_at) => false,
-                () = self.gateway.closing.cancelled() => return None,
+                () = self.gateway.closing.released() => return None,
             };
             let tenant = self.gateway.catalog.tenant(&self.tenant)?;
             let caller = tenant.authenticator.authenticate(&self.gateway.callers, &self.credentials).await.ok()?;

@@ -1,7 +1,5 @@
 //! The one router, through which every request goes. Each front brings its own routes.
 
-use std::sync::Arc;
-
 use axum::Router;
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
@@ -11,7 +9,7 @@ use crate::state::Gateway;
 use crate::web::HttpError;
 use crate::{api, mcp};
 
-pub fn router(gateway: Arc<Gateway>) -> Router {
+pub fn router(gateway: &'static Gateway) -> Router {
     let mut router = Router::new()
         .merge(mcp::routes())
         .merge(api::routes())

@@ -19,17 +19,17 @@ pub struct NamedTenant(pub Arc<ServedTenant>);
 
 /// Who asks, and at which tenant. It takes the request's headers, so no extractor after it sees them.
 pub struct Access {
-    pub gateway: Arc<Gateway>,
+    pub gateway: &'static Gateway,
     pub tenant: Arc<ServedTenant>,
     pub headers: HeaderMap,
     /// A refused token does not yet end the request, so that a front can first read and audit what was asked for.
     authenticated: Result<Arc<Caller>, AuthError>,
 }
 
-impl FromRequestParts<Arc<Gateway>> for NamedTenant {
+impl FromRequestParts<&'static Gateway> for NamedTenant {
     type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, HttpError> {
+    async fn from_request_parts(parts: &mut Parts, gateway: &&'static Gateway) -> Result<Self, HttpError> {
         let parameters = RawPathParams::from_request_parts(parts, gateway).await.ok();
         let name = parameters.iter().flatten().find(|(key, _)| *key == "tenant").map_or("", |(_, name)| name);
         gateway.catalog.tenant(name).map(Self).ok_or_else(|| {
@@ -45,14 +45,14 @@ impl FromRequestParts<Arc<Gateway>> for NamedTenant {
     }
 }
 
-impl FromRequestParts<Arc<Gateway>> for Access {
+impl FromRequestParts<&'static Gateway> for Access {
     type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, HttpError> {
+    async fn from_request_parts(parts: &mut Parts, gateway: &&'static Gateway) -> Result<Self, HttpError> {
         check_origin(gateway, &parts.headers)?;
         let NamedTenant(tenant) = NamedTenant::from_request_parts(parts, gateway).await?;
         let authenticated = tenant.authenticator.authenticate(&gateway.callers, &parts.headers).await;
-        Ok(Self { gateway: gateway.clone(), tenant, headers: std::mem::take(&mut parts.headers), authenticated })
+        Ok(Self { gateway, tenant, headers: std::mem::take(&mut parts.headers), authenticated })
     }
 }
 
