@@ -28,6 +28,7 @@ pub use shaping::Shaping;
 use self::http::request::HttpRequest;
 use crate::credential::Presented;
 use crate::limits::{Allowance, Meter};
+use crate::runtime::Turns;
 use mcp::McpRequest;
 
 /// A request that is ready to be sent.
@@ -79,11 +80,12 @@ pub async fn send(
     request: Prepared,
     credential: &Presented,
     room: &Allowance,
+    turns: &Turns,
 ) -> Answered {
     let meter = Meter::new(Some(room));
     let mut answered = match request {
-        Prepared::Http(request) => http::send(endpoint, &request, credential, &meter).await,
-        Prepared::Mcp(request) => Box::pin(mcp::send(links, endpoint, *request, credential, &meter)).await,
+        Prepared::Http(request) => http::send(endpoint, &request, credential, &meter, turns).await,
+        Prepared::Mcp(request) => Box::pin(mcp::send(links, endpoint, *request, credential, &meter, turns)).await,
     };
     if answered.is_credential_rejected() {
         credential.was_rejected();

@@ -5,9 +5,11 @@ mod ids;
 mod latch;
 mod schedule;
 mod tasks;
+mod turns;
 
 pub use clock::{ms, now_ms};
 pub use ids::{random_id, unique_id};
 pub use latch::Latch;
-pub use schedule::{compute, let_others_catch_up};
+pub use schedule::let_others_catch_up;
 pub use tasks::Tasks;
+pub use turns::{Busy, MAX_WAIT, OffThread, Turns};

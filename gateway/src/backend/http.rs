@@ -8,13 +8,19 @@ mod values;
 
 use super::answer;
 use super::endpoint::Endpoint;
-use super::reply::{Answered, Effect, NoAnswer, Reply};
+use super::reply::{Answer, Answered, BodyFault, Effect, NoAnswer, Reply};
 use crate::credential::Presented;
 use crate::limits::Meter;
-use crate::runtime::{compute, let_others_catch_up};
+use crate::runtime::{Busy, Turns, let_others_catch_up};
 use request::HttpRequest;
 
-pub async fn send(endpoint: &Endpoint, request: &HttpRequest, credential: &Presented, meter: &Meter<'_>) -> Answered {
+pub async fn send(
+    endpoint: &Endpoint,
+    request: &HttpRequest,
+    credential: &Presented,
+    meter: &Meter<'_>,
+    turns: &Turns,
+) -> Answered {
     let_others_catch_up().await;
     let received = exchange::send(endpoint, request, credential, meter).await;
     let status = received.as_ref().ok().map(|answer| answer.status);
@@ -23,8 +29,15 @@ pub async fn send(endpoint: &Endpoint, request: &HttpRequest, credential: &Prese
         Err(NoAnswer::NotSent) => Effect::None,
         Err(NoAnswer::Broken | NoAnswer::Timeout) => Effect::Possible,
     };
-    let size = received.as_ref().ok().and_then(|answer| answer.body.as_ref().ok()).map_or(0, Vec::len);
-    let is_heavy = endpoint.shaping.is_heavy_for(size);
-    let (outcome, result) = compute(is_heavy, || answer::shape(endpoint, &credential.scrubber, received)).await;
+    let shape = |received| answer::shape(endpoint, &credential.scrubber, received);
+    let (outcome, result) = match received {
+        Ok(whole @ Answer { status, retry_after_seconds, .. })
+            if whole.body.as_ref().is_ok_and(|body| endpoint.shaping.is_heavy_for(body.len())) =>
+        {
+            let unread = Answer { status, retry_after_seconds, content_type: None, body: Err(BodyFault::NoRoom) };
+            turns.compute(true, || shape(Ok(whole))).await.unwrap_or_else(|Busy| shape(Ok(unread)))
+        }
+        light => shape(light),
+    };
     Answered { outcome, status, effect, reply: Reply::Result(result) }
 }

@@ -20,7 +20,7 @@ use super::reply::{Answered, BodyFault, Effect, NoAnswer, Reply};
 use super::result::{Content, ToolResult};
 use crate::credential::{Presented, Scrubber};
 use crate::limits::Meter;
-use crate::runtime::{compute, unique_id};
+use crate::runtime::{Busy, Turns, unique_id};
 use crate::telemetry::Outcome;
 
 const CACHED_LINKS: usize = 10_000;
@@ -90,6 +90,7 @@ pub async fn send(
     McpRequest { uri, name, arguments, relaying }: McpRequest,
     credential: &Presented,
     meter: &Meter<'_>,
+    turns: &Turns,
 ) -> Answered {
     let key = (uri.clone(), relaying.tenant_id, relaying.subject.clone(), relaying.principal.clone());
     let mut headers = HeaderMap::from_iter([
@@ -137,10 +138,11 @@ pub async fn send(
     let effect = if server.may_have_run { Effect::Possible } else { Effect::None };
     let (status, (outcome, result)) = match reply {
         Ok(Ok(reply)) => {
-            return compute(endpoint.shaping.is_heavy_for(reply.json.len()), || {
-                read(endpoint, &credential.scrubber, &reply, relaying.capabilities.is_some())
-            })
-            .await;
+            let reading = || read(endpoint, &credential.scrubber, &reply, relaying.capabilities.is_some());
+            match turns.compute(endpoint.shaping.is_heavy_for(reply.json.len()), reading).await {
+                Ok(answered) => return answered,
+                Err(Busy) => (Some(reply.status), unread(endpoint, BodyFault::NoRoom)),
+            }
         }
         Ok(Err(Fault::Status(status) | Fault::NoSession(status))) => {
             (Some(status), (Outcome::BackendError, answer::failed(endpoint, status, effect, None)))

@@ -14,7 +14,7 @@ use crate::backend::{self, Prepared, Relaying};
 use crate::catalog::{Route, ServedTool};
 use crate::credential::{self, Pending, Sources};
 use crate::policy::ArgumentError;
-use crate::runtime::compute;
+
 use crate::writes::approval::{MAX_ARGUMENT_BYTES, is_reviewable};
 
 /// A call that may run, as far as the request itself can tell.
@@ -37,7 +37,8 @@ pub async fn check<'a>(
 ) -> Result<Checked<'a>, Refusal> {
     let (tenant, caller, route) = (request.tenant, request.caller, check_access(request)?);
     let tool = &*route.tool;
-    let policy = tool.argument_policy().await?;
+    let turns = &tenant.capacity.turns;
+    let policy = tool.argument_policy(turns).await?.ok_or(ArgumentError::FaultySchema)?;
     if let Some(mirrors) = request.mirrors {
         mirrors.check(&policy.schemas.input.mirrored, &request.arguments).map_err(Refusal::Contradictory)?;
     }
@@ -47,7 +48,8 @@ pub async fn check<'a>(
 
     let is_heavy = policy.is_heavy(&request.arguments);
     let keeps_null = |name: &str| tool.endpoint.sends_null(name);
-    request.arguments = compute(is_heavy, || policy.validate(caller, request.arguments.take(), keeps_null)).await?;
+    request.arguments =
+        turns.compute(is_heavy, || policy.validate(caller, request.arguments.take(), keeps_null)).await??;
     let digest = tenant.digest_of(&request.arguments);
     on_valid_arguments(&request.arguments, digest);
 
@@ -80,7 +82,8 @@ pub async fn check<'a>(
 /// Those steps of [`check`] that hold whatever the arguments are.
 pub async fn check_without_arguments(request: &CallRequest<'_>) -> Result<(), Refusal> {
     let tool = &*check_access(request)?.tool;
-    tool.argument_policy().await?.check_caller(request.caller)?;
+    let policy = tool.argument_policy(&request.tenant.capacity.turns).await?.ok_or(ArgumentError::FaultySchema)?;
+    policy.check_caller(request.caller)?;
     choose_credential(request, tool).map(drop)
 }
 

@@ -14,6 +14,7 @@ use crate::catalog::{ServedTenant, way_forward};
 use crate::credential::CredentialError;
 use crate::limits::Limited;
 use crate::policy::{ArgumentError, Denied};
+use crate::runtime::Busy;
 use crate::store::Unavailable;
 use crate::telemetry::Outcome;
 use crate::writes::approval::ConsentError;
@@ -123,6 +124,12 @@ impl Refusal {
 impl From<Unavailable> for Refusal {
     fn from(Unavailable: Unavailable) -> Self {
         Self::StoreUnavailable
+    }
+}
+
+impl From<Busy> for Refusal {
+    fn from(Busy: Busy) -> Self {
+        Limited::Overloaded.into()
     }
 }
 

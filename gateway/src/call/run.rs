@@ -108,11 +108,12 @@ async fn refuse_late(pipeline: &Pipeline, admitted: Admitted, refusal: Refusal, 
 }
 
 async fn send(pipeline: &Pipeline, admitted: Admitted, mut record: Record) -> (Effect, CallOutcome) {
-    let Admitted { route, backend_request, credential, rounds, slot, in_flight: _in_flight, .. } = admitted;
+    let Admitted { tenant, route, backend_request, credential, rounds, slot, in_flight: _in_flight, .. } = admitted;
     record.note_sending();
     route.breakers().iter().for_each(|breaker| breaker.note_sending());
     let (endpoint, room) = (&route.tool.endpoint, &route.bulkhead.answer_bytes);
-    let answered = backend::send(&pipeline.links, endpoint, backend_request, &credential, room).await;
+    let turns = &tenant.capacity.turns;
+    let answered = backend::send(&pipeline.links, endpoint, backend_request, &credential, room, turns).await;
     route.breaker.note_end(answered.is_operation_failing());
     route.bulkhead.breaker.note_end(answered.is_service_unreachable());
     record.note_backend_status(answered.status);

@@ -12,8 +12,8 @@ use toolberth_table::{Tool, ToolId};
 use super::listing::{ListEntry, notice};
 use crate::backend::Endpoint;
 use crate::credential::ApiKey;
-use crate::policy::{ArgumentError, ArgumentPolicy, Rules, Schemas};
-use crate::runtime::compute;
+use crate::policy::{ArgumentPolicy, Rules, Schemas};
+use crate::runtime::{Busy, Turns};
 
 const MAX_INLINE_SCHEMA_BYTES: usize = 2 << 10;
 
@@ -60,21 +60,17 @@ impl ServedTool {
         })
     }
 
-    pub async fn argument_policy(&self) -> Result<ArgumentPolicy<'_>, ArgumentError> {
-        let schemas = self.schemas().await.ok_or(ArgumentError::FaultySchema)?;
-        Ok(ArgumentPolicy { tool: &self.spec, schemas, rules: &self.rules })
-    }
-
-    /// `None` if they cannot be compiled, which the operator rules out.
-    pub async fn schemas(&self) -> Option<&Schemas> {
-        if let Some(schemas) = self.schemas.get() {
-            return schemas.as_deref();
-        }
-        let Tool { input_schema, fixed_schema, service_schema, .. } = &*self.spec;
-        let is_heavy = std::iter::once(input_schema).chain(fixed_schema).chain(service_schema).any(is_slow_to_compile);
-        compute(is_heavy, || self.schemas.get_or_init(|| compile_schemas(&self.spec).ok().map(Box::new)))
-            .await
-            .as_deref()
+    /// `None` if the schemas cannot be compiled, which the operator rules out.
+    pub async fn argument_policy(&self, turns: &Turns) -> Result<Option<ArgumentPolicy<'_>>, Busy> {
+        let schemas = if let Some(schemas) = self.schemas.get() {
+            schemas
+        } else {
+            let Tool { input_schema, fixed_schema, service_schema, .. } = &*self.spec;
+            let mut all = std::iter::once(input_schema).chain(fixed_schema).chain(service_schema);
+            let compile = || self.schemas.get_or_init(|| compile_schemas(&self.spec).ok().map(Box::new));
+            turns.compute(all.any(is_slow_to_compile), compile).await?
+        };
+        Ok(schemas.as_deref().map(|schemas| ArgumentPolicy { tool: &self.spec, schemas, rules: &self.rules }))
     }
 }
 

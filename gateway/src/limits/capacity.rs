@@ -7,6 +7,7 @@ use toolberth_outbound::WeakMap;
 
 use super::allowance::Allowance;
 use super::breaker::Breaker;
+use crate::runtime::Turns;
 
 const CALLS: Shares = Shares { gateway: 4096, tenant: 1024, bulkhead: 256 };
 /// How many calls one backend may have in progress, from all tenants together.
@@ -44,6 +45,7 @@ pub struct TenantCapacity {
     pub streams: Allowance,
     /// Repeats of a call that is still running.
     pub waiting: Allowance,
+    pub turns: Turns,
     backends: Arc<WeakMap<String, AtomicUsize>>,
     bulkheads: WeakMap<String, Bulkhead>,
 }
@@ -68,6 +70,7 @@ impl Capacity {
             body_bytes,
             streams,
             waiting: Allowance::new(CALLS.tenant),
+            turns: Turns::default(),
             backends: self.backends.clone(),
             bulkheads: WeakMap::default(),
         }

@@ -1,19 +1,6 @@
-//! When, and on which threads, a call's work is done.
+//! The order in which calls on one thread take their steps.
 
 use std::task::Poll;
-
-use tokio::sync::Semaphore;
-
-static HEAVY_WORK: Semaphore = Semaphore::const_new(2);
-
-/// Heavy work leaves the threads that serve other calls, and waits for one of a few of its own.
-pub async fn compute<T>(is_heavy: bool, work: impl FnOnce() -> T) -> T {
-    if !is_heavy {
-        return work();
-    }
-    let _turn = HEAVY_WORK.acquire().await;
-    tokio::task::block_in_place(work)
-}
 
 /// Goes to the back of the queue, before a write to a socket. Under load, calls then take each step in groups, and find
 /// its code in the processor's caches, from which the kernel's network code would have driven it. Tokio's own yield would

@@ -1,0 +1,103 @@
+//! Work that takes long enough to hold up other calls. It leaves the serving threads, and tenants take turns at it.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
+use tokio::time::timeout;
+
+/// A write waits this long with its claim held, so it must stay below the margin that a claim has.
+pub const MAX_WAIT: Duration = Duration::from_secs(5);
+const MAX_WAITING: usize = 1024;
+
+static THREADS: Semaphore = Semaphore::const_new(2);
+
+/// One tenant's queue for heavy work. Only its first job queues for a thread, so no tenant waits for more than one job
+/// of each other tenant, and a single busy tenant leaves a thread free.
+pub struct Turns {
+    first: Semaphore,
+    waiting: Semaphore,
+}
+
+/// The tenant has more heavy work than can start within [`MAX_WAIT`].
+#[derive(Debug)]
+pub struct Busy;
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { first: Semaphore::new(1), waiting: Semaphore::new(MAX_WAITING) }
+    }
+}
+
+impl Turns {
+    /// Light work is done at once, on this thread.
+    pub async fn compute<T>(&self, is_heavy: bool, work: impl FnOnce() -> T) -> Result<T, Busy> {
+        if !is_heavy {
+            return Ok(work());
+        }
+        let _waiting = self.waiting.try_acquire().map_err(|_| Busy)?;
+        // Boxed, so that light work does not carry the state of the wait.
+        let turn = Box::pin(timeout(MAX_WAIT, async { (self.first.acquire().await, THREADS.acquire().await) }));
+        let _turn = turn.await.map_err(|_| Busy)?;
+        Ok(block_in_place(work))
+    }
+}
+
+/// A future that is polled, and dropped, off the serving threads. It is for one that holds so much data that even copying,
+/// hashing or freeing it would hold up other calls.
+pub struct OffThread<F>(Option<Pin<Box<F>>>);
+
+impl<F> OffThread<F> {
+    pub fn new(future: F) -> Self {
+        Self(Some(Box::pin(future)))
+    }
+}
+
+impl<F: Future> Future for OffThread<F> {
+    type Output = F::Output;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let future = self.0.as_mut().expect("it is taken only once it is ready");
+        let polled = block_in_place(|| future.as_mut().poll(context));
+        if polled.is_ready() {
+            self.0 = None;
+        }
+        polled
+    }
+}
+
+impl<F> Drop for OffThread<F> {
+    fn drop(&mut self) {
+        if let Some(future) = self.0.take() {
+            block_in_place(|| drop(future));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, mpsc};
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_tenant_with_a_long_queue_delays_no_other_and_is_told_when_it_is_full() {
+        let (busy, (release, released), (start, started)) =
+            (Arc::new(Turns::default()), mpsc::channel::<()>(), tokio::sync::oneshot::channel());
+        let own = busy.clone();
+        let running = tokio::spawn(async move { own.compute(true, move || (start.send(()), released.recv())).await });
+        started.await.unwrap();
+
+        let mut queued: Vec<_> = (1..MAX_WAITING).map(|_| Box::pin(busy.compute(true, || ()))).collect();
+        assert!(queued.iter_mut().all(|job| job.now_or_never().is_none()));
+        assert!(matches!(busy.compute(true, || ()).now_or_never(), Some(Err(Busy))));
+        assert!(Turns::default().compute(true, || ()).await.is_ok());
+        assert!(queued.pop().unwrap().await.is_err(), "the wait is bounded");
+        drop(release);
+        assert!(running.await.unwrap().is_ok());
+    }
+}
