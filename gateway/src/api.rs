@@ -52,6 +52,6 @@ async fn decide_approval(Path((_, id, verb)): Path<(String, String, String)>, ac
         return Err(HttpError::new(StatusCode::NOT_FOUND, "A request is decided at /approve or /deny."));
     }
     let approver = Approver::new(&access)?;
-    let (body, _) = access.read_body(body).await?;
-    approver.decide(&id, verb == "approve", &body).await.map(Json)
+    let body = access.read_body(body).await?;
+    approver.decide(&id, verb == "approve", &body.text).await.map(Json)
 }

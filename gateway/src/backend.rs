@@ -45,6 +45,14 @@ impl Prepared {
             Self::Mcp(_) => true,
         }
     }
+
+    /// Whether it holds the arguments as values, and not as the far smaller text that is sent.
+    pub fn keeps_parsed_arguments(&self) -> bool {
+        match self {
+            Self::Http(_) => false,
+            Self::Mcp(_) => true,
+        }
+    }
 }
 
 impl Endpoint {

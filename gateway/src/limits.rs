@@ -5,10 +5,12 @@ mod allowance;
 mod breaker;
 mod capacity;
 mod limited;
+mod parsed;
 mod rates;
 
 pub use allowance::{Allowance, Meter, Permit};
 pub use breaker::Breaker;
 pub use capacity::{Bulkhead, Capacity, TenantCapacity};
 pub use limited::Limited;
+pub use parsed::{BodyCharge, parsed_size};
 pub use rates::{Call, Limits, Slot, Usage};

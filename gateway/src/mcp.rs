@@ -28,6 +28,7 @@ pub use error::RpcError;
 pub use exchange::Exchange;
 pub use message::Envelope;
 
+use crate::runtime::OffThread;
 use crate::state::Gateway;
 use crate::web::Access;
 
@@ -40,7 +41,8 @@ async fn endpoint(method: Method, access: Access, body: Body) -> Result<Response
     let exchange = Exchange { access: &access };
     match method {
         Method::POST => match access.read_body(body).await {
-            Ok((body, _permit)) => Ok(exchange.post(body).await),
+            Ok(body) if body.is_heavy => Ok(OffThread::new(exchange.post(body)).await),
+            Ok(body) => Ok(exchange.post(body).await),
             Err(error) => Err(exchange.refusal(error.into())),
         },
         Method::GET => exchange.get(),

@@ -5,4 +5,5 @@ mod body;
 mod error;
 
 pub use access::{Access, NamedTenant};
+pub use body::RequestBody;
 pub use error::HttpError;

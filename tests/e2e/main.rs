@@ -29,6 +29,7 @@ mod gateway {
     mod answers;
     mod authentication;
     mod delegation;
+    mod floods;
     mod governance;
     mod limits;
     mod policy;

@@ -64,5 +64,9 @@ async fn acquire(
     let rounds = (backend_request.may_ask_for_input())
         .then(|| Box::new(Rounds { sealer: fingerprint.state_sealer(), confirmation: state.confirmation }));
     let (tenant, caller, route) = (tenant.clone(), caller.clone(), route.clone());
-    Ok(Admitted { tenant, caller, route, backend_request, credential, claim, grant, rounds, slot, in_flight })
+    let mut charge = std::mem::take(&mut request.charge);
+    if !backend_request.keeps_parsed_arguments() {
+        charge.release_parsed();
+    }
+    Ok(Admitted { tenant, caller, route, backend_request, credential, claim, grant, rounds, slot, in_flight, charge })
 }

@@ -9,6 +9,7 @@ use toolberth_table::schema::MirroredArgument;
 use super::refusal::Refusal;
 use crate::auth::Caller;
 use crate::catalog::{Route, ServedTenant};
+use crate::limits::BodyCharge;
 
 pub struct CallRequest<'a> {
     pub tenant: &'a Arc<ServedTenant>,
@@ -21,6 +22,8 @@ pub struct CallRequest<'a> {
     pub route: Option<&'a Arc<Route>>,
     /// A JSON object.
     pub arguments: Value,
+    /// What the body that held them is charged.
+    pub charge: BodyCharge,
     /// A fault that the front found in its own format. Only a caller who may use the tool is told of it.
     pub flaw: Option<Refusal>,
     /// Where the client must repeat some arguments outside the body, as the tool's schema says.
@@ -70,6 +73,7 @@ impl<'a> CallRequest<'a> {
             name,
             route: tenant.route(name, Some(caller)),
             arguments,
+            charge: BodyCharge::default(),
             flaw: None,
             mirrors: None,
             idempotency_key: IdempotencyKey::Absent,

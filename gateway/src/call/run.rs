@@ -13,7 +13,7 @@ use crate::auth::Caller;
 use crate::backend::{self, Effect, Prepared, Reply, ToolResult};
 use crate::catalog::{Route, ServedTenant};
 use crate::credential::Presented;
-use crate::limits::{Permit, Slot};
+use crate::limits::{BodyCharge, Permit, Slot};
 use crate::telemetry::Record;
 use crate::writes::approval::Grant;
 use crate::writes::approval::confirm::Confirmation;
@@ -38,6 +38,7 @@ pub struct Admitted {
     pub rounds: Option<Box<Rounds>>,
     pub slot: Slot,
     pub in_flight: Permit,
+    pub charge: BodyCharge,
 }
 
 /// What it takes to seal the state of a call that needs another round.
@@ -108,7 +109,17 @@ async fn refuse_late(pipeline: &Pipeline, admitted: Admitted, refusal: Refusal, 
 }
 
 async fn send(pipeline: &Pipeline, admitted: Admitted, mut record: Record) -> (Effect, CallOutcome) {
-    let Admitted { tenant, route, backend_request, credential, rounds, slot, in_flight: _in_flight, .. } = admitted;
+    let Admitted {
+        tenant,
+        route,
+        backend_request,
+        credential,
+        rounds,
+        slot,
+        in_flight: _in_flight,
+        charge: _charge,
+        ..
+    } = admitted;
     record.note_sending();
     route.breakers().iter().for_each(|breaker| breaker.note_sending());
     let (endpoint, room) = (&route.tool.endpoint, &route.bulkhead.answer_bytes);

@@ -7,13 +7,14 @@ use toolberth_outbound::WeakMap;
 
 use super::allowance::Allowance;
 use super::breaker::Breaker;
+use super::parsed::{GatewayRoom, TenantRoom};
 use crate::runtime::Turns;
 
 const CALLS: Shares = Shares { gateway: 4096, tenant: 1024, bulkhead: 256 };
 /// How many calls one backend may have in progress, from all tenants together.
 const CALLS_TO_A_BACKEND: usize = 1024;
 const ANSWER_BYTES: Shares = Shares { gateway: 144 << 20, tenant: 72 << 20, bulkhead: 36 << 20 };
-/// Parsed JSON can take many times the room of its text.
+/// For the text of bodies. What they take once parsed is counted apart.
 const BODY_BYTES: usize = 32 << 20;
 
 struct Shares {
@@ -35,6 +36,7 @@ pub struct Capacity {
     /// These two hold the gateway's allowance, and the part of it that one tenant may use.
     body_bytes: (Allowance, usize),
     streams: (Allowance, usize),
+    parsed_bodies: GatewayRoom,
     backends: Arc<WeakMap<String, AtomicUsize>>,
 }
 
@@ -42,6 +44,7 @@ pub struct TenantCapacity {
     calls: Allowance,
     answer_bytes: Allowance,
     pub body_bytes: Allowance,
+    pub parsed_bodies: TenantRoom,
     pub streams: Allowance,
     /// Repeats of a call that is still running.
     pub waiting: Allowance,
@@ -58,6 +61,7 @@ impl Capacity {
             answer_bytes: Allowance::new(ANSWER_BYTES.gateway),
             body_bytes: (Allowance::new(body_bytes), body_bytes / 2),
             streams: (Allowance::new(max_connections * 7 / 8), max_connections * 3 / 4),
+            parsed_bodies: GatewayRoom::new(),
             backends: Arc::default(),
         }
     }
@@ -69,6 +73,7 @@ impl Capacity {
             answer_bytes: self.answer_bytes.part(ANSWER_BYTES.tenant),
             body_bytes,
             streams,
+            parsed_bodies: self.parsed_bodies.for_tenant(),
             waiting: Allowance::new(CALLS.tenant),
             turns: Turns::default(),
             backends: self.backends.clone(),

@@ -17,8 +17,9 @@ use super::revision::{self, Revision};
 use super::{call_request, methods, notifications, progress};
 use crate::auth::Caller;
 use crate::call;
+use crate::limits::BodyCharge;
 use crate::telemetry::{Outcome, Trace};
-use crate::web::Access;
+use crate::web::{Access, RequestBody};
 use crate::writes::idempotency::{CLIENT_PATIENCE, Receipt};
 
 const MAX_BATCH_ANSWER_BYTES: usize = 1 << 20;
@@ -42,14 +43,14 @@ impl Exchange<'_> {
         self.access.caller().err().map_or(error, RpcError::from)
     }
 
-    pub async fn post(&self, body: Vec<u8>) -> Response {
-        let envelope = Envelope::parse(&body);
-        drop(body);
-        match envelope {
+    pub async fn post(&self, RequestBody { text, charge, is_heavy }: RequestBody) -> Response {
+        let parsed = self.access.tenant.capacity.turns.compute(is_heavy, move || Envelope::parse(&text)).await;
+        match parsed.unwrap_or_else(|busy| Err(busy.into())) {
             Ok(Envelope::One(message)) => {
-                self.answer(message, Framing::Alone { may_stream: self.accepts_streams() }).await.into_response()
+                let framing = Framing::Alone { may_stream: self.accepts_streams() };
+                self.answer(message, charge, framing).await.into_response()
             }
-            Ok(Envelope::Batch(messages)) => Box::pin(self.answer_batch(messages)).await.into_response(),
+            Ok(Envelope::Batch(messages)) => Box::pin(self.answer_batch(messages, charge)).await.into_response(),
             Err(error) => self.refusal(error).into_response(),
         }
     }
@@ -78,10 +79,10 @@ impl Exchange<'_> {
             .any(|accept| memchr::memmem::find(accept.as_bytes(), b"text/event-stream").is_some())
     }
 
-    async fn answer(&self, mut message: Message, framing: Framing<'_>) -> Reply {
+    async fn answer(&self, mut message: Message, charge: BodyCharge, framing: Framing<'_>) -> Reply {
         let id = message.id.take();
         let reply = match (&id, message.method.as_str()) {
-            (Some(id), "tools/call") => self.call(id, message, framing).await,
+            (Some(id), "tools/call") => self.call(id, message, charge, framing).await,
             (Some(id), method) => {
                 let started = std::time::Instant::now();
                 let reply = self.member().and_then(|caller| methods::answer(self.access, caller, id, &message));
@@ -97,7 +98,13 @@ impl Exchange<'_> {
         reply.unwrap_or_else(|error| Reply::Error(id, error))
     }
 
-    async fn call(&self, id: &Value, mut message: Message, framing: Framing<'_>) -> Result<Reply, RpcError> {
+    async fn call(
+        &self,
+        id: &Value,
+        mut message: Message,
+        charge: BodyCharge,
+        framing: Framing<'_>,
+    ) -> Result<Reply, RpcError> {
         let checked = self.access.caller().map_err(RpcError::from).and_then(|caller| {
             let revision = revision::negotiate(&self.access.headers, &message)?;
             Ok((caller, revision, message.take_arguments()?))
@@ -108,16 +115,18 @@ impl Exchange<'_> {
         };
         let mut request = call_request::read(self.access, caller, &message, revision, arguments);
         let (meta, may_stream) = (&message.params["_meta"], matches!(framing, Framing::Alone { may_stream: true }));
-        let token = meta.get("progressToken").filter(|token| may_stream && message::is_id(token));
-        let (progress, reports) = token.map(|_| mpsc::channel(progress::QUEUE)).unzip();
-        request.dialogue.progress = progress;
+        let token = meta.get("progressToken").filter(|token| may_stream && message::is_id(token)).cloned();
+        let (progress, reports) = token.as_ref().map(|_| mpsc::channel(progress::QUEUE)).unzip();
+        (request.dialogue.progress, request.charge) = (progress, charge);
 
         let rendering = Rendering { id: id.clone(), revision, tool: request.route.map(|route| route.tool.clone()) };
         let running =
             call::admit(&self.access.gateway.pipeline, request, Trace::of(&self.access.headers, meta)).await.run();
+        // From here on, the call is charged only for what it has kept.
+        drop(message);
         if let Some((token, reports)) = token.zip(reports) {
             let replying = running.map(move |outcome| rendering.reply(outcome));
-            return Ok(Box::pin(progress::follow(token.clone(), reports, replying.boxed())).await);
+            return Ok(Box::pin(progress::follow(token, reports, replying.boxed())).await);
         }
         let mut outcome = running.await;
         if let Framing::InBatch(receipts) = framing {
@@ -138,7 +147,7 @@ impl Exchange<'_> {
     }
 
     /// Only 2025-03-26 has batches. Each element is checked and limited as if it had come alone.
-    async fn answer_batch(&self, messages: Vec<Result<Message, RpcError>>) -> Reply {
+    async fn answer_batch(&self, messages: Vec<Result<Message, RpcError>>, charge: BodyCharge) -> Reply {
         let refusal =
             self.member().and_then(|_| revision::check_batch(&self.access.headers, messages.iter().flatten())).err();
         if let Some(mut error) = refusal {
@@ -159,7 +168,7 @@ impl Exchange<'_> {
                     }
                     Reply::Error(message.id, error)
                 }
-                Ok(message) => self.answer(message, Framing::InBatch(&mut receipts)).await,
+                Ok(message) => self.answer(message, charge.clone(), Framing::InBatch(&mut receipts)).await,
                 Err(error) => Reply::Error(None, error),
             });
         }

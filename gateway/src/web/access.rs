@@ -7,11 +7,11 @@ use http::header::ORIGIN;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::body;
+use super::body::{self, RequestBody};
 use super::error::HttpError;
 use crate::auth::{AuthError, Caller, Challenge};
 use crate::catalog::ServedTenant;
-use crate::limits::Permit;
+
 use crate::state::{Gateway, Origin};
 
 /// The tenant alone, for a document that anyone may read.
@@ -73,9 +73,9 @@ impl Access {
     }
 
     /// Reads a JSON body. Of a caller who is not authenticated, only a small one is read.
-    pub async fn read_body(&self, stream: axum::body::Body) -> Result<(Vec<u8>, Option<Permit>), HttpError> {
-        let allowance = self.authenticated.is_ok().then_some(&self.tenant.capacity.body_bytes);
-        body::read(&self.gateway.config, allowance, &self.headers, stream).await
+    pub async fn read_body(&self, stream: axum::body::Body) -> Result<RequestBody, HttpError> {
+        let capacity = self.authenticated.is_ok().then_some(&*self.tenant.capacity);
+        body::read(&self.gateway.config, capacity, &self.headers, stream).await
     }
 }
 

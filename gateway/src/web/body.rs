@@ -7,11 +7,42 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 
 use super::error::HttpError;
-use crate::limits::{Allowance, Meter, Permit};
+use crate::limits::{Allowance, BodyCharge, Meter, Permit, TenantCapacity, parsed_size};
+use crate::runtime::Busy;
 use crate::state::Config;
 
-/// Without an allowance, only a small body is read: enough to learn which tool a stranger asked for.
+/// Past these sizes, of its text and once parsed, a body takes a tenth of a millisecond or more to go through.
+const MAX_LIGHT_TEXT_BYTES: usize = 128 << 10;
+const MAX_LIGHT_PARSED_BYTES: usize = 256 << 10;
+
+/// A body that has arrived, and has room to be parsed.
+pub struct RequestBody {
+    pub text: Vec<u8>,
+    pub charge: BodyCharge,
+    /// Whether parsing it, and all later work on it, must leave the serving threads.
+    pub is_heavy: bool,
+}
+
+/// Without a tenant's capacity, only a small body is read: enough to learn which tool a stranger asked for.
 pub async fn read(
+    config: &Config,
+    capacity: Option<&TenantCapacity>,
+    headers: &HeaderMap,
+    body: impl Body<Data = Bytes> + Unpin,
+) -> Result<RequestBody, HttpError> {
+    let (text, mut permit) = read_text(config, capacity.map(|capacity| &capacity.body_bytes), headers, body).await?;
+    let size = match capacity.filter(|_| text.len() > MAX_LIGHT_TEXT_BYTES) {
+        Some(capacity) => Box::pin(capacity.turns.compute(true, || parsed_size(&text))).await?,
+        None => parsed_size(&text),
+    };
+    let charge = match BodyCharge::if_small(size, &mut permit) {
+        Some(charge) => charge,
+        None => Box::pin(capacity.ok_or(Busy)?.parsed_bodies.take(size, permit)).await?,
+    };
+    Ok(RequestBody { text, charge, is_heavy: size > MAX_LIGHT_PARSED_BYTES })
+}
+
+async fn read_text(
     config: &Config,
     allowance: Option<&Allowance>,
     headers: &HeaderMap,
@@ -24,9 +55,7 @@ pub async fn read(
     let too_large = || {
         HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("The body is larger than the limit of {limit} bytes."))
     };
-    let busy = || {
-        HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "Too many large requests are in progress. Try again shortly.")
-    };
+
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
@@ -41,7 +70,7 @@ pub async fn read(
                 return Err(too_large());
             }
             if !meter.admits(data.len()) {
-                return Err(busy());
+                return Err(Busy.into());
             }
             bytes.extend_from_slice(&data);
         }

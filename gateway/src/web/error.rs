@@ -8,6 +8,7 @@ use http::{HeaderValue, StatusCode};
 use serde_json::{Value, json};
 
 use crate::auth::{Challenge, TokenProblem};
+use crate::runtime::Busy;
 use crate::store::Unavailable;
 
 #[derive(Debug)]
@@ -55,6 +56,12 @@ impl From<Challenge> for HttpError {
             TokenProblem::InsufficientScope => StatusCode::FORBIDDEN,
         };
         Self { status, message: words.into(), challenge: header }
+    }
+}
+
+impl From<Busy> for HttpError {
+    fn from(Busy: Busy) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "Too many large requests are in progress. Try again shortly.")
     }
 }
 

@@ -128,6 +128,13 @@ impl Process {
         self.child.id()
     }
 
+    /// The most memory that it has held, in MiB.
+    pub fn peak_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
+    }
+
     /// The loopback address on the first log line that has these words.
     pub async fn address(&self, purpose: &str) -> String {
         loopback_address(&self.stderr.find(&format!("\"{purpose}\"")).await)

@@ -7,6 +7,7 @@ use aws_lc_rs::hmac;
 use http::StatusCode;
 use jiff::Timestamp;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::mpsc;
 use toolberth_table::Risk;
 
@@ -47,7 +48,7 @@ pub struct Record {
     caller: Option<Arc<AuditedCaller>>,
     tool: Result<Arc<AuditedTool>, String>,
     pub trace: Trace,
-    arguments: Option<(hmac::Tag, Option<Value>)>,
+    arguments: Option<(hmac::Tag, Option<Box<RawValue>>)>,
     pub approver: Option<String>,
     reason: Option<String>,
     sent: Option<Instant>,
@@ -97,8 +98,8 @@ impl Record {
 
     /// The record keeps their digest, and the arguments themselves only where the tool asks for that.
     pub fn note_arguments(&mut self, arguments: &Value, digest: hmac::Tag) {
-        self.arguments =
-            Some((digest, self.tool().is_some_and(|tool| tool.spec.audits_arguments).then(|| arguments.clone())));
+        let is_kept = self.tool().is_some_and(|tool| tool.spec.audits_arguments);
+        self.arguments = Some((digest, is_kept.then(|| to_raw_value(arguments).expect("plain data"))));
     }
 
     pub fn note_backend_status(&mut self, status: Option<StatusCode>) {

@@ -1,0 +1,54 @@
+//! One tenant's floods: the memory that they may take, and what is left for the others.
+
+use futures::future::join_all;
+
+use crate::harness::*;
+
+/// About this many bytes of arguments, which take a hundred times that once parsed.
+fn nested_objects(bytes: usize) -> Value {
+    json!({"xs": vec![json!({"a": {"b": 1}}); bytes / 14]})
+}
+
+/// Sends the same call on many connections at once. Each is answered, or told that the gateway is busy.
+async fn flood(caller: &Endpoint, tool: &str, arguments: Value, connections: usize) -> Vec<Answer> {
+    let request = caller.call_request(tool, arguments);
+    let answers = join_all((0..connections).map(|_| send(request.try_clone().unwrap()))).await;
+    assert!(answers.iter().all(|answer| answer.status == 200 || answer.raw.contains("Too many large requests")));
+    answers
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bodies_are_held_to_the_memory_that_they_take_once_parsed() {
+    let served = Served::start(&[acme(), write_tool("post", json!({"deduplicate": {"window": "0s"}}))]).await;
+    let before = served.process.peak_mib();
+    let answers = flood(&served.acme, "post", nested_objects(1_000_000), 12).await;
+    assert!(answers.iter().any(|answer| answer.body["result"]["isError"] == false));
+    assert!(served.process.peak_mib() - before < 300, "{} MiB", served.process.peak_mib());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn small_bodies_that_wait_for_a_costly_rule_are_held_to_it_too() {
+    let costly =
+        json!({"rules": [{"expression": "arguments.xs.all(a, a in arguments.xs && arguments.xs == arguments.xs)"}]});
+    let served = Served::start(&[acme(), write_tool("post", costly)]).await;
+    let before = served.process.peak_mib();
+    flood(&served.acme, "post", nested_objects(15_000), 400).await;
+    assert!(served.process.peak_mib() - before < 200, "{} MiB", served.process.peak_mib());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn writes_that_their_clients_abandon_still_hold_their_bodies() {
+    let served = Served::start(&[acme(), write_tool("post", json!({"backend": {"timeout": "10m"}}))]).await;
+    let _closed = served.backend.gate("/post");
+    let write = |number: usize| served.acme.call_request("post", json!({"n": number, "text": "x".repeat(1_040_000)}));
+    for number in 0..16 {
+        let client = tokio::spawn(write(number).send());
+        served.backend.has_seen(number + 1).await;
+        client.abort();
+    }
+    served.has_connections(0).await;
+    tokio::select! {
+        answer = send(write(16)) => assert_eq!(answer.status, 503),
+        () = served.backend.has_seen(17) => panic!("the write was sent"),
+    }
+}
