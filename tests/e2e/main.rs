@@ -59,6 +59,7 @@ mod writes {
     mod interrupted;
     mod keyed;
     mod keyless;
+    mod outages;
     mod ownership;
     mod replicas;
     mod sealing;

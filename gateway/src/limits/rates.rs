@@ -18,6 +18,7 @@ pub use usage::Usage;
 
 use super::limited::Limited;
 use crate::store::{Store, Unavailable};
+use buckets::Counting;
 use slot::Counter;
 
 /// A record that goes sooner than this cannot pile up.
@@ -39,26 +40,19 @@ impl Limits {
         Self { store, buckets: buckets::Limiter::new(), running: Mutex::default() }
     }
 
-    /// Counts the call against all of its limits, or against none. While Valkey is away, each gateway admits its share.
+    /// Counts the call against all of its limits, or against none. While Valkey is away, each gateway admits its share
+    /// of what it last knew to be left.
     pub async fn admit(&self, usage: &Usage<'_>) -> Result<Slot, Limited> {
         if usage.of_tenant.is_empty() && usage.of_tool.is_empty() && usage.most_at_once.is_none() {
             return Ok(Slot::default());
         }
         let valkey = match &*self.store {
-            Store::Memory(_) => return self.admit_here(usage),
+            Store::Memory(_) => return self.admit_here(usage, Counting::Once),
             Store::Valkey(valkey) => valkey,
         };
-        shared::admit(&self.store, valkey, usage).await.unwrap_or_else(|Unavailable| {
-            let share = |limit: &RateLimit| RateLimit {
-                period: limit.period * valkey.replicas,
-                burst: limit.burst.div_ceil(valkey.replicas),
-                ..*limit
-            };
-            let [of_tenant, of_tool] =
-                [usage.of_tenant, usage.of_tool].map(|all| all.iter().map(share).collect::<Vec<_>>());
-            let most_at_once = usage.most_at_once.map(|most| most.div_ceil(valkey.replicas));
-            self.admit_here(&Usage { of_tenant: &of_tenant, of_tool: &of_tool, most_at_once, ..*usage })
-        })
+        shared::admit(&self.store, valkey, &self.buckets, usage)
+            .await
+            .unwrap_or_else(|Unavailable| self.admit_here(usage, Counting::ForEachGateway(valkey.replicas)))
     }
 
     /// For a call that is refused after [`Self::admit`], so that it counts against no limit.
@@ -66,6 +60,7 @@ impl Limits {
         match (&slot.counted, &*self.store) {
             (Some((Counter::Here, at)), _) => self.buckets.give_back(&call, of_tenant, of_tool, at.elapsed()),
             (Some((Counter::Valkey, at)), Store::Valkey(valkey)) => {
+                self.buckets.give_back(&call, of_tenant, of_tool, at.elapsed());
                 shared::give_back(valkey, &call, [of_tenant, of_tool], at.elapsed()).await;
             }
             (Some((Counter::Valkey, _)), Store::Memory(_)) | (None, _) => {}
@@ -83,15 +78,18 @@ impl Limits {
         });
         // Counted as calls to a tool that has no name, so no other limit shares their buckets.
         let call = buckets::Call { tool: &"".into(), ..usage.call };
-        self.buckets.admit(&call, &[], &limits, Instant::now()).map_err(|exceeded| Limited::Ration(exceeded.wait))
+        self.buckets
+            .admit(&call, &[], &limits, Counting::Once, Instant::now())
+            .map_err(|exceeded| Limited::Ration(exceeded.wait))
     }
 
-    fn admit_here(&self, usage: &Usage) -> Result<Slot, Limited> {
+    fn admit_here(&self, usage: &Usage, counting: Counting) -> Result<Slot, Limited> {
+        let gateways = if let Counting::ForEachGateway(gateways) = counting { gateways } else { 1 };
         // Each running call of a tool holds a clone of one `Arc`, whose count is then the number of those calls.
         let place = usage.most_at_once.map(|most| {
             let mut running = self.running.lock();
             let places = running.entry(usage.call.tool.clone()).or_default();
-            if Arc::strong_count(places) > most as usize {
+            if Arc::strong_count(places) > most.div_ceil(gateways) as usize {
                 Err(usage.too_many_at_once(most))
             } else {
                 Ok(places.clone())
@@ -99,7 +97,7 @@ impl Limits {
         });
         let now = Instant::now();
         let slot = Slot { _local: place.transpose()?, shared: None, counted: Some((Counter::Here, now)) };
-        let verdict = self.buckets.admit(&usage.call, usage.of_tenant, usage.of_tool, now);
+        let verdict = self.buckets.admit(&usage.call, usage.of_tenant, usage.of_tool, counting, now);
         verdict.map(|()| slot).map_err(|exceeded| usage.over_rate(&exceeded))
     }
 }

@@ -140,6 +140,11 @@ impl Valkey {
         self.connection.load().as_deref().cloned().ok_or(Unavailable)
     }
 
+    /// Fails if a request would fail at once.
+    pub async fn check_usable(&self) -> Result<(), Unavailable> {
+        if self.connection.load().is_some() { Ok(()) } else { self.connection().await.map(drop) }
+    }
+
     fn failed(&self, error: &RedisError) -> Unavailable {
         if error.is_io_error() || error.is_unrecoverable_error() {
             self.connection.store(None);

@@ -46,6 +46,18 @@ struct Bucket {
     limit: RateLimit,
     used: f64,
     at: Instant,
+    /// The calls that were admitted here while Valkey was away, and that it has not been told of.
+    unreported: f64,
+}
+
+/// How a call that is admitted counts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Counting {
+    Once,
+    /// Not at all, to learn whether it would be admitted.
+    Never,
+    /// Once for each of this many gateways, since while Valkey is away, each of the others may admit a call too.
+    ForEachGateway(u32),
 }
 
 /// Each key has a bucket for every limit that has lately applied to it, and a call counts in all of them. So neither
@@ -63,6 +75,7 @@ impl Limiter {
         call: &Call,
         of_tenant: &[RateLimit],
         of_tool: &[RateLimit],
+        counting: Counting,
         now: Instant,
     ) -> Result<(), Exceeded> {
         if of_tenant.is_empty() && of_tool.is_empty() {
@@ -75,23 +88,44 @@ impl Limiter {
         for (index, (set_by, per, limits)) in groups.clone().enumerate() {
             let buckets = all.entry(call.key(set_by, per)).or_default();
             for limit in limits.iter().filter(|limit| limit.per == per) {
-                let wait = bucket_for(buckets, limit, now).wait(now);
+                let wait = bucket_for(buckets, limit, now).wait(counting, now);
                 if wait > longest.as_ref().map_or(Duration::ZERO, |exceeded| exceeded.wait) {
                     longest = Some(Exceeded { limit: *limit, set_by, wait });
                 }
             }
             // The verdict is known here, which saves the last group, and often the only one, a second lookup.
             if index == last && longest.is_none() {
-                count_call(buckets, now);
+                count_call(buckets, counting, now);
             }
         }
         if let Some(exceeded) = longest {
             return Err(exceeded);
         }
         for (set_by, per, _) in groups.take(last) {
-            count_call(all.entry(call.key(set_by, per)).or_default(), now);
+            count_call(all.entry(call.key(set_by, per)).or_default(), counting, now);
         }
         Ok(())
+    }
+
+    /// Notes how much of each limit Valkey had counted `at` that time, in the order of [`groups`].
+    pub fn learn(&self, call: &Call, [of_tenant, of_tool]: [&[RateLimit]; 2], used: &[f64], at: Instant) {
+        let (mut all, mut used) = (self.0.lock(), used.iter());
+        for (set_by, per, limits) in groups(of_tenant, of_tool) {
+            let buckets = all.entry(call.key(set_by, per)).or_default();
+            for (limit, used) in limits.iter().filter(|limit| limit.per == per).zip(&mut used) {
+                let bucket = bucket_for(buckets, limit, at);
+                if bucket.at <= at {
+                    (bucket.used, bucket.at) = (*used, at);
+                }
+            }
+        }
+    }
+
+    /// How many calls Valkey has yet to count against this limit. They then count as reported.
+    pub fn take_unreported(&self, key: &Key, limit: &RateLimit, now: Instant) -> f64 {
+        let mut all = self.0.lock();
+        let bucket = all.get_mut(key).into_iter().flatten().find(|bucket| bucket.limit == *limit);
+        bucket.map_or(0.0, |bucket| std::mem::take(&mut bucket.unreported).min(bucket.used(now)))
     }
 
     /// Takes out a call that was counted `ago`, and then refused. What a bucket has drained since is not given twice.
@@ -101,6 +135,7 @@ impl Limiter {
             for bucket in all.get_mut(&call.key(set_by, per)).into_iter().flatten() {
                 let undrained = (1.0 - ago.as_secs_f64() * bucket.per_second()).max(0.0);
                 bucket.used = (bucket.used - undrained).max(0.0);
+                bucket.unreported = (bucket.unreported - 1.0).max(0.0);
             }
         }
     }
@@ -132,21 +167,27 @@ pub fn groups<'a>(
         .filter(|(_, per, limits)| limits.iter().any(|limit| limit.per == *per))
 }
 
-fn count_call(buckets: &mut [Bucket], now: Instant) {
+fn count_call(buckets: &mut [Bucket], counting: Counting, now: Instant) {
+    let (calls, unreported) = match counting {
+        Counting::Never => return,
+        Counting::Once => (1.0, 0.0),
+        Counting::ForEachGateway(gateways) => (gateways.into(), 1.0),
+    };
     for bucket in buckets {
-        bucket.used = (bucket.used(now) + 1.0).min(bucket.limit.burst.into());
+        bucket.used = (bucket.used(now) + calls).min(f64::from(bucket.limit.burst).max(calls));
+        bucket.unreported += unreported;
         bucket.at = bucket.at.max(now);
     }
 }
 
-fn bucket_for<'a>(buckets: &'a mut Vec<Bucket>, limit: &RateLimit, now: Instant) -> &'a Bucket {
+fn bucket_for<'a>(buckets: &'a mut Vec<Bucket>, limit: &RateLimit, now: Instant) -> &'a mut Bucket {
     let index = buckets.iter().position(|bucket| bucket.limit == *limit).unwrap_or_else(|| {
         let inherited = buckets.iter().map(|bucket| bucket.used(now)).fold(0.0, f64::max);
         buckets.reserve_exact(1);
-        buckets.push(Bucket { limit: *limit, used: inherited.min(limit.burst.into()), at: now });
+        buckets.push(Bucket { limit: *limit, used: inherited.min(limit.burst.into()), at: now, unreported: 0.0 });
         buckets.len() - 1
     });
-    &buckets[index]
+    &mut buckets[index]
 }
 
 impl std::fmt::Display for Key {
@@ -179,8 +220,9 @@ impl Bucket {
         (self.used - now.saturating_duration_since(self.at).as_secs_f64() * self.per_second()).max(0.0)
     }
 
-    fn wait(&self, now: Instant) -> Duration {
-        let excess = self.used(now) + 1.0 - f64::from(self.limit.burst);
+    fn wait(&self, counting: Counting, now: Instant) -> Duration {
+        let calls = if let Counting::ForEachGateway(gateways) = counting { gateways.min(self.limit.burst) } else { 1 };
+        let excess = self.used(now) + f64::from(calls) - f64::from(self.limit.burst);
         if excess > TOLERANCE { Duration::from_secs_f64(excess / self.per_second()) } else { Duration::ZERO }
     }
 }
@@ -206,7 +248,7 @@ mod tests {
             of_tool: &[RateLimit],
         ) -> Result<(), Exceeded> {
             let call = Call { tenant: &tenant.into(), tool: &tool.into(), caller: Some(&caller.into()) };
-            self.limiter.admit(&call, of_tenant, of_tool, self.now)
+            self.limiter.admit(&call, of_tenant, of_tool, Counting::Once, self.now)
         }
 
         fn admitted(&self, who: [&str; 3], of_tenant: &[RateLimit], of_tool: &[RateLimit]) -> usize {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use redis::Script;
 use toolberth_table::RateLimit;
 
-use super::buckets::{self, Exceeded};
+use super::buckets::{self, Exceeded, Limiter};
 use super::slot::{Counter, Slot};
 use super::usage::Usage;
 use crate::limits::limited::Limited;
@@ -37,12 +37,15 @@ pub(super) async fn give_back(
     let _: Result<(), _> = valkey.run(&script).await;
 }
 
-/// Counts the call against all of its limits in one round trip.
+/// Counts the call against all of its limits in one round trip. `known` keeps what Valkey says of them, for an outage.
 pub async fn admit(
     store: &Arc<Store>,
     valkey: &Valkey,
+    known: &Limiter,
     usage: &Usage<'_>,
 ) -> Result<Result<Slot, Limited>, Unavailable> {
+    valkey.check_usable().await?;
+    let asked = Instant::now();
     let Usage { call, of_tenant, of_tool, most_at_once: most, timeout, .. } = *usage;
     let shared = most.map(|_| {
         (
@@ -52,7 +55,7 @@ pub async fn admit(
         )
     });
     // Made first, so that a call that is dropped while it waits gives its place back.
-    let mut slot = Slot { _local: None, shared, counted: Some((Counter::Valkey, Instant::now())) };
+    let mut slot = Slot { _local: None, shared, counted: Some((Counter::Valkey, asked)) };
     let (mut script, mut limits) = (ADMIT.prepare_invoke(), Vec::new());
     script
         .arg(most.unwrap_or_default())
@@ -60,16 +63,19 @@ pub async fn admit(
         .arg(ms(timeout + SLOT_MARGIN));
     for (set_by, per, all) in buckets::groups(of_tenant, of_tool) {
         let own = all.iter().filter(|limit| limit.per == per);
-        script.key(rate_key(&call.key(set_by, per))).arg(own.clone().count());
+        let key = call.key(set_by, per);
+        script.key(rate_key(&key)).arg(own.clone().count());
         for limit in own {
             script.arg(format!("{:e}/{}", f64::from(limit.requests) / limit.period.as_secs_f64() / 1e3, limit.burst));
+            script.arg(known.take_unreported(&key, limit, asked));
             limits.push((set_by, *limit));
         }
     }
     if let Some((_, key, _)) = &slot.shared {
         script.key(key);
     }
-    let (wait, verdict): (u64, i64) = valkey.run(&script).await?;
+    let (wait, verdict, used): (u64, i64, Vec<f64>) = valkey.run(&script).await?;
+    known.learn(&call, [of_tenant, of_tool], &used, asked);
     if verdict == 0 {
         return Ok(Ok(slot));
     }

@@ -1,0 +1,28 @@
+//! What is still known, and still counted, after a store has been away.
+
+use futures::future::join_all;
+
+use crate::harness::*;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn an_outage_of_valkey_grants_no_quota_again_and_its_calls_count_afterwards() {
+    let mut fleet =
+        Fleet::start(&[acme(), tool("get", json!({"rateLimits": [{"requests": 30, "period": "24h"}]}))]).await;
+    let gateway = fleet.replicas.remove(0);
+    let admitted = async |calls: usize| {
+        let answers = join_all((0..calls).map(|_| gateway.acme.call("get", json!({})))).await;
+        answers.iter().filter(|answer| answer.body["result"]["isError"] == false).count()
+    };
+    for _ in 0..18 {
+        assert_eq!(admitted(1).await, 1);
+    }
+    fleet.valkey.process = None;
+    gateway.sees("valkey", false).await;
+    assert_eq!(admitted(40).await, 4, "a third of the 12 that are left");
+    assert_has(gateway.acme.call("get", json!({})).await.failure(), "limited to 30 per 1day");
+
+    fleet.valkey.resume().await;
+    gateway.sees("valkey", true).await;
+    assert_eq!(admitted(1).await + admitted(40).await, 8);
+}
