@@ -87,7 +87,7 @@ async fn steps(
             Ok(arguments) => request.arguments = arguments,
             Err(flaw) => request.flaw = Some(flaw),
         }
-        call::check(&mut request, |_, _| ()).await.and_then(|checked| checked.consent).map(drop)
+        call::check(&mut request, None, |_, _| ()).await.and_then(|checked| checked.consent).map(drop)
     } else {
         call::check_without_arguments(&request).await
     };

@@ -39,7 +39,7 @@ impl ArgumentPolicy<'_> {
         arguments::is_heavy(&self.schemas.input, !self.rules.is_empty(), given)
     }
 
-    /// The arguments as they will be sent, if the schemas and the rules admit them. Rules must see what the service
+    /// The arguments as they will be sent, if the schemas admit them. Rules must see what the service
     /// will, so a null is dropped unless `sends_null` says that it reaches the service.
     pub fn validate(
         &self,
@@ -52,16 +52,17 @@ impl ArgumentPolicy<'_> {
             valid = arguments::check(schema, valid).map_err(ArgumentError::Outdated)?;
         }
         fix_arguments(self.tool, self.schemas.fixed.as_ref(), caller, &mut valid)?;
-        if !self.rules.is_empty() {
-            if let Some(fields) = valid.as_object_mut() {
-                fields.retain(|name, value| !value.is_null() || sends_null(name));
-            }
-            self.rules.check(&[(CALLER, caller.variable()), (ARGUMENTS, &(&valid).into())])?;
+        if let Some(fields) = valid.as_object_mut().filter(|_| !self.rules.is_empty()) {
+            fields.retain(|name, value| !value.is_null() || sends_null(name));
         }
         Ok(valid)
     }
 
-    /// The part of [`Self::validate`] that depends on the caller alone.
+    pub fn check_rules(&self, caller: &Caller, valid: &Value) -> Result<(), ArgumentError> {
+        Ok(self.rules.check(&[(CALLER, caller.variable()), (ARGUMENTS, &valid.into())])?)
+    }
+
+    /// The part of validating, and of the rules, that depends on the caller alone.
     pub fn check_caller(&self, caller: &Caller) -> Result<(), ArgumentError> {
         fix_arguments(self.tool, self.schemas.fixed.as_ref(), caller, &mut Map::new().into())?;
         Ok(self.rules.check_without(&ARGUMENTS, &[(CALLER, caller.variable())])?)

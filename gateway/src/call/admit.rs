@@ -27,7 +27,7 @@ async fn acquire(
     record: &mut Record,
 ) -> Result<Admitted, Unsent> {
     let Checked { route, fingerprint, mut state, backend_request, credential, consent } =
-        check(&mut request, |arguments, digest| record.note_arguments(arguments, digest)).await?;
+        check(&mut request, Some(pipeline), |arguments, digest| record.note_arguments(arguments, digest)).await?;
     let (tenant, caller, tool) = (request.tenant, request.caller, &*route.tool);
 
     // These futures are boxed, so that a plain read does not carry their state.

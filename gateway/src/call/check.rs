@@ -6,7 +6,8 @@ use aws_lc_rs::hmac;
 use serde_json::Value;
 use toolberth_table::Consent;
 
-use super::fingerprint::Fingerprint;
+use super::fingerprint::{Fingerprint, may_be_repeat};
+use super::pipeline::Pipeline;
 use super::refusal::Refusal;
 use super::request::CallRequest;
 use super::rounds::State;
@@ -30,9 +31,10 @@ pub struct Checked<'a> {
 }
 
 /// Leaves the arguments in `request` as they will be sent. `on_valid_arguments` sees them, and their keyed digest, even
-/// if a later check fails.
+/// if a later check fails. With a `pipeline`, a caller who is over a rate limit is refused before any heavy work.
 pub async fn check<'a>(
     request: &mut CallRequest<'a>,
+    pipeline: Option<&Pipeline>,
     on_valid_arguments: impl FnOnce(&Value, hmac::Tag),
 ) -> Result<Checked<'a>, Refusal> {
     let (tenant, caller, route) = (request.tenant, request.caller, check_access(request)?);
@@ -47,13 +49,29 @@ pub async fn check<'a>(
     }
 
     let is_heavy = policy.is_heavy(&request.arguments);
+    let over_limit = pipeline
+        .filter(|_| is_heavy)
+        .and_then(|pipeline| Some((pipeline.limits.foresee(&tenant.usage(caller, route)).err()?, &*pipeline.store)));
+    // A repeat uses no limit and must learn how its first call ended, but only valid arguments can tell that it is one.
+    let over_limit = match over_limit {
+        Some((limited, _)) if !may_be_repeat(request, tool) => return Err(limited.into()),
+        other => other,
+    };
     let keeps_null = |name: &str| tool.endpoint.sends_null(name);
     request.arguments =
         turns.compute(is_heavy, || policy.validate(caller, request.arguments.take(), keeps_null)).await??;
     let digest = tenant.digest_of(&request.arguments);
+    let fingerprint = Fingerprint::of(request, tool, digest)?;
+    if let Some((limited, store)) = over_limit
+        && !Box::pin(fingerprint.may_have_record(store)).await
+    {
+        return Err(limited.into());
+    }
+    if !policy.rules.is_empty() {
+        turns.compute(is_heavy, || policy.check_rules(caller, &request.arguments)).await??;
+    }
     on_valid_arguments(&request.arguments, digest);
 
-    let fingerprint = Fingerprint::of(request, tool, digest)?;
     let mut state = match request.dialogue.state {
         Some(sealed) => fingerprint.state_sealer().open(sealed).ok_or(Refusal::StaleState)?,
         None => State::default(),

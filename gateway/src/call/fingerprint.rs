@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use aws_lc_rs::{digest, hmac};
 use http::{HeaderName, HeaderValue};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use toolberth_table::{Consent, FixedArgument, Risk};
 
@@ -34,6 +35,11 @@ pub struct Fingerprint<'a> {
     /// The same without the values that the tool fixes, since a rollout must not make a retry run again.
     asked: hmac::Tag,
     key: Option<&'a str>,
+}
+
+/// False only for a call that [`Fingerprint::hold`] would never hold back, whatever its arguments.
+pub fn may_be_repeat(call: &CallRequest, ServedTool { spec, .. }: &ServedTool) -> bool {
+    !matches!(call.idempotency_key, IdempotencyKey::Absent) || spec.risk != Risk::Read || !spec.deduplicate.is_zero()
 }
 
 impl<'a> Fingerprint<'a> {
@@ -102,8 +108,17 @@ impl<'a> Fingerprint<'a> {
         self.key.and_then(|_| Some((HEADER, self.id().try_into().ok()?)))
     }
 
+    fn record_key(&self) -> String {
+        format!("call:{}", self.id())
+    }
+
+    /// Whether an earlier call may hold this one back. It reads the store, and changes nothing.
+    pub async fn may_have_record(&self, store: &Store) -> bool {
+        self.hold().is_some() && !matches!(store.get::<IgnoredAny>(&self.record_key()).await, Ok((None, _)))
+    }
+
     pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Box<Claim>>, Unsent> {
-        let (key, arguments) = (format!("call:{}", self.id()), hex::encode(self.asked));
+        let (key, arguments) = (self.record_key(), hex::encode(self.asked));
         let identity = CallIdentity {
             key,
             arguments,

@@ -55,6 +55,12 @@ impl Limits {
             .unwrap_or_else(|Unavailable| self.admit_here(usage, Counting::ForEachGateway(valkey.replicas)))
     }
 
+    /// Fails if, by what this gateway knows, the call is over a rate limit. It counts nothing, and asks no store.
+    pub fn foresee(&self, usage: &Usage) -> Result<(), Limited> {
+        let verdict = self.buckets.admit(&usage.call, usage.of_tenant, usage.of_tool, Counting::Never, Instant::now());
+        verdict.map_err(|exceeded| usage.over_rate(&exceeded))
+    }
+
     /// For a call that is refused after [`Self::admit`], so that it counts against no limit.
     pub async fn give_back(&self, slot: Slot, &Usage { call, of_tenant, of_tool, .. }: &Usage<'_>) {
         match (&slot.counted, &*self.store) {

@@ -52,3 +52,18 @@ async fn writes_that_their_clients_abandon_still_hold_their_bodies() {
         () = served.backend.has_seen(17) => panic!("the write was sent"),
     }
 }
+
+in_both_stores!(a_caller_over_its_rate_limit_is_refused_before_its_rules_run_unless_it_repeats_a_call);
+
+async fn a_caller_over_its_rate_limit_is_refused_before_its_rules_run_unless_it_repeats_a_call(flags: &[&str]) {
+    let guarded =
+        json!({"rules": [{"expression": "arguments.xs[0] == 1"}], "rateLimits": [{"requests": 1, "period": "24h"}]});
+    let read = merged(write_tool("read", guarded.clone()), json!({"spec": {"risk": "Read"}}));
+    let served = Served::start_with(&[acme(), write_tool("write", guarded), read], flags).await;
+    let [allowed, forbidden] = [1, 2].map(|number| json!({"xs": vec![number; 7000]}));
+    for name in ["read", "write"] {
+        send(served.acme.keyed(name, allowed.clone(), "K")).await.success();
+        assert_has(served.acme.call(name, forbidden.clone()).await.failure(), "rate limit reached");
+        assert!(send(served.acme.keyed(name, allowed.clone(), "K")).await.is_replay());
+    }
+}
