@@ -8,9 +8,11 @@ mod confirmation;
 mod error;
 mod exchange;
 mod headers;
+mod list;
 mod message;
 mod methods;
 mod notifications;
+mod pieces;
 mod progress;
 mod refusal;
 mod rendering;
@@ -45,7 +47,7 @@ async fn endpoint(method: Method, access: Access, body: Body) -> Result<Response
             Ok(body) => Ok(exchange.post(body).await),
             Err(error) => Err(exchange.refusal(error.into())),
         },
-        Method::GET => exchange.get(),
+        Method::GET => Box::pin(exchange.get()).await,
         _ => Err(RpcError::http(StatusCode::METHOD_NOT_ALLOWED, "Use POST. There are no sessions to delete.")),
     }
 }

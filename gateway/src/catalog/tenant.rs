@@ -20,6 +20,10 @@ use crate::store::{Sealer, Vault};
 use crate::telemetry::metrics::TenantMetrics;
 use crate::writes::approval::Webhook;
 
+const MAX_INLINE_ROUTES: usize = 4096;
+/// Checking a rule costs about as much as listing this many tools.
+const RULE_WEIGHT: usize = 16;
+
 pub struct ServedTenant {
     pub name: Arc<str>,
     /// Keys caches. It stays through edits, but a tenant that is deleted and made again gets a new one.
@@ -157,7 +161,12 @@ impl ServedTenant {
         self.spec.scopes.iter().chain(route.into_iter().flat_map(|route| &route.tool.spec.scopes))
     }
 
-    pub fn listed_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a ServedTool> {
+    /// Whether working out a caller's list would hold up the other calls on a serving thread.
+    pub fn is_listing_heavy(&self) -> bool {
+        self.routes.len() * if self.rules.uses(&TOOL) { RULE_WEIGHT } else { 1 } > MAX_INLINE_ROUTES
+    }
+
+    pub fn listed_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<ServedTool>> {
         let (is_same_for_all, mut is_admitted) = (!self.rules.uses(&TOOL), None);
         let is_listed = move |route: &&Arc<Route>| {
             route.is_listed() && self.has_scopes(caller, Some(route)) && {
@@ -170,7 +179,7 @@ impl ServedTenant {
             .values()
             .filter_map(|versions| versions.for_caller(Some(caller)))
             .filter(is_listed)
-            .map(|route| &*route.tool)
+            .map(|route| &route.tool)
     }
 }
 

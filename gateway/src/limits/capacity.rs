@@ -42,7 +42,7 @@ pub struct Capacity {
 
 pub struct TenantCapacity {
     calls: Allowance,
-    answer_bytes: Allowance,
+    pub answer_bytes: Allowance,
     pub body_bytes: Allowance,
     pub parsed_bodies: TenantRoom,
     pub streams: Allowance,

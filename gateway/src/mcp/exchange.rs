@@ -56,7 +56,7 @@ impl Exchange<'_> {
     }
 
     /// Opens the stream of notifications that the 2025 revisions ask for with GET.
-    pub fn get(&self) -> Result<Response, RpcError> {
+    pub async fn get(&self) -> Result<Response, RpcError> {
         let caller = self.member()?;
         if revision::of_headers(&self.access.headers)? == Revision::Modern {
             return Err(RpcError::http(
@@ -64,7 +64,7 @@ impl Exchange<'_> {
                 "This revision has no GET; use subscriptions/listen.",
             ));
         }
-        notifications::open(self.access, caller, None)
+        notifications::open(self.access, caller, None).await
     }
 
     fn member(&self) -> Result<&Arc<Caller>, RpcError> {
@@ -85,7 +85,10 @@ impl Exchange<'_> {
             (Some(id), "tools/call") => self.call(id, message, charge, framing).await,
             (Some(id), method) => {
                 let started = std::time::Instant::now();
-                let reply = self.member().and_then(|caller| methods::answer(self.access, caller, id, &message));
+                let reply = match self.member() {
+                    Ok(caller) => Box::pin(methods::answer(self.access, caller, id, &message)).await,
+                    Err(error) => Err(error),
+                };
                 self.access.tenant.metrics.observe_request(method, reply.is_err(), started.elapsed());
                 reply
             }

@@ -42,7 +42,7 @@ struct Listener {
     _place: Permit,
 }
 
-pub fn open(access: &Access, caller: &Caller, subscription: Option<Subscription>) -> Result<Response, RpcError> {
+pub async fn open(access: &Access, caller: &Caller, subscription: Option<Subscription>) -> Result<Response, RpcError> {
     let full =
         || RpcError::http(StatusCode::SERVICE_UNAVAILABLE, "Too many notification streams are open. Try again later.");
     // Copied, so that the stream does not keep the connection's read buffer alive.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::error::RpcError;
@@ -12,20 +11,8 @@ use super::{confirmation, refusal, structured};
 use crate::backend::{Content, ToolResult};
 use crate::call::{CallOutcome, Unsent};
 use crate::catalog::ServedTool;
-use crate::limits::Permit;
+
 use crate::writes::idempotency::Receipt;
-
-/// A reply's bytes, which count against the allowance for answers until the client has read them.
-struct Charged {
-    json: Bytes,
-    _room: Permit,
-}
-
-impl AsRef<[u8]> for Charged {
-    fn as_ref(&self) -> &[u8] {
-        &self.json
-    }
-}
 
 /// How the result of one call is to be written.
 pub struct Rendering {
@@ -41,10 +28,7 @@ impl Rendering {
         match outcome {
             CallOutcome::Answered { result, receipt } => {
                 receipt.into_iter().for_each(Receipt::delivered);
-                match (self.tool_result(&result, notice), result.room) {
-                    (Reply::Json(json), Some(room)) => Reply::Json(Bytes::from_owner(Charged { json, _room: room })),
-                    (reply, _) => reply,
-                }
+                Reply::charged(self.result_json(&result, notice), result.room)
             }
             CallOutcome::NeedsInput { questions, state } => self.input_required(&questions, state.as_deref()),
             CallOutcome::NeedsCapabilities(required) => self.error(RpcError::missing_capability(required)),
@@ -70,8 +54,12 @@ impl Rendering {
         Reply::Json(json!({"jsonrpc": "2.0", "id": self.id, "result": result}).to_string().into())
     }
 
-    /// `notice` says that the tool is deprecated.
     fn tool_result(&self, result: &ToolResult, notice: Option<&str>) -> Reply {
+        Reply::Json(self.result_json(result, notice))
+    }
+
+    /// `notice` says that the tool is deprecated.
+    fn result_json(&self, result: &ToolResult, notice: Option<&str>) -> bytes::Bytes {
         let size = if let Content::Text(text) | Content::Json { text, .. } = &result.content { text.len() } else { 0 };
         let mut writer = ResultWriter::new(&self.id, self.revision, size * 5 / 2 + 256);
         writer.raw_field(r#""content":["#);
@@ -109,7 +97,7 @@ impl Rendering {
         }
         writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
         let wait = result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into()));
-        writer.finish_with(&[wait, result.replay.as_ref().map(|_| ("toolberth.dev/replayed", true.into()))])
+        writer.into_json(&[wait, result.replay.as_ref().map(|_| ("toolberth.dev/replayed", true.into()))])
     }
 }
 

@@ -11,8 +11,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::error::RpcError;
+use super::pieces::Pieces;
 use super::revision::Revision;
+use crate::limits::Permit;
 
+/// A list may differ by caller and change at any moment, and costs little to ask for again.
+pub const CACHING: &str = r#""ttlMs":0,"cacheScope":"private""#;
 const ESCAPED_AT_ONCE: usize = 4 << 10;
 
 static SERVER_META: LazyLock<String> =
@@ -24,43 +28,72 @@ pub fn server_info() -> Value {
 
 pub enum Reply {
     Json(Bytes),
+    Long(Pieces),
     Error(Option<Value>, RpcError),
     Accepted,
     /// A stream, or an answer with headers of its own. No method that may be batched gives one.
     Other(Response),
 }
 
+/// A reply's bytes, which count against the allowance for answers until the client has read them.
+struct Charged {
+    json: Bytes,
+    _room: Permit,
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}
+
 impl Reply {
+    pub fn charged(json: Bytes, room: Option<Permit>) -> Self {
+        Self::Json(match room {
+            Some(room) => Bytes::from_owner(Charged { json, _room: room }),
+            None => json,
+        })
+    }
+
     pub fn size(&self) -> usize {
-        if let Self::Json(json) = self { json.len() } else { 0 }
+        match self {
+            Self::Json(json) => json.len(),
+            Self::Long(pieces) => pieces.length,
+            Self::Error(..) | Self::Accepted | Self::Other(_) => 0,
+        }
     }
 
     pub fn into_json(self) -> Option<Bytes> {
         match self {
             Self::Json(json) => Some(json),
+            Self::Long(pieces) => Some(pieces.into_bytes()),
             Self::Error(id, error) => Some(error.to_json(id.as_ref()).to_string().into()),
             Self::Accepted | Self::Other(_) => None,
         }
     }
 
+    /// The elements are not copied, so each stays charged until it has been read.
     pub fn batch(replies: Vec<Self>) -> Self {
-        let elements: Vec<Bytes> = replies.into_iter().filter_map(Self::into_json).collect();
-        if elements.is_empty() {
-            Self::Accepted
-        } else {
-            Self::Json([b"[", &*elements.join(&b','), b"]"].concat().into())
-        }
+        let elements = replies.into_iter().filter_map(|reply| match reply {
+            Self::Long(pieces) => Some(pieces),
+            other => other.into_json().map(Pieces::from),
+        });
+        let joined = elements.reduce(|before, element| before.followed_by(",").followed_by(element));
+        joined.map_or(Self::Accepted, |joined| Self::Long(Pieces::from("[").followed_by(joined).followed_by("]")))
     }
+}
+
+fn json_response(body: Body) -> Response {
+    let mut response = Response::new(body);
+    response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    response
 }
 
 impl IntoResponse for Reply {
     fn into_response(self) -> Response {
         match self {
-            Self::Json(json) => {
-                let mut response = Response::new(Body::from(json));
-                response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
-                response
-            }
+            Self::Json(json) => json_response(json.into()),
+            Self::Long(pieces) => json_response(Body::new(pieces)),
             Self::Error(id, error) => error.respond_to(id.as_ref()),
             Self::Accepted => StatusCode::ACCEPTED.into_response(),
             Self::Other(response) => response,
@@ -102,13 +135,8 @@ impl ResultWriter {
         self.raw_field("").value(name).raw(":").value(value)
     }
 
-    /// Each item is given in two pieces.
-    pub fn raw_array<'a>(&mut self, name: &str, items: impl Iterator<Item = [&'a str; 2]>) {
-        self.raw_field("").value(name).raw(":[");
-        for [start, end] in items {
-            self.raw_field(start).raw(end);
-        }
-        self.raw("]");
+    pub fn length(&self) -> usize {
+        self.json.len()
     }
 
     pub fn text_block(&mut self, mut text: &str) -> &mut Self {
@@ -126,10 +154,10 @@ impl ResultWriter {
     }
 
     pub fn finish(self) -> Reply {
-        self.finish_with(&[])
+        Reply::Json(self.into_json(&[]))
     }
 
-    pub fn finish_with(mut self, meta: &[Option<(&str, Value)>]) -> Reply {
+    pub fn into_json(mut self, meta: &[Option<(&str, Value)>]) -> Bytes {
         let is_modern = self.revision == Revision::Modern;
         if is_modern {
             self.raw_field(r#""resultType":"complete""#);
@@ -142,7 +170,7 @@ impl ResultWriter {
             self.raw("}");
         }
         self.raw("}}");
-        Reply::Json(self.json.into())
+        self.json.into()
     }
 }
 

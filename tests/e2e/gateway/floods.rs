@@ -67,3 +67,23 @@ async fn a_caller_over_its_rate_limit_is_refused_before_its_rules_run_unless_it_
         assert!(send(served.acme.keyed(name, allowed.clone(), "K")).await.is_replay());
     }
 }
+
+/// Together they list 4 MB.
+fn wordy_tools() -> impl Iterator<Item = Value> {
+    (0..500).map(|number| tool(&format!("t{number:03}"), json!({"description": "x".repeat(8000)})))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_list_that_is_not_read_holds_no_copy_of_itself() {
+    let served = Served::start(&wordy_tools().chain([acme()]).collect::<Vec<_>>()).await;
+    let before = served.process.peak_mib();
+    let unread = join_all((0..100).map(|_| served.acme.request("tools/list", json!({})).send())).await;
+    assert!(unread.iter().all(|response| response.as_ref().unwrap().status() == 200));
+    assert!(served.process.peak_mib() - before < 100, "{} MiB", served.process.peak_mib());
+
+    let names: Vec<String> = (0..500).map(|number| format!("t{number:03}")).collect();
+    assert_eq!(served.acme.names().await, names);
+    let batch =
+        json!([{"jsonrpc": "2.0", "id": 1, "method": "ping"}, {"jsonrpc": "2.0", "id": 2, "method": "tools/list"}]);
+    assert_eq!(tool_names(&send(served.acme.post(batch)).await.body[1]["result"]), names);
+}
