@@ -20,6 +20,7 @@ use crate::store::{Sealer, Vault};
 use crate::telemetry::metrics::TenantMetrics;
 use crate::writes::approval::Webhook;
 
+const MAX_NAMES_IN_A_STEP: usize = 8;
 const MAX_INLINE_ROUTES: usize = 4096;
 /// Checking a rule costs about as much as listing this many tools.
 const RULE_WEIGHT: usize = 16;
@@ -46,8 +47,19 @@ pub struct ServedTenant {
     /// The times at which tools retire, and so the tenant's list changes without an update of the table.
     pub sunsets: BTreeSet<jiff::Timestamp>,
     pub metrics: Arc<TenantMetrics>,
+    /// Tells this from every other state of any tenant.
+    pub edition: u64,
+    /// Present if only tools have changed since the previous edition.
+    pub step: Option<Step>,
     /// Fires when this has been replaced or removed.
     pub changed: watch::Sender<()>,
+}
+
+/// How a tenant differs from its previous edition, so that each open stream need look only at that.
+pub struct Step {
+    pub from_edition: u64,
+    /// The versions of each name that has changed: as they were, and as they are.
+    pub versions: Vec<Versions>,
 }
 
 impl ServedTenant {
@@ -70,12 +82,17 @@ impl ServedTenant {
         for tool in &tools.added {
             changed.entry(&tool.spec.published_name).or_default().push(tool.clone());
         }
+        let mut step = (previous.filter(|previous| previous.spec == spec && changed.len() <= MAX_NAMES_IN_A_STEP))
+            .map(|previous| Step { from_edition: previous.edition, versions: Vec::new() });
         for (published, mut versions) in changed {
             let before = routes.remove(published);
             let kept = before.iter().flat_map(|before| before.0.iter()).map(|route| &route.tool);
             versions.extend(kept.filter(|tool| !removed.contains(&Arc::as_ptr(tool))).cloned());
             if !versions.is_empty() {
                 routes.insert(published.into(), Versions::new(name, &versions, before.as_ref(), &capacity));
+            }
+            if let Some(step) = &mut step {
+                step.versions.extend(before.into_iter().chain(routes.get(published).cloned()));
             }
         }
         let all = || routes.values().flat_map(|versions| versions.0.iter());
@@ -117,6 +134,8 @@ impl ServedTenant {
             routes,
             sunsets,
             metrics: previous.map_or_else(|| Arc::new(TenantMetrics::new(name)), |previous| previous.metrics.clone()),
+            edition: unique_id(),
+            step,
             changed: previous.map(|previous| previous.changed.clone()).unwrap_or_default(),
             spec,
         }
@@ -167,6 +186,14 @@ impl ServedTenant {
     }
 
     pub fn listed_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<ServedTool>> {
+        self.listed_among(self.routes.values(), caller)
+    }
+
+    pub fn listed_among<'a>(
+        &'a self,
+        names: impl Iterator<Item = &'a Versions>,
+        caller: &'a Caller,
+    ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
         let (is_same_for_all, mut is_admitted) = (!self.rules.uses(&TOOL), None);
         let is_listed = move |route: &&Arc<Route>| {
             route.is_listed() && self.has_scopes(caller, Some(route)) && {
@@ -175,11 +202,7 @@ impl ServedTenant {
                 *is_admitted.insert(verdict)
             }
         };
-        self.routes
-            .values()
-            .filter_map(|versions| versions.for_caller(Some(caller)))
-            .filter(is_listed)
-            .map(|route| &route.tool)
+        names.filter_map(|versions| versions.for_caller(Some(caller))).filter(is_listed).map(|route| &route.tool)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 
 use toolberth_outbound::WeakMap;
 
-use super::allowance::Allowance;
+use super::allowance::{Allowance, Permit};
 use super::breaker::Breaker;
 use super::parsed::{GatewayRoom, TenantRoom};
 use crate::runtime::Turns;
@@ -16,6 +16,8 @@ const CALLS_TO_A_BACKEND: usize = 1024;
 const ANSWER_BYTES: Shares = Shares { gateway: 144 << 20, tenant: 72 << 20, bulkhead: 36 << 20 };
 /// For the text of bodies. What they take once parsed is counted apart.
 const BODY_BYTES: usize = 32 << 20;
+
+const CALLERS_TO_FILL_STREAMS: usize = 8;
 
 struct Shares {
     gateway: usize,
@@ -45,10 +47,14 @@ pub struct TenantCapacity {
     pub answer_bytes: Allowance,
     pub body_bytes: Allowance,
     pub parsed_bodies: TenantRoom,
-    pub streams: Allowance,
+    /// The tenant's allowance, and the part of it that one caller may use.
+    streams: (Allowance, usize),
+    streams_by_caller: WeakMap<String, AtomicUsize>,
     /// Repeats of a call that is still running.
     pub waiting: Allowance,
     pub turns: Turns,
+    /// Streams work out a changed list one at a time, so that they do not fill the queue in which calls wait too.
+    pub catching_up: tokio::sync::Mutex<()>,
     backends: Arc<WeakMap<String, AtomicUsize>>,
     bulkheads: WeakMap<String, Bulkhead>,
 }
@@ -72,10 +78,12 @@ impl Capacity {
             calls: self.calls.part(CALLS.tenant),
             answer_bytes: self.answer_bytes.part(ANSWER_BYTES.tenant),
             body_bytes,
-            streams,
+            streams: (streams, self.streams.1.div_ceil(CALLERS_TO_FILL_STREAMS)),
+            streams_by_caller: WeakMap::default(),
             parsed_bodies: self.parsed_bodies.for_tenant(),
             waiting: Allowance::new(CALLS.tenant),
             turns: Turns::default(),
+            catching_up: tokio::sync::Mutex::default(),
             backends: self.backends.clone(),
             bulkheads: WeakMap::default(),
         }
@@ -83,6 +91,15 @@ impl Capacity {
 }
 
 impl TenantCapacity {
+    /// Anonymous callers cannot be told apart, so they have only the tenant's share.
+    pub fn open_stream(&self, subject: Option<&str>) -> Option<Permit> {
+        let (streams, share) = &self.streams;
+        match subject {
+            Some(subject) => streams.within(self.streams_by_caller.get_or_make(subject, || (*share).into())).take(1),
+            None => streams.take(1),
+        }
+    }
+
     pub fn open_breakers(&self) -> usize {
         self.bulkheads.values().iter().filter(|bulkhead| bulkhead.breaker.is_open()).count()
     }

@@ -15,8 +15,9 @@ use tokio::sync::watch;
 
 use super::error::RpcError;
 use crate::auth::Caller;
-use crate::catalog::ServedTenant;
+use crate::catalog::{ServedTenant, ServedTool};
 use crate::limits::Permit;
+use crate::runtime::Busy;
 use crate::state::Gateway;
 use crate::telemetry::metrics::Counted;
 use crate::web::Access;
@@ -36,15 +37,44 @@ struct Listener {
     credentials: HeaderMap,
     subscription: Option<Subscription>,
     changes: watch::Receiver<()>,
-    list_digest: u64,
-    next_sunset: Option<Timestamp>,
+    list: KnownList,
     _counted: Counted,
     _place: Permit,
+}
+
+/// The list that a listener's caller sees.
+struct KnownList {
+    /// Its entries' digests, combined so that one can be taken out again.
+    digest: u64,
+    edition: u64,
+    next_sunset: Option<Timestamp>,
+}
+
+impl KnownList {
+    async fn of(tenant: &ServedTenant, caller: &Caller, before: Option<&Self>) -> Result<Self, Busy> {
+        let now = Timestamp::now();
+        let combine = |digest: u64, tool: &Arc<ServedTool>| digest ^ tool.list_digest;
+        let digest = match (before.filter(|before| before.next_sunset.is_none_or(|sunset| now < sunset)), &tenant.step)
+        {
+            (Some(before), _) if before.edition == tenant.edition => before.digest,
+            (Some(before), Some(step)) if before.edition == step.from_edition => {
+                tenant.listed_among(step.versions.iter(), caller).fold(before.digest, combine)
+            }
+            // A change wakes all of the tenant's streams at once, so even a short list adds up.
+            _ => {
+                let is_heavy = before.is_some() || tenant.is_listing_heavy();
+                Box::pin(tenant.capacity.turns.compute(is_heavy, || tenant.listed_for(caller).fold(0, combine))).await?
+            }
+        };
+        Ok(Self { digest, edition: tenant.edition, next_sunset: tenant.sunsets.range(now..).next().copied() })
+    }
 }
 
 pub async fn open(access: &Access, caller: &Caller, subscription: Option<Subscription>) -> Result<Response, RpcError> {
     let full =
         || RpcError::http(StatusCode::SERVICE_UNAVAILABLE, "Too many notification streams are open. Try again later.");
+    let place = access.tenant.capacity.open_stream(caller.subject().map(|subject| &**subject)).ok_or_else(full)?;
+    let list = KnownList::of(&access.tenant, caller, None).await?;
     // Copied, so that the stream does not keep the connection's read buffer alive.
     let token = access.headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
     let mut listener = Listener {
@@ -53,9 +83,8 @@ pub async fn open(access: &Access, caller: &Caller, subscription: Option<Subscri
         credentials: token.map(|token| (AUTHORIZATION, token)).into_iter().collect(),
         subscription,
         changes: access.tenant.changed.subscribe(),
-        list_digest: list_digest(&access.tenant, caller),
-        next_sunset: None,
-        _place: access.tenant.capacity.streams.take(1).ok_or_else(full)?,
+        list,
+        _place: place,
         _counted: Counted::new(&access.gateway.pipeline.metrics.notification_streams),
     };
     // The table may have changed since this request took its tenant from it.
@@ -79,16 +108,13 @@ pub async fn open(access: &Access, caller: &Caller, subscription: Option<Subscri
     Ok(([("x-accel-buffering", "no")], Sse::new(events)).into_response())
 }
 
-fn list_digest(tenant: &ServedTenant, caller: &Caller) -> u64 {
-    tenant.listed_for(caller).fold(0, |digest, tool| digest ^ tool.list_digest)
-}
-
 impl Listener {
     /// `None` when the gateway stops, the tenant goes, or the token is no longer good.
     async fn next(&mut self) -> Option<Event> {
         let keep_alive_at = tokio::time::Instant::now() + KEEP_ALIVE;
         loop {
             let until_sunset = self
+                .list
                 .next_sunset
                 .map(|time| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
             let is_change = tokio::select! {
@@ -102,9 +128,20 @@ impl Listener {
             if !is_change {
                 return tenant.has_scopes(&caller, None).then(|| Event::default().comment("keep-alive"));
             }
-            self.next_sunset = tenant.sunsets.range(Timestamp::now()..).next().copied();
-            let digest = list_digest(&tenant, &caller);
-            if std::mem::replace(&mut self.list_digest, digest) != digest {
+            let catching_up = async {
+                let _alone = tenant.capacity.catching_up.lock().await;
+                KnownList::of(&tenant, &caller, Some(&self.list)).await.ok()
+            };
+            let list = tokio::select! {
+                list = Box::pin(catching_up) => list,
+                () = tokio::time::sleep_until(keep_alive_at) => None,
+                () = self.gateway.closing.released() => return None,
+            };
+            let Some(list) = list else {
+                self.changes.mark_changed();
+                return Some(Event::default().comment("keep-alive"));
+            };
+            if std::mem::replace(&mut self.list, list).digest != self.list.digest {
                 const METHOD: &str = "notifications/tools/list_changed";
                 match &self.subscription {
                     None => return Some(event(&json!({"jsonrpc": "2.0", "method": METHOD}))),

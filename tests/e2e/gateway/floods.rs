@@ -87,3 +87,12 @@ async fn a_list_that_is_not_read_holds_no_copy_of_itself() {
         json!([{"jsonrpc": "2.0", "id": 1, "method": "ping"}, {"jsonrpc": "2.0", "id": 2, "method": "tools/list"}]);
     assert_eq!(tool_names(&send(served.acme.post(batch)).await.body[1]["result"]), names);
 }
+
+#[tokio::test]
+async fn a_caller_has_only_a_share_of_its_tenants_streams() {
+    let served = Served::start_with(&[acme()], &["--max-connections=20"]).await;
+    let _held = [served.acme.listen().await, served.acme.listen().await];
+    let third = served.acme.request("subscriptions/listen", json!({})).send().await.unwrap();
+    assert_eq!(third.status(), 503);
+    served.acme.with_claims(json!({"sub": "bob"})).listen().await;
+}

@@ -73,7 +73,9 @@ async fn neither_a_slow_tool_nor_a_limited_caller_keeps_others_from_a_service() 
 #[tokio::test]
 async fn one_tenants_streams_leave_connections_for_the_others() {
     let served = Served::start_with(&[acme(), tenant("other", json!({}))], &["--max-connections=16"]).await;
-    let _open = futures::future::join_all((0..12).map(|_| served.acme.listen())).await;
+    let callers: Vec<_> =
+        (0..12).map(|number| served.acme.with_claims(json!({"sub": format!("user-{number}")}))).collect();
+    let _open = futures::future::join_all(callers.iter().map(Endpoint::listen)).await;
     assert_has(send(served.acme.bare(reqwest::Method::GET)).await.raw, "Too many notification streams");
     served.endpoint("other").listen().await;
 }
