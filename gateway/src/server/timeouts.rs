@@ -5,84 +5,55 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::activity::Phase;
+use super::connections::Place;
+
 const IDLE_TIME: Duration = Duration::from_mins(2);
-
-const READING_HEAD: u8 = 0;
-const SERVING: u8 = 1;
-const IDLE: u8 = 2;
-const TOO_SLOW: u8 = 3;
-
-#[derive(Clone)]
-pub struct Phase(Arc<AtomicU8>);
-
-/// While this lives, the request's own limits apply instead.
-pub struct Serving(Phase);
-
-impl Phase {
-    pub fn serve(&self) -> Serving {
-        self.0.store(SERVING, Relaxed);
-        Serving(self.clone())
-    }
-
-    pub fn was_too_slow(&self) -> bool {
-        self.0.load(Relaxed) == TOO_SLOW
-    }
-}
-
-impl Drop for Serving {
-    fn drop(&mut self) {
-        self.0.0.store(IDLE, Relaxed);
-    }
-}
+/// The size of the buffer with which hyper starts.
+const SMALL_REQUEST_BYTES: usize = 8 << 10;
 
 pub struct TimedSocket<'a, S> {
     socket: &'a mut S,
-    phase: Phase,
+    place: &'a Place,
     header_timeout: Duration,
-    /// When the head began, or the last byte was written.
-    since: Instant,
+    /// Since the last write.
+    bytes_read: usize,
     /// May ring early. It is moved only then, so a busy connection hardly touches the timer.
     alarm: Pin<Box<Sleep>>,
 }
 
 impl<'a, S> TimedSocket<'a, S> {
-    pub fn new(socket: &'a mut S, header_timeout: Duration) -> (Self, Phase) {
-        let phase = Phase(Arc::new(AtomicU8::new(READING_HEAD)));
-        (
-            Self {
-                socket,
-                phase: phase.clone(),
-                header_timeout,
-                since: Instant::now(),
-                alarm: Box::pin(sleep(header_timeout)),
-            },
-            phase,
-        )
+    pub fn new(socket: &'a mut S, place: &'a Place, header_timeout: Duration) -> Self {
+        Self { socket, place, header_timeout, bytes_read: 0, alarm: Box::pin(sleep(header_timeout)) }
     }
 
     /// Waits for the socket, until the phase's time is up.
     fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
-        let phase = self.phase.0.load(Relaxed);
-        let deadline = self.since + if phase == READING_HEAD { self.header_timeout } else { IDLE_TIME };
-        if phase == READING_HEAD && deadline < self.alarm.deadline() {
-            self.alarm.as_mut().reset(deadline);
+        let (phase, since) = *self.place.activity.state.lock();
+        let deadline = match phase {
+            Phase::ReadingHead | Phase::TooSlow => Some(since + self.header_timeout),
+            Phase::Streaming | Phase::Idle => Some(since + IDLE_TIME),
+            Phase::ReadingBody | Phase::Serving => None,
+        };
+        if let Some(earlier) = deadline.filter(|deadline| *deadline < self.alarm.deadline()) {
+            self.alarm.as_mut().reset(earlier);
         }
         loop {
             ready!(self.alarm.as_mut().poll(context));
             let now = Instant::now();
-            if phase != SERVING && deadline <= now {
-                let _ = self.phase.0.compare_exchange(READING_HEAD, TOO_SLOW, Relaxed, Relaxed);
+            if deadline.is_some_and(|deadline| deadline <= now) {
+                if phase == Phase::ReadingHead {
+                    self.place.activity.enter(Phase::TooSlow);
+                }
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }
-            self.alarm.as_mut().reset(if phase == SERVING { now + IDLE_TIME } else { deadline });
+            self.alarm.as_mut().reset(deadline.unwrap_or(now + IDLE_TIME));
         }
     }
 
@@ -90,7 +61,7 @@ impl<'a, S> TimedSocket<'a, S> {
         if written.is_pending() {
             return self.wait(context);
         }
-        self.since = Instant::now();
+        (self.place.activity.state.lock().1, self.bytes_read) = (Instant::now(), 0);
         written
     }
 }
@@ -101,12 +72,18 @@ impl<S: AsyncRead + Unpin> AsyncRead for TimedSocket<'_, S> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
         let read = Pin::new(&mut *self.socket).poll_read(context, buffer);
         if read.is_pending() {
             return self.wait(context);
         }
-        if self.phase.0.compare_exchange(IDLE, READING_HEAD, Relaxed, Relaxed).is_ok() {
-            self.since = Instant::now();
+        self.bytes_read += buffer.filled().len() - before;
+        if self.bytes_read > SMALL_REQUEST_BYTES {
+            self.place.note_bulky();
+        }
+        let mut state = self.place.activity.state.lock();
+        if state.0 == Phase::Idle {
+            *state = (Phase::ReadingHead, Instant::now());
         }
         read
     }

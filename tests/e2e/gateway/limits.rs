@@ -73,13 +73,40 @@ async fn a_slow_head_or_body_is_cut_off_but_an_idle_connection_is_not() {
 
 #[tokio::test]
 async fn connections_past_the_limit_are_told_so() {
-    let served = Served::start_with(&[acme()], &["--max-connections=2"]).await;
-    let open = (served.acme.listen().await, std::net::TcpStream::connect(&served.address).unwrap());
+    let served = Served::start_with(&[acme(), tool("get", json!({}))], &["--max-connections=2"]).await;
+    let _closed = served.backend.gate("/get");
+    let open = (served.acme.listen().await, tokio::spawn(send(served.acme.call_request("get", json!({})))));
+    served.backend.has_seen(1).await;
     let refused = served.acme.list().await;
     assert_eq!(refused.status, 503);
     assert_has(refused.raw, "limit of open connections");
     drop(open);
     eventually("a free connection", async || served.acme.list().await.status == 200).await;
+}
+
+#[tokio::test]
+async fn connections_that_only_wait_for_their_clients_make_way_and_those_at_work_stay() {
+    let (resources, flags) = ([acme(), tool("get", json!({}))], ["--max-connections=8", "--header-timeout=1m"]);
+    for start in
+        [String::new(), "GET /".into(), "GET /nothing HTTP/1.1\r\n\r\n".into(), head("content-length: 9\r\n\r\n{")]
+    {
+        let served = Served::start_with(&resources, &flags).await;
+        let (gate, mut stream) = (served.backend.gate("/get"), served.acme.listen().await);
+        let call = tokio::spawn(send(served.acme.call_request("get", json!({}))));
+        served.backend.has_seen(1).await;
+        let mut waiting = Vec::new();
+        for _ in 0..20 {
+            let mut socket = TcpStream::connect(&served.address).await.unwrap();
+            socket.write_all(start.as_bytes()).await.unwrap();
+            waiting.push(socket);
+        }
+        served.has_connections(8).await;
+        assert_eq!(served.acme.names().await, ["get"], "{start:?}");
+        gate.send_replace(true);
+        call.await.unwrap().success();
+        served.reload(&resources[..1]).await;
+        while stream.next().await.unwrap()["method"] != "notifications/tools/list_changed" {}
+    }
 }
 
 #[tokio::test]
