@@ -35,9 +35,9 @@ const RESERVATION: Duration = Duration::from_secs(30);
 /// Beyond its backend's timeout, a running call waits for the audit store.
 const MARGIN: Duration = Duration::from_secs(10);
 const POLL: std::ops::Range<Duration> = Duration::from_millis(10)..Duration::from_millis(200);
-/// A change that ends a call is tried for a minute while the store is away.
+/// A change that ends a call is tried until the store is back. No call can start meanwhile, so they do not pile up.
 const WHILE_STORE_IS_AWAY: ConstantBuilder =
-    ConstantBuilder::new().with_delay(Duration::from_millis(500)).with_max_times(120);
+    ConstantBuilder::new().with_delay(Duration::from_millis(200)).without_max_times();
 
 /// Why a call is not the one to run. Each duration is the time until a repeat would run.
 pub enum Earlier {

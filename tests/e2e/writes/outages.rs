@@ -26,3 +26,21 @@ async fn an_outage_of_valkey_grants_no_quota_again_and_its_calls_count_afterward
     gateway.sees("valkey", true).await;
     assert_eq!(admitted(1).await + admitted(40).await, 8);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_result_is_recorded_however_long_valkey_was_away() {
+    let mut valkey = Valkey::start().await;
+    let served = Served::start_with(&[acme(), write_tool("pay", json!({}))], &[&valkey.flag()]).await;
+    let gate = served.backend.gate("/pay");
+    let first = tokio::spawn(send(served.acme.keyed("pay", json!({}), "K")));
+    served.backend.has_seen(1).await;
+    valkey.process = None;
+    gate.send_replace(true);
+    first.await.unwrap().success();
+
+    // The length of the outage is this test's input.
+    tokio::time::sleep(std::time::Duration::from_secs(65)).await;
+    valkey.resume().await;
+    eventually("the result", async || send(served.acme.keyed("pay", json!({}), "K")).await.is_replay()).await;
+}
