@@ -70,7 +70,8 @@ impl Admission {
     }
 }
 
-/// Claims the call, spends its grant and records its intent before it is sent, and keeps its result afterwards.
+/// Records the call's intent, then claims it and spends its grant, and keeps its result afterwards. The claim comes
+/// last: once it is made, a gateway that dies leaves the outcome unknown.
 async fn send_once(
     pipeline: &Pipeline,
     mut admitted: Admitted,
@@ -80,16 +81,17 @@ async fn send_once(
     let claim = admitted.claim.take().map(|claim| *claim);
     let grant = admitted.grant.take().map(|grant| *grant);
     let is_read = admitted.route.tool.spec.risk == Risk::Read;
-    let approver = grant.as_ref().map(|grant| grant.approver.clone());
+    record.approver = grant.as_ref().map(|grant| grant.approver.clone());
+    if !is_read && pipeline.audit.note_intent(&record).await.is_err() {
+        if let Some(claim) = claim {
+            claim.give_up().await;
+        }
+        return refuse_late(pipeline, admitted, Refusal::Unrecorded, record).await;
+    }
     let running = match idempotency::start(&pipeline.store, claim, grant).await {
         Ok(running) => running,
         Err(failure) => return refuse_late(pipeline, admitted, failure.into(), record).await,
     };
-    record.approver = approver;
-    if !is_read && pipeline.audit.note_intent(&record).await.is_err() {
-        running.call_off().await;
-        return refuse_late(pipeline, admitted, Refusal::Unrecorded, record).await;
-    }
     let started = record.started();
     let (effect, mut outcome) = send(pipeline, admitted, record).await;
     if let CallOutcome::Answered { result, receipt } = &mut outcome {
@@ -103,7 +105,8 @@ async fn send_once(
 }
 
 /// Refuses a call that the limits have already counted.
-async fn refuse_late(pipeline: &Pipeline, admitted: Admitted, refusal: Refusal, record: Record) -> CallOutcome {
+async fn refuse_late(pipeline: &Pipeline, admitted: Admitted, refusal: Refusal, mut record: Record) -> CallOutcome {
+    record.approver = None;
     pipeline.limits.give_back(admitted.slot, &admitted.tenant.usage(&admitted.caller, &admitted.route)).await;
     Unsent::Refused(refusal).conclude(record)
 }

@@ -30,9 +30,9 @@ use record::{HANDOVER, Record, Stage};
 pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
 /// A client may give up on a slower call, and behind a proxy the gateway would not see it leave.
 pub const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
-/// Enough for the checks between reserving and running.
+/// Enough for the limits, the credential and the audit store, which come between reserving and running.
 const RESERVATION: Duration = Duration::from_secs(30);
-/// Beyond its backend's timeout, a running call waits for the audit store.
+/// Beyond its backend's timeout, a running call may wait for its turn to reshape the answer.
 const MARGIN: Duration = Duration::from_secs(10);
 const POLL: std::ops::Range<Duration> = Duration::from_millis(10)..Duration::from_millis(200);
 /// A change that ends a call is tried until the store is back. No call can start meanwhile, so they do not pile up.
@@ -125,6 +125,11 @@ pub async fn reserve(
 }
 
 impl Claim {
+    /// Unlike dropping it, this has freed the record by the time that the caller has its answer.
+    pub async fn give_up(mut self) {
+        apply(self.store.clone(), vec![Change::remove(&self.identity.key, self.held.take())]).await;
+    }
+
     /// The stage must end within `time`, and repeats are held back for `hold`.
     fn record(&self, stage: Stage, time: Duration, hold: Duration) -> Record {
         let (gateway, arguments) = (self.store.gateway().to_owned(), self.identity.arguments.clone());

@@ -44,3 +44,19 @@ async fn a_result_is_recorded_however_long_valkey_was_away() {
     valkey.resume().await;
     eventually("the result", async || send(served.acme.keyed("pay", json!({}), "K")).await.is_replay()).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_gateway_that_dies_while_it_waits_for_the_audit_store_strands_no_key() {
+    let fleet = Fleet::start(&[acme(), write_tool("pay", json!({}))]).await;
+    let mut locker = Process::start(program("psql").arg(&fleet.postgres.url));
+    locker.send_line("BEGIN; LOCK TABLE audit_records;");
+    locker.stdout.find("LOCK TABLE").await;
+    let _cut_off = tokio::spawn(fleet.acme(0).keyed("pay", json!({}), "K").send());
+    fleet.replicas[0].process.stdout.find(r#""outcome":"started""#).await;
+    fleet.replicas[0].process.signal("KILL");
+    drop(locker);
+
+    send(fleet.acme(1).keyed("pay", json!({}), "K")).await.success();
+    assert_eq!(fleet.backend.seen().len(), 1);
+}
