@@ -1,5 +1,6 @@
 //! One multiplexed connection. While it is down, every request fails at once, and a task tries to get it back.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -65,10 +66,21 @@ pub struct Valkey {
     pub replicas: u32,
     /// The bytes that it uses and may use, or zeros if it does not say.
     pub usage: Mutex<(u64, u64)>,
+    /// It drops records when it is short of memory, so the absence of one proves nothing.
+    evicts: AtomicBool,
     client: Client,
     connection: ArcSwapOption<MultiplexedConnection>,
     up: IntGauge,
     has_tried: watch::Sender<bool>,
+}
+
+/// Why a store that answers can take no new record. It still counts rate limits, as far as it has room.
+#[derive(Debug, thiserror::Error)]
+enum Unfit {
+    #[error("it is full; raise its maxmemory")]
+    Full,
+    #[error("its maxmemory-policy is {0}, and an evicted record would let a write run twice; set it to noeviction")]
+    Evicts(String),
 }
 
 async fn connect(client: &Client) -> RedisResult<MultiplexedConnection> {
@@ -90,6 +102,7 @@ impl Valkey {
             gateway: random_id(),
             replicas,
             usage: Mutex::default(),
+            evicts: AtomicBool::new(false),
             client,
             connection: ArcSwapOption::empty(),
             up,
@@ -101,21 +114,25 @@ impl Valkey {
         let mut last_problem = None;
         loop {
             let outcome = self.pulse().await;
-            let problem = outcome.as_ref().err().map(ToString::to_string);
+            let problem = match &outcome {
+                Ok((_, unfit)) => unfit.as_ref().map(ToString::to_string),
+                Err(error) => Some(error.to_string()),
+            };
             match &problem {
                 _ if problem == last_problem && *self.has_tried.borrow() => {}
                 Some(error) => tracing::error!(error, "cannot use Valkey; retrying"),
                 None => tracing::info!("connected to Valkey"),
             }
-            self.up.set(outcome.is_ok().into());
-            self.connection.store(outcome.ok());
+            let delay = if outcome.is_ok() { PULSE_EVERY } else { RECONNECT_DELAY };
+            self.connection.store(outcome.ok().map(|(connection, _)| connection));
+            self.up.set(problem.is_none().into());
             self.has_tried.send_replace(true);
-            tokio::time::sleep(if problem.is_some() { RECONNECT_DELAY } else { PULSE_EVERY }).await;
+            tokio::time::sleep(delay).await;
             last_problem = problem;
         }
     }
 
-    async fn pulse(&self) -> RedisResult<Arc<MultiplexedConnection>> {
+    async fn pulse(&self) -> RedisResult<(Arc<MultiplexedConnection>, Option<Unfit>)> {
         let connection = if let Some(connection) = self.connection.load_full() {
             connection
         } else {
@@ -124,13 +141,22 @@ impl Valkey {
         let key = format!("{}{}", Self::PREFIX, pulse_key(&self.gateway));
         let sender = &mut (*connection).clone();
         let memory: RedisResult<InfoDict> = redis::cmd("INFO").arg("memory").query_async(sender).await;
-        let size = |name: &str| memory.as_ref().ok().and_then(|memory| memory.get(name)).unwrap_or_default();
-        *self.usage.lock() = (size("used_memory"), size("maxmemory"));
-        match redis::cmd("SET").arg(key).arg(1).arg("PX").arg(ms(PULSE_LIFETIME)).exec_async(sender).await {
-            // A full store can still be read.
-            Err(error) if error.code() != Some("OOM") => Err(error),
-            _ => Ok(connection),
-        }
+        let memory = memory.ok();
+        let size = |name: &str| memory.as_ref().and_then(|memory| memory.get::<u64>(name));
+        let (used, most) = (size("used_memory").unwrap_or_default(), size("maxmemory"));
+        *self.usage.lock() = (used, most.unwrap_or_default());
+        let policy = memory.as_ref().and_then(|memory| memory.get::<String>("maxmemory_policy"));
+        let eviction = policy.filter(|policy| policy != "noeviction" && most != Some(0));
+        self.evicts.store(eviction.is_some(), Relaxed);
+
+        let is_full = match redis::cmd("SET").arg(key).arg(1).arg("PX").arg(ms(PULSE_LIFETIME)).exec_async(sender).await
+        {
+            // Records expire all the time, so a full store often has room for a moment.
+            Ok(()) => most.is_some_and(|most| most > 0 && used > most - most / 100),
+            Err(error) if error.code() == Some("OOM") => true,
+            Err(error) => return Err(error),
+        };
+        Ok((connection, eviction.map(Unfit::Evicts).or(is_full.then_some(Unfit::Full))))
     }
 
     async fn connection(&self) -> Result<MultiplexedConnection, Unavailable> {
@@ -161,7 +187,12 @@ impl Valkey {
         command.query_async(&mut self.connection().await?).await.map_err(|error| self.failed(&error))
     }
 
+    /// Every call reads before it starts, so a store that evicts starts none, while those that run can still end.
     pub(super) async fn get(&self, key: &str) -> Result<Stored, Unavailable> {
+        self.check_usable().await?;
+        if self.evicts.load(Relaxed) {
+            return Err(Unavailable);
+        }
         self.send(redis::cmd("GET").arg(format!("{}{key}", Self::PREFIX))).await
     }
 

@@ -60,3 +60,24 @@ async fn a_gateway_that_dies_while_it_waits_for_the_audit_store_strands_no_key()
     send(fleet.acme(1).keyed("pay", json!({}), "K")).await.success();
     assert_eq!(fleet.backend.seen().len(), 1);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_valkey_that_is_full_or_would_evict_counts_as_down_and_takes_no_write() {
+    let fleet = Fleet::start(&[acme(), write_tool("pay", json!({})), tool("get", json!({}))]).await;
+    let gateway = &fleet.replicas[0];
+    for (settings, cause) in
+        [("maxmemory 100kb", "it is full"), ("maxmemory 1gb maxmemory-policy volatile-lru", "is volatile-lru")]
+    {
+        fleet.valkey.command(&format!("CONFIG SET {settings}"));
+        gateway.sees("valkey", false).await;
+        gateway.process.stderr.find(cause).await;
+        assert_has(gateway.acme.call("pay", json!({})).await.failure(), "store is unavailable");
+        gateway.acme.call("get", json!({})).await.success();
+
+        // With no limit on its memory, no policy evicts anything.
+        fleet.valkey.command("CONFIG SET maxmemory 0");
+        gateway.sees("valkey", true).await;
+        gateway.acme.call("pay", json!({})).await.success();
+    }
+}
