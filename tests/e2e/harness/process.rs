@@ -128,11 +128,8 @@ impl Process {
         self.child.id()
     }
 
-    /// The most memory that it has held, in MiB.
     pub fn peak_mib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
+        peak_mib_of(self.id())
     }
 
     /// The loopback address on the first log line that has these words.
@@ -151,6 +148,13 @@ impl Process {
     pub async fn exits_successfully(&mut self) -> bool {
         until("the process to end", async || self.child.try_wait().unwrap()).await.success()
     }
+}
+
+/// The most memory that a process has held, in MiB.
+pub fn peak_mib_of(process: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
 }
 
 pub fn loopback_address(line: &str) -> String {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Backend, Endpoint, Process, Value, documents, eventually, free_port, get, program, run, toolberth};
+use super::{Backend, Endpoint, Process, Value, documents, eventually, free_port, get, in_tools, program, run, toolberth};
 
 /// Makes two tests, one for each store, of a function that takes the flags for `serve`.
 macro_rules! in_both_stores {
@@ -76,7 +76,7 @@ impl Valkey {
 
 pub struct Postgres {
     pub url: String,
-    port: u16,
+    pub port: u16,
     process: Option<Process>,
     folder: TempDir,
 }
@@ -126,6 +126,22 @@ impl Postgres {
         let mut process = self.process.take().unwrap();
         process.signal("INT");
         assert!(process.exits_successfully().await);
+    }
+
+    /// PgBouncer in transaction mode, with its defaults and one connection to this server, and its port.
+    pub async fn pooler(&self, user: &str) -> (Process, u16) {
+        let port = free_port();
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={} user={user}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+             unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n",
+            self.port
+        );
+        std::fs::write(self.folder.path().join("pgbouncer.ini"), settings).unwrap();
+        let process = Process::start(
+            self.command("pgbouncer").arg("pgbouncer.ini").env("LD_LIBRARY_PATH", in_tools("pgbouncer-libraries")),
+        );
+        process.stderr.find("process up").await;
+        (process, port)
     }
 
     /// The SQL that makes this database again.
