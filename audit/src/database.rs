@@ -1,12 +1,10 @@
-//! The tables, and the two changes that are ever made to them. The SQL is what both databases understand.
+//! The tables, their migrations and their checkpoints. The SQL is what both databases understand.
 
 use std::path::Path;
 
-use serde_json::json;
-use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
-
-use crate::chain::{BROKEN, FIRST, LAST, Link, Record, SigningKey};
+use crate::chain::{FIRST, LAST, Link, Record, SigningKey};
+use crate::connection::Connection;
+use crate::connection::Parameter::{Number, Text};
 
 /// Each entry takes the schema to the next version. Entries are only ever added.
 const MIGRATIONS: &[&str] = &["
@@ -18,7 +16,15 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX audit_records_by_caller ON audit_records (caller, seq);
     CREATE TABLE audit_checkpoints (name TEXT PRIMARY KEY, seq BIGINT NOT NULL, hash TEXT NOT NULL, signature TEXT NOT NULL);
 "];
-pub const PAGE: i64 = 2000;
+
+/// Only under READ COMMITTED does a transaction see what was committed while it waited for the lock. The timeout keeps a
+/// gateway that freezes while it holds the lock from holding up the others.
+const BEGIN_IN_POSTGRES: &str = "
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '2s';
+    SELECT 1 FROM pg_advisory_xact_lock(8390045993705366898);
+    SAVEPOINT stored";
+const BEGIN_IN_SQLITE: &str = "BEGIN IMMEDIATE; SAVEPOINT stored";
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {
@@ -28,11 +34,12 @@ pub enum AuditError {
     Newer(i64),
     #[error("record {0} does not fit the chain, so nothing from it on is removed; run toolberth audit verify")]
     Unfit(i64),
+    #[error("the database's encoding is {0}, which cannot hold every name; use a database with ENCODING 'UTF8'")]
+    Encoding(String),
 }
 
 pub struct Database {
-    pub(crate) connection: AnyConnection,
-    is_postgres: bool,
+    pub(crate) connection: Connection,
 }
 
 impl Database {
@@ -42,51 +49,49 @@ impl Database {
         format!("sqlite:{path}?mode={}", if is_writable { "rwc" } else { "ro" })
     }
 
-    async fn connect(url: &str) -> Result<Self, AuditError> {
-        sqlx::any::install_default_drivers();
-        Ok(Self { connection: AnyConnection::connect(url).await?, is_postgres: !url.starts_with("sqlite:") })
-    }
-
     /// All that is read through it is of one moment.
     pub async fn open_to_read(url: &str) -> Result<Self, AuditError> {
-        let mut database = Self::connect(url).await?;
-        database
-            .run(if database.is_postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" })
-            .await?;
+        let mut connection = Connection::open(url).await?;
+        let begin = if connection.is_postgres() { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
+        connection.run(begin).await?;
+        let mut database = Self { connection };
         database.pending_migrations().await?;
         Ok(database)
     }
 
+    /// It creates nothing unless a migration is due, so the role needs no right to.
     pub(crate) async fn open_to_write(url: &str, key: &SigningKey) -> Result<Self, AuditError> {
-        let mut database = Self::connect(url).await?;
-        // A gateway that freezes while it holds the chain must not hold up the others.
-        let settings = if database.is_postgres {
-            "SET idle_in_transaction_session_timeout = '2s'"
+        let mut connection = Connection::open(url).await?;
+        let find_migrations = if connection.is_postgres() {
+            let (encoding,): (String,) = connection.one("SHOW server_encoding").await?;
+            // SQL_ASCII stores any bytes as they are.
+            if encoding != "UTF8" && encoding != "SQL_ASCII" {
+                return Err(AuditError::Encoding(encoding));
+            }
+            "SELECT COUNT(to_regclass('audit_migrations'))"
         } else {
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"
+            connection.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").await?;
+            "SELECT COUNT(*) FROM sqlite_master WHERE name = 'audit_migrations'"
         };
-        database.run(settings).await?;
+        let mut database = Self { connection };
         database.begin().await?;
-        database.run("CREATE TABLE IF NOT EXISTS audit_migrations (version BIGINT PRIMARY KEY)").await?;
+        if database.connection.one::<(i64,)>(find_migrations).await? == (0,) {
+            database.connection.run("CREATE TABLE audit_migrations (version BIGINT PRIMARY KEY)").await?;
+        }
         for (version, migration) in database.pending_migrations().await? {
-            database.run(migration).await?;
-            sqlx::query("INSERT INTO audit_migrations VALUES ($1)")
-                .bind(version)
-                .execute(&mut database.connection)
-                .await?;
+            database.connection.run(migration).await?;
+            database.connection.execute("INSERT INTO audit_migrations VALUES ($1)", &[Number(version)]).await?;
             if version == 1 {
                 database.set_checkpoint(FIRST, &Link::default(), key).await?;
                 database.set_checkpoint(LAST, &Link::default(), key).await?;
             }
         }
-        database.run("COMMIT").await?;
+        database.commit().await?;
         Ok(database)
     }
 
     async fn pending_migrations(&mut self) -> Result<Vec<(i64, &'static str)>, AuditError> {
-        let stored: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM audit_migrations")
-            .fetch_one(&mut self.connection)
-            .await?;
+        let (stored,): (i64,) = self.connection.one("SELECT COALESCE(MAX(version), 0) FROM audit_migrations").await?;
         let known = (1..).zip(MIGRATIONS.iter().copied());
         if known.clone().all(|(version, _)| version < stored) {
             return Err(AuditError::Newer(stored));
@@ -94,137 +99,41 @@ impl Database {
         Ok(known.filter(|(version, _)| *version > stored).collect())
     }
 
-    async fn run(&mut self, sql: &'static str) -> Result<(), AuditError> {
-        Ok(sqlx::raw_sql(sql).execute(&mut self.connection).await.map(drop)?)
+    /// One writer at a time, with the savepoint `stored`. After an error the connection is dropped, which rolls back.
+    pub(crate) async fn begin(&mut self) -> sqlx::Result<()> {
+        self.connection.run(if self.connection.is_postgres() { BEGIN_IN_POSTGRES } else { BEGIN_IN_SQLITE }).await
     }
 
-    /// One writer at a time. After an error the connection is dropped, which rolls back.
-    async fn begin(&mut self) -> Result<(), AuditError> {
-        self.run(if self.is_postgres {
-            "BEGIN; SELECT 1 FROM pg_advisory_xact_lock(8390045993705366898)"
-        } else {
-            "BEGIN IMMEDIATE"
-        })
-        .await
+    pub(crate) async fn commit(&mut self) -> sqlx::Result<()> {
+        self.connection.run("COMMIT").await
     }
 
-    pub(crate) async fn checkpoint(&mut self, name: &str) -> Result<Option<(Link, String)>, AuditError> {
-        let query = sqlx::query_as("SELECT seq, hash, signature FROM audit_checkpoints WHERE name = $1").bind(name);
-        Ok(query
-            .fetch_optional(&mut self.connection)
-            .await?
-            .map(|(seq, hash, signature)| (Link { seq, hash }, signature)))
+    /// The checkpoint and its signature, or empty ones if there is none.
+    pub(crate) async fn checkpoint(&mut self, name: &str) -> sqlx::Result<(Link, String)> {
+        let sql = "SELECT seq, hash, signature FROM audit_checkpoints WHERE name = $1";
+        let (seq, hash, signature) = self.connection.all(sql, &[Text(name)]).await?.pop().unwrap_or_default();
+        Ok((Link { seq, hash }, signature))
     }
 
-    async fn set_checkpoint(&mut self, name: &str, link: &Link, key: &SigningKey) -> Result<(), AuditError> {
+    pub(crate) async fn set_checkpoint(&mut self, name: &str, link: &Link, key: &SigningKey) -> sqlx::Result<()> {
         let sql = "INSERT INTO audit_checkpoints VALUES ($1, $2, $3, $4)
                    ON CONFLICT (name) DO UPDATE SET seq = excluded.seq, hash = excluded.hash, signature = excluded.signature";
-        Ok(sqlx::query(sql)
-            .bind(name)
-            .bind(link.seq)
-            .bind(&link.hash)
-            .bind(key.sign(name, link))
-            .execute(&mut self.connection)
+        self.connection
+            .execute(sql, &[Text(name), Number(link.seq), Text(&link.hash), Text(&key.sign(name, link))])
             .await
-            .map(drop)?)
     }
 
-    /// `known` is where this process last saw the chain end.
-    pub(crate) async fn append(
+    /// The records past `after` and up to `last`, in their order, one at a time.
+    pub(crate) async fn for_each_record(
         &mut self,
-        records: &[Record],
-        key: &SigningKey,
-        known: i64,
-    ) -> Result<Link, AuditError> {
-        self.begin().await?;
-        let (mut link, signature) = self.checkpoint(LAST).await?.unwrap_or_default();
-        let highest: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(seq), 0) FROM audit_records")
-            .fetch_one(&mut self.connection)
-            .await?;
-        // Signing on from a forged end would make the forgery good, so the break goes into the chain first.
-        let is_sound = key.public().has_signed(LAST, &link, &signature) && link.seq >= known.max(highest);
-        let note = (!is_sound).then(|| {
-            Record::note(
-                BROKEN,
-                &json!(format!("the chain was found to end at {}, without a valid checkpoint", link.seq)),
-            )
-        });
-        if !is_sound {
-            tracing::error!(
-                seq = link.seq,
-                "the audit store was changed by someone else, or restored; recording the break"
-            );
-            link.seq = link.seq.max(highest);
-        }
-        let records: Vec<&Record> = note.iter().chain(records).collect();
-        let rows: Vec<String> = (0..records.len())
-            .map(|row| {
-                format!("({})", (1..=8).map(|column| format!("${}", row * 8 + column)).collect::<Vec<_>>().join(","))
-            })
-            .collect();
-        let mut insert = sqlx::query(AssertSqlSafe(format!("INSERT INTO audit_records VALUES {}", rows.join(","))))
-            .persistent(rows.len() <= 8);
-        for record in records {
-            link = link.followed_by(record);
-            let Record { time_ms, tenant, caller, tool, outcome, json } = record;
-            insert = insert
-                .bind(link.seq)
-                .bind(time_ms)
-                .bind(tenant)
-                .bind(caller)
-                .bind(tool)
-                .bind(outcome)
-                .bind(json)
-                .bind(link.hash.clone());
-        }
-        insert.execute(&mut self.connection).await?;
-        self.set_checkpoint(LAST, &link, key).await?;
-        self.run("COMMIT").await?;
-        Ok(link)
+        [after, last]: [i64; 2],
+        mut take: impl FnMut(Link, Record) -> Result<(), AuditError>,
+    ) -> Result<(), AuditError> {
+        let sql = "SELECT seq, hash, time_ms, tenant, caller, tool, outcome, record FROM audit_records
+                   WHERE seq > $1 AND seq <= $2 ORDER BY seq";
+        let take_row = |(seq, hash, time_ms, tenant, caller, tool, outcome, json)| {
+            take(Link { seq, hash }, Record { time_ms, tenant, caller, tool, outcome, json })
+        };
+        self.connection.for_each(sql, &[Number(after), Number(last)], take_row).await
     }
-
-    pub(crate) async fn page_after(&mut self, seq: i64) -> Result<Vec<(Link, Record)>, AuditError> {
-        let query =
-            sqlx::query("SELECT * FROM audit_records WHERE seq > $1 ORDER BY seq LIMIT $2").bind(seq).bind(PAGE);
-        Ok(query.fetch_all(&mut self.connection).await?.iter().map(stored).collect::<Result<_, _>>()?)
-    }
-
-    /// Removes one page of old records, and returns whether there may be more. They are checked first, or altering a
-    /// record's time would be a way to have it removed under a good signature.
-    pub(crate) async fn prune(&mut self, before_ms: i64, key: &SigningKey) -> Result<bool, AuditError> {
-        self.begin().await?;
-        let first =
-            self.checkpoint(FIRST).await?.filter(|(link, signature)| key.public().has_signed(FIRST, link, signature));
-        let start = first.ok_or(AuditError::Unfit(0))?.0;
-        let mut link = start.clone();
-        let page = self.page_after(link.seq).await?;
-        for (stored, record) in page.iter().take_while(|(_, record)| record.time_ms < before_ms) {
-            link = Some(link.followed_by(record))
-                .filter(|expected| expected == stored)
-                .ok_or(AuditError::Unfit(stored.seq))?;
-        }
-        // A forger who computes new hashes gains nothing: the rest of the chain then does not follow from this start.
-        if link != start {
-            sqlx::query("DELETE FROM audit_records WHERE seq <= $1")
-                .bind(link.seq)
-                .execute(&mut self.connection)
-                .await?;
-            self.set_checkpoint(FIRST, &link, key).await?;
-        }
-        self.run("COMMIT").await?;
-        Ok(link.seq - start.seq == PAGE)
-    }
-}
-
-fn stored(row: &AnyRow) -> sqlx::Result<(Link, Record)> {
-    let text = |column: &str| row.try_get::<String, _>(column);
-    let record = Record {
-        time_ms: row.try_get("time_ms")?,
-        tenant: text("tenant")?,
-        caller: text("caller")?,
-        tool: text("tool")?,
-        outcome: text("outcome")?,
-        json: text("record")?,
-    };
-    Ok((Link { seq: row.try_get("seq")?, hash: text("hash")? }, record))
 }

@@ -7,8 +7,12 @@
 //! Each record's hash covers the one before it. Two signed checkpoints say where the chain starts and ends, and no
 //! older one is kept, so whoever can write to the database cannot cut it at either end.
 
+mod append;
+mod backlog;
 mod chain;
+mod connection;
 mod database;
+mod prune;
 mod query;
 mod verify;
 mod writer;

@@ -23,7 +23,7 @@ impl Database {
         let mut verdict = Verdict::default();
         let mut ends = [Link::default(), Link::default()];
         for (name, end) in [FIRST, LAST].into_iter().zip(&mut ends) {
-            let (link, signature) = self.checkpoint(name).await?.unwrap_or_default();
+            let (link, signature) = self.checkpoint(name).await?;
             if !key.has_signed(name, &link, &signature) {
                 verdict.problems.push(format!("the {name} checkpoint is not signed by this key"));
             }
@@ -32,27 +32,23 @@ impl Database {
         let [mut link, last] = ends;
         verdict.is_anchor_retired = anchor.take_if(|anchor| anchor.seq < link.seq).is_some();
         anchor.take_if(|anchor| *anchor == link);
-        let mut page = self.page_after(i64::MIN).await?;
-        while !page.is_empty() {
-            for (stored, record) in page {
-                let problem = match stored.seq {
-                    seq if seq > link.seq.saturating_add(1) => {
-                        Some(format!("records {} to {} are missing", link.seq + 1, seq - 1))
-                    }
-                    seq if stored != link.followed_by(&record) => {
-                        Some(format!("record {seq} was altered, added or moved"))
-                    }
-                    seq => (record.outcome == BROKEN)
-                        .then(|| format!("before record {seq}, a gateway found the chain changed")),
-                };
-                verdict.problems.extend(problem.filter(|_| verdict.problems.len() < MAX_PROBLEMS));
-                verdict.losses.extend((record.outcome == LOST).then_some(stored.seq));
-                verdict.records += 1;
-                anchor.take_if(|anchor| *anchor == stored);
-                link = stored;
-            }
-            page = self.page_after(link.seq).await?;
-        }
+        self.for_each_record([i64::MIN, i64::MAX], |stored, record| {
+            let problem = match stored.seq {
+                seq if seq > link.seq.saturating_add(1) => {
+                    Some(format!("records {} to {} are missing", link.seq + 1, seq - 1))
+                }
+                seq if stored != link.followed_by(&record) => Some(format!("record {seq} was altered, added or moved")),
+                seq => (record.outcome == BROKEN)
+                    .then(|| format!("before record {seq}, a gateway found the chain changed")),
+            };
+            verdict.problems.extend(problem.filter(|_| verdict.problems.len() < MAX_PROBLEMS));
+            verdict.losses.extend((record.outcome == LOST).then_some(stored.seq));
+            verdict.records += 1;
+            anchor.take_if(|anchor| *anchor == stored);
+            link = stored;
+            Ok(())
+        })
+        .await?;
         if link != last {
             verdict.problems.push(format!(
                 "the chain should end at record {}, but ends at {} or with another hash",
@@ -60,8 +56,7 @@ impl Database {
             ));
         }
         verdict.problems.extend(anchor.map(|anchor| format!("the checkpoint {anchor} is not in the chain")));
-        let stored: i64 =
-            sqlx::query_scalar("SELECT COUNT(*) FROM audit_records").fetch_one(&mut self.connection).await?;
+        let (stored,): (i64,) = self.connection.one("SELECT COUNT(*) FROM audit_records").await?;
         if stored != verdict.records {
             verdict.problems.push(format!("{} records have no place in the chain", stored - verdict.records));
         }

@@ -8,14 +8,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use prometheus::{IntCounter, IntGauge};
 use serde_json::json;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use crate::append::Staged;
+use crate::backlog::{self, Backlog};
 use crate::chain::LOST;
 use crate::{AuditError, Database, Record, SigningKey};
 
-const BACKLOG_BYTES: usize = 48 << 20;
 const BATCH: usize = 500;
+const BATCH_BYTES: usize = 4 << 20;
 /// A record that nobody waits for waits this long for company.
 const GATHER_TIME: Duration = Duration::from_millis(100);
 const STORE_TIME: Duration = Duration::from_secs(5);
@@ -26,14 +28,14 @@ const PROBE_EVERY: Duration = Duration::from_secs(30);
 pub struct Unrecorded;
 
 enum Entry {
-    Queued(Record, OwnedSemaphorePermit),
+    Queued(Record),
     Awaited(Record, oneshot::Sender<()>),
     Flush(oneshot::Sender<()>),
 }
 
 pub struct Writer {
     entries: mpsc::UnboundedSender<Entry>,
-    room: Arc<Semaphore>,
+    room: Arc<Backlog>,
     key: watch::Sender<Option<Arc<SigningKey>>>,
     lost: IntCounter,
     unnoted: Arc<AtomicU64>,
@@ -44,7 +46,11 @@ impl Writer {
     pub fn start(url: String, retention: Duration, up: IntGauge, lost: IntCounter) -> Self {
         let ((entries, receiver), (key, keys), unnoted) =
             (mpsc::unbounded_channel(), watch::channel(None), Arc::<AtomicU64>::default());
+        let room = Arc::<Backlog>::default();
         let task = Task {
+            room: room.clone(),
+            lost: lost.clone(),
+            unconfirmed: None,
             url,
             retention,
             up,
@@ -56,19 +62,21 @@ impl Writer {
             problem: None,
         };
         tokio::spawn(task.run(receiver));
-        Self { entries, room: Arc::new(Semaphore::new(BACKLOG_BYTES)), key, lost, unnoted }
+        Self { entries, room, key, lost, unnoted }
     }
 
     pub fn sign_with(&self, key: SigningKey) {
         self.key.send_replace(Some(Arc::new(key)));
     }
 
-    /// Queues a record, which waits out an outage of the store. If the queue is full, it is counted as lost.
+    /// Waits while the store works but has fallen behind. A call does this before it begins, so that its record has room.
+    pub async fn wait_for_room(&self) {
+        self.room.wait_for_room().await;
+    }
+
+    /// Queues a record, which waits out an outage of the store. If the outage has filled the queue, it is counted as lost.
     pub fn queue(&self, record: Record) {
-        let room = u32::try_from(2 * record.json.len())
-            .ok()
-            .and_then(|bytes| self.room.clone().try_acquire_many_owned(bytes).ok());
-        if room.is_none_or(|room| self.entries.send(Entry::Queued(record, room)).is_err()) {
+        if !self.room.try_add(&record) || self.entries.send(Entry::Queued(record)).is_err() {
             self.lost.inc();
             self.unnoted.fetch_add(1, Relaxed);
         }
@@ -90,9 +98,19 @@ impl Writer {
     }
 }
 
+/// A record, and the call that waits for it to be committed.
+type Awaited = (Record, oneshot::Sender<()>);
+
 enum Work {
-    Append(Vec<Record>),
+    Append(Vec<Awaited>),
     Prune,
+}
+
+/// A batch whose COMMIT has been sent, and what it takes off the backlog if that has worked.
+struct Sent {
+    staged: Staged,
+    queued: usize,
+    noted_losses: u64,
 }
 
 struct Task {
@@ -103,7 +121,11 @@ struct Task {
     unnoted: Arc<AtomicU64>,
     database: Option<Database>,
     known: i64,
-    backlog: VecDeque<(Record, OwnedSemaphorePermit)>,
+    backlog: VecDeque<Record>,
+    room: Arc<Backlog>,
+    lost: IntCounter,
+    /// Kept here, since a timeout or a broken connection ends the attempt before it learns the outcome.
+    unconfirmed: Option<Sent>,
     problem: Option<String>,
 }
 
@@ -115,7 +137,7 @@ impl Task {
         loop {
             while let Ok(entry) = timeout_at(due, entries.recv()).await {
                 match entry {
-                    Some(Entry::Queued(record, room)) => self.backlog.push_back((record, room)),
+                    Some(Entry::Queued(record)) => self.backlog.push_back(record),
                     Some(Entry::Awaited(record, done)) => awaited.push_back((record, done)),
                     Some(Entry::Flush(done)) => flushes.push(done),
                     None => return,
@@ -129,11 +151,12 @@ impl Task {
                     break;
                 }
             }
-            awaited.retain(|(_, done): &(Record, oneshot::Sender<()>)| !done.is_closed());
-            let (urgent, waiters): (Vec<_>, Vec<_>) = awaited.drain(..awaited.len().min(BATCH)).unzip();
+            awaited.retain(|(_, done): &Awaited| !done.is_closed());
+            let urgent = awaited.drain(..batch_length(awaited.iter().map(|(record, _)| record))).collect();
             let is_written = self.attempt(Work::Append(urgent)).await.is_some();
+            self.room.note_attempt(is_written);
             if is_written {
-                for done in waiters.into_iter().chain(flushes.extract_if(.., |_| self.backlog.is_empty())) {
+                for done in flushes.extract_if(.., |_| self.backlog.is_empty()) {
                     let _ = done.send(());
                 }
             } else {
@@ -158,11 +181,8 @@ impl Task {
         let key = self.keys.borrow().clone()?;
         let outcome = timeout(STORE_TIME, async {
             let mut database = self.database.take();
-            let is_alive = if let Some(database) = &mut database {
-                sqlx::Connection::ping(&mut database.connection).await.is_ok()
-            } else {
-                false
-            };
+            let is_alive =
+                if let Some(database) = &mut database { database.connection.is_alive().await } else { false };
             let mut database = match database.filter(|_| is_alive) {
                 Some(database) => database,
                 None => Database::open_to_write(&self.url, &key).await?,
@@ -190,18 +210,40 @@ impl Task {
         &mut self,
         database: &mut Database,
         key: &SigningKey,
-        urgent: Vec<Record>,
+        urgent: Vec<Awaited>,
     ) -> Result<(), AuditError> {
-        let (queued, lost) = (self.backlog.len().min(BATCH), self.unnoted.load(Relaxed));
-        let note = (lost > 0).then(|| Record::note(LOST, &json!(format!("{lost} records could not be stored"))));
-        let records: Vec<Record> =
-            self.backlog.iter().take(queued).map(|(record, _)| record.clone()).chain(note).chain(urgent).collect();
-        if !records.is_empty() {
-            self.known = database.append(&records, key, self.known).await?.seq;
-            self.backlog.drain(..queued);
-            self.unnoted.fetch_sub(lost, Relaxed);
+        if let Some(sent) = &self.unconfirmed {
+            let is_committed = database.has_committed(&sent.staged.end).await?;
+            self.settle(is_committed);
+        }
+        let (queued, noted_losses) = (batch_length(self.backlog.iter()), self.unnoted.load(Relaxed));
+        let note = (noted_losses > 0)
+            .then(|| Record::note(LOST, &json!(format!("{noted_losses} records could not be stored"))));
+        let unawaited = self.backlog.iter().take(queued).chain(&note);
+        let first_urgent = unawaited.clone().count();
+        let records: Vec<&Record> = unawaited.chain(urgent.iter().map(|(record, _)| record)).collect();
+        if records.is_empty() {
+            return Ok(());
+        }
+        let staged = database.stage(&records, key, self.known).await?;
+        let stored = (first_urgent..).zip(urgent).filter(|(place, _)| !staged.rejected.contains(place));
+        let waiters: Vec<_> = stored.map(|(_, (_, done))| done).collect();
+        self.unconfirmed = Some(Sent { staged, queued, noted_losses });
+        database.commit().await?;
+        self.settle(true);
+        for done in waiters {
+            let _ = done.send(());
         }
         Ok(())
+    }
+
+    fn settle(&mut self, is_committed: bool) {
+        if let Some(Sent { staged, queued, noted_losses }) = self.unconfirmed.take().filter(|_| is_committed) {
+            self.known = staged.end.seq;
+            self.backlog.drain(..queued).for_each(|record| self.room.remove(&record));
+            self.unnoted.fetch_sub(noted_losses, Relaxed);
+            self.lost.inc_by(staged.rejected.len() as u64);
+        }
     }
 
     async fn prune(&mut self, database: &mut Database, key: &SigningKey) -> Result<bool, AuditError> {
@@ -211,4 +253,15 @@ impl Task {
         };
         database.prune(before.as_millisecond(), key).await
     }
+}
+
+/// How many of these records go into one batch. The first always does.
+fn batch_length<'a>(records: impl Iterator<Item = &'a Record>) -> usize {
+    let mut bytes = 0;
+    let fits = |record: &&Record| {
+        let has_room = bytes < BATCH_BYTES;
+        bytes += backlog::size_of(record);
+        has_room
+    };
+    records.take(BATCH).take_while(fits).count()
 }

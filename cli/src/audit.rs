@@ -1,6 +1,7 @@
 //! `toolberth audit`: reads and verifies the audit store.
 
 use std::fmt::Write;
+use std::io::{self, BufWriter, Write as _};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -8,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use toolberth_audit::{Database, Filter, Link, PublicKey};
 
-use crate::columns::{self, Output};
+use crate::columns::{Columns, Output};
 use crate::process;
 use crate::stores::{AuditUrl, PUBLIC_KEY_FILE};
 
@@ -81,25 +82,45 @@ impl Trail {
     }
 }
 
+/// It holds one record at a time. So for a table it reads them twice, first to learn the widths.
+async fn print_records(mut database: Database, filter: &Filter, output: Output) -> anyhow::Result<()> {
+    let parse =
+        |json: &str| serde_json::from_str::<Value>(json).context("a record is not JSON; run toolberth audit verify");
+    let mut columns = Columns::new(&["time", "tenant", "caller", "tool", "version", "outcome", "approver"]);
+    let (mut stdout, mut count) = (BufWriter::new(io::stdout()), 0);
+    if output == Output::Text {
+        database.query(filter, |json| parse(json).map(|record| columns.make_room_for(&record))).await?;
+        stdout.write_all(columns.header().as_bytes())?;
+    }
+    let print = |json: &str| {
+        let line = match output {
+            Output::Text => columns.row(&parse(json)?),
+            Output::Json => parse(json)?.to_string() + "\n",
+        };
+        count += 1;
+        anyhow::Ok(stdout.write_all(line.as_bytes())?)
+    };
+    database.query(filter, print).await?;
+    stdout.flush()?;
+    if count == filter.limit {
+        eprintln!("These are the newest {count}; raise --limit for more.");
+    }
+    Ok(())
+}
+
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Query { trail, tenant, caller, tool, outcome, since, until, limit, output } => {
-            let found =
-                trail.open().await?.query(&Filter { tenant, caller, tool, outcome, since, until, limit }).await?;
-            let records: Vec<Value> = found
-                .iter()
-                .map(|json| serde_json::from_str(json))
-                .collect::<Result<_, _>>()
-                .context("a record is not JSON; run toolberth audit verify")?;
-            if records.len() == limit as usize {
-                eprintln!("These are the newest {limit}; raise --limit for more.");
-            }
-            process::print(&match output {
-                Output::Text => {
-                    columns::table(&["time", "tenant", "caller", "tool", "version", "outcome", "approver"], &records)
+            let filter = Filter { tenant, caller, tool, outcome, since, until, limit };
+            match print_records(trail.open().await?, &filter, output).await {
+                // A reader that has seen enough, such as `head`, is no error.
+                Err(error)
+                    if error.downcast_ref().is_some_and(|own: &io::Error| own.kind() == io::ErrorKind::BrokenPipe) =>
+                {
+                    Ok(())
                 }
-                Output::Json => records.iter().map(|record| record.to_string() + "\n").collect(),
-            })
+                outcome => outcome,
+            }
         }
         Command::Verify { trail, public_key, checkpoint } => {
             let stored = || std::fs::read_to_string(trail.data.as_ref()?.join(PUBLIC_KEY_FILE)).ok()?.parse().ok();

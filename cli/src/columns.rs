@@ -3,31 +3,50 @@
 use serde_json::Value;
 use toolberth_operator::report::printable;
 
-/// A table of these fields, like kubectl's.
-pub fn table(fields: &[&str], items: &[Value]) -> String {
-    let cell = |value: &Value| match value {
+const MAX_WIDTH: usize = 200;
+
+/// The columns of a table like kubectl's. Each is as wide as the widest cell that it was shown.
+pub struct Columns<'a>(Vec<(&'a str, usize)>);
+
+impl<'a> Columns<'a> {
+    pub fn new(fields: &[&'a str]) -> Self {
+        Self(fields.iter().map(|field| (*field, field.len())).collect())
+    }
+
+    pub fn make_room_for(&mut self, item: &Value) {
+        for (field, width) in &mut self.0 {
+            *width = cell(&item[*field]).chars().count().clamp(*width, MAX_WIDTH);
+        }
+    }
+
+    pub fn header(&self) -> String {
+        self.line(str::to_uppercase)
+    }
+
+    pub fn row(&self, item: &Value) -> String {
+        self.line(|field| cell(&item[field]))
+    }
+
+    fn line(&self, text_of: impl Fn(&str) -> String) -> String {
+        let cells: Vec<String> = self.0.iter().map(|(field, width)| format!("{:width$}", text_of(field))).collect();
+        cells.join("  ").trim_end().to_owned() + "\n"
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
         Value::Null => "-".to_owned(),
         Value::String(text) => printable(text),
         other => printable(&other.to_string()),
-    };
-    let header = fields.iter().map(|field| field.to_uppercase()).collect();
-    let rows: Vec<Vec<String>> = std::iter::once(header)
-        .chain(items.iter().map(|item| fields.iter().map(|field| cell(&item[field])).collect()))
-        .collect();
-    let widths: Vec<usize> = (0..fields.len())
-        .map(|column| rows.iter().map(|row| row[column].chars().count().min(200)).max().unwrap_or_default())
-        .collect();
-    let line = |row: &Vec<String>| {
-        row.iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}"))
-            .collect::<Vec<_>>()
-            .join("  ")
-            .trim_end()
-            .to_owned()
-            + "\n"
-    };
-    rows.iter().map(line).collect()
+    }
+}
+
+pub fn table(fields: &[&str], items: &[Value]) -> String {
+    let mut columns = Columns::new(fields);
+    for item in items {
+        columns.make_room_for(item);
+    }
+    std::iter::once(columns.header()).chain(items.iter().map(|item| columns.row(item))).collect()
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]

@@ -56,6 +56,7 @@ mod writes {
     pub mod approval;
     mod audit;
     mod confirmation;
+    mod databases;
     mod interrupted;
     mod keyed;
     mod keyless;

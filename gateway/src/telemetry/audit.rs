@@ -63,6 +63,9 @@ impl AuditLog {
         tool: Result<&Arc<AuditedTool>, &str>,
         mut trace: Trace,
     ) -> Record {
+        if let Some(store) = &self.store {
+            Box::pin(store.writer.wait_for_room()).await;
+        }
         let traces = self.traces.as_ref().filter(|traces| caller.is_some() && traces.begin(&mut trace)).cloned();
         Record::new(
             self.lines.clone().reserve_owned().await.ok(),

@@ -6,7 +6,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Backend, Endpoint, Process, Value, documents, eventually, free_port, get, in_tools, program, run, toolberth};
+use super::{
+    Backend, Endpoint, Process, Value, documents, eventually, free_port, get, in_tools, program, run, toolberth,
+};
 
 /// Makes two tests, one for each store, of a function that takes the flags for `serve`.
 macro_rules! in_both_stores {

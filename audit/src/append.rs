@@ -1,0 +1,99 @@
+//! Adds records to the end of the chain.
+
+use serde_json::json;
+
+use crate::chain::{BROKEN, LAST, LOST, Link, Record, SigningKey};
+use crate::connection::Parameter::{Number, Text};
+use crate::database::Database;
+
+/// Records that have been added in a transaction which is still open.
+pub struct Staged {
+    pub end: Link,
+    /// The places, among those that were given, of the records that the database would not take. A note stands for each.
+    pub rejected: Vec<usize>,
+}
+
+impl Database {
+    /// `known` is where this process last saw the chain end. The caller commits.
+    pub(crate) async fn stage(&mut self, records: &[&Record], key: &SigningKey, known: i64) -> sqlx::Result<Staged> {
+        self.begin().await?;
+        let mut staged = Staged { end: self.sound_end(key, known).await?, rejected: Vec::new() };
+        // A batch that is rejected is halved, until the records at fault are alone.
+        let mut batches = vec![(0, records)];
+        while let Some((start, batch)) = batches.pop() {
+            match self.insert(&staged.end, batch).await {
+                Ok(end) => staged.end = end,
+                Err(error) if is_about_a_record(&error) => {
+                    self.connection.run("ROLLBACK TO stored").await?;
+                    if batch.len() > 1 {
+                        let (first, second) = batch.split_at(batch.len() / 2);
+                        batches.extend([(start + first.len(), second), (start, first)]);
+                        continue;
+                    }
+                    let note = Record::note(LOST, &json!("the database rejected a record"));
+                    staged.end = self.insert(&staged.end, &[&note]).await?;
+                    tracing::error!(%error, "the audit store rejected a record; noting its loss");
+                    staged.rejected.push(start);
+                }
+                Err(error) => return Err(error),
+            }
+            if !batches.is_empty() {
+                self.connection.run("RELEASE stored; SAVEPOINT stored").await?;
+            }
+        }
+        self.set_checkpoint(LAST, &staged.end, key).await?;
+        Ok(staged)
+    }
+
+    /// Signing on from a forged end would make the forgery good, so a break goes into the chain first.
+    async fn sound_end(&mut self, key: &SigningKey, known: i64) -> sqlx::Result<Link> {
+        let sql = "SELECT highest, COALESCE(seq, 0), COALESCE(hash, ''), COALESCE(signature, '')
+                   FROM (SELECT COALESCE(MAX(seq), 0) AS highest FROM audit_records) AS records
+                   LEFT JOIN audit_checkpoints ON name = 'last'";
+        let (highest, seq, hash, signature): (i64, i64, String, String) = self.connection.one(sql).await?;
+        let end = Link { seq, hash };
+        if key.public().has_signed(LAST, &end, &signature) && seq >= known.max(highest) {
+            return Ok(end);
+        }
+        tracing::error!(seq, "the audit store was changed by someone else, or restored; recording the break");
+        let note =
+            Record::note(BROKEN, &json!(format!("the chain was found to end at {seq}, without a valid checkpoint")));
+        let end = self.insert(&Link { seq: seq.max(highest), ..end }, &[&note]).await?;
+        self.connection.run("RELEASE stored; SAVEPOINT stored").await?;
+        Ok(end)
+    }
+
+    /// Returns the new end.
+    async fn insert(&mut self, after: &Link, records: &[&Record]) -> sqlx::Result<Link> {
+        let mut links: Vec<Link> = Vec::new();
+        for record in records {
+            links.push(links.last().unwrap_or(after).followed_by(record));
+        }
+        let (mut rows, mut parameters) = (Vec::new(), Vec::new());
+        for (link, Record { time_ms, tenant, caller, tool, outcome, json }) in links.iter().zip(records) {
+            let places: Vec<String> = (1..=8).map(|column| format!("${}", parameters.len() + column)).collect();
+            rows.push(format!("({})", places.join(",")));
+            parameters.extend([Number(link.seq), Number(*time_ms)]);
+            parameters.extend([tenant, caller, tool, outcome, json, &link.hash].map(|text| Text(text)));
+        }
+        self.connection.execute(&format!("INSERT INTO audit_records VALUES {}", rows.join(",")), &parameters).await?;
+        Ok(links.pop().unwrap_or_else(|| after.clone()))
+    }
+
+    /// Whether the transaction that ended the chain at this link was committed. Taking the lock waits for it to be decided.
+    pub(crate) async fn has_committed(&mut self, end: &Link) -> sqlx::Result<bool> {
+        self.begin().await?;
+        let sql = "SELECT seq FROM audit_records WHERE seq = $1 AND hash = $2";
+        let found = self.connection.all::<(i64,)>(sql, &[Number(end.seq), Text(&end.hash)]).await?;
+        self.commit().await?;
+        Ok(!found.is_empty())
+    }
+}
+
+/// PostgreSQL's classes for bad data and for an exceeded limit, a failed check, and an exception that a trigger raises.
+fn is_about_a_record(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(sqlx::error::DatabaseError::code);
+    code.is_some_and(|code| {
+        code.len() == 5 && ["22", "54", "23514", "P0001"].iter().any(|start| code.starts_with(start))
+    })
+}
