@@ -54,7 +54,7 @@ tests:
             exp_annotations: {summary: "Audit records were lost."}
   - interval: 1m
     input_series:
-      - {series: 'toolberth_tool_calls_total{tenant="a",tool="bad",outcome="timeout"}', values: 0+9x20}
+      - {series: 'toolberth_tool_calls_total{tenant="a",tool="bad",tool_namespace="support",outcome="timeout"}', values: 0+9x20}
       - {series: 'toolberth_tool_calls_total{tenant="a",tool="good",outcome="timeout"}', values: 0+1x20}
       - {series: 'toolberth_tool_calls_total{tenant="a",tool="good",outcome="ok"}', values: 0+9x20}
     alert_rule_test:
@@ -62,7 +62,7 @@ tests:
       - alertname: ToolberthBackendFailing
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, tenant: a, tool: bad}
+          - exp_labels: {severity: warning, tenant: a, tool: bad, tool_namespace: support}
             exp_annotations: {summary: "A tool's service does not answer."}
   - interval: 1m
     input_series:

@@ -34,9 +34,9 @@ groups:
         annotations: {summary: "Audit records were lost."}
       - alert: ToolberthBackendFailing
         expr: >-
-          sum by (tenant, tool)
+          sum by (tenant, tool, tool_namespace)
           (rate(toolberth_tool_calls_total{outcome=~"backend_unavailable|timeout|cancelled|circuit_open"}[5m])) / sum by
-          (tenant, tool) (rate(toolberth_tool_calls_total[5m])) > 0.2
+          (tenant, tool, tool_namespace) (rate(toolberth_tool_calls_total[5m])) > 0.2
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "A tool's service does not answer."}

@@ -69,7 +69,7 @@ impl Versions {
             let same_version = previous
                 .into_iter()
                 .flat_map(|previous| previous.0.iter())
-                .find(|old| old.tool.spec.version == tool.spec.version);
+                .find(|old| old.tool.spec.version == tool.spec.version && old.tool.namespace == tool.namespace);
             Arc::new(Route {
                 tool: tool.clone(),
                 standing: tool.spec.tenants[tenant].clone(),

@@ -1,60 +1,89 @@
 //! The Prometheus series of tenants and tools. They are read from the catalog at each scrape, so they go when those do.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use prometheus::core::{Collector, Desc};
-use prometheus::proto::MetricFamily;
-use prometheus::{IntCounterVec, IntGaugeVec, Opts};
+use prometheus::proto::{Counter, LabelPair, Metric, MetricFamily, MetricType};
+use prometheus::{IntGaugeVec, Opts};
 
 use super::current::Catalog;
+use crate::telemetry::Outcome;
+use crate::telemetry::metrics::CallCounts;
 
-fn calls_family() -> prometheus::Result<IntCounterVec> {
-    IntCounterVec::new(
-        Opts::new("toolberth_tool_calls_total", "Tool calls, refusals included."),
-        &["tenant", "tool", "version", "outcome"],
-    )
-}
+const CALLS: (&str, &str) = ("toolberth_tool_calls_total", "Tool calls, refusals included.");
+/// Prometheus gives each series a `namespace` of its own: that of the pod which it scrapes.
+const TOOL_LABELS: [&str; 4] = ["tenant", "tool", "tool_namespace", "version"];
+/// The outcomes that alerts read. `rate` and `increase` miss the first count of a series that does not start at zero.
+const FROM_ZERO: [Outcome; 6] = [
+    Outcome::Ok,
+    Outcome::BackendUnavailable,
+    Outcome::Timeout,
+    Outcome::Cancelled,
+    Outcome::CircuitOpen,
+    Outcome::Overloaded,
+];
 
 struct FromCatalog {
     catalog: Arc<Catalog>,
-    identity: IntCounterVec,
+    identity: Desc,
 }
 
 pub fn register_series(registry: &prometheus::Registry, catalog: Arc<Catalog>) {
-    let registered = calls_family().and_then(|identity| registry.register(Box::new(FromCatalog { catalog, identity })));
+    let registered = Desc::new(CALLS.0.into(), CALLS.1.into(), Vec::new(), HashMap::new())
+        .and_then(|identity| registry.register(Box::new(FromCatalog { catalog, identity })));
     registered.expect("the names are valid, and registered once");
+}
+
+/// These are built directly. A vector of counters would take several times the memory, and there are six for each tool.
+fn add_calls(family: &mut MetricFamily, labels: [&str; 4], counts: &CallCounts, from_zero: &[Outcome]) {
+    for (outcome, count) in counts.by_name(from_zero) {
+        let pairs =
+            std::iter::once(("outcome", outcome)).chain(TOOL_LABELS.into_iter().zip(labels)).map(|(name, value)| {
+                let mut pair = LabelPair::default();
+                pair.set_name(name.to_owned());
+                pair.set_value(value.to_owned());
+                pair
+            });
+        let (mut series, mut counter) = (Metric::from_label(pairs.collect()), Counter::default());
+        #[allow(clippy::cast_precision_loss, reason = "Prometheus counts in floats")]
+        counter.set_value(count as f64);
+        series.set_counter(counter);
+        family.mut_metric().push(series);
+    }
 }
 
 impl Collector for FromCatalog {
     fn desc(&self) -> Vec<&Desc> {
-        self.identity.desc()
+        vec![&self.identity]
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
         let tools = IntGaugeVec::new(Opts::new("toolberth_tools", "Tools that a tenant serves."), &["tenant"]);
-        let deprecated = IntGaugeVec::new(
-            Opts::new("toolberth_tool_deprecated", "1 for each deprecated version."),
-            &["tenant", "tool", "version"],
-        );
+        let deprecated =
+            IntGaugeVec::new(Opts::new("toolberth_tool_deprecated", "1 for each deprecated version."), &TOOL_LABELS);
         let breakers = IntGaugeVec::new(
             Opts::new("toolberth_open_circuits", "Services and tools to which a tenant's calls are held back."),
             &["tenant"],
         );
-        let (Some(served), Ok(calls), Ok(tools), Ok(deprecated), Ok(breakers)) =
-            (self.catalog.current().clone(), calls_family(), tools, deprecated, breakers)
+        let (Some(served), Ok(tools), Ok(deprecated), Ok(breakers)) =
+            (self.catalog.current().clone(), tools, deprecated, breakers)
         else {
             return Vec::new();
         };
-        let mut families = Vec::new();
+        let (mut families, mut calls) = (Vec::new(), MetricFamily::default());
+        calls.set_name(CALLS.0.into());
+        calls.set_help(CALLS.1.into());
+        calls.set_field_type(MetricType::COUNTER);
         for (name, tenant) in &served.tenants {
             let (serving, open) = (tools.with_label_values(&[name]), breakers.with_label_values(&[name]));
             open.set(tenant.capacity.open_breakers().try_into().unwrap_or_default());
-            tenant.metrics.calls_to_no_tool.export(&calls, [name, "", ""]);
+            add_calls(&mut calls, [name, "", "", ""], &tenant.metrics.calls_to_no_tool, &[]);
             for (tool, versions) in &tenant.routes {
                 serving.add(versions.0.iter().any(|route| route.is_listed()).into());
                 for route in versions.0.iter() {
-                    let labels = [name, &**tool, &route.tool.spec.version];
-                    route.audited.calls.export(&calls, labels);
+                    let labels = [name, &**tool, &route.tool.namespace, &route.tool.spec.version];
+                    add_calls(&mut calls, labels, &route.audited.calls, &FROM_ZERO);
                     open.add(route.breaker.is_open().into());
                     if route.tool.spec.deprecation.is_some() {
                         deprecated.with_label_values(&labels).set(1);
@@ -64,7 +93,7 @@ impl Collector for FromCatalog {
 
             families.extend(tenant.metrics.durations());
         }
-        families.extend(calls.collect());
+        families.push(calls);
         families.extend(tools.collect());
         families.extend(deprecated.collect());
         families.extend(breakers.collect());

@@ -29,9 +29,17 @@ pub async fn a_tool_goes_from_canary_to_sunset_with_no_failed_call(installation:
     assert_eq!(listed_versions(&callers).await, listed_versions(&callers).await, "whichever gateway answers");
     traffic.goes_on().await;
     for metrics in installation.metrics_of("gateway").await {
-        assert_has(metrics, r#"outcome="ok",tenant="acme",tool="find",version="1.0.0""#);
+        assert!(
+            counted(metrics, r#"outcome="ok",tenant="acme",tool="find",tool_namespace="support",version="1.0.0""#)
+                > 0.0
+        );
     }
-    assert_has(installation.metrics_of("gateway").await.concat(), r#"tool="find",version="1.1.0""#);
+    assert!(
+        counted(
+            installation.metrics_of("gateway").await.concat(),
+            r#"tool="find",tool_namespace="support",version="1.1.0""#
+        ) > 0.0
+    );
 
     installation.publish("find-1-1", second, "Serving").await;
     assert_eq!(share_of("1.1.0").await, 100, "promoted");

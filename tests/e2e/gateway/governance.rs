@@ -160,8 +160,14 @@ async fn each_refused_call_has_one_audit_line_with_its_outcome() {
 async fn calls_are_counted_under_labels_that_no_client_can_make_up() {
     let served = after_calls_of_each_kind().await;
     let metrics = served.metrics().await;
-    assert_has(&metrics, r#"toolberth_tool_calls_total{outcome="ok",tenant="acme",tool="get",version="1.2.3"} 1"#);
-    assert_has(&metrics, r#"toolberth_tool_calls_total{outcome="unknown_tool",tenant="acme",tool="",version=""} 1"#);
+    assert_has(
+        &metrics,
+        r#"toolberth_tool_calls_total{outcome="ok",tenant="acme",tool="get",tool_namespace="support",version="1.2.3"} 1"#,
+    );
+    assert_has(
+        &metrics,
+        r#"toolberth_tool_calls_total{outcome="unknown_tool",tenant="acme",tool="",tool_namespace="",version=""} 1"#,
+    );
     assert_has(
         &metrics,
         r#"mcp_server_operation_duration_seconds_count{error_type="refused",mcp_method_name="tools/call",tenant="acme"} 6"#,

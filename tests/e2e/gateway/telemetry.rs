@@ -53,3 +53,17 @@ async fn a_trace_goes_through_the_gateway_to_the_backend_and_metrics_follow_the_
     run(program("promtool").args(["check", "metrics"]), &scraped).unwrap();
     assert!(!scraped.contains("made/up") && scraped.contains(r#"mcp_method_name="tools/call""#));
 }
+
+#[tokio::test]
+async fn the_outcomes_that_alerts_read_start_at_zero_and_name_the_tools_namespace() {
+    let scraped = Served::start(&[acme(), tool("get", json!({}))]).await.metrics().await;
+    let alerts = std::fs::read_to_string(in_repository("charts/toolberth/files/alerts.yaml")).unwrap();
+    let outcomes: Vec<&str> =
+        alerts.split("outcome=").skip(1).flat_map(|rest| rest.split('"').nth(1).unwrap().split('|')).collect();
+    assert!(outcomes.len() >= 5);
+    for outcome in outcomes {
+        let labels =
+            format!(r#"outcome="{outcome}",tenant="acme",tool="get",tool_namespace="support",version="1.0.0""#);
+        assert_has(&scraped, &format!("toolberth_tool_calls_total{{{labels}}} 0\n"));
+    }
+}

@@ -55,7 +55,12 @@ async fn a_canary_has_the_same_callers_everywhere_and_only_gains_them() {
         }
         earlier = callers;
     }
-    assert_has(served.metrics().await, r#"outcome="ok",tenant="acme",tool="get",version="1.1.0""#);
+    assert!(
+        counted(
+            served.metrics().await,
+            r#"outcome="ok",tenant="acme",tool="get",tool_namespace="support",version="1.1.0""#
+        ) > 0.0
+    );
 }
 
 #[tokio::test]
@@ -166,7 +171,10 @@ async fn a_deprecated_tool_says_so_and_leaves_at_its_sunset() {
         );
     }
     assert_eq!(served.audit_line(0).await["deprecated"], true);
-    assert_has(served.metrics().await, r#"toolberth_tool_deprecated{tenant="acme",tool="get",version="1.0.0"} 1"#);
+    assert_has(
+        served.metrics().await,
+        r#"toolberth_tool_deprecated{tenant="acme",tool="get",tool_namespace="support",version="1.0.0"} 1"#,
+    );
     events.next().await;
     assert_eq!(events.next().await.unwrap()["method"], "notifications/tools/list_changed");
     assert!(served.acme.names().await.is_empty());

@@ -32,3 +32,9 @@ impl Prometheus {
             .await
     }
 }
+
+/// The sum of the series in a scrape whose lines hold this text.
+pub fn counted(scraped: impl AsRef<str>, part: &str) -> f64 {
+    let lines = scraped.as_ref().lines().filter(|line| line.contains(part));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}

@@ -1,12 +1,13 @@
 //! Series about tenants and tools live in the catalog, so they go when those do, and a call looks up no labels.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
-use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec};
+use prometheus::{Histogram, HistogramOpts, HistogramVec};
 
 use crate::telemetry::outcome::Outcome;
 
@@ -23,12 +24,15 @@ impl CallCounts {
         self.0[outcome as usize].fetch_add(1, Ordering::Relaxed);
     }
 
-    pub fn export(&self, family: &IntCounterVec, [tenant, tool, version]: [&str; 3]) {
+    /// The counts by the names of their outcomes, which two outcomes may share. Those in `from_zero` are never left out.
+    pub fn by_name(&self, from_zero: &[Outcome]) -> BTreeMap<&'static str, u64> {
+        let mut counts: BTreeMap<_, _> = from_zero.iter().map(|outcome| (outcome.name(), 0)).collect();
         for (outcome, count) in Outcome::NAMES.iter().zip(&self.0) {
             if let count @ 1.. = count.load(Ordering::Relaxed) {
-                family.with_label_values(&[tenant, tool, version, outcome]).inc_by(count);
+                *counts.entry(outcome).or_default() += count;
             }
         }
+        counts
     }
 }
 
