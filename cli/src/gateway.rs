@@ -37,7 +37,7 @@ pub async fn run(
     Args { operator, ca_file, token_file, listen, admin_listen, shutdown_delay, production }: Args,
 ) -> anyhow::Result<()> {
     let (signal, registry) = (process::stop_signal()?, process::registry());
-    let (gateway, listener, tls) =
+    let ((gateway, exporter), listener, tls) =
         (production.gateway(&registry, None)?, process::listen("MCP", listen)?, production.tls()?);
 
     tokio::spawn(admin::serve(process::listen("metrics and probes", admin_listen)?, registry.clone(), move || {
@@ -51,5 +51,8 @@ pub async fn run(
         tokio::time::sleep(shutdown_delay).await;
     };
     gateway.serve(listener, tls, stop, production.serving.shutdown_grace).await;
+    if let Some(exporter) = exporter {
+        exporter.finish().await;
+    }
     Ok(())
 }

@@ -97,6 +97,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         registry.clone(),
         move || probe.load(Ordering::Relaxed),
     ));
-    args.telemetry.export_metrics(&registry, "toolberth-operator")?;
-    Ok(cluster::run(config, listener, &registry, &ready, stop).await?)
+    let exporter = args.telemetry.exporter(&registry, "toolberth-operator")?;
+    let outcome = cluster::run(config, listener, &registry, &ready, stop).await;
+    if let Some(exporter) = exporter {
+        exporter.finish().await;
+    }
+    Ok(outcome?)
 }

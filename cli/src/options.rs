@@ -11,7 +11,7 @@ use axum::http::HeaderMap;
 use axum::http::Uri;
 use clap::builder::RangedU64ValueParser;
 use toolberth_gateway::Origin;
-use toolberth_gateway::{Collector, Spans};
+use toolberth_gateway::{Collector, Exporter};
 use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
 use toolberth_operator::local::CompiledFiles;
 use toolberth_operator::resource::Labels;
@@ -158,16 +158,22 @@ impl TokenSource {
 #[derive(clap::Args)]
 pub struct Telemetry {
     /// An OpenTelemetry collector that takes OTLP over HTTP; headers go in `OTEL_EXPORTER_OTLP_HEADERS`
-    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL", value_parser = http_url)]
-    otlp_endpoint: Option<Uri>,
+    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL", value_parser = optional_url)]
+    otlp_endpoint: Option<String>,
     /// How often to send it the metrics
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
     otlp_metrics_every: u64,
 }
 
+/// OpenTelemetry's specification has an empty variable count as one that is not set.
+fn optional_url(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Ok(String::new()) } else { http_url(text).map(|url| url.to_string()) }
+}
+
 impl Telemetry {
-    fn collector(&self, service: &str) -> anyhow::Result<Option<Collector>> {
-        let Some(url) = &self.otlp_endpoint else { return Ok(None) };
+    /// Starts to export metrics, if there is a collector.
+    pub fn exporter(&self, registry: &prometheus::Registry, service: &str) -> anyhow::Result<Option<Exporter>> {
+        let Some(url) = self.otlp_endpoint.as_ref().filter(|url| !url.is_empty()) else { return Ok(None) };
         let header = |pair: &str| {
             let (name, value) = pair.split_once('=')?;
             Some((
@@ -177,21 +183,8 @@ impl Telemetry {
         };
         let pairs = std::env::var("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default();
         let headers: Option<HeaderMap> = pairs.split(',').filter(|pair| !pair.trim().is_empty()).map(header).collect();
-        Ok(Some(Collector::new(
-            &url.to_string(),
-            headers.context("OTEL_EXPORTER_OTLP_HEADERS must be NAME=VALUE, with commas between")?,
-            service,
-        )))
-    }
-
-    pub fn export_metrics(&self, registry: &prometheus::Registry, service: &str) -> anyhow::Result<()> {
-        if let Some(collector) = self.collector(service)? {
-            tokio::spawn(collector.export_metrics(registry.clone(), Duration::from_secs(self.otlp_metrics_every)));
-        }
-        Ok(())
-    }
-
-    pub fn export_spans(&self, service: &str, ratio: f64) -> anyhow::Result<Option<Spans>> {
-        Ok(self.collector(service)?.map(|collector| collector.export_spans(ratio)))
+        let headers = headers.context("OTEL_EXPORTER_OTLP_HEADERS must be NAME=VALUE, with commas between")?;
+        let every = Duration::from_secs(self.otlp_metrics_every);
+        Ok(Some(Exporter::start(Collector::new(url, headers, service), registry.clone(), every)))
     }
 }

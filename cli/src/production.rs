@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use prometheus::Registry;
-use toolberth_gateway::{Config, Gateway, TlsListener};
+use toolberth_gateway::{Config, Exporter, Gateway, TlsListener};
 
 use crate::options::{Serving, Telemetry};
 use crate::process;
@@ -40,13 +40,17 @@ fn ratio(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Production {
-    pub fn gateway(&self, registry: &Registry, data: Option<&Path>) -> anyhow::Result<&'static Gateway> {
-        self.telemetry.export_metrics(registry, SERVICE)?;
+    pub fn gateway(
+        &self,
+        registry: &Registry,
+        data: Option<&Path>,
+    ) -> anyhow::Result<(&'static Gateway, Option<Exporter>)> {
+        let exporter = self.telemetry.exporter(registry, SERVICE)?;
         let config = Config {
-            traces: self.telemetry.export_spans(SERVICE, self.trace_ratio)?,
+            traces: exporter.as_ref().map(|exporter| exporter.export_spans(self.trace_ratio)),
             ..self.stores.add_to(self.serving.config(), data)?
         };
-        Ok(Gateway::new(config, registry, std::io::stdout()))
+        Ok((Gateway::new(config, registry, std::io::stdout()), exporter))
     }
 
     pub fn tls(&self) -> anyhow::Result<Option<TlsListener>> {

@@ -67,7 +67,7 @@ pub async fn run(
     let settings = installation.settings.clone();
     let (mut source, contents) = FileSource::open(files.paths, data.clone(), installation).await?;
     let registry = process::registry();
-    let gateway = production.gateway(&registry, data.as_deref())?;
+    let (gateway, exporter) = production.gateway(&registry, data.as_deref())?;
     gateway.apply(Update::Snapshot(settings, contents));
     mimalloc::collect(true);
     if let Some(address) = admin_listen {
@@ -87,5 +87,8 @@ pub async fn run(
         }
     });
     gateway.serve(listener, production.tls()?, stop, production.serving.shutdown_grace).await;
+    if let Some(exporter) = exporter {
+        exporter.finish().await;
+    }
     Ok(())
 }

@@ -38,5 +38,5 @@ pub use explain::{Proof, Step};
 pub use server::{TlsListener, admin};
 pub use state::{Config, Gateway, Origin};
 pub use store::ValkeyOptions;
-pub use telemetry::otlp::{Collector, Spans};
+pub use telemetry::otlp::{Collector, Exporter, Spans};
 pub use writes::approval::legible;

@@ -129,13 +129,23 @@ impl Client {
         max_bytes: usize,
         time: Duration,
     ) -> Result<(StatusCode, Bytes), FetchError> {
+        let (head, body) = self.fetch_response(request, body, max_bytes, time).await?.into_parts();
+        Ok((head.status, body))
+    }
+
+    /// As [`Self::fetch`], with the answer's headers.
+    pub async fn fetch_response(
+        &self,
+        request: request::Builder,
+        body: Bytes,
+        max_bytes: usize,
+        time: Duration,
+    ) -> Result<Response<Bytes>, FetchError> {
         let fetch = async {
             let request = request.header(header::USER_AGENT, USER_AGENT).body(Full::new(body))?;
             let (head, body) = self.0.general.request(request).await?.into_parts();
-            Ok::<_, Box<dyn Error + Send + Sync>>((
-                head.status,
-                Limited::new(body, max_bytes).collect().await?.to_bytes(),
-            ))
+            let body = Limited::new(body, max_bytes).collect().await?.to_bytes();
+            Ok::<_, Box<dyn Error + Send + Sync>>(Response::from_parts(head, body))
         };
         let answer =
             tokio::time::timeout(time, fetch).await.map_err(|_| FetchError(format!("no answer within {time:?}")))?;

@@ -67,8 +67,8 @@ spec:
       {{- include "toolberth.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "toolberth.pod" $this | nindent 6 }}
-      # Five seconds for the Service to stop sending traffic, and five for the audit log.
-      terminationGracePeriodSeconds: {{ add .Values.gateway.shutdownGraceSeconds 10 }}
+      # Five seconds for the Service to stop sending traffic, seven for the audit trail, and three for the collector.
+      terminationGracePeriodSeconds: {{ add .Values.gateway.shutdownGraceSeconds 15 }}
       containers:
         - {{- include "toolberth.container" $this | nindent 10 }}
           args:

@@ -1,38 +1,39 @@
 //! Traces and metrics for an OpenTelemetry collector, as OTLP over HTTP in JSON.
 
+mod collector;
 mod encoding;
 mod metrics;
 
 use std::time::Duration;
 
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Request};
 use jiff::Timestamp;
 use prometheus::Registry;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use toolberth_outbound::{Client, Destination};
+use tokio::task::block_in_place;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use collector::Collector;
 
 use super::outcome::Outcome;
 use super::trace::{SAMPLED, Trace};
 use encoding::{attributes, nanoseconds};
-use metrics::metric;
 
 /// Spans beyond this are dropped: a collector that is down must not slow calls.
 const QUEUED_SPANS: usize = 4096;
 const SPANS_PER_REQUEST: usize = 512;
 const GATHER_TIME: Duration = Duration::from_millis(500);
-const SEND_TIME: Duration = Duration::from_secs(10);
-const MAX_ANSWER_BYTES: usize = 64 << 10;
+const FLUSH_TIME: Duration = Duration::from_secs(3);
 const SERVER_SPAN: u8 = 2;
 const ERROR_STATUS: u8 = 2;
 
-#[derive(Clone)]
-pub struct Collector {
-    url: String,
-    headers: HeaderMap,
-    resource: Value,
-    client: Client,
+/// The tasks that export to one collector.
+pub struct Exporter {
+    collector: Collector,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
 }
 
 #[derive(Clone)]
@@ -50,70 +51,58 @@ pub(crate) struct Span<'a> {
     pub outcome: Outcome,
 }
 
-impl Collector {
-    pub fn new(url: &str, headers: HeaderMap, service: &str) -> Self {
-        let instance = std::env::var("HOSTNAME").unwrap_or_default();
-        let resource = attributes([
-            ("service.name", service),
-            ("service.version", env!("CARGO_PKG_VERSION")),
-            ("service.instance.id", &instance),
-        ]);
-        Self {
-            url: url.trim_end_matches('/').to_owned(),
-            headers,
-            resource: json!({"attributes": resource}),
-            client: Client::new(&Destination::default()),
-        }
-    }
-
-    /// Logs only the first of a run of failures.
-    async fn send(&self, signal: &str, body: &Value, was_failing: &mut bool) {
-        let request = Request::post(format!("{}/v1/{signal}", self.url)).header(CONTENT_TYPE, "application/json");
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let error = match self.client.fetch(request, body.to_string().into(), MAX_ANSWER_BYTES, SEND_TIME).await {
-            Ok((status, _)) => (!status.is_success()).then(|| status.to_string()),
-            Err(error) => Some(error.to_string()),
-        };
-        if !std::mem::replace(was_failing, error.is_some()) && error.is_some() {
-            tracing::warn!(signal, error, "cannot export to the OpenTelemetry collector");
-        }
+impl Exporter {
+    /// Starts with the metrics, which are sent `every` so often.
+    pub fn start(collector: Collector, registry: Registry, every: Duration) -> Self {
+        let exporter =
+            Self { collector: collector.clone(), tasks: TaskTracker::new(), stopping: CancellationToken::new() };
+        let stopping = exporter.stopping.clone();
+        exporter.tasks.spawn(async move {
+            let (started, mut is_failing, mut is_last) = (Timestamp::now(), false, false);
+            while !is_last {
+                is_last = stopping.run_until_cancelled(sleep(every)).await.is_none();
+                let families = block_in_place(|| registry.gather());
+                let mut requests = metrics::requests(&collector.resource, &families, started);
+                while let Some(request) = block_in_place(|| requests.next()) {
+                    collector.send("metrics", request.into(), &mut is_failing).await;
+                    if is_failing {
+                        break;
+                    }
+                }
+            }
+        });
+        exporter
     }
 
     /// `ratio` is the share of calls without a trace context that start a trace.
-    pub fn export_spans(self, ratio: f64) -> Spans {
-        let (queue, mut queued) = mpsc::channel(QUEUED_SPANS);
-        tokio::spawn(async move {
+    pub fn export_spans(&self, ratio: f64) -> Spans {
+        let ((queue, mut queued), collector, stopping) =
+            (mpsc::channel(QUEUED_SPANS), self.collector.clone(), self.stopping.clone());
+        self.tasks.spawn(async move {
             let (mut spans, mut is_failing) = (Vec::new(), false);
-            while queued.recv_many(&mut spans, SPANS_PER_REQUEST).await > 0 {
+            loop {
+                tokio::select! {
+                    biased;
+                    1.. = queued.recv_many(&mut spans, SPANS_PER_REQUEST) => {}
+                    () = stopping.cancelled() => return,
+                }
                 let scope = json!({"scope": {"name": "toolberth"}, "spans": std::mem::take(&mut spans)});
-                self.send(
-                    "traces",
-                    &json!({"resourceSpans": [{"resource": self.resource, "scopeSpans": [scope]}]}),
-                    &mut is_failing,
-                )
-                .await;
+                let request = json!({"resourceSpans": [{"resource": collector.resource, "scopeSpans": [scope]}]});
+                collector.send("traces", request.to_string().into(), &mut is_failing).await;
                 if queued.len() < SPANS_PER_REQUEST {
-                    tokio::time::sleep(GATHER_TIME).await;
+                    stopping.run_until_cancelled(sleep(GATHER_TIME)).await;
                 }
             }
         });
         Spans { queue, ratio }
     }
 
-    pub async fn export_metrics(self, registry: Registry, every: Duration) {
-        let (started, mut is_failing) = (Timestamp::now(), false);
-        loop {
-            tokio::time::sleep(every).await;
-            let metrics: Vec<Value> = tokio::task::block_in_place(|| {
-                registry.gather().iter().map(|family| metric(family, started)).collect()
-            });
-            let scope = json!({"scope": {"name": "toolberth"}, "metrics": metrics});
-            self.send(
-                "metrics",
-                &json!({"resourceMetrics": [{"resource": self.resource, "scopeMetrics": [scope]}]}),
-                &mut is_failing,
-            )
-            .await;
+    /// Sends the spans that wait, and the metrics as they are now.
+    pub async fn finish(self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        if timeout(FLUSH_TIME, self.tasks.wait()).await.is_err() {
+            tracing::warn!("stopping before the OpenTelemetry collector has taken everything");
         }
     }
 }

@@ -67,3 +67,40 @@ async fn the_outcomes_that_alerts_read_start_at_zero_and_name_the_tools_namespac
         assert_has(&scraped, &format!("toolberth_tool_calls_total{{{labels}}} 0\n"));
     }
 }
+
+async fn exporting_to(collector: &Backend) -> Served {
+    let flags = [&format!("--otlp-endpoint={}", collector.url()), "--trace-ratio=1"];
+    Served::start_with(&[acme(), tool("get", json!({})), tool("last", json!({}))], &flags).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_export_is_sent_again_a_few_times_only_if_the_collector_may_yet_take_it() {
+    for (status, attempts) in [(503, 4), (400, 1)] {
+        let collector = Backend::start().await;
+        collector.answer("/v1/traces", (axum::http::StatusCode::from_u16(status).unwrap(), [("retry-after", "1")]));
+        let served = exporting_to(&collector).await;
+        served.acme.call("get", json!({})).await.success();
+        served.process.stderr.find("cannot export").await;
+        assert_eq!(collector.seen().len(), attempts);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_gateway_that_stops_sends_its_last_spans_and_metrics() {
+    let collector = Backend::start().await;
+    let mut served = exporting_to(&collector).await;
+    for name in ["get", "last"] {
+        served.acme.call(name, json!({})).await.success();
+    }
+    served.process.signal("TERM");
+    assert!(served.process.exits_successfully().await);
+    let sent: String = collector.seen().into_iter().map(|seen| seen.body).collect();
+    assert_has(&sent, "tools/call last");
+    assert_has(&sent, "toolberth_tool_calls_total");
+}
+
+#[tokio::test]
+async fn an_empty_collector_variable_counts_as_not_set() {
+    let start = |command: &mut std::process::Command| Process::start(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", ""));
+    assert_eq!(Served::start_by(start, &[acme()], &[]).await.acme.list().await.status, 200);
+}

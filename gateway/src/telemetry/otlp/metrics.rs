@@ -1,4 +1,4 @@
-//! A family of Prometheus series as an OTLP metric.
+//! Prometheus series as OTLP metrics.
 
 use jiff::Timestamp;
 use prometheus::proto::{Metric, MetricFamily, MetricType};
@@ -9,7 +9,35 @@ use crate::telemetry::metrics::OPERATION_SECONDS;
 
 const CUMULATIVE: u8 = 2;
 
-pub fn metric(family: &MetricFamily, started: Timestamp) -> Value {
+/// Keeps a request to a few megabytes, which collectors take, however many tools there are.
+const SERIES_PER_REQUEST: usize = 2000;
+
+/// The bodies of the requests that together hold every series. Each is made only when it is asked for.
+pub fn requests<'a>(
+    resource: &'a Value,
+    families: &'a [MetricFamily],
+    started: Timestamp,
+) -> impl Iterator<Item = String> + Send + 'a {
+    let mut parts = (families.iter())
+        .flat_map(|family| family.get_metric().chunks(SERIES_PER_REQUEST).map(move |series| (family, series)))
+        .collect::<Vec<_>>()
+        .into_iter();
+    std::iter::from_fn(move || {
+        let (mut metrics, mut count) = (Vec::new(), 0);
+        while count < SERIES_PER_REQUEST
+            && let Some((family, series)) = parts.next()
+        {
+            count += series.len();
+            metrics.push(metric(family, series, started));
+        }
+        let mut request =
+            json!({"resourceMetrics": [{"resource": resource, "scopeMetrics": [{"scope": {"name": "toolberth"}}]}]});
+        request["resourceMetrics"][0]["scopeMetrics"][0]["metrics"] = metrics.into();
+        (count > 0).then(|| request.to_string())
+    })
+}
+
+fn metric(family: &MetricFamily, series: &[Metric], started: Timestamp) -> Value {
     let point = |series: &Metric| {
         let labels = series.get_label().iter().map(|label| match label.name() {
             "mcp_method_name" => ("mcp.method.name", label.value()),
@@ -36,7 +64,7 @@ pub fn metric(family: &MetricFamily, started: Timestamp) -> Value {
         }
         point
     };
-    let points: Vec<Value> = family.get_metric().iter().map(point).collect();
+    let points: Vec<Value> = series.iter().map(point).collect();
     let (kind, data) = match family.get_field_type() {
         MetricType::HISTOGRAM => ("histogram", json!({"dataPoints": points, "aggregationTemporality": CUMULATIVE})),
         MetricType::COUNTER => {

@@ -1,0 +1,88 @@
+//! Sends one export to the collector, and again where OTLP says that it may yet be taken.
+
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Request};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use toolberth_outbound::{Client, Destination};
+
+use super::encoding::attributes;
+
+const SEND_TIME: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(3).with_jitter();
+/// An export that the collector puts off for longer is dropped, since newer ones are waiting.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Collector {
+    url: String,
+    headers: HeaderMap,
+    pub(super) resource: Value,
+    client: Client,
+}
+
+struct Failure {
+    words: String,
+    may_pass: bool,
+    retry_after: Option<Duration>,
+}
+
+impl Collector {
+    pub fn new(url: &str, headers: HeaderMap, service: &str) -> Self {
+        let instance = std::env::var("HOSTNAME").unwrap_or_default();
+        let resource = attributes([
+            ("service.name", service),
+            ("service.version", env!("CARGO_PKG_VERSION")),
+            ("service.instance.id", &instance),
+        ]);
+        Self {
+            url: url.trim_end_matches('/').to_owned(),
+            headers,
+            resource: json!({"attributes": resource}),
+            client: Client::new(&Destination::default()),
+        }
+    }
+
+    /// Logs only the first of a run of failures.
+    pub(super) async fn send(&self, signal: &str, body: Bytes, was_failing: &mut bool) {
+        let outcome = (|| self.attempt(signal, body.clone()))
+            .retry(RETRIES)
+            .when(|failure| failure.may_pass && failure.retry_after.is_none_or(|wait| wait <= MAX_RETRY_AFTER))
+            .adjust(|failure, delay| delay.map(|delay| delay.max(failure.retry_after.unwrap_or_default())))
+            .await;
+        if !std::mem::replace(was_failing, outcome.is_err())
+            && let Err(failure) = outcome
+        {
+            tracing::warn!(signal, error = failure.words, "cannot export to the OpenTelemetry collector");
+        }
+    }
+
+    async fn attempt(&self, signal: &str, body: Bytes) -> Result<(), Failure> {
+        let request = Request::post(format!("{}/v1/{signal}", self.url)).header(CONTENT_TYPE, "application/json");
+        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        match self.client.fetch_response(request, body, MAX_ANSWER_BYTES, SEND_TIME).await {
+            Ok(answer) if answer.status().is_success() => Ok(()),
+            Ok(answer) => Err(Failure {
+                words: answer.status().to_string(),
+                may_pass: matches!(answer.status().as_u16(), 429 | 502..=504),
+                retry_after: answer.headers().get(RETRY_AFTER).and_then(time_to_wait),
+            }),
+            Err(error) => Err(Failure { words: error.to_string(), may_pass: true, retry_after: None }),
+        }
+    }
+}
+
+/// `Retry-After` holds seconds, or a date.
+fn time_to_wait(retry_after: &HeaderValue) -> Option<Duration> {
+    let text = retry_after.to_str().ok()?;
+    text.parse().ok().map(Duration::from_secs).or_else(|| {
+        let time = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        time.duration_since(Timestamp::now()).try_into().ok()
+    })
+}
