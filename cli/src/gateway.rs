@@ -21,10 +21,10 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     token_file: PathBuf,
     /// Where to serve MCP
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:8080")]
     listen: SocketAddr,
     /// Where to serve metrics and probes
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9090")]
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:9090")]
     admin_listen: SocketAddr,
     /// How long to keep accepting after SIGTERM, while the Service stops sending traffic
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]

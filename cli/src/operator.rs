@@ -36,10 +36,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     ca_config_map: String,
     /// Where to serve the table stream
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:8443")]
     listen: SocketAddr,
     /// Where to serve metrics and probes
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9090")]
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:9090")]
     admin_listen: SocketAddr,
     #[command(flatten)]
     backends: Backends,

@@ -1,7 +1,7 @@
 //! What every command needs from its process: logs, sockets, signals and stdout.
 
 use std::io::{self, IsTerminal, Write};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::Context;
 use tokio::net::{TcpListener, TcpSocket};
@@ -30,14 +30,22 @@ pub fn prepare(level: LevelFilter, log_as_json: bool) {
     }
 }
 
-pub fn listen(purpose: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    let listener = bind().with_context(|| format!("cannot listen on {address} for {purpose}"))?;
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    if address.is_ipv6() {
+        socket2::SockRef::from(&socket).set_only_v6(false)?;
+    }
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// `[::]` stands for every address of both families, and so for IPv4 alone under a kernel that has no IPv6.
+pub fn listen(purpose: &str, mut address: SocketAddr) -> anyhow::Result<TcpListener> {
+    if address.ip() == Ipv6Addr::UNSPECIFIED && TcpSocket::new_v6().is_err() {
+        address.set_ip(Ipv4Addr::UNSPECIFIED.into());
+    }
+    let listener = bind(address).with_context(|| format!("cannot listen on {address} for {purpose}"))?;
     tracing::info!(purpose, address = %listener.local_addr()?, "listening");
     Ok(listener)
 }

@@ -32,6 +32,7 @@ mod gateway {
     mod floods;
     mod governance;
     mod limits;
+    mod network;
     mod policy;
     mod protocol;
     mod providers;

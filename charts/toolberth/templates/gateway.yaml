@@ -90,7 +90,7 @@ spec:
             - --valkey-ca-file=/etc/toolberth/valkey-ca/ca.crt
             {{- end }}
             {{- if .Values.gateway.tlsSecret }}
-            - --tls-listen=0.0.0.0:8443
+            - "--tls-listen=[::]:8443"
             - --tls-cert-file=/etc/toolberth/tls/tls.crt
             - --tls-key-file=/etc/toolberth/tls/tls.key
             {{- end }}

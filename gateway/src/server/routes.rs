@@ -1,6 +1,8 @@
 //! The one router, through which every request goes. Each front brings its own routes.
 
 use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 use tower_http::cors::{AllowHeaders, CorsLayer};
@@ -11,6 +13,9 @@ use crate::{api, mcp};
 
 pub fn router(gateway: &'static Gateway) -> Router {
     let mut router = Router::new()
+        .route("/", get(readiness))
+        .route("/readyz", get(readiness))
+        .route("/healthz", get("ok\n"))
         .merge(mcp::routes())
         .merge(api::routes())
         .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /t/TENANT/mcp."));
@@ -25,4 +30,13 @@ pub fn router(gateway: &'static Gateway) -> Router {
         router = router.layer(cors);
     }
     router.with_state(gateway)
+}
+
+/// Several clouds' load balancers ask the serving port for `/`, and take anything but 200 for a gateway that is down.
+async fn readiness(State(gateway): State<&'static Gateway>) -> (StatusCode, &'static str) {
+    if gateway.is_ready() {
+        (StatusCode::OK, "Ready. MCP is served at /t/TENANT/mcp.\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "Not ready.\n")
+    }
 }
