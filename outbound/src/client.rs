@@ -15,7 +15,7 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use toolberth_table::Trust;
 
-use crate::guard::Guarded;
+use crate::proxy::Connector;
 use crate::reach::Reach;
 use crate::server::{AnswerBody, IDLE_TIME, Pool, SendError, Server, describe};
 use crate::weak_map::WeakMap;
@@ -35,16 +35,19 @@ pub struct Destination {
     pub trust: Trust,
     /// The name that a certificate must have, if not the URL's host.
     pub server_name: Option<ServerName<'static>>,
+    /// A Service is never called through a proxy.
+    pub is_service: bool,
 }
 
 type Origin = (Option<Scheme>, Option<Authority>);
 
 struct Servers {
-    connector: HttpsConnector<Guarded>,
+    plain: Connector,
+    connector: HttpsConnector<Connector>,
     /// Pools for tool calls, which must know whether a request has left, and which drive their own connections.
     by_origin: WeakMap<Origin, Pool>,
     /// For [`Client::fetch`]: keys, token exchanges, webhooks, exports and documents.
-    general: legacy::Client<HttpsConnector<Guarded>, Full<Bytes>>,
+    general: legacy::Client<HttpsConnector<Connector>, Full<Bytes>>,
 }
 
 #[derive(Clone)]
@@ -61,10 +64,11 @@ pub struct FetchError(String);
 impl Destination {
     /// With TLS, a Service's certificate must be for the name in the Host header.
     pub fn of_service(tls: Option<&Trust>, host_header: &str) -> Option<Self> {
-        let Some(trust) = tls.cloned() else { return Some(Self::default()) };
+        let service = Self { is_service: true, ..Self::default() };
+        let Some(trust) = tls.cloned() else { return Some(service) };
         let host: Authority = host_header.parse().ok()?;
         let server_name = ServerName::try_from(host.host().trim_matches(['[', ']']).to_owned()).ok()?;
-        Some(Self { trust, server_name: Some(server_name), ..Self::default() })
+        Some(Self { trust, server_name: Some(server_name), ..service })
     }
 }
 
@@ -74,7 +78,7 @@ impl Clients {
     }
 
     pub fn trusting(&self, trust: &Trust, reach: Reach) -> Client {
-        self.get(&Destination { reach, trust: trust.clone(), server_name: None })
+        self.get(&Destination { reach, trust: trust.clone(), ..Destination::default() })
     }
 }
 
@@ -92,12 +96,13 @@ impl Servers {
         if let Some(name) = destination.server_name.clone() {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
-        let connector = tls.enable_http1().wrap_connector(Guarded(destination.reach));
+        let plain = Connector { reach: destination.reach, is_service: destination.is_service };
+        let connector = tls.enable_http1().wrap_connector(plain.clone());
         let general = legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIME)
             .build(connector.clone());
-        Self { connector, general, by_origin: WeakMap::default() }
+        Self { plain, connector, general, by_origin: WeakMap::default() }
     }
 }
 
@@ -143,7 +148,11 @@ impl Client {
     ) -> Result<Response<Bytes>, FetchError> {
         let fetch = async {
             let request = request.header(header::USER_AGENT, USER_AGENT).body(Full::new(body))?;
-            let (head, body) = self.0.general.request(request).await?.into_parts();
+            let proxy = self.0.plain.proxy_for(request.uri()).filter(|_| request.uri().scheme() == Some(&Scheme::HTTP));
+            let (head, body) = match proxy {
+                Some(proxy) => proxy.forward(request, self.0.plain.reach).await?.into_parts(),
+                None => self.0.general.request(request).await?.into_parts(),
+            };
             let body = Limited::new(body, max_bytes).collect().await?.to_bytes();
             Ok::<_, Box<dyn Error + Send + Sync>>(Response::from_parts(head, body))
         };

@@ -33,16 +33,21 @@ impl tower_service::Service<Uri> for Guarded {
     }
 }
 
+pub fn host_of(uri: &Uri) -> &str {
+    uri.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+pub fn not_permitted(uri: &Uri) -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, format!("{} is not an address that may be called", host_of(uri)))
+}
+
 async fn connect(uri: &Uri, reach: Reach) -> io::Result<TcpStream> {
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    let host = host_of(uri);
     let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
     let permitted: Vec<SocketAddr> =
         lookup_host((host, port)).await?.filter(|address| reach.permits(address.ip())).collect();
     if permitted.is_empty() {
-        return Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            format!("{host} is not an address that may be called"),
-        ));
+        return Err(not_permitted(uri));
     }
     let socket = TcpStream::connect(permitted.as_slice()).await?;
     socket.set_nodelay(true)?;

@@ -4,6 +4,7 @@
 mod client;
 mod guard;
 pub mod mcp;
+mod proxy;
 mod reach;
 mod server;
 pub mod sse;

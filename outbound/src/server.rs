@@ -25,7 +25,8 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, timeout};
 use tower_service::Service;
 
-use crate::guard::{CONNECT_TIME, Guarded};
+use crate::guard::CONNECT_TIME;
+use crate::proxy::Connector;
 use socket::Socket;
 
 /// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
@@ -41,7 +42,7 @@ type Driver = http1::Connection<Socket, Full<Bytes>>;
 pub struct Server(pub(crate) Arc<Pool>);
 
 pub(crate) struct Pool {
-    connector: HttpsConnector<Guarded>,
+    connector: HttpsConnector<Connector>,
     uri: Uri,
     /// Its connection is kept for as long as the other end keeps it.
     is_pinned: bool,
@@ -162,7 +163,7 @@ impl Server {
 }
 
 impl Pool {
-    pub(crate) fn new(connector: HttpsConnector<Guarded>, uri: Uri, is_pinned: bool) -> Self {
+    pub(crate) fn new(connector: HttpsConnector<Connector>, uri: Uri, is_pinned: bool) -> Self {
         Self { connector, uri, is_pinned, idle: Mutex::default() }
     }
 

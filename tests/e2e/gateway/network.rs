@@ -34,3 +34,53 @@ async fn both_roles_listen_on_both_address_families_by_default() {
         assert_eq!(get(format!("http://{host}:{port}/healthz")).await.status, 200);
     }
 }
+
+/// A proxy that takes each tunnel to `target`, whatever host is asked for, and keeps the requests' heads.
+async fn tunnelling_proxy(target: String) -> (String, tokio::sync::mpsc::UnboundedReceiver<String>) {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (address, (heads, seen)) = (listener.local_addr().unwrap().to_string(), tokio::sync::mpsc::unbounded_channel());
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let mut head = Vec::new();
+            while !head.ends_with(b"\r\n\r\n") && client.read_buf(&mut head).await.unwrap() > 0 {}
+            heads.send(String::from_utf8(head).unwrap()).unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+            let mut server = tokio::net::TcpStream::connect(&target).await.unwrap();
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+        }
+    });
+    (address, seen)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn hosts_outside_the_cluster_are_reached_through_the_proxy_and_services_directly() {
+    let (provider, forwarding) = (Backend::start().await, Backend::start().await);
+    provider.answer("/keys", axum::Json(KEY.jwks()));
+    let front = TlsFront::start("idp.invalid", &provider.address).await;
+    let (tunnelling, mut tunnels) = tunnelling_proxy(front.address.clone()).await;
+    let fetching = |url: &str| {
+        let tls = url.starts_with("https").then(|| json!({"caSecret": {"name": "authority", "key": "value"}}));
+        json!({"authentication": {"issuers": [issuer(json!({"jwks": null, "jwksUrl": url, "tls": tls}))]}})
+    };
+    let resources = [
+        tenant("acme", fetching("https://idp.invalid/keys")),
+        tenant("excepted", fetching("http://idp.direct.invalid/keys")),
+        secret("default", "authority", &front.authority),
+        tool("get", json!({})),
+    ];
+    let start = |command: &mut std::process::Command| {
+        command.env("HTTPS_PROXY", format!("http://user:word@{tunnelling}")).env("HTTP_PROXY", forwarding.url());
+        Process::start(command.env("NO_PROXY", ".direct.invalid").env_remove("https_proxy").env_remove("no_proxy"))
+    };
+    let flags = ["--otlp-endpoint=http://collector.invalid:4318", "--trace-ratio=1"];
+    let served = Served::start_by(start, &resources, &flags).await;
+
+    served.acme.call("get", json!({})).await.success();
+    let mut heads = std::iter::from_fn(|| tunnels.try_recv().ok());
+    assert_has(heads.find(|head| head.starts_with("CONNECT idp.invalid:443 ")).unwrap(), "Basic dXNlcjp3b3Jk");
+    assert_eq!(served.endpoint("excepted").list().await.status, 503);
+    eventually("a span", async || !forwarding.seen().is_empty()).await;
+    assert!(forwarding.seen().iter().all(|seen| seen.target == "http://collector.invalid:4318/v1/traces"));
+}

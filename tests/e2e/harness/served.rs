@@ -26,7 +26,7 @@ impl Served {
         Self::start_by(Process::start, resources, flags).await
     }
 
-    pub async fn start_by(start: fn(&mut Command) -> Process, resources: &[Value], flags: &[&str]) -> Self {
+    pub async fn start_by(start: impl FnOnce(&mut Command) -> Process, resources: &[Value], flags: &[&str]) -> Self {
         let (folder, backend) = (TempDir::new().unwrap(), Backend::start().await);
         std::fs::write(folder.path().join("resources.yaml"), documents(resources)).unwrap();
         Self::launch(start, folder, backend, flags).await
@@ -38,7 +38,12 @@ impl Served {
         Self::launch(Process::start, self.folder, self.backend, flags).await
     }
 
-    async fn launch(start: fn(&mut Command) -> Process, folder: TempDir, backend: Backend, flags: &[&str]) -> Self {
+    async fn launch(
+        start: impl FnOnce(&mut Command) -> Process,
+        folder: TempDir,
+        backend: Backend,
+        flags: &[&str],
+    ) -> Self {
         let process = start(
             toolberth()
                 .args(["serve", "--log-level=trace", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"])
