@@ -69,8 +69,13 @@ async fn with_limits_in_valkey() {
 /// Both binaries take turns, each going first in every other round, so that the machine's moods fall on both alike.
 pub async fn against_the_last_release() {
     let released = std::env::var_os("TOOLBERTH_TEST_RELEASED").expect("the path of the last release's toolberth");
-    let old = Rig::start_as(std::process::Command::new(released), (0..100).map(ticket_tool), &[]).await;
-    let new = Rig::start((0..100).map(ticket_tool), &[]).await;
+    // Both run from fresh copies. Two files with the same bytes, one read from disk and one just written, measured 9% apart.
+    let folder = tempfile::TempDir::new().unwrap();
+    let start = async |name: &str, program: &std::ffi::OsStr| {
+        std::fs::copy(program, folder.path().join(name)).unwrap();
+        Rig::start_as(std::process::Command::new(folder.path().join(name)), (0..100).map(ticket_tool), &[]).await
+    };
+    let (old, new) = (start("old", &released).await, start("new", toolberth().get_program()).await);
     let cases = [&old, &new].map(|rig| (rig, calls_to_one_tool(&rig.acme)));
     let mut ratios = Vec::new();
     for round in 0..2 * ROUNDS {
