@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use prometheus::Registry;
 use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 use toolberth_table::Secret;
 
 pub use config::{Config, Schedule};
@@ -39,7 +40,7 @@ pub async fn run(
 ) -> Result<(), OperatorError> {
     let client = kube::Client::try_default().await.map_err(OperatorError::Connect)?;
     let (metrics, listener) = (Arc::new(Metrics::new(registry)), Arc::new(listener));
-    let election = Election {
+    let election = Arc::new(Election {
         leases: kube::Api::namespaced(client.clone(), &config.namespace),
         name: config.lease.clone(),
         identity: format!(
@@ -48,7 +49,7 @@ pub async fn run(
             hex::encode(&Secret::generate().expose()[..4])
         ),
         duration: config.lease_duration,
-    };
+    });
     let serve_terms = async {
         loop {
             let term = tokio::select! {
@@ -56,10 +57,13 @@ pub async fn run(
                 () = turn_away(&listener) => continue,
             };
             tracing::info!(epoch = term.epoch, "leading");
-
+            // A task of its own, so that the Lease is renewed while a long compile occupies this one.
+            let (own, epoch) = (election.clone(), term.epoch);
+            let holding = AbortOnDropHandle::new(tokio::spawn(async move { own.hold(&term).await }));
             tokio::select! {
-                Err(error) = lead::lead(client.clone(), &config, term.epoch, listener.clone(), metrics.clone(), ready) => return error,
-                () = election.hold(&term) => tracing::warn!("no longer leading, since the lease could not be renewed"),
+                biased;
+                _ = holding => tracing::warn!("no longer leading, since the lease could not be renewed"),
+                Err(error) = lead::lead(client.clone(), &config, epoch, listener.clone(), metrics.clone(), ready) => return error,
             }
             metrics.step_down();
         }

@@ -71,5 +71,6 @@ mod kubernetes {
     mod definitions;
     mod manual;
     mod operator;
+    mod strain;
     mod stream;
 }

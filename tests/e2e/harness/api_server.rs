@@ -134,11 +134,15 @@ impl ApiServer {
 
     /// An operator that may or may not come to lead.
     pub async fn candidate(&self, port: u16) -> Role {
+        self.candidate_with(port, "--lease-seconds=8").await
+    }
+
+    pub async fn candidate_with(&self, port: u16, flags: &str) -> Role {
         let config =
             self.write_config("operator.conf", self.kubectl.run("-n toolberth create token toolberth-operator").trim());
-        let flags = [&format!("--listen=127.0.0.1:{port}"), "--lease-seconds=8"];
+        let flags = format!("--listen=127.0.0.1:{port} {flags}");
         Role::start(Process::start(
-            self.command().args(self.arguments("operator")).args(flags).env("KUBECONFIG", config),
+            self.command().args(self.arguments("operator")).args(flags.split(' ')).env("KUBECONFIG", config),
         ))
         .await
     }
