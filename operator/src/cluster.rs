@@ -8,6 +8,7 @@ mod gateways;
 mod keys;
 mod lead;
 mod metrics;
+mod requests;
 mod rotation;
 mod service_accounts;
 mod status_write;
@@ -38,7 +39,7 @@ pub async fn run(
     ready: &AtomicBool,
     stop: impl Future<Output = ()>,
 ) -> Result<(), OperatorError> {
-    let client = kube::Client::try_default().await.map_err(OperatorError::Connect)?;
+    let client = requests::connect().await.map_err(OperatorError::Connect)?;
     let (metrics, listener) = (Arc::new(Metrics::new(registry)), Arc::new(listener));
     let election = Arc::new(Election {
         leases: kube::Api::namespaced(client.clone(), &config.namespace),

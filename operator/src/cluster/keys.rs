@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{self as core, ConfigMap};
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
@@ -16,8 +18,11 @@ use toolberth_table::Secret;
 use toolberth_table::stream::SERVER_NAME;
 
 use super::config::Config;
+use super::requests::in_time;
 use super::rotation::{SIGNING_SEED, Seeds};
 
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(10)).without_max_times();
 const CERTIFICATE: &str = "tls.crt";
 const PRIVATE_KEY: &str = "tls.key";
 const AUDIT_SEED: &str = "audit-seed";
@@ -26,7 +31,7 @@ const VALKEY_PASSWORD: &str = "valkey-password";
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeysError {
-    #[error("cannot keep the operator's keys in the cluster")]
+    #[error(transparent)]
     Api(#[from] kube::Error),
     #[error("cannot make a certificate")]
     Generate(#[from] rcgen::Error),
@@ -40,11 +45,23 @@ pub struct Keys {
     pub audit_seed: Secret,
 }
 
-pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, KeysError> {
+/// Waits out any error of the API server, such as a refusal by RBAC that is not yet in place. `on_wait` hears of each.
+pub async fn load_or_create(client: &Client, config: &Config, on_wait: impl Fn()) -> Result<Keys, KeysError> {
+    (|| try_to_load(client, config))
+        .retry(RETRIES)
+        .when(|error| matches!(error, KeysError::Api(_)))
+        .notify(|error, _| {
+            tracing::warn!(%error, "cannot keep the operator's keys in the cluster; retrying");
+            on_wait();
+        })
+        .await
+}
+
+async fn try_to_load(client: &Client, config: &Config) -> Result<Keys, KeysError> {
     let secrets: Api<core::Secret> = Api::namespaced(client.clone(), &config.namespace);
-    let stored = match secrets.get_opt(&config.keys_secret).await? {
+    let stored = match in_time(secrets.get_opt(&config.keys_secret)).await? {
         Some(secret) => secret,
-        None => secrets.create(&PostParams::default(), &generate(&config.keys_secret)?).await?,
+        None => in_time(secrets.create(&PostParams::default(), &generate(&config.keys_secret)?)).await?,
     };
     let unusable = |key: &'static str| KeysError::Unusable { secret: config.keys_secret.clone(), key };
     let seeds = Seeds::read(&stored).ok_or_else(|| unusable(SIGNING_SEED))?;
@@ -66,7 +83,8 @@ pub async fn load_or_create(client: &Client, config: &Config) -> Result<Keys, Ke
         "data": {"ca.crt": String::from_utf8_lossy(value(CERTIFICATE)?), "audit.pub": audit_key},
     });
     let config_maps: Api<ConfigMap> = Api::namespaced(client.clone(), &config.namespace);
-    config_maps.patch(&config.ca_config_map, &PatchParams::apply("toolberth").force(), &Patch::Apply(trust)).await?;
+    in_time(config_maps.patch(&config.ca_config_map, &PatchParams::apply("toolberth").force(), &Patch::Apply(trust)))
+        .await?;
     Ok(Keys { tls, seeds, audit_seed })
 }
 

@@ -38,7 +38,7 @@ pub async fn lead(
     metrics: Arc<Metrics>,
     ready: &AtomicBool,
 ) -> Result<std::convert::Infallible, OperatorError> {
-    let keys = keys::load_or_create(&client, config).await?;
+    let keys = keys::load_or_create(&client, config, || ready.store(false, Ordering::Relaxed)).await?;
     let (signing_seed, standby_seeds) = keys.seeds.roles();
     let settings = Settings {
         public_url: config.public_url.clone(),

@@ -16,6 +16,7 @@ use toolberth_table::Secret;
 
 use super::config::Schedule;
 use super::feed::Feed;
+use super::requests::in_time;
 
 pub const SIGNING_SEED: &str = "signing-seed";
 const NEXT_SEED: &str = "signing-seed-next";
@@ -98,13 +99,13 @@ impl Rotation {
 
     /// Returns whether it moved to the next stage.
     async fn step(&mut self) -> kube::Result<bool> {
-        let mut stored = self.secrets.get(&self.name).await?;
+        let mut stored = in_time(self.secrets.get(&self.name)).await?;
         let Some(seeds) = Seeds::read(&stored) else { return Ok(false) };
         let revision = self.feed.publish_seeds(seeds.roles());
         if !matches!(seeds, Seeds::Settled(_)) {
             let _ = self.acknowledged.wait_for(|acknowledged| *acknowledged >= revision).await;
             sleep(self.schedule.overlap).await;
-            stored = self.secrets.get(&self.name).await?;
+            stored = in_time(self.secrets.get(&self.name)).await?;
         } else if !self.is_due(&stored) {
             return Ok(false);
         }
@@ -115,7 +116,7 @@ impl Rotation {
                 Seeds::Retiring { .. } => "retiring the old signing key",
             };
             seeds.advance(&mut stored);
-            self.secrets.replace(&self.name, &PostParams::default(), &stored).await?;
+            in_time(self.secrets.replace(&self.name, &PostParams::default(), &stored)).await?;
             tracing::info!("{stage}");
         }
         Ok(true)

@@ -1,5 +1,10 @@
 //! The operator under strain: large inputs, and an API server that refuses it or falls silent.
 
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -17,4 +22,61 @@ async fn the_lease_is_renewed_during_a_compile_that_outlasts_it() {
     operator.process.stderr.find("published the first table").await;
     server.kubectl.reaches("-n support agenttool/t0", "TenantNotFound").await;
     assert_eq!(operator.process.stderr.count("no longer leading"), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn an_operator_that_may_not_yet_read_its_keys_stays_unready_and_tries_again() {
+    let server = ApiServer::start("").await;
+    let mut role = server.kubectl.get("-n toolberth role/toolberth-operator");
+    role["metadata"] = json!({"name": "toolberth-operator", "namespace": "toolberth"});
+    let mut partial = role.clone();
+    partial["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"][0] == "leases");
+    server.kubectl.apply(&[partial]);
+
+    let operator = server.candidate(server.table_port).await;
+    operator.process.stderr.find("cannot keep the operator's keys in the cluster; retrying").await;
+    assert!(!operator.is_ready().await);
+    server.kubectl.apply(&[role]);
+    eventually("readiness", async || operator.is_ready().await).await;
+}
+
+/// Passes requests on to `target`, but for the first that holds each of the words: its connection falls silent.
+async fn swallow_once(mut client: TcpStream, target: String, words: Arc<Mutex<Vec<&str>>>) -> std::io::Result<()> {
+    let ((mut from_server, mut to_server), (mut from_client, mut to_client)) =
+        (TcpStream::connect(target).await?.into_split(), client.split());
+    let asking = async {
+        let mut bytes = Vec::new();
+        while from_client.read_buf(&mut bytes).await? > 0 {
+            let request = String::from_utf8_lossy(&bytes).into_owned();
+            if words.lock().unwrap().extract_if(.., |word| request.contains(*word)).count() > 0 {
+                std::future::pending::<()>().await;
+            }
+            to_server.write_all(&std::mem::take(&mut bytes)).await?;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        ended = asking => ended,
+        ended = tokio::io::copy(&mut from_server, &mut to_client) => ended.map(drop),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_request_for_the_keys_or_a_list_that_gets_no_answer_is_made_again() {
+    let mut server = ApiServer::start("").await;
+    let plain = Process::start(&mut server.kubectl.command("proxy --port=0"));
+    let target = loopback_address(&plain.stdout.find("Starting to serve").await);
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    server.url = format!("http://{}", listener.local_addr().unwrap());
+    let unswallowed = Arc::new(Mutex::new(vec!["/secrets/toolberth-keys ", "/agenttools?"]));
+    let words = unswallowed.clone();
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(swallow_once(client, target.clone(), words.clone()));
+        }
+    });
+    server.operator().await;
+    assert!(unswallowed.lock().unwrap().is_empty());
 }
