@@ -39,6 +39,7 @@ rules:
   # The tenants' Secrets, and its own keys. RBAC cannot limit `create` by name.
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-keys], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-keys-valkey], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-ca], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}-operator], verbs: [get, update]}

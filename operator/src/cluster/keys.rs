@@ -59,10 +59,18 @@ pub async fn load_or_create(client: &Client, config: &Config, on_wait: impl Fn()
 
 async fn try_to_load(client: &Client, config: &Config) -> Result<Keys, KeysError> {
     let secrets: Api<core::Secret> = Api::namespaced(client.clone(), &config.namespace);
-    let stored = match in_time(secrets.get_opt(&config.keys_secret)).await? {
-        Some(secret) => secret,
-        None => in_time(secrets.create(&PostParams::default(), &generate(&config.keys_secret)?)).await?,
+    let mut stored = if let Some(secret) = in_time(secrets.get_opt(&config.keys_secret)).await? {
+        secret
+    } else {
+        let password = valkey_password(&secrets, config, None).await?;
+        in_time(secrets.create(&PostParams::default(), &generate(&config.keys_secret, password)?)).await?
     };
+    let own = stored.data.get_or_insert_default().remove(VALKEY_PASSWORD);
+    let password = valkey_password(&secrets, config, own.clone()).await?;
+    stored.data.get_or_insert_default().insert(VALKEY_PASSWORD.to_owned(), password.clone());
+    if own != Some(password) {
+        stored = in_time(secrets.replace(&config.keys_secret, &PostParams::default(), &stored)).await?;
+    }
     let unusable = |key: &'static str| KeysError::Unusable { secret: config.keys_secret.clone(), key };
     let seeds = Seeds::read(&stored).ok_or_else(|| unusable(SIGNING_SEED))?;
     let data = stored.data.unwrap_or_default();
@@ -88,21 +96,41 @@ async fn try_to_load(client: &Client, config: &Config) -> Result<Keys, KeysError
     Ok(Keys { tls, seeds, audit_seed })
 }
 
+/// Valkey and the gateways read the password only when they start, so it must outlast keys that are made afresh or
+/// restored. A second Secret keeps it. Where that is missing, it is made with the password in the keys, or a new one.
+async fn valkey_password(
+    secrets: &Api<core::Secret>,
+    config: &Config,
+    in_keys: Option<ByteString>,
+) -> kube::Result<ByteString> {
+    let name = format!("{}-valkey", config.keys_secret);
+    let password = in_keys.unwrap_or_else(|| ByteString(hex::encode(Secret::generate().expose()).into_bytes()));
+    if let Some(kept) = in_time(secrets.get_opt(&name)).await? {
+        return Ok(kept.data.unwrap_or_default().remove(VALKEY_PASSWORD).unwrap_or(password));
+    }
+    in_time(secrets.create(&PostParams::default(), &secret(&name, [(VALKEY_PASSWORD, password.0.clone())]))).await?;
+    Ok(password)
+}
+
 /// The certificate is its own authority and does not expire: gateways trust it and nothing else.
-fn generate(name: &str) -> Result<core::Secret, rcgen::Error> {
+fn generate(name: &str, valkey_password: ByteString) -> Result<core::Secret, rcgen::Error> {
     let certified = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
     let data = [
         (CERTIFICATE, certified.cert.pem().into_bytes()),
         (PRIVATE_KEY, certified.signing_key.serialize_pem().into_bytes()),
         (SIGNING_SEED, Secret::generate().expose().to_vec()),
         (AUDIT_SEED, Secret::generate().expose().to_vec()),
-        (VALKEY_PASSWORD, hex::encode(Secret::generate().expose()).into_bytes()),
+        (VALKEY_PASSWORD, valkey_password.0),
     ];
-    Ok(core::Secret {
+    Ok(secret(name, data))
+}
+
+fn secret<const N: usize>(name: &str, data: [(&str, Vec<u8>); N]) -> core::Secret {
+    core::Secret {
         metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },
         data: Some(
             data.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value))).collect::<BTreeMap<_, _>>(),
         ),
         ..core::Secret::default()
-    })
+    }
 }

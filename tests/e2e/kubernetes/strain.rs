@@ -80,3 +80,20 @@ async fn a_request_for_the_keys_or_a_list_that_gets_no_answer_is_made_again() {
     server.operator().await;
     assert!(unswallowed.lock().unwrap().is_empty());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn valkeys_password_outlasts_keys_that_are_made_afresh_or_restored() {
+    let server = ApiServer::start("").await;
+    let keys_after = async |change: &str| {
+        server.kubectl.run(&format!("-n toolberth {change}"));
+        let mut operator = server.operator().await;
+        operator.process.signal("TERM");
+        assert!(operator.process.exits_successfully().await);
+        server.kubectl.get("-n toolberth secret/toolberth-keys")["data"].take()
+    };
+    let (first, fresh) = (keys_after("get secrets").await, keys_after("delete secret toolberth-keys").await);
+    assert_ne!(first["audit-seed"], fresh["audit-seed"]);
+    let restored = keys_after(r#"patch secret toolberth-keys -p {"stringData":{"valkey-password":"other"}}"#).await;
+    assert_eq!([&fresh["valkey-password"], &restored["valkey-password"]], [&first["valkey-password"]; 2]);
+}
