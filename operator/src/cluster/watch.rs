@@ -25,6 +25,7 @@ use crate::resource::{DEFINITION_ANNOTATION, Key, Kind, Labels, Resource, docume
 
 /// A connection that died silently is otherwise noticed only after five minutes.
 const WATCH_SECONDS: u32 = 60;
+const RELIST_DELAY: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub enum Observation {
     Applied(Resource),
@@ -153,12 +154,24 @@ pub async fn resources(
     };
 
     let (mut known, mut listed) = (HashSet::new(), Vec::new());
-    let mut events = pin!(events(api(client, kind, &namespace), &labels, kind.to_string(), metrics));
+    let start = || Box::pin(events(api(client.clone(), kind, &namespace), &labels, kind.to_string(), metrics.clone()));
+    let mut events = start();
     while let Some(event) = events.next().await {
         let event = match event {
             Ok(event) => event,
             Err(watcher::Error::InitialListFailed(kube::Error::Api(refusal))) if may_be_gone && refusal.code == 403 => {
+                listed.clear();
                 Event::InitDone
+            }
+            // The watcher would only ask for the same watch again. A new list shows whether the namespace is lost.
+            Err(
+                watcher::Error::WatchStartFailed(kube::Error::Api(refusal))
+                | watcher::Error::WatchFailed(kube::Error::Api(refusal))
+                | watcher::Error::WatchError(refusal),
+            ) if refusal.code == 403 => {
+                tokio::time::sleep(RELIST_DELAY).await;
+                events = start();
+                continue;
             }
             Err(_) => continue,
         };

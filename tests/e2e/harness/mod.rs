@@ -3,6 +3,7 @@
 mod api_server;
 mod backend;
 mod endpoint;
+mod installed;
 mod keycloak;
 mod kubectl;
 mod manifests;
@@ -23,6 +24,7 @@ pub use self::prometheus::*;
 pub use api_server::*;
 pub use backend::*;
 pub use endpoint::*;
+pub use installed::*;
 pub use keycloak::*;
 pub use kubectl::*;
 pub use manifests::*;

@@ -2,38 +2,6 @@
 
 use crate::harness::*;
 
-struct Installation {
-    acme: Endpoint,
-    backend: Backend,
-    gateway: Role,
-    operator: Role,
-    kubectl: Kubectl,
-    server: ApiServer,
-}
-
-async fn install(resources: &[Value]) -> Installation {
-    install_with("", resources).await
-}
-
-async fn install_with(helm_flags: &str, resources: &[Value]) -> Installation {
-    let server = ApiServer::start(helm_flags).await;
-    let (backend, operator) = (server.backend("orders").await, server.operator().await);
-    let gateway = server.gateway().await;
-    server.kubectl.apply(resources);
-    Installation {
-        acme: Endpoint::new(&gateway.process.address("MCP").await, "acme"),
-        backend,
-        gateway,
-        operator,
-        kubectl: server.kubectl.clone(),
-        server,
-    }
-}
-
-fn message(status: &Value) -> String {
-    condition(status, "Ready")["message"].as_str().unwrap().to_owned()
-}
-
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn every_input_takes_effect_without_a_restart_and_before_the_status_says_so() {
@@ -49,7 +17,7 @@ async fn every_input_takes_effect_without_a_restart_and_before_the_status_says_s
             json!({"idempotent": true, "backend": {"service": {"port": "http"}, "http": {"method": "POST", "path": path}}}),
         )
     };
-    let Installation { acme, backend, kubectl, .. } = &install(&[by_label(json!({})), post("/first")]).await;
+    let Installed { acme, backend, kubectl, .. } = &Installed::start(&[by_label(json!({})), post("/first")]).await;
     let reaches = async |reason: &str, is_listed: bool| {
         let status = kubectl.reaches("-n support agenttool/post", reason).await;
         assert_eq!(acme.names().await.len(), usize::from(is_listed), "{reason}");
@@ -133,7 +101,7 @@ async fn a_faulty_resource_says_how_to_fix_it_and_disturbs_no_other() {
         ("external", calling("external"), "ServiceNotAllowed", "ExternalName"),
         ("manual", calling("manual"), "ServiceNotAllowed", "no selector"),
     ];
-    let mut installation = install(&[
+    let mut installation = Installed::start(&[
         tenant("acme", json!({"namespaces": {"names": ["support", "toolberth"]}})),
         tool("fine", json!({})),
         service("external", json!({"type": "ExternalName", "externalName": "localhost"})),
@@ -164,7 +132,7 @@ async fn a_faulty_resource_says_how_to_fix_it_and_disturbs_no_other() {
 #[ignore = "needs the tools that tests/run installs"]
 async fn a_restart_changes_no_status_no_key_and_no_owner() {
     let rival = |name: &str| in_namespace("rival", tool("older", json!({"name": name, "version": "9.0.0"})));
-    let Installation { acme, gateway, operator, kubectl, server, backend: _backend } = install(&[
+    let Installed { acme, gateway, operator, kubectl, server, backend: _backend } = Installed::start(&[
         tenant("acme", json!({"namespaces": {"names": ["support", "rival"]}})),
         namespace("rival"),
         in_namespace("rival", service("orders", json!({}))),
@@ -238,8 +206,8 @@ async fn a_secret_is_followed_and_a_signing_key_is_published_before_it_signs() {
     let keyed =
         tool("keyed", json!({"backend": {"auth": {"mode": "Secret", "secret": {"name": "key", "key": "value"}}}}));
     let resources = [acme(), tool("get", json!({})), keyed, secret("support", "key", "MARKER-1")];
-    let Installation { acme, backend, kubectl, operator, .. } =
-        &install_with("--set signingKeys.overlap=3s,logLevel=trace", &resources).await;
+    let Installed { acme, backend, kubectl, operator, .. } =
+        &Installed::with("--set signingKeys.overlap=3s,logLevel=trace", &resources).await;
     kubectl.reaches("-n support agenttool/keyed", "Serving").await;
     kubectl.apply(&[secret("support", "key", "MARKER-2")]);
     eventually("the new key", async || {
@@ -277,7 +245,7 @@ async fn a_secret_is_followed_and_a_signing_key_is_published_before_it_signs() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn a_set_owns_its_tools_and_keeps_them_through_an_outage_and_a_restart() {
-    let mut installation = install(&[acme()]).await;
+    let mut installation = Installed::start(&[acme()]).await;
     let (kubectl, backend, acme) =
         (&installation.kubectl.clone(), &installation.backend.clone(), &installation.acme.clone());
     let marked = |id: &str| json!({"operationId": id, "x-agent-tool": true, "parameters": [{"name": "y", "in": "query", "schema": {"maximum": 1.0e3, "enum": [1, null]}}]});
@@ -323,7 +291,7 @@ async fn a_set_owns_its_tools_and_keeps_them_through_an_outage_and_a_restart() {
 #[ignore = "needs the tools that tests/run installs"]
 async fn a_breaking_edit_in_place_takes_effect_and_raises_an_event() {
     let taking = |name: &str| http_tool("get", json!({}), json!({"properties": {name: {}}}));
-    let Installation { kubectl, acme, .. } = &install(&[acme(), taking("old")]).await;
+    let Installed { kubectl, acme, .. } = &Installed::start(&[acme(), taking("old")]).await;
     kubectl.reaches("-n support agenttool/get", "Serving").await;
     kubectl.apply(&[taking("new")]);
     kubectl.reaches("-n support agenttool/get", "Serving").await;
@@ -339,7 +307,7 @@ async fn a_breaking_edit_in_place_takes_effect_and_raises_an_event() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn one_operator_leads_and_a_frozen_one_steps_down() {
-    let Installation { operator, server, kubectl, .. } = &install(&[acme()]).await;
+    let Installed { operator, server, kubectl, .. } = &Installed::start(&[acme()]).await;
     let standby = server.candidate(free_port()).await;
     eventually("the standby", async || standby.is_ready().await).await;
     assert_has(standby.metrics().await, "toolberth_operator_leader 0");
@@ -363,7 +331,7 @@ async fn a_confined_operator_serves_its_namespaces_with_no_access_to_others() {
         tool("get", json!({})),
     ];
     let everything = "--set watchNamespaces={support},networkPolicy.enabled=true,ingress.enabled=true,publicUrl=https://mcp.example,gateway.autoscaling.enabled=true,monitoring.dashboard=true";
-    let Installation { kubectl, acme, operator, server, .. } = &install_with(everything, &resources).await;
+    let Installed { kubectl, acme, operator, server, .. } = &Installed::with(everything, &resources).await;
     assert_eq!(kubectl.reaches("-n support agenttool/get", "Serving").await["backend"], "NoEndpoints");
     assert_eq!(acme.names().await, ["get"]);
     for action in ["list secrets -n default", "list agenttools -n default", "get configmaps -n default"] {
@@ -387,7 +355,7 @@ async fn a_scope_that_the_provider_lacks_stays_out_through_a_restart_while_the_p
     provider.answer(discovery, axum::Json(json!({"scopes_supported": ["read"]})));
     let trusting = acme_trusting(json!([{"url": provider.url()}]));
     let scoped = |scope: &str| tool(scope, json!({"scopes": [scope]}));
-    let mut installation = install(&[trusting, scoped("read"), scoped("typo")]).await;
+    let mut installation = Installed::start(&[trusting, scoped("read"), scoped("typo")]).await;
     let kubectl = &installation.kubectl;
     let left_out = || kubectl.get("agenttenant/acme")["status"]["unadvertisedScopes"].take();
     eventually("the status", async || left_out() == json!(["typo"])).await;
@@ -405,7 +373,8 @@ async fn a_scope_that_the_provider_lacks_stays_out_through_a_restart_while_the_p
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn a_tenant_that_is_made_again_keeps_its_keys_used_and_withholds_their_results() {
-    let Installation { acme: caller, backend, kubectl, .. } = &install(&[acme(), write_tool("pay", json!({}))]).await;
+    let Installed { acme: caller, backend, kubectl, .. } =
+        &Installed::start(&[acme(), write_tool("pay", json!({}))]).await;
     kubectl.reaches("-n support agenttool/pay", "Serving").await;
     send(caller.keyed("pay", json!({}), "K")).await.success();
     kubectl.run("delete agenttenant acme");

@@ -97,3 +97,13 @@ async fn valkeys_password_outlasts_keys_that_are_made_afresh_or_restored() {
     let restored = keys_after(r#"patch secret toolberth-keys -p {"stringData":{"valkey-password":"other"}}"#).await;
     assert_eq!([&fresh["valkey-password"], &restored["valkey-password"]], [&first["valkey-password"]; 2]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_namespace_that_begins_to_refuse_the_operator_counts_as_empty() {
+    let Installed { acme, kubectl, .. } =
+        &Installed::with("--set watchNamespaces={support}", &[acme(), tool("get", json!({}))]).await;
+    kubectl.reaches("-n support agenttool/get", "Serving").await;
+    kubectl.run("-n support delete rolebinding toolberth-tools");
+    eventually("the tool to go", async || acme.names().await.is_empty()).await;
+}
