@@ -78,7 +78,7 @@ pub async fn run(Source::Openapi(args): Source) -> anyhow::Result<()> {
             text,
             "---\n{}",
             yaml::print(
-                &json!({"apiVersion": toolberth_crds::API_VERSION, "kind": "AgentTool", "metadata": metadata, "spec": tool.spec})
+                &json!({"apiVersion": toolberth_crds::API_VERSION, "kind": "AgentTool", "metadata": metadata, "spec": tool.spec.value()})
             )
         )?;
     }

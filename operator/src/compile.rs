@@ -18,6 +18,7 @@ mod ownership;
 mod pins;
 mod service;
 mod set_input;
+mod stamp;
 mod tenant;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::json;
 use toolberth_crds::{Include, Method, OperationNote, Risk, ShortText};
+use toolberth_table::json::Compact;
 
 use crate::report::printable;
 use crate::resource::{Key, Kind};
@@ -13,6 +14,10 @@ use crate::spec::tool;
 
 /// Far more than a model can choose among.
 const MAX_TOOLS: usize = 1000;
+/// Of all definitions together. References let a small document give far more, and this much fits the operator's memory.
+const MAX_BYTES: usize = 24 << 20;
+/// An object's annotations may have 256 KiB.
+const MAX_DEFINITION_BYTES: usize = 200 << 10;
 
 /// What a set's `include` and `overrides` know an operation by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,8 +50,8 @@ pub struct Definition {
     pub mark: Mark,
     pub title: Option<String>,
     pub description: String,
-    pub input_schema: Value,
-    pub output_schema: Option<Value>,
+    pub input_schema: Schema,
+    pub output_schema: Option<Schema>,
     /// `http` or `mcp`, as in an `AgentTool`.
     pub backend: Value,
     /// The SHA-256 digest that pins an MCP server's tool. `None` for an OpenAPI operation.
@@ -56,7 +61,36 @@ pub struct Definition {
     /// The major version that it was published under.
     pub major: u64,
     /// While a breaking change is held: the input schema that the service has now.
-    pub service_schema: Option<Value>,
+    pub service_schema: Option<Schema>,
+}
+
+/// A schema as text that its clones share. A set holds each several times, and as values they would take ten times the room.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Value", into = "Value")]
+pub struct Schema(Compact);
+
+impl Schema {
+    pub fn value(&self) -> Value {
+        self.0.value()
+    }
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        Value::Null.into()
+    }
+}
+
+impl From<Value> for Schema {
+    fn from(value: Value) -> Self {
+        Self(value.into())
+    }
+}
+
+impl From<Schema> for Value {
+    fn from(schema: Schema) -> Self {
+        schema.value()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -152,10 +186,20 @@ impl Offer {
                 chosen.len()
             ));
         }
+        let mut bytes = 0;
         for (identity, operation) in chosen {
             match define(identity.clone(), operation).and_then(checked) {
-                Ok(definition) => offer.definitions.push(definition),
+                Ok((definition, size)) => {
+                    bytes += size;
+                    offer.definitions.push(definition);
+                }
                 Err(reason) => offer.skipped.push((identity, reason)),
+            }
+            if bytes > MAX_BYTES {
+                return Err(format!(
+                    "the chosen operations have over {} MiB of definitions; include fewer",
+                    MAX_BYTES >> 20
+                ));
             }
         }
         Ok(offer)
@@ -200,19 +244,14 @@ pub fn plain_spec(definition: &Definition, name: &str) -> Value {
     })
 }
 
-/// The definition, if it makes a valid tool.
-fn checked(definition: Definition) -> Result<Definition, String> {
-    /// An object's annotations may have 256 KiB.
-    const MAX_BYTES: usize = 200 << 10;
+/// The definition and its size, if it makes a valid tool.
+fn checked(definition: Definition) -> Result<(Definition, usize), String> {
     let key = Key::new(Kind::AgentTool, "", "any");
     tool::check(&key, plain_spec(&definition, "any"))
         .draft
         .map_err(|fault| format!("it makes no valid tool: {}", fault.message.trim_end_matches('.')))?;
-    if json!(definition).to_string().len() > MAX_BYTES {
-        Err("its definition is too large".into())
-    } else {
-        Ok(definition)
-    }
+    let size = json!(definition).to_string().len();
+    if size > MAX_DEFINITION_BYTES { Err("its definition is too large".into()) } else { Ok((definition, size)) }
 }
 
 pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;

@@ -145,7 +145,7 @@ pub enum Content {
 pub struct Origin {
     pub set: String,
     pub set_uid: String,
-    pub definition: String,
+    pub definition: Arc<str>,
 }
 
 impl Origin {
@@ -159,7 +159,7 @@ impl Origin {
         Some(Self {
             set: owner.name.clone(),
             set_uid: owner.uid.clone(),
-            definition: definition.cloned().unwrap_or_default(),
+            definition: definition.map_or("", String::as_str).into(),
         })
     }
 }

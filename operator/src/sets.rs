@@ -34,6 +34,6 @@ pub fn check_any_document(document: &[u8]) {
     let Ok(derived) = import("s", &set::check(spec).expect("a valid set"), document) else { return };
     for (name, tool) in derived.tools {
         let key = crate::resource::Key::new(crate::resource::Kind::AgentTool, "n", &name);
-        assert_eq!(tool::check(&key, tool.spec).draft.err(), None);
+        assert_eq!(tool::check(&key, tool.spec.value()).draft.err(), None);
     }
 }

@@ -82,6 +82,7 @@ async fn apply(client: Client, (key, wanted): &Write) -> kube::Result<()> {
             outcome => outcome.map(drop),
         };
     };
+    let spec = spec.value();
     let owners =
         json!([{"apiVersion": API_VERSION, "kind": "AgentToolSet", "name": set, "uid": set_uid, "controller": true}]);
     let annotations = json!({DEFINITION_ANNOTATION: definition});

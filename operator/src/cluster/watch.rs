@@ -17,6 +17,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use toolberth_crds::{AgentTenant, AgentTool, AgentToolSet, CREDENTIAL_LABEL};
+use toolberth_table::json::Compact;
 
 use super::gateways::Gateways;
 use super::metrics::Metrics;
@@ -25,6 +26,8 @@ use crate::resource::{DEFINITION_ANNOTATION, Key, Kind, Labels, Resource, docume
 
 /// A connection that died silently is otherwise noticed only after five minutes.
 const WATCH_SECONDS: u32 = 60;
+/// A page is held whole, and one derived tool can have half a megabyte.
+const PAGE_SIZE: u32 = 100;
 const RELIST_DELAY: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub enum Observation {
@@ -35,17 +38,22 @@ pub enum Observation {
 }
 
 /// An object of any kind. Only its metadata is decoded here, so that a fault in the rest costs no other object.
-#[derive(Clone, Debug, serde::Serialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug)]
 pub struct Document {
-    #[serde(skip)]
     metadata: ObjectMeta,
-    body: Value,
+    /// As text, since a list holds a whole page of these.
+    body: Compact,
 }
 
 impl Document {
     pub fn to_send(body: Value) -> Self {
-        Self { metadata: ObjectMeta::default(), body }
+        Self { metadata: ObjectMeta::default(), body: body.into() }
+    }
+}
+
+impl serde::Serialize for Document {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.body.value().serialize(serializer)
     }
 }
 
@@ -59,7 +67,7 @@ impl<'de> Deserialize<'de> for Document {
                 annotations.retain(|name, _| name == DEFINITION_ANNOTATION);
             }
         }
-        Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body })
+        Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body: body.into() })
     }
 }
 
@@ -120,7 +128,7 @@ fn events<K>(
 where
     K: kube::Resource + Clone + de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
+    let mut config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
     config.label_selector = Some(labels.to_owned()).filter(|labels| !labels.is_empty());
     metrics.watch_errors.with_label_values(&[&kind]);
     watcher::watcher(api, config).default_backoff().inspect_err(move |error| {
@@ -143,7 +151,7 @@ pub async fn resources(
     let labels = if kind == Kind::Secret { format!("{CREDENTIAL_LABEL}=true") } else { String::new() };
     let observe = |document: Document| {
         let key = Key::of(kind, &document.metadata);
-        let observation = Resource::decode(kind, document.metadata, document.body).map_or_else(
+        let observation = Resource::decode(kind, document.metadata, document.body.value()).map_or_else(
             |error| {
                 tracing::warn!(resource = %key, %error, "cannot read a resource; treating it as absent");
                 Observation::Deleted(key.clone())

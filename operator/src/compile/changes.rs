@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use toolberth_crds::Reason;
 use toolberth_table::Tool;
+use toolberth_table::json::Compact;
 
 use super::inputs::{ClusterIssuer, TenantInput, ToolInput};
-use super::set_input::{SetInput, stamp};
+use super::set_input::SetInput;
+use super::stamp::stamp;
 use super::{Compiler, advertised, tenant};
 use crate::compatibility::{self, Verdict};
 use crate::providers;
@@ -20,7 +22,7 @@ impl Compiler {
     pub fn set(&mut self, Resource { key, identity, content }: Resource) {
         let changed = match content {
             Content::Ours { spec, status, origin } if key.kind == Kind::AgentTool => {
-                return self.set_tool(key, identity, spec.value(), &status.value(), origin);
+                return self.set_tool(key, identity, &spec, &status.value(), origin);
             }
             Content::Ours { spec, .. } if key.kind == Kind::AgentToolSet => {
                 let previous = self.sets.remove(&key).filter(|previous| previous.identity.uid == identity.uid);
@@ -102,14 +104,14 @@ impl Compiler {
         }
     }
 
-    fn set_tool(&mut self, key: Key, identity: Identity, spec: Value, status: &Value, origin: Option<Origin>) {
+    fn set_tool(&mut self, key: Key, identity: Identity, spec: &Compact, status: &Value, origin: Option<Origin>) {
         self.removed_tools.remove(&key);
         let previous = self.take_tool(&key).filter(|previous| previous.identity.uid == identity.uid);
         let origin = origin.map(|origin| {
-            let stamp = stamp(&spec, &origin);
+            let stamp = stamp(spec.text(), &origin);
             (origin, stamp)
         });
-        let mut checked = tool::check(&key, spec);
+        let mut checked = tool::check(&key, spec.value());
         let served = previous
             .as_ref()
             .filter(|previous| previous.record.tenants.iter().any(|verdict| verdict.has_served))

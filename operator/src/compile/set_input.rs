@@ -7,11 +7,13 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Reason, Risk, SecretKey};
 use toolberth_outbound::Destination;
+use toolberth_table::json::Compact;
 
 use super::consent::IDLE_SAFEGUARD;
 use super::inputs::Inputs;
 use super::service;
-use crate::offer::{Definition, Offer, hex_digest};
+use super::stamp::stamp;
+use crate::offer::{Definition, Offer};
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Identity, Key, Kind, Origin};
 use crate::sets::{self, Derivation, Discovery, Endpoint, Place};
@@ -20,7 +22,7 @@ use crate::spec::{DEFAULT_MCP_PATH, fields, headers, set};
 const MAX_LISTED_FAULTS: usize = 10;
 
 /// A derived tool to create or replace, or with `None` to delete.
-pub type Write = (Key, Option<(Value, Origin)>);
+pub type Write = (Key, Option<(Compact, Origin)>);
 
 pub struct SetInput {
     pub identity: Identity,
@@ -31,17 +33,9 @@ pub struct SetInput {
     derived: Option<Derivation>,
     /// What the set had published before this process started, where no derived tools remember that.
     pub restored: Vec<Definition>,
-    /// The digest of each derived tool, as [`stamp`] gives it.
-    stamps: BTreeMap<String, String>,
+    /// The origin that each derived tool should have, and its [`stamp`].
+    stamps: BTreeMap<String, (Origin, String)>,
     is_stale: bool,
-}
-
-/// Equal for a tool that is exactly as its set wants it.
-pub fn stamp(spec: &Value, origin: &Origin) -> String {
-    let spec = toolberth_table::json::Bounded::cutting_past(crate::resource::READ_DEPTH)
-        .parse(spec.to_string().as_bytes())
-        .unwrap_or_default();
-    hex_digest(json!([spec, origin.set_uid, origin.definition]).to_string().as_bytes())
 }
 
 impl SetInput {
@@ -105,7 +99,11 @@ impl SetInput {
             self.stamps = derived
                 .tools
                 .iter()
-                .map(|(name, tool)| (name.clone(), stamp(&tool.spec, &self.origin(key, &tool.definition))))
+                .map(|(name, tool)| {
+                    let origin = self.origin(key, &tool.definition);
+                    let stamp = stamp(tool.spec.text(), &origin);
+                    (name.clone(), (origin, stamp))
+                })
                 .collect();
             self.derived = Some(derived);
         }
@@ -114,18 +112,19 @@ impl SetInput {
         let (mut writes, mut faults, mut serving) = (Vec::new(), Vec::new(), 0);
         let wanted = self.derived.as_ref().filter(|_| self.spec.is_ok()).map(|derived| &derived.tools);
         for (name, tool) in wanted.into_iter().flatten() {
+            let (origin, wanted_stamp) = &self.stamps[name];
             match (inputs.tools.get(&tool_key(name)), owned.get(name.as_str())) {
-                (Some(input), Some((_, stamp))) if Some(*stamp) == self.stamps.get(name) => match &input.fault {
+                (Some(input), Some((_, stamp))) if *stamp == wanted_stamp => match &input.fault {
                     Some(fault) => {
                         faults.push(Finding::new(fault.reason, format!("AgentTool {name}: {}", fault.message)));
                     }
-                    None => serving += usize::from(tool.spec["enabled"] != false),
+                    None => serving += usize::from(tool.is_enabled),
                 },
                 (Some(_), None) => faults.push(Finding::new(
                     Reason::NameConflict,
                     format!("AgentTool {name} is not this set's; delete it."),
                 )),
-                _ => writes.push((tool_key(name), Some((tool.spec.clone(), self.origin(key, &tool.definition))))),
+                _ => writes.push((tool_key(name), Some((tool.spec.clone(), origin.clone())))),
             }
         }
         // A faulty set fails closed, like a faulty tool.
@@ -163,7 +162,11 @@ impl SetInput {
     }
 
     fn origin(&self, key: &Key, definition: &Definition) -> Origin {
-        Origin { set: key.name.clone(), set_uid: self.identity.uid.clone(), definition: json!(definition).to_string() }
+        Origin {
+            set: key.name.clone(),
+            set_uid: self.identity.uid.clone(),
+            definition: json!(definition).to_string().into(),
+        }
     }
 
     /// `serving` is `None` while tools are still being written.

@@ -50,7 +50,7 @@ pub fn settle(compiler: &mut Compiler) -> Settled {
             compiler.set(Resource {
                 key,
                 identity,
-                content: Content::Ours { spec: spec.into(), status: Value::Null.into(), origin: Some(origin) },
+                content: Content::Ours { spec, status: Value::Null.into(), origin: Some(origin) },
             });
         }
     }

@@ -59,8 +59,8 @@ pub fn define(
                     mark,
                     title: None,
                     description,
-                    input_schema,
-                    output_schema,
+                    input_schema: input_schema.into(),
+                    output_schema: output_schema.map(Into::into),
                     backend: json!({"http": http}),
                     ..Definition::default()
                 });

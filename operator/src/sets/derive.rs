@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
 use toolberth_crds::{AgentToolSetSpec, AgentToolSetStatus, PublishedOperation};
+use toolberth_table::json::Compact;
 use toolberth_table::names::folded;
 
 use super::hold::{self, Decision};
@@ -25,7 +25,8 @@ pub struct Derivation {
 }
 
 pub struct Derived {
-    pub spec: Value,
+    pub spec: Compact,
+    pub is_enabled: bool,
     pub definition: Definition,
 }
 
@@ -171,7 +172,11 @@ impl Derivation {
         }
         self.tools.insert(
             resource,
-            Derived { spec, definition: Definition { is_gone: !is_offered, major, ..definition.clone() } },
+            Derived {
+                is_enabled: spec["enabled"] != false,
+                spec: spec.into(),
+                definition: Definition { is_gone: !is_offered, major, ..definition.clone() },
+            },
         );
     }
 

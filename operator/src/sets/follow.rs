@@ -229,7 +229,7 @@ impl Follower {
                 );
                 let tools = mcp::list(&mut server).await;
                 server.end_session();
-                Ok(Value::from(tools?).to_string().into())
+                tools
             }
         }
     }
@@ -237,5 +237,7 @@ impl Follower {
 
 /// Equal for offers that differ only in their sample values.
 fn outline(offer: &Offer) -> String {
-    hex_digest(without_samples(json!([offer.definitions, offer.skipped, offer.unmatched])).to_string().as_bytes())
+    let digest = |part: Value| hex_digest(without_samples(part).to_string().as_bytes());
+    let definitions: Vec<String> = offer.definitions.iter().map(|definition| digest(json!(definition))).collect();
+    digest(json!([definitions, offer.skipped, offer.unmatched]))
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use http::StatusCode;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use toolberth_crds::{Include, Risk};
 use toolberth_outbound::upstream::{Fault, Question, Upstream};
@@ -12,20 +14,29 @@ use crate::spec::output;
 
 const MAX_PAGES: usize = 200;
 
-pub async fn list(server: &mut Upstream) -> Result<Vec<Value>, String> {
+/// The tools of all pages, as the text of one array. They are not parsed here, where many sets may be at work at once.
+pub async fn list(server: &mut Upstream) -> Result<Vec<u8>, String> {
+    #[derive(Deserialize)]
+    struct Answer {
+        result: Page,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Page {
+        tools: Vec<Box<RawValue>>,
+        #[serde(default)]
+        next_cursor: Value,
+    }
     let (mut tools, mut params, mut bytes) = (Vec::new(), json!({}), 0);
     for _ in 0..MAX_PAGES {
         let reply = server.ask(&Question::plain("tools/list", params)).await.map_err(|fault| diagnosis(&fault))?;
         bytes += reply.json.len();
-        let mut page: Value = serde_json::from_slice(&reply.json).unwrap_or_default();
-        let Some(Value::Array(listed)) = page.pointer_mut("/result/tools").map(Value::take) else {
-            return Err("it does not list tools".into());
-        };
-        tools.extend(listed);
-        match page["result"]["nextCursor"].as_str() {
+        let Answer { result: page } = serde_json::from_slice(&reply.json).map_err(|_| "it does not list tools")?;
+        tools.extend(page.tools);
+        match page.next_cursor.as_str() {
             _ if bytes > MAX_DOCUMENT_BYTES => break,
             Some(cursor) => params = json!({"cursor": cursor}),
-            None => return Ok(tools),
+            None => return Ok(serde_json::to_vec(&tools).expect("plain data")),
         }
     }
     Err("its list of tools is too long".into())
@@ -80,8 +91,8 @@ pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, 
                 .or_else(|| text(&tool["annotations"]["title"]))
                 .filter(|title| title.len() <= 256 && !title.contains('\n')),
             description: format!("{:.8192}", text(&tool["description"]).unwrap_or_else(|| identity.key.clone())),
-            input_schema: tool["inputSchema"].clone(),
-            output_schema: tool.get("outputSchema").map(|schema| output::describe(schema, schema)),
+            input_schema: tool["inputSchema"].clone().into(),
+            output_schema: tool.get("outputSchema").map(|schema| output::describe(schema, schema).into()),
             backend: json!({"mcp": {"path": path, "tool": identity.key}}),
             digest: Some(format!("sha256:{}", hex_digest(json!(pinned).to_string().as_bytes()))),
             identity,

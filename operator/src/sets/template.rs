@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Method, Risk, ToolOverride};
 
-use crate::offer::{Definition, Identity, hex_digest, plain_spec};
+use crate::offer::{Definition, Identity, Schema, hex_digest, plain_spec};
 use crate::spec::fields::prune_nulls;
 use crate::spec::output;
 
@@ -67,8 +67,8 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
             spec["fixedArguments"][argument] = fixed;
         }
     }
-    let answer = definition
-        .output_schema
+    let whole_answer = definition.output_schema.as_ref().map(Schema::value);
+    let answer = whole_answer
         .as_ref()
         .and_then(|schema| output::select(schema, spec["response"]["select"].as_str().unwrap_or_default()));
     spec["outputSchema"] =

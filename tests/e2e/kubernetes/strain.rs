@@ -107,3 +107,47 @@ async fn a_namespace_that_begins_to_refuse_the_operator_counts_as_empty() {
     kubectl.run("-n support delete rolebinding toolberth-tools");
     eventually("the tool to go", async || acme.names().await.is_empty()).await;
 }
+
+/// A document with one marked POST for each name, all with the same body.
+pub fn document(names: impl IntoIterator<Item = String>, body: Value) -> axum::Json<Value> {
+    let operation = |name: String| {
+        let content = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Body"}}});
+        let post = json!({"operationId": name, "summary": "Does it.", "x-agent-tool": true, "requestBody": {"content": content}});
+        (format!("/{name}"), json!({"post": post}))
+    };
+    let paths: Value = names.into_iter().map(operation).collect();
+    let schema = json!({"type": "object", "properties": body});
+    axum::Json(json!({"openapi": "3.1.0", "paths": paths, "components": {"schemas": {"Body": schema}}}))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_tool_with_numbers_that_the_api_server_rewrites_is_written_once() {
+    let Installed { backend, kubectl, .. } = &Installed::start(&[acme()]).await;
+    let bounds = [json!(1e18), json!(u64::MAX), json!(9.223_372_036_854_776e18), json!(1.234_567_890_123_456_8e18)];
+    let body = ["a", "b", "c", "d"]
+        .into_iter()
+        .zip(bounds)
+        .map(|(name, most)| (name, json!({"type": "integer", "maximum": most})));
+    backend.answer("/openapi.json", document(["count".into()], body.collect()));
+    kubectl.apply(&[set("plans", json!({}))]);
+    kubectl.reaches("-n support agenttoolset/plans", "Serving").await;
+    assert_eq!(kubectl.get("-n support agenttools")["items"][0]["metadata"]["generation"], 1);
+}
+
+/// About this many bytes of properties, each of which takes far more as a value.
+fn wide_body(bytes: usize) -> Value {
+    let property = json!({"type": "string", "maxLength": 40, "description": "One of the many fields."});
+    (0..bytes / 80).map(|number| (format!("f{number}"), property.clone())).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_sets_memory_stays_near_the_size_of_its_text() {
+    let Installed { backend, kubectl, operator, .. } = &Installed::start(&[acme()]).await;
+    backend.answer("/openapi.json", document((0..100).map(|number| format!("t{number}")), wide_body(20_000)));
+    let before = operator.process.peak_mib();
+    kubectl.apply(&[set("plans", json!({"refreshEvery": "1h"}))]);
+    kubectl.reaches("-n support agenttoolset/plans", "Serving").await;
+    assert!(operator.process.peak_mib() - before < 70, "{} MiB more", operator.process.peak_mib() - before);
+}
