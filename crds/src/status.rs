@@ -122,6 +122,7 @@ pub enum Reason {
     SourceUnavailable,
     InvalidSource,
     NoTools,
+    WriteRefused,
 }
 
 impl fmt::Display for Reason {

@@ -1,7 +1,7 @@
 //! The operator in a cluster. One leads, and the others stand by.
 
+mod apply;
 mod config;
-mod derived;
 mod election;
 mod feed;
 mod gateways;
@@ -14,6 +14,7 @@ mod service_accounts;
 mod status_write;
 mod statuses;
 mod watch;
+mod writes;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -24,6 +24,7 @@ mod tenant;
 mod tests;
 mod tool_scopes;
 mod versions;
+mod write;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -35,7 +36,7 @@ use toolberth_table::{Changes, Table, Tenant, Tool};
 
 pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
-pub use set_input::Write;
+pub use write::{Change, Write};
 
 use crate::offer::Definition;
 use crate::providers::Provider;

@@ -18,9 +18,10 @@ use super::gateways::Gateways;
 use super::keys::{self};
 use super::metrics::Metrics;
 use super::rotation::Rotation;
+use super::service_accounts;
 use super::statuses::Statuses;
 use super::watch::{self, Observation};
-use super::{derived, service_accounts};
+use super::writes::Writes;
 use crate::compile::{Compiled, Compiler, Installation};
 use crate::providers::ProviderWatch;
 use crate::resource::Kind;
@@ -56,7 +57,7 @@ pub async fn lead(
 
     let (mut followers, mut offers) = Followers::new(Some(client.clone()));
     let (mut provider_watch, mut provider_answers) = ProviderWatch::new();
-    let mut derived = derived::DerivedTools::new(client.clone());
+    let mut writer = Writes::new(client.clone());
     let mut tasks = JoinSet::new();
     let (sender, mut observations) = mpsc::channel(OBSERVATION_QUEUE);
     let mut unheard = Unheard { lists: BTreeSet::new(), issuer: true };
@@ -106,7 +107,9 @@ pub async fn lead(
             }
             Some(offered) = offers.recv() => compiler.offer(offered),
             Some(answer) = provider_answers.recv() => compiler.hear_from_provider(answer),
-            () = derived.work() => continue,
+            owner = writer.work() => if !compiler.note_refusal(&owner, writer.refusal_for(&owner)) {
+                continue;
+            },
             () = statuses.work() => continue,
             _ = tasks.join_next() => return Err(OperatorError::TaskEnded),
         }
@@ -125,7 +128,7 @@ pub async fn lead(
         if let Some(providers) = providers {
             provider_watch.follow_only(providers);
         }
-        derived.want(writes);
+        writer.want(writes);
         let revision = feed.publish(changes);
         metrics.published(revision, compiler.table());
         statuses.report(reports, revision);

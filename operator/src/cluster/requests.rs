@@ -1,4 +1,4 @@
-//! Deadlines for requests to the API server, since a connection can die without a sign.
+//! How long a request to the API server may take, since a connection can die without a sign, and when it is made again.
 
 use std::time::Duration;
 
@@ -17,4 +17,9 @@ pub async fn connect() -> kube::Result<Client> {
 
 pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
     tokio::time::timeout(REQUEST_TIME, request).await.map_err(|late| kube::Error::Service(late.into()))?
+}
+
+/// One second after the first attempt, and then twice as long each time, up to a minute.
+pub fn retry_delay(earlier_attempts: u32) -> Duration {
+    Duration::from_secs(2_u64.saturating_pow(earlier_attempts).min(60))
 }

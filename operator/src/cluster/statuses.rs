@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use kube::Client;
 use kube::runtime::events::EventType;
@@ -14,6 +15,7 @@ use toolberth_crds::{READY, Reason};
 
 use super::gateways::Refusals;
 use super::metrics::Metrics;
+use super::requests::retry_delay;
 use super::status_write::StatusWriter;
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
@@ -21,8 +23,8 @@ use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
 /// Gateways answer within milliseconds, so waiting this long saves a write that would only say "pending".
 const ACKNOWLEDGEMENT_GRACE: Duration = Duration::from_secs(1);
 const CONCURRENT_WRITES: usize = 8;
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
 const WRITE_TIME: Duration = Duration::from_secs(30);
-const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Statuses {
     writer: StatusWriter,
@@ -37,6 +39,8 @@ pub struct Statuses {
     grace_ends: Option<Instant>,
     queue: VecDeque<Key>,
     writes: JoinSet<Written>,
+    /// Each yields its key when a write that has failed may be made again.
+    delays: JoinSet<Key>,
 }
 
 struct Entry {
@@ -48,6 +52,7 @@ struct Entry {
     announced: Option<String>,
     /// Queued, or being written.
     is_busy: bool,
+    failures: u32,
 }
 
 struct Written {
@@ -69,6 +74,7 @@ impl Statuses {
             grace_ends: None,
             queue: VecDeque::new(),
             writes: JoinSet::new(),
+            delays: JoinSet::new(),
         }
     }
 
@@ -95,6 +101,7 @@ impl Statuses {
                 desired: None,
                 announced,
                 is_busy: false,
+                failures: 0,
             },
         );
         true
@@ -159,6 +166,7 @@ impl Statuses {
         }
         tokio::select! {
             Some(Ok(written)) = self.writes.join_next() => self.finish_write(written),
+            Some(Ok(key)) = self.delays.join_next() => self.queue.push_back(key),
             () = sleep_until(self.grace_ends.unwrap_or_else(Instant::now)), if self.grace_ends.is_some() => {
                 self.grace_ends = None;
                 let waiting = std::mem::take(&mut self.waiting);
@@ -224,7 +232,6 @@ impl Statuses {
             counter.with_label_values(&[key.kind.to_string().as_str(), if is_written { "ok" } else { "error" }]).inc();
             if let Some(error) = failure {
                 tracing::warn!(resource = %key, error, "cannot write a status; retrying while the resource exists");
-                sleep(RETRY_DELAY).await;
             } else if let Some(ready) = transition {
                 let _ = timeout(WRITE_TIME, writer.announce(&key, &uid, &ready)).await;
             }
@@ -234,11 +241,14 @@ impl Statuses {
 
     fn finish_write(&mut self, Written { key, uid, status }: Written) {
         let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.identity.uid == uid) else { return };
-        entry.is_busy = false;
-        if let Some(status) = status {
-            entry.announced = status.condition(READY).map(|ready| ready.reason.clone());
-            entry.stored = status;
-        }
+        let Some(status) = status else {
+            let delay = sleep(retry_delay(entry.failures).min(MAX_RETRY_DELAY));
+            entry.failures += 1;
+            self.delays.spawn(delay.map(|()| key));
+            return;
+        };
+        entry.announced = status.condition(READY).map(|ready| ready.reason.clone());
+        (entry.stored, entry.is_busy, entry.failures) = (status, false, 0);
         self.enqueue(&key);
     }
 }

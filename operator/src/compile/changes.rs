@@ -56,6 +56,15 @@ impl Compiler {
         }
     }
 
+    /// Notes why the API server refuses a write of this resource's compile, or that it has ceased to. Returns whether a
+    /// report changes.
+    pub fn note_refusal(&mut self, owner: &Key, refusal: Option<String>) -> bool {
+        let Some(set) = self.sets.get_mut(owner).filter(|set| set.refusal != refusal) else { return false };
+        set.refusal = refusal;
+        self.stale_sets.insert(owner.clone());
+        true
+    }
+
     pub fn hear_from_provider(&mut self, (provider, metadata): providers::Answer) {
         let users =
             self.table.tenants.iter().filter(|(_, tenant)| advertised::provider_of(tenant).as_ref() == Some(&provider));

@@ -7,12 +7,12 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Reason, Risk, SecretKey};
 use toolberth_outbound::Destination;
-use toolberth_table::json::Compact;
 
 use super::consent::IDLE_SAFEGUARD;
 use super::inputs::Inputs;
 use super::service;
 use super::stamp::stamp;
+use super::write::{Change, Write};
 use crate::offer::{Definition, Offer};
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Identity, Key, Kind, Origin};
@@ -20,9 +20,6 @@ use crate::sets::{self, Derivation, Discovery, Endpoint, Place};
 use crate::spec::{DEFAULT_MCP_PATH, fields, headers, set};
 
 const MAX_LISTED_FAULTS: usize = 10;
-
-/// A derived tool to create or replace, or with `None` to delete.
-pub type Write = (Key, Option<(Compact, Origin)>);
 
 pub struct SetInput {
     pub identity: Identity,
@@ -36,6 +33,8 @@ pub struct SetInput {
     /// The origin that each derived tool should have, and its [`stamp`].
     stamps: BTreeMap<String, (Origin, String)>,
     is_stale: bool,
+    /// Why the API server refuses to write one of its tools.
+    pub refusal: Option<String>,
 }
 
 impl SetInput {
@@ -51,6 +50,7 @@ impl SetInput {
             restored,
             stamps: BTreeMap::new(),
             is_stale: true,
+            refusal: None,
         }
     }
 
@@ -124,7 +124,14 @@ impl SetInput {
                     Reason::NameConflict,
                     format!("AgentTool {name} is not this set's; delete it."),
                 )),
-                _ => writes.push((tool_key(name), Some((tool.spec.clone(), origin.clone())))),
+                (present, _) => {
+                    let (spec, origin) = (tool.spec.clone(), origin.clone());
+                    let change = match present {
+                        Some(input) => Change::Replace { uid: input.identity.uid.clone(), spec, origin },
+                        None => Change::Create { spec, origin },
+                    };
+                    writes.push(Write { key: tool_key(name), change });
+                }
             }
         }
         // A faulty set fails closed, like a faulty tool.
@@ -132,7 +139,7 @@ impl SetInput {
             owned
                 .keys()
                 .filter(|name| wanted.is_none_or(|wanted| !wanted.contains_key(**name)))
-                .map(|name| (tool_key(name), None)),
+                .map(|name| deletion(inputs, tool_key(name))),
         );
         if self.discovery.is_some() && self.offer.is_none() {
             return (None, writes);
@@ -179,6 +186,8 @@ impl SetInput {
     ) -> Report {
         let mut details = self.derived.as_ref().map(Derivation::bounded_status).unwrap_or_default();
         let mut refusals: Vec<Finding> = self.spec.as_ref().err().into_iter().cloned().collect();
+        let refusal = self.refusal.as_ref().filter(|_| serving.is_none());
+        refusals.extend(refusal.map(|words| Finding::new(Reason::WriteRefused, words)));
         let standing = match serving {
             None => Some(Finding::new(Reason::Pending, "Writing its tools.")),
             Some(0) => None,
@@ -202,6 +211,10 @@ impl SetInput {
             details: Status::Set(details),
         }
     }
+}
+
+pub fn deletion(inputs: &Inputs, tool: Key) -> Write {
+    Write { change: Change::Delete { uid: inputs.tools[&tool].identity.uid.clone() }, key: tool }
 }
 
 fn discovery(inputs: &Inputs, key: &Key, spec: &AgentToolSetSpec) -> Result<Discovery, Finding> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use toolberth_table::Changes;
 
-use crate::compile::{Compiled, Compiler};
+use crate::compile::{Change, Compiled, Compiler, Write};
 use crate::report::Report;
 use crate::resource::{Content, Identity, Key, Resource};
 use crate::sets::Discovery;
@@ -41,10 +41,13 @@ pub fn settle(compiler: &mut Compiler) -> Settled {
             settled.changes = Changes { tenants: tenants.into_iter().collect(), tools: tools.into_iter().collect() };
             return settled;
         }
-        for (key, wanted) in writes {
-            let Some((spec, origin)) = wanted else {
-                compiler.remove(&key);
-                continue;
+        for Write { key, change } in writes {
+            let (spec, origin) = match change {
+                Change::Create { spec, origin } | Change::Replace { spec, origin, .. } => (spec, origin),
+                Change::Delete { .. } => {
+                    compiler.remove(&key);
+                    continue;
+                }
             };
             let identity = Identity { seniority: i64::MAX, ..Identity::default() };
             compiler.set(Resource {

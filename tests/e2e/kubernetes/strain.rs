@@ -151,3 +151,27 @@ async fn a_sets_memory_stays_near_the_size_of_its_text() {
     kubectl.reaches("-n support agenttoolset/plans", "Serving").await;
     assert!(operator.process.peak_mib() - before < 70, "{} MiB more", operator.process.peak_mib() - before);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_set_that_a_quota_refuses_says_so_and_holds_up_no_change_of_another() {
+    let Installed { acme, backend, kubectl, .. } = &Installed::start(&[acme()]).await;
+    backend.answer("/openapi.json", document(["only".into()], json!({})));
+    backend.answer("/many.json", document((0..20).map(|number| format!("t{number}")), json!({})));
+    kubectl.apply(&[set("later", json!({}))]);
+    kubectl.reaches("-n support agenttoolset/later", "Serving").await;
+    // No controller runs here to work out the quota's status.
+    kubectl.run("-n support create quota tools --hard=count/agenttools.toolberth.dev=1");
+    let one = json!({"count/agenttools.toolberth.dev": "1"});
+    kubectl.run(&format!(
+        "-n support patch quota tools --subresource=status -p {}",
+        json!({"status": {"hard": one, "used": one}})
+    ));
+
+    kubectl.apply(&[set("earlier", json!({"openapi": {"path": "/many.json"}}))]);
+    assert_has(message(&kubectl.reaches("-n support agenttoolset/earlier", "WriteRefused").await), "exceeded quota");
+    kubectl.apply(&[set("later", json!({"template": {"scopes": ["admin"]}}))]);
+    eventually("the new scope", async || acme.call("only", json!({})).await.status == 403).await;
+    kubectl.run("-n support delete quota tools");
+    kubectl.reaches("-n support agenttoolset/earlier", "Serving").await;
+}

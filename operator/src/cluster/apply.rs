@@ -1,0 +1,50 @@
+//! The request to the API server for one of the compiler's writes.
+
+use kube::Client;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use serde_json::{Value, json};
+use toolberth_crds::API_VERSION;
+
+use super::watch::{self, Document};
+use crate::compile::{Change, Write};
+use crate::resource::{DEFINITION_ANNOTATION, Origin};
+
+const SET_LABEL: &str = "toolberth.dev/set";
+
+pub async fn apply(client: Client, Write { key, change }: &Write) -> kube::Result<()> {
+    let api = watch::api(client, key.kind, &key.namespace);
+    match change {
+        Change::Create { spec, origin } => {
+            let tool = json!({"apiVersion": API_VERSION, "kind": "AgentTool", "metadata": metadata(&key.name, origin), "spec": spec.value()});
+            api.create(&PostParams::default(), &Document::to_send(tool)).await.map(drop)
+        }
+        Change::Replace { uid, spec, origin } => {
+            let metadata = metadata(&key.name, origin);
+            let operations = json!([
+                {"op": "test", "path": "/metadata/uid", "value": uid},
+                {"op": "add", "path": "/metadata/ownerReferences", "value": metadata["ownerReferences"]},
+                {"op": "add", "path": "/metadata/annotations", "value": metadata["annotations"]},
+                {"op": "add", "path": "/spec", "value": spec.value()},
+            ]);
+            let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+            api.patch(&key.name, &PatchParams::default(), &patch).await.map(drop)
+        }
+        Change::Delete { uid } => {
+            let only_this = Preconditions { uid: Some(uid.clone()), resource_version: None };
+            match api.delete(&key.name, &DeleteParams::default().preconditions(only_this)).await {
+                Err(kube::Error::Api(refusal)) if refusal.code == 404 => Ok(()),
+                outcome => outcome.map(drop),
+            }
+        }
+    }
+}
+
+/// A tool gets none of its set's labels, or a GitOps tool would take it for its own and prune it.
+fn metadata(name: &str, Origin { set, set_uid, definition }: &Origin) -> Value {
+    json!({
+        "name": name,
+        "labels": {SET_LABEL: format!("{set:.63}").trim_end_matches(['-', '.'])},
+        "annotations": {DEFINITION_ANNOTATION: definition},
+        "ownerReferences": [{"apiVersion": API_VERSION, "kind": "AgentToolSet", "name": set, "uid": set_uid, "controller": true}],
+    })
+}
