@@ -96,6 +96,7 @@ pub enum Reason {
     Pending,
     NotPublished,
     GatewayRefused,
+    Terminating,
 
     InvalidSpec,
     InvalidSchema,

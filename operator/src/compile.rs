@@ -70,6 +70,9 @@ pub struct Compiler {
     removed_tools: BTreeSet<Key>,
     sets: BTreeMap<Key, SetInput>,
     stale_sets: BTreeSet<Key>,
+    terminating_sets: BTreeSet<Key>,
+    /// Reports on resources that are terminating.
+    farewells: Vec<Report>,
     alarms: Vec<(Key, Finding)>,
     /// When a family's status changes with no change of any resource.
     sunsets: BTreeSet<(Timestamp, String)>,
@@ -86,6 +89,8 @@ impl Compiler {
             removed_tools: BTreeSet::new(),
             sets: BTreeMap::new(),
             stale_sets: BTreeSet::new(),
+            terminating_sets: BTreeSet::new(),
+            farewells: Vec::new(),
             alarms: Vec::new(),
             sunsets: BTreeSet::new(),
         }
@@ -129,6 +134,7 @@ impl Compiler {
 
     pub fn compile(&mut self, now: Timestamp) -> Compiled {
         let mut compiled = Compiled { alarms: std::mem::take(&mut self.alarms), ..Compiled::default() };
+        compiled.reports.append(&mut self.farewells);
         self.inputs.now = now;
         self.stale_families.extend(self.sunsets.extract_if(.., |(time, _)| *time <= now).map(|(_, family)| family));
         let is_pinning = |spec: &toolberth_crds::AgentTenantSpec| {
@@ -237,7 +243,9 @@ impl Compiler {
         for key in std::mem::take(&mut self.stale_sets) {
             let Some(input) = self.sets.get_mut(&key) else {
                 compiled.discoveries.push((key.clone(), None));
-                compiled.writes.push((key, Vec::new()));
+                let doomed = if self.terminating_sets.contains(&key) { self.owned_by(&key) } else { Vec::new() };
+                let deletions = doomed.into_iter().map(|tool| set_input::deletion(&self.inputs, tool)).collect();
+                compiled.writes.push((key, deletions));
                 continue;
             };
             let before = input.discovery.clone();

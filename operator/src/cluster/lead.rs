@@ -169,6 +169,10 @@ fn take(observation: Observation, compiler: &mut Compiler, statuses: &mut Status
                 compiler.set(resource);
             }
         }
+        Observation::Terminating { resource, orphans } => {
+            statuses.observe(&resource);
+            compiler.terminate(resource.key, resource.identity, orphans);
+        }
         Observation::Deleted(key) => {
             statuses.forget(&key);
             compiler.remove(&key);

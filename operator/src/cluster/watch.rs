@@ -32,6 +32,11 @@ const RELIST_DELAY: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub enum Observation {
     Applied(Resource),
+    /// It has been deleted, and only a finalizer holds it. With `orphans`, what it owns is meant to stay.
+    Terminating {
+        resource: Resource,
+        orphans: bool,
+    },
     Deleted(Key),
     Listed(Kind, String),
     ClusterIssuer(Option<ClusterIssuer>),
@@ -151,12 +156,20 @@ pub async fn resources(
     let labels = if kind == Kind::Secret { format!("{CREDENTIAL_LABEL}=true") } else { String::new() };
     let observe = |document: Document| {
         let key = Key::of(kind, &document.metadata);
+        let is_terminating = document.metadata.deletion_timestamp.is_some();
+        let orphans = document.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == "orphan");
         let observation = Resource::decode(kind, document.metadata, document.body.value()).map_or_else(
             |error| {
                 tracing::warn!(resource = %key, %error, "cannot read a resource; treating it as absent");
                 Observation::Deleted(key.clone())
             },
-            Observation::Applied,
+            |resource| {
+                if is_terminating {
+                    Observation::Terminating { resource, orphans }
+                } else {
+                    Observation::Applied(resource)
+                }
+            },
         );
         (key, observation)
     };

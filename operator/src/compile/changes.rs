@@ -13,13 +13,15 @@ use super::stamp::stamp;
 use super::{Compiler, advertised, tenant};
 use crate::compatibility::{self, Verdict};
 use crate::providers;
-use crate::report::Finding;
+use crate::report::{Finding, Report, Status};
 use crate::resource::{Content, Identity, Key, Kind, Origin, Resource};
 use crate::sets::Offered;
 use crate::spec::{References, tool};
 
 impl Compiler {
     pub fn set(&mut self, Resource { key, identity, content }: Resource) {
+        self.terminating_sets.remove(&key);
+        self.farewells.retain(|report| report.key != key);
         let changed = match content {
             Content::Ours { spec, status, origin } if key.kind == Kind::AgentTool => {
                 return self.set_tool(key, identity, &spec, &status.value(), origin);
@@ -86,7 +88,30 @@ impl Compiler {
         self.stale_tenants.extend(self.inputs.tenants.keys().cloned());
     }
 
+    /// Removes a resource that only a finalizer still holds, and reports that. A set's tools go too, unless it `orphans` them.
+    pub fn terminate(&mut self, key: Key, identity: Identity, orphans: bool) {
+        self.remove(&key);
+        if key.kind == Kind::AgentToolSet && !orphans {
+            self.terminating_sets.insert(key.clone());
+        }
+        if key.kind.is_ours() {
+            self.farewells.push(Report {
+                refusals: vec![Finding::new(
+                    Reason::Terminating,
+                    "It has been deleted, and only a finalizer holds it.",
+                )],
+                unresolved: Some(Vec::new()),
+                standing: None,
+                details: Status::decode(key.kind, &Value::Null),
+                identity,
+                key,
+            });
+        }
+    }
+
     pub fn remove(&mut self, key: &Key) {
+        self.terminating_sets.remove(key);
+        self.farewells.retain(|report| report.key != *key);
         let existed = match key.kind {
             Kind::AgentTool => {
                 self.take_tool(key);

@@ -175,3 +175,23 @@ async fn a_set_that_a_quota_refuses_says_so_and_holds_up_no_change_of_another() 
     kubectl.run("-n support delete quota tools");
     kubectl.reaches("-n support agenttoolset/earlier", "Serving").await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn what_only_a_finalizer_holds_counts_as_gone() {
+    let held = |resource: Value| merged(resource, json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    let Installed { acme, backend, kubectl, .. } =
+        &Installed::start(&[held(acme()), held(tool("get", json!({})))]).await;
+    backend.answer("/openapi.json", document(["derived".into()], json!({})));
+    kubectl.apply(&[set("plans", json!({}))]);
+    eventually("both tools", async || acme.names().await.len() == 2).await;
+
+    kubectl.run("-n support delete agenttool/get --wait=false");
+    kubectl.reaches("-n support agenttool/get", "Terminating").await;
+    assert_eq!(acme.names().await, ["derived"]);
+    kubectl.run("-n support delete agenttoolset/plans --cascade=foreground --wait=false");
+    eventually("its tool to go", async || kubectl.run("-n support get agenttools -o name").lines().count() == 1).await;
+    kubectl.run("delete agenttenant/acme --wait=false");
+    kubectl.reaches("agenttenant/acme", "Terminating").await;
+    assert_eq!(acme.list().await.status, 404);
+}
