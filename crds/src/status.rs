@@ -97,6 +97,7 @@ pub enum Reason {
     NotPublished,
     GatewayRefused,
     Terminating,
+    AwaitingRestore,
 
     InvalidSpec,
     InvalidSchema,

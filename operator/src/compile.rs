@@ -36,7 +36,7 @@ use toolberth_table::{Changes, Table, Tenant, Tool};
 
 pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
-pub use write::{Change, Write};
+pub use write::{Change, StoredRecord, Write};
 
 use crate::offer::Definition;
 use crate::providers::Provider;

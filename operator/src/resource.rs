@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use aws_lc_rs::digest;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ServiceSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -21,6 +22,8 @@ pub fn document_reader() -> Bounded {
     Bounded::cutting_past(READ_DEPTH)
 }
 
+/// On a tenant or set: what the operator must still know after a restore, which drops statuses.
+pub const RECORD_ANNOTATION: &str = "toolberth.dev/record";
 pub const READ_DEPTH: usize = 2 * toolberth_table::schema::MAX_DEPTH;
 /// On a derived tool: what its set made it from.
 pub const DEFINITION_ANNOTATION: &str = "toolberth.dev/definition";
@@ -149,19 +152,29 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// A restore drops owner references. The tool's name then shows its set, and the uid is empty.
     fn of(metadata: &ObjectMeta) -> Option<Self> {
-        let owner = metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .find(|owner| owner.kind == Kind::AgentToolSet.to_string() && owner.controller == Some(true))?;
         let definition = metadata.annotations.as_ref().and_then(|annotations| annotations.get(DEFINITION_ANNOTATION));
-        Some(Self {
-            set: owner.name.clone(),
-            set_uid: owner.uid.clone(),
-            definition: definition.map_or("", String::as_str).into(),
-        })
+        let mut owners = metadata.owner_references.iter().flatten();
+        let (set, set_uid) = match owners.find(|owner| owner.controller == Some(true)) {
+            Some(owner) if owner.kind == Kind::AgentToolSet.to_string() => (owner.name.clone(), owner.uid.clone()),
+            Some(_) => return None,
+            None => (set_that_gave(metadata.name.as_ref()?, definition?)?.to_owned(), String::new()),
+        };
+        Some(Self { set, set_uid, definition: definition.map_or("", String::as_str).into() })
     }
+}
+
+/// What a derived tool's name ends in: a digest of its set's name and its operation's key.
+pub fn derived_suffix(set: &str, operation: &str) -> String {
+    hex::encode(&digest::digest(&digest::SHA256, format!("{set}/{operation}").as_bytes()).as_ref()[..4])
+}
+
+/// The set that would give this name to this definition. A copy under another name has none.
+fn set_that_gave<'a>(name: &'a str, definition: &str) -> Option<&'a str> {
+    let definition: Value = serde_json::from_str(definition).ok()?;
+    let (operation, suffix) = (definition["identity"]["key"].as_str()?, name.rsplit('-').next()?);
+    name.match_indices('-').map(|(end, _)| &name[..end]).find(|set| derived_suffix(set, operation) == suffix)
 }
 
 #[derive(Clone, Debug, PartialEq)]

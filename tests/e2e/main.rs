@@ -71,6 +71,7 @@ mod kubernetes {
     mod definitions;
     mod manual;
     mod operator;
+    mod restore;
     mod strain;
     mod stream;
 }

@@ -4,7 +4,7 @@
 
 {{- define "toolberth.toolRules" -}}
 - {apiGroups: [toolberth.dev], resources: [agenttools, agenttoolsets], verbs: [list, watch]}
-- {apiGroups: [toolberth.dev], resources: [agenttools/status, agenttoolsets/status], verbs: [patch]}
+- {apiGroups: [toolberth.dev], resources: [agenttools/status, agenttoolsets, agenttoolsets/status], verbs: [patch]}
 # The tools that sets own, and the documents that they name.
 - {apiGroups: [toolberth.dev], resources: [agenttools], verbs: [create, patch, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}

@@ -7,7 +7,7 @@ use toolberth_crds::API_VERSION;
 
 use super::watch::{self, Document};
 use crate::compile::{Change, Write};
-use crate::resource::{DEFINITION_ANNOTATION, Origin};
+use crate::resource::{DEFINITION_ANNOTATION, Origin, RECORD_ANNOTATION};
 
 const SET_LABEL: &str = "toolberth.dev/set";
 
@@ -28,6 +28,11 @@ pub async fn apply(client: Client, Write { key, change }: &Write) -> kube::Resul
             ]);
             let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
             api.patch(&key.name, &PatchParams::default(), &patch).await.map(drop)
+        }
+        Change::Record { uid, text } => {
+            let patch = json!({"metadata": {"uid": uid, "annotations": {RECORD_ANNOTATION: text}}});
+            let params = PatchParams { field_manager: Some("toolberth".into()), ..PatchParams::default() };
+            api.patch(&key.name, &params, &Patch::Merge(patch)).await.map(drop)
         }
         Change::Delete { uid } => {
             let only_this = Preconditions { uid: Some(uid.clone()), resource_version: None };

@@ -22,7 +22,7 @@ use super::service_accounts;
 use super::statuses::Statuses;
 use super::watch::{self, Observation};
 use super::writes::Writes;
-use crate::compile::{Compiled, Compiler, Installation};
+use crate::compile::{Compiled, Compiler, Installation, StoredRecord};
 use crate::providers::ProviderWatch;
 use crate::resource::Kind;
 use crate::sets::Followers;
@@ -60,21 +60,7 @@ pub async fn lead(
     let mut writer = Writes::new(client.clone());
     let mut tasks = JoinSet::new();
     let (sender, mut observations) = mpsc::channel(OBSERVATION_QUEUE);
-    let mut unheard = Unheard { lists: BTreeSet::new(), issuer: true };
-    for kind in Kind::watched() {
-        for namespace in namespaces(config, kind) {
-            unheard.lists.insert((kind, namespace.clone()));
-            let may_be_gone = !namespace.is_empty() && namespace != config.namespace;
-            tasks.spawn(watch::resources(
-                client.clone(),
-                kind,
-                namespace,
-                may_be_gone,
-                sender.clone(),
-                metrics.clone(),
-            ));
-        }
-    }
+    let mut unheard = Unheard { lists: start_watches(&client, config, &sender, &metrics, &mut tasks), issuer: true };
     tasks.spawn(service_accounts::follow(client.clone(), sender));
     let secrets = kube::Api::namespaced(client.clone(), &config.namespace);
     let (name, schedule) = (config.keys_secret.clone(), config.key_rotation);
@@ -145,6 +131,23 @@ pub async fn lead(
     }
 }
 
+/// Returns each kind and namespace that is watched.
+fn start_watches(
+    client: &Client,
+    config: &Config,
+    sender: &mpsc::Sender<Vec<Observation>>,
+    metrics: &Arc<Metrics>,
+    tasks: &mut JoinSet<()>,
+) -> BTreeSet<(Kind, String)> {
+    let watched: BTreeSet<_> =
+        Kind::watched().flat_map(|kind| namespaces(config, kind).into_iter().map(move |name| (kind, name))).collect();
+    for (kind, namespace) in watched.clone() {
+        let may_be_gone = !namespace.is_empty() && namespace != config.namespace;
+        tasks.spawn(watch::resources(client.clone(), kind, namespace, may_be_gone, sender.clone(), metrics.clone()));
+    }
+    watched
+}
+
 fn installation(config: &Config, settings: Settings) -> Installation {
     Installation {
         settings,
@@ -164,10 +167,12 @@ struct Unheard {
 
 fn take(observation: Observation, compiler: &mut Compiler, statuses: &mut Statuses, unheard: &mut Unheard) {
     match observation {
-        Observation::Applied(resource) => {
+        Observation::Applied(resource, text) => {
+            let (key, uid) = (resource.key.clone(), resource.identity.uid.clone());
             if statuses.observe(&resource) {
                 compiler.set(resource);
             }
+            compiler.note_record(key, StoredRecord { uid, text });
         }
         Observation::Terminating { resource, orphans } => {
             statuses.observe(&resource);

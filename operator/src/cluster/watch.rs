@@ -22,7 +22,7 @@ use toolberth_table::json::Compact;
 use super::gateways::Gateways;
 use super::metrics::Metrics;
 use crate::compile::ClusterIssuer;
-use crate::resource::{DEFINITION_ANNOTATION, Key, Kind, Labels, Resource, document_reader};
+use crate::resource::{DEFINITION_ANNOTATION, Key, Kind, Labels, RECORD_ANNOTATION, Resource, document_reader};
 
 /// A connection that died silently is otherwise noticed only after five minutes.
 const WATCH_SECONDS: u32 = 60;
@@ -31,7 +31,8 @@ const PAGE_SIZE: u32 = 100;
 const RELIST_DELAY: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub enum Observation {
-    Applied(Resource),
+    /// With its annotation that outlasts a restore, if it has one.
+    Applied(Resource, Option<String>),
     /// It has been deleted, and only a finalizer holds it. With `orphans`, what it owns is meant to stay.
     Terminating {
         resource: Resource,
@@ -69,7 +70,7 @@ impl<'de> Deserialize<'de> for Document {
         if let Some(fields) = metadata.as_object_mut() {
             fields.remove("managedFields");
             if let Some(Value::Object(annotations)) = fields.get_mut("annotations") {
-                annotations.retain(|name, _| name == DEFINITION_ANNOTATION);
+                annotations.retain(|name, _| name == DEFINITION_ANNOTATION || name == RECORD_ANNOTATION);
             }
         }
         Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body: body.into() })
@@ -158,6 +159,7 @@ pub async fn resources(
         let key = Key::of(kind, &document.metadata);
         let is_terminating = document.metadata.deletion_timestamp.is_some();
         let orphans = document.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == "orphan");
+        let record = document.metadata.annotations.as_ref().and_then(|all| all.get(RECORD_ANNOTATION)).cloned();
         let observation = Resource::decode(kind, document.metadata, document.body.value()).map_or_else(
             |error| {
                 tracing::warn!(resource = %key, %error, "cannot read a resource; treating it as absent");
@@ -167,7 +169,7 @@ pub async fn resources(
                 if is_terminating {
                     Observation::Terminating { resource, orphans }
                 } else {
-                    Observation::Applied(resource)
+                    Observation::Applied(resource, record)
                 }
             },
         );

@@ -10,6 +10,7 @@ use toolberth_table::json::Compact;
 use super::inputs::{ClusterIssuer, TenantInput, ToolInput};
 use super::set_input::SetInput;
 use super::stamp::stamp;
+use super::write::StoredRecord;
 use super::{Compiler, advertised, tenant};
 use crate::compatibility::{self, Verdict};
 use crate::providers;
@@ -55,6 +56,14 @@ impl Compiler {
         if let Some(input) = self.sets.get_mut(&set).filter(|input| input.discovery.as_ref() == Some(&discovery)) {
             input.offered(offer);
             self.stale_sets.insert(set);
+        }
+    }
+
+    /// Follows [`Self::set`] in a cluster.
+    pub fn note_record(&mut self, key: Key, stored: StoredRecord) {
+        if let Some(set) = self.sets.get_mut(&key).filter(|set| set.record.as_ref() != Some(&stored)) {
+            set.record = Some(stored);
+            self.stale_sets.insert(key);
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Reason, Risk, SecretKey};
 use toolberth_outbound::Destination;
@@ -12,10 +13,10 @@ use super::consent::IDLE_SAFEGUARD;
 use super::inputs::Inputs;
 use super::service;
 use super::stamp::stamp;
-use super::write::{Change, Write};
+use super::write::{Change, StoredRecord, Write};
 use crate::offer::{Definition, Offer};
 use crate::report::{Finding, Report, Status};
-use crate::resource::{Identity, Key, Kind, Origin};
+use crate::resource::{Identity, Key, Kind, Origin, RECORD_ANNOTATION};
 use crate::sets::{self, Derivation, Discovery, Endpoint, Place};
 use crate::spec::{DEFAULT_MCP_PATH, fields, headers, set};
 
@@ -35,6 +36,14 @@ pub struct SetInput {
     is_stale: bool,
     /// Why the API server refuses to write one of its tools.
     pub refusal: Option<String>,
+    pub record: Option<StoredRecord>,
+}
+
+/// How many tools the set had, under which uid. A set that has been restored waits for that many, since they hold its pins.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    uid: String,
+    tools: usize,
 }
 
 impl SetInput {
@@ -51,6 +60,7 @@ impl SetInput {
             stamps: BTreeMap::new(),
             is_stale: true,
             refusal: None,
+            record: None,
         }
     }
 
@@ -85,6 +95,15 @@ impl SetInput {
                 ))
             })
             .collect();
+        if let Some(awaited) = self.awaited_tools(owned.len()) {
+            let advice = format!(
+                "It was restored, and waits for {awaited} more of its AgentTools, which hold its pins. Restore them, or to \
+                 pin afresh run: kubectl -n {} annotate agenttoolset {} {RECORD_ANNOTATION}-",
+                key.namespace, key.name
+            );
+            let refusals = vec![Finding::new(Reason::AwaitingRestore, advice)];
+            return (Some(Report { refusals, ..self.report(key, Some(Vec::new()), Vec::new(), Some(0)) }), Vec::new());
+        }
         if std::mem::take(&mut self.is_stale)
             && let Ok(spec) = &self.spec
         {
@@ -150,7 +169,17 @@ impl SetInput {
         if let Status::Set(details) = &mut report.details {
             details.warnings.extend(self.idle_safeguards(inputs, key));
         }
+        if let Some(stored) = self.record.as_ref().filter(|_| writes.is_empty()) {
+            let record = Record { uid: stored.uid.clone(), tools: owned.len() };
+            writes.extend(stored.write_if_other(key, (record.tools > 0).then(|| json!(record).to_string())));
+        }
         (Some(report), writes)
+    }
+
+    fn awaited_tools(&self, present: usize) -> Option<usize> {
+        let stored = self.record.as_ref().filter(|_| self.derived.is_none() && self.spec.is_ok())?;
+        let record: Record = serde_json::from_str(stored.text.as_ref()?).ok()?;
+        (record.uid != stored.uid && record.tools > present).then(|| record.tools - present)
     }
 
     /// The set's tools' warnings of idle safeguards. With a template's `approverScope`, only writes count, if any.

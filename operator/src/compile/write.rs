@@ -13,7 +13,35 @@ pub struct Write {
 /// Each `uid` is that of the object as it was seen, so that no other of its name is changed.
 #[derive(Clone, PartialEq)]
 pub enum Change {
-    Create { spec: Compact, origin: Origin },
-    Replace { uid: String, spec: Compact, origin: Origin },
-    Delete { uid: String },
+    Create {
+        spec: Compact,
+        origin: Origin,
+    },
+    Replace {
+        uid: String,
+        spec: Compact,
+        origin: Origin,
+    },
+    Delete {
+        uid: String,
+    },
+    /// Sets or removes the annotation that outlasts a restore.
+    Record {
+        uid: String,
+        text: Option<String>,
+    },
+}
+
+/// The annotation of a tenant or set that outlasts a restore, as it is stored. Only a cluster has one.
+#[derive(Clone, PartialEq)]
+pub struct StoredRecord {
+    /// That of the object which has the annotation now.
+    pub uid: String,
+    pub text: Option<String>,
+}
+
+impl StoredRecord {
+    pub fn write_if_other(&self, key: &Key, text: Option<String>) -> Option<Write> {
+        (self.text != text).then(|| Write { key: key.clone(), change: Change::Record { uid: self.uid.clone(), text } })
+    }
 }

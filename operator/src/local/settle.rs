@@ -44,6 +44,7 @@ pub fn settle(compiler: &mut Compiler) -> Settled {
         for Write { key, change } in writes {
             let (spec, origin) = match change {
                 Change::Create { spec, origin } | Change::Replace { spec, origin, .. } => (spec, origin),
+                Change::Record { .. } => unreachable!("files give the compiler no stored record"),
                 Change::Delete { .. } => {
                     compiler.remove(&key);
                     continue;

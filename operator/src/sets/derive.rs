@@ -8,8 +8,9 @@ use toolberth_table::names::folded;
 
 use super::hold::{self, Decision};
 use super::template::{major, name, overrides, tool_spec};
-use crate::offer::{Definition, Offer, hex_digest};
+use crate::offer::{Definition, Offer};
 use crate::report::printable;
+use crate::resource::derived_suffix;
 
 const MAX_NOTES: usize = 200;
 /// Each is a resource, and those of tools that have gone count too.
@@ -156,8 +157,7 @@ impl Derivation {
         // Only a definition that the source has just given can start a new major.
         let major = if definition.major == 0 { major(&spec) } else { definition.major };
         let slug = format!("{:.40}", identity.name.to_ascii_lowercase().replace('_', "-"));
-        let resource = format!("{set:.180}-{slug}-{:.8}", hex_digest(format!("{set}/{}", identity.key).as_bytes()))
-            .replace(".-", "-");
+        let resource = format!("{set:.180}-{slug}-{}", derived_suffix(set, &identity.key)).replace(".-", "-");
         if spec["enabled"] != false {
             let size = |field: &str| spec.get(field).map_or(0, |value| value.to_string().len());
             self.status.list_bytes += ENTRY_BYTES
