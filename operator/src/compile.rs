@@ -14,6 +14,7 @@ mod family;
 mod inputs;
 mod installation;
 mod issuers;
+mod ledger;
 mod ownership;
 mod pins;
 mod service;
@@ -44,6 +45,7 @@ use crate::report::{Finding, Report, Status, printable};
 use crate::resource::{Key, Kind};
 use crate::sets::Discovery;
 use inputs::Inputs;
+use ledger::Tenure;
 use set_input::SetInput;
 
 #[derive(Default)]
@@ -51,7 +53,7 @@ pub struct Compiled {
     pub changes: Changes,
     /// One for each resource that was compiled again, whether or not its outcome changed.
     pub reports: Vec<Report>,
-    /// For each set that was compiled, all that its tools still lack.
+    /// For each set or tenant that was compiled, all that is still to be written for it.
     pub writes: Vec<(Key, Vec<Write>)>,
     /// The sets whose source has changed.
     pub discoveries: Vec<(Key, Option<Arc<Discovery>>)>,
@@ -148,13 +150,23 @@ impl Compiler {
             .filter_map(|name| Some((name.clone(), tenant::compile(&self.inputs, name)?.0)))
             .collect();
 
+        let gone = self.stale_tenants.iter().filter(|name| !self.inputs.tenants.contains_key(*name));
+        compiled.writes.extend(gone.map(|name| (Key::new(Kind::AgentTenant, "", name), Vec::new())));
         let mut tenants = self.compile_tenants(&mut tenant_reports);
 
         let mut tools: Vec<_> =
             std::mem::take(&mut self.removed_tools).iter().map(|key| (key.tool_id(), None)).collect();
         for family in std::mem::take(&mut self.stale_families) {
-            let Some(members) = self.families.get(&family) else { continue };
-            for (report, tool) in family::compile(&self.inputs, &self.table.tenants, &family, members) {
+            let members = self.families.get(&family).map_or(&[][..], Vec::as_slice);
+            let family::CompiledFamily { tools: outcomes, mut tenures } =
+                family::compile(&self.inputs, &self.table.tenants, &family, members);
+            // While a tenant is faulty, its names keep their holders.
+            for (name, ledger) in &mut self.inputs.ledgers {
+                if self.inputs.tenants.get(name).is_some_and(|tenant| tenant.spec.is_ok()) {
+                    ledger.update(&family, tenures.remove(name).unwrap_or(Tenure::Vacant));
+                }
+            }
+            for (report, tool) in outcomes {
                 if let (Some(input), Status::Tool(record)) = (self.inputs.tools.get_mut(&report.key), &report.details) {
                     (input.record, input.fault) = (record.clone(), report.faults().next().cloned());
                     self.stale_sets.extend(input.set(&report.key));
@@ -180,6 +192,10 @@ impl Compiler {
         }
 
         self.compile_sets(&mut compiled);
+        for (name, ledger) in &mut self.inputs.ledgers {
+            let key = Key::new(Kind::AgentTenant, "", name);
+            compiled.writes.extend(ledger.take_writes(&key).map(|writes| (key, writes)));
+        }
         // As with a set, a tenant is not reported until its provider has been asked, so that a restart changes no status.
         tenant_reports
             .retain(|name, _| !self.table.tenants.get(name).is_some_and(|tenant| self.awaits_provider(tenant)));

@@ -22,7 +22,7 @@ metadata:
     {{- include "toolberth.labels" $this | nindent 4 }}
 rules:
   - {apiGroups: [toolberth.dev], resources: [agenttenants], verbs: [list, watch]}
-  - {apiGroups: [toolberth.dev], resources: [agenttenants/status], verbs: [patch]}
+  - {apiGroups: [toolberth.dev], resources: [agenttenants, agenttenants/status], verbs: [patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

@@ -8,6 +8,7 @@ use toolberth_table::Tool;
 use toolberth_table::json::Compact;
 
 use super::inputs::{ClusterIssuer, TenantInput, ToolInput};
+use super::ledger::Ledger;
 use super::set_input::SetInput;
 use super::stamp::stamp;
 use super::write::StoredRecord;
@@ -61,7 +62,13 @@ impl Compiler {
 
     /// Follows [`Self::set`] in a cluster.
     pub fn note_record(&mut self, key: Key, stored: StoredRecord) {
-        if let Some(set) = self.sets.get_mut(&key).filter(|set| set.record.as_ref() != Some(&stored)) {
+        if key.kind == Kind::AgentTenant {
+            let known = self.inputs.ledgers.remove(&key.name).filter(|ledger| ledger.uid() == stored.uid);
+            let is_first_sight = known.is_none();
+            let mut ledger = known.unwrap_or_else(|| Ledger::new(stored.uid.clone()));
+            self.stale_families.extend(ledger.observe(stored, is_first_sight));
+            self.inputs.ledgers.insert(key.name, ledger);
+        } else if let Some(set) = self.sets.get_mut(&key).filter(|set| set.record.as_ref() != Some(&stored)) {
             set.record = Some(stored);
             self.stale_sets.insert(key);
         }
@@ -129,6 +136,7 @@ impl Compiler {
             }
             Kind::AgentTenant => {
                 self.stale_tenants.insert(key.name.clone());
+                self.inputs.ledgers.remove(&key.name);
                 self.inputs.tenants.remove(&key.name).is_some()
             }
             Kind::AgentToolSet => {

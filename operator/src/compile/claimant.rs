@@ -26,6 +26,8 @@ pub struct Ruling<'a> {
     pub finding: Finding,
     pub owner: Option<String>,
     pub has_served: bool,
+    /// Whether some callers get this version, or would if it were not faulty.
+    pub has_callers: bool,
     pub standing: Option<Standing>,
     pub warning: Option<String>,
 }
@@ -37,6 +39,7 @@ impl<'a> Ruling<'a> {
             finding,
             owner: None,
             has_served: claimant.has_served && claimant.claim.enabled,
+            has_callers: false,
             standing: None,
             warning: None,
         }

@@ -10,6 +10,7 @@ use toolberth_table::{Tenant, Tool};
 use super::backend::Resolved;
 use super::claimant::{Claimant, Ruling};
 use super::inputs::{Inputs, ToolInput};
+use super::ledger::Tenure;
 use super::{consent, ownership, pins, versions};
 use crate::report::{Finding, Report, Status, printable};
 use crate::resource::Key;
@@ -23,12 +24,19 @@ struct Member<'a> {
     idle_safeguards: Vec<String>,
 }
 
+#[derive(Default)]
+pub struct CompiledFamily {
+    pub tools: Vec<(Report, Option<Tool>)>,
+    /// By tenant.
+    pub tenures: BTreeMap<String, Tenure>,
+}
+
 pub fn compile(
     inputs: &Inputs,
     served_tenants: &BTreeMap<String, Arc<Tenant>>,
     family: &str,
     keys: &[Key],
-) -> Vec<(Report, Option<Tool>)> {
+) -> CompiledFamily {
     let mut members: Vec<Member> = keys.iter().map(|key| Member::new(inputs, key)).collect();
     members.sort_by_key(|member| member.input.identity.seniority);
 
@@ -39,12 +47,16 @@ pub fn compile(
         }
     }
     let mut rulings: BTreeMap<&Key, Vec<(&str, Ruling)>> = BTreeMap::new();
+    let mut tenures = BTreeMap::new();
     for (tenant, claimants) in &by_tenant {
-        for ruling in rule_on(inputs, tenant, served_tenants.contains_key(*tenant), family, claimants) {
+        let of_tenant = rule_on(inputs, tenant, served_tenants.contains_key(*tenant), family, claimants);
+        tenures.insert((*tenant).to_owned(), Tenure::of(&of_tenant));
+        for ruling in of_tenant {
             rulings.entry(ruling.key).or_default().push((tenant, ruling));
         }
     }
-    members.iter().map(|member| member.conclude(rulings.get(member.key).map_or(&[], Vec::as_slice))).collect()
+    let tools = members.iter().map(|member| member.conclude(rulings.get(member.key).map_or(&[], Vec::as_slice)));
+    CompiledFamily { tools: tools.collect(), tenures }
 }
 
 fn rule_on<'a>(
@@ -83,6 +95,7 @@ fn rule_on<'a>(
         finding,
         owner: None,
         has_served: false,
+        has_callers: false,
         standing: None,
         warning: None,
     };
@@ -93,7 +106,13 @@ fn rule_on<'a>(
             Err(finding) => unadmitted.push(refuse(claimant.key, finding)),
         }
     }
-    let Some(owner) = ownership::owner(spec, family, &admitted) else { return unadmitted };
+    let held = inputs.holder(tenant, family);
+    let Some(owner) = ownership::owner(spec, family, &admitted, held) else { return unadmitted };
+    if let Some(missing) =
+        held.filter(|held| held.namespace == owner).and_then(|held| held.still_missing(tenant, &admitted))
+    {
+        return admitted.into_iter().map(|claimant| Ruling::on(claimant, missing.clone())).chain(unadmitted).collect();
+    }
 
     let mut rulings = Vec::new();
     let mut by_name: BTreeMap<String, Vec<&Claimant>> = BTreeMap::new();
@@ -163,6 +182,8 @@ impl<'a> Member<'a> {
         // What was recorded under another name gives no right to this one.
         let recorded_name = record.published_name.as_deref().filter(|name| family_of(name) == family);
         let verdict = recorded_name.and(record.tenants.iter().find(|verdict| verdict.name == tenant));
+        let has_served = verdict.is_some_and(|verdict| verdict.has_served)
+            || inputs.holder(tenant, family).is_some_and(|holder| holder.includes(self.key));
         Some(Claimant {
             key: self.key,
             claim,
@@ -171,8 +192,7 @@ impl<'a> Member<'a> {
                 .or_else(|| checked.draft.as_ref().err().or(self.unresolved().first()).cloned()),
             is_derived: self.input.origin.is_some(),
             recorded_owner: verdict.and_then(|verdict| verdict.owner.as_deref()),
-            has_served: verdict.is_some_and(|verdict| verdict.has_served)
-                && recorded_name == Some(&claim.name.published),
+            has_served: has_served && recorded_name.is_none_or(|name| name == claim.name.published),
         })
     }
 

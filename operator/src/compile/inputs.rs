@@ -10,6 +10,7 @@ use toolberth_crds::{AgentTenantSpec, AgentToolStatus, CREDENTIAL_LABEL, Reason,
 use toolberth_table::{Secret, Trust};
 
 use super::installation::Installation;
+use super::ledger::{Holder, Ledger};
 use super::tool_scopes::ToolScopes;
 use crate::providers::{Metadata, Provider};
 use crate::report::Finding;
@@ -23,6 +24,8 @@ const MAX_KEY_BYTES: usize = 8 << 10;
 pub struct Inputs {
     pub installation: Installation,
     pub tenants: BTreeMap<String, TenantInput>,
+    /// By tenant, in a cluster.
+    pub ledgers: BTreeMap<String, Ledger>,
     pub tools: BTreeMap<Key, Box<ToolInput>>,
     pub namespaces: BTreeMap<String, Labels>,
     pub services: BTreeMap<Key, Box<ServiceSpec>>,
@@ -68,6 +71,7 @@ impl Inputs {
         Self {
             installation,
             tenants: BTreeMap::new(),
+            ledgers: BTreeMap::new(),
             tools: BTreeMap::new(),
             namespaces: BTreeMap::new(),
             services: BTreeMap::new(),
@@ -83,6 +87,10 @@ impl Inputs {
 
     pub fn tenant_spec(&self, name: &str) -> Option<&AgentTenantSpec> {
         self.tenants.get(name)?.spec.as_ref().ok()
+    }
+
+    pub fn holder(&self, tenant: &str, family: &str) -> Option<&Holder> {
+        self.ledgers.get(tenant)?.holder(family)
     }
 
     pub fn tools_in(&self, namespace: &str) -> impl Iterator<Item = (&Key, &ToolInput)> {

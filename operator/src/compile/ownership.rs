@@ -5,6 +5,7 @@ use toolberth_table::names::folded;
 
 use super::claimant::Claimant;
 use super::inputs::Inputs;
+use super::ledger::Holder;
 use crate::report::Finding;
 use crate::resource::Labels;
 
@@ -46,7 +47,7 @@ fn matches(selector: &LabelSelector, namespace: &str, labels: &Labels) -> bool {
 }
 
 /// The namespace that holds the family's names. `admitted` is ordered oldest first.
-pub fn owner(spec: &AgentTenantSpec, family: &str, admitted: &[&Claimant]) -> Option<String> {
+pub fn owner(spec: &AgentTenantSpec, family: &str, admitted: &[&Claimant], held: Option<&Holder>) -> Option<String> {
     let reservations = spec.owners.iter().map(|owner| (folded(&owner.prefix), &owner.namespace));
     let reserved = reservations
         .filter(|(prefix, _)| family.starts_with(prefix))
@@ -54,11 +55,15 @@ pub fn owner(spec: &AgentTenantSpec, family: &str, admitted: &[&Claimant]) -> Op
     if let Some((_, namespace)) = reserved {
         return Some(namespace.0.clone());
     }
+    if let Some(holder) = held.filter(|holder| holder.awaited) {
+        return Some(holder.namespace.clone());
+    }
     let still_claims = |namespace: &&str| admitted.iter().any(|claimant| claimant.key.namespace == *namespace);
     // Rivals record the owner too, which keeps it through a restart in which all of its own objects were replaced.
     let incumbent = admitted.iter().find(|claimant| claimant.recorded_owner == Some(&claimant.key.namespace));
     (incumbent.map(|claimant| claimant.key.namespace.as_str()))
         .or_else(|| admitted.iter().filter_map(|claimant| claimant.recorded_owner).find(still_claims))
+        .or_else(|| held.map(|holder| holder.namespace.as_str()).filter(still_claims))
         .or_else(|| admitted.first().map(|oldest| oldest.key.namespace.as_str()))
         .map(str::to_owned)
 }

@@ -113,10 +113,12 @@ fn share_out<'a>(
         let is_risk_refused = finding.reason == Reason::RiskRefused;
         let serves = !callers.is_empty() && version.fault.is_none();
         (taken, holder) = (callers.end, if callers.is_empty() { holder } else { Some(version) });
+        let has_callers = !callers.is_empty();
         let standing =
             (serves || (is_risk_refused && !callers.is_empty())).then_some(Standing { callers, is_risk_refused });
         rulings.push(Ruling {
             has_served: version.has_served || serves,
+            has_callers,
             standing,
             warning,
             ..Ruling::on(version, finding)

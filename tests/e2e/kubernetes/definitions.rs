@@ -67,7 +67,7 @@ async fn the_api_server_and_check_refuse_the_same_mistakes() {
     assert!(can("operator", "patch agenttools --subresource=status -A"));
     for action in [
         "create secrets -n support",
-        "patch agenttenants",
+        "delete agenttenants",
         "list configmaps -A",
         "update secrets -n toolberth",
         "create pods -n toolberth",

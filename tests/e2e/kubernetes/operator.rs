@@ -142,14 +142,16 @@ async fn a_restart_changes_no_status_no_key_and_no_owner() {
     kubectl.reaches("-n rival agenttool/older", "Serving").await;
     kubectl.apply(&[tool("get", json!({}))]);
     kubectl.reaches("-n support agenttool/get", "Serving").await;
+    // The tenant itself is to get a record of the rival.
     let versions = || {
-        kubectl.run("get agenttenant/acme agenttool/get -n support -o jsonpath={.items[*].metadata.resourceVersion}")
+        let tool = kubectl.get("-n support agenttool/get")["metadata"]["resourceVersion"].take();
+        [kubectl.get("agenttenant/acme")["status"].take(), tool]
     };
     let keys = async |gateway: &Role| {
         get(format!("http://{}/t/acme/.well-known/jwks.json", gateway.process.address("MCP").await)).await.body
     };
     let (versions_before, keys_before) = (versions(), keys(&gateway).await);
-    assert_eq!(versions_before.split_whitespace().count(), 2);
+    assert!(!versions_before.contains(&Value::Null));
 
     drop(operator);
     kubectl.apply(&[rival("GET")]);

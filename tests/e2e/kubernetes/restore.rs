@@ -59,3 +59,80 @@ async fn a_set_takes_back_its_tools_with_their_pins_whichever_comes_first() {
     kubectl.run(&format!(r#"patch {SET} --type=merge -p {{"spec":{{"template":{{"scopes":["admin"]}}}}}}"#));
     eventually("the new scope", async || acme.names().await == ["copy"]).await;
 }
+
+const TENANT: &str = "agenttenant/acme";
+
+/// Backs the objects up and deletes them. Returns them in that order.
+async fn lose<const N: usize>(Installed { kubectl, acme, .. }: &Installed, objects: [&str; N]) -> [Value; N] {
+    let copies = objects.map(|what| backed_up(kubectl, what));
+    for what in objects {
+        kubectl.run(&format!("delete {what}"));
+    }
+    eventually("the tenant to go", async || acme.list().await.status == 404).await;
+    copies
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_rival_that_is_restored_first_does_not_take_the_name() {
+    const OWNER: &str = "-n support agenttool/get";
+    const RIVAL: &str = "-n rival agenttool/get";
+    let both = tenant("acme", json!({"namespaces": {"names": ["support", "rival"]}}));
+    let mut installed = Installed::start(&[both, tool("get", json!({}))]).await;
+    let kubectl = &installed.kubectl.clone();
+    kubectl.reaches(OWNER, "Serving").await;
+    kubectl.apply(&[
+        namespace("rival"),
+        in_namespace("rival", service("orders", json!({}))),
+        in_namespace("rival", tool("get", json!({}))),
+    ]);
+    has_recorded(kubectl, TENANT, "support").await;
+
+    let [tenant, owner, rival] = lose(&installed, [TENANT, OWNER, RIVAL]).await;
+    restore(kubectl, &rival);
+    restore(kubectl, &tenant);
+    assert_has(message(&kubectl.reaches(RIVAL, "AwaitingRestore").await), "AgentTool support/get");
+    has_recorded(kubectl, TENANT, "awaited").await;
+    installed.operator.process.signal("TERM");
+    assert!(installed.operator.process.exits_successfully().await);
+    installed.operator = installed.server.operator().await;
+    restore(kubectl, &owner);
+    kubectl.reaches(OWNER, "Serving").await;
+    kubectl.reaches(RIVAL, "NameConflict").await;
+
+    lose(&installed, [TENANT, OWNER]).await;
+    restore(kubectl, &tenant);
+    kubectl.reaches(RIVAL, "AwaitingRestore").await;
+    has_recorded(kubectl, TENANT, "awaited").await;
+    kubectl.run("annotate agenttenant acme toolberth.dev/record-");
+    kubectl.reaches(RIVAL, "Serving").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn an_older_version_does_not_serve_in_place_of_one_that_had_turned_faulty_in_any_order() {
+    const OLD: &str = "-n support agenttool/old";
+    const NEW: &str = "-n support agenttool/new";
+    let newer = |service: &str| {
+        tool("new", json!({"name": "get", "version": "1.1.0", "backend": {"service": {"name": service}}}))
+    };
+    let installed = Installed::start(&[acme(), tool("old", json!({"name": "get"})), newer("orders")]).await;
+    let Installed { kubectl, acme, .. } = &installed;
+    kubectl.reaches(NEW, "Serving").await;
+    kubectl.apply(&[newer("missing")]);
+    kubectl.reaches(NEW, "ServiceNotFound").await;
+
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        let uid = kubectl.get(TENANT)["metadata"]["uid"].take();
+        has_recorded(kubectl, TENANT, &format!(r#"["new"]}}}},"uid":{uid}"#)).await;
+        let copies = lose(&installed, [TENANT, OLD, NEW]).await;
+        for (step, index) in order.into_iter().enumerate() {
+            restore(kubectl, &copies[index]);
+            if step == 1 && order[2] == 2 {
+                kubectl.reaches(OLD, "AwaitingRestore").await;
+            }
+        }
+        assert_has(message(&kubectl.reaches(OLD, "Superseded").await), "is faulty, so get is unavailable");
+        assert!(acme.names().await.is_empty(), "{order:?}");
+    }
+}
