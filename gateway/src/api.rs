@@ -26,8 +26,8 @@ pub fn routes() -> Router<&'static Gateway> {
         .route("/t/{tenant}/approvals/{id}/{verb}", post(decide_approval))
 }
 
-async fn resource_metadata(NamedTenant(tenant): NamedTenant) -> Document {
-    let metadata = tenant.challenges.metadata();
+async fn resource_metadata(tenant: NamedTenant) -> Document {
+    let metadata = tenant.unless_faulty()?.challenges.metadata();
     metadata.map(Json).ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, "This tenant needs no token."))
 }
 

@@ -36,7 +36,7 @@ enum Stage {
 }
 
 impl Gateway {
-    /// `None` if the table has no such tenant. `arguments` are JSON text, as a client would send them.
+    /// `None` if the table has no such tenant, or it is faulty. `arguments` are JSON text, as a client would send them.
     /// `absent` says why the tenant has no such tool.
     pub async fn explain(
         &self,
@@ -46,7 +46,7 @@ impl Gateway {
         arguments: Option<&str>,
         absent: &str,
     ) -> Option<Vec<Step>> {
-        let tenant = self.catalog.tenant(tenant)?;
+        let tenant = self.catalog.tenant(tenant).filter(|tenant| !tenant.spec.is_faulty)?;
         let caller = match proof {
             Proof::Token(header) => {
                 let headers: HeaderMap = header.map(|header| (AUTHORIZATION, header)).into_iter().collect();

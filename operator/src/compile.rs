@@ -209,8 +209,8 @@ impl Compiler {
         for name in std::mem::take(&mut self.stale_tenants) {
             let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
             reports.extend(report.map(|report| (name.clone(), report)));
-            let tenant = tenant.flatten().map(Arc::new);
-            if tenant.is_some() != self.table.tenants.contains_key(&name) {
+            let tenant = tenant.map(Arc::new);
+            if family::is_served(tenant.as_ref()) != family::is_served(self.table.tenants.get(&name)) {
                 self.touch_dependents(&Key::new(Kind::AgentTenant, "", &name));
             }
             tenants.push((name, tenant));

@@ -110,7 +110,7 @@ impl FileSource {
         }
     }
 
-    /// The tenants that have left the files since the last call. The table does not tell these from faulty ones.
+    /// The tenants that have left the files since the last call.
     pub fn take_deleted_tenants(&mut self) -> Vec<String> {
         std::mem::take(&mut self.deleted_tenants)
     }

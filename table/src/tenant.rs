@@ -14,6 +14,9 @@ pub struct Tenant {
     /// Tells the tenant from an earlier one of its name. Empty where the resource has none, as in most files.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub uid: String,
+    /// It serves nobody, and only its keys stay published, since services still hold assertions that they signed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_faulty: bool,
     pub instructions: Option<String>,
     pub authentication: Authentication,
     pub advertised_scopes: Option<Vec<String>>,
@@ -26,6 +29,33 @@ pub struct Tenant {
     pub assertion_claims: BTreeMap<String, Claim>,
     pub token_endpoints: Vec<TokenEndpoint>,
     pub approval: Approval,
+}
+
+impl Tenant {
+    /// It trusts no issuer, so it would admit no caller even where the flag was overlooked.
+    pub fn faulty(uid: String) -> Self {
+        let approval = Approval {
+            write: None,
+            destructive: None,
+            approver_scope: String::new(),
+            expires_after: Duration::ZERO,
+            webhook: None,
+        };
+        Self {
+            uid,
+            is_faulty: true,
+            instructions: None,
+            authentication: Authentication::Issuers(Vec::new()),
+            advertised_scopes: None,
+            unknown_scopes: Vec::new(),
+            scopes: Vec::new(),
+            rules: Vec::new(),
+            rate_limits: Vec::new(),
+            assertion_claims: BTreeMap::new(),
+            token_endpoints: Vec::new(),
+            approval,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

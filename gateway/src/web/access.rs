@@ -14,7 +14,7 @@ use crate::catalog::ServedTenant;
 
 use crate::state::{Gateway, Origin};
 
-/// The tenant alone, for a document that anyone may read.
+/// The tenant alone, faulty or not, for a document that anyone may read.
 pub struct NamedTenant(pub Arc<ServedTenant>);
 
 /// Who asks, and at which tenant. It takes the request's headers, so no extractor after it sees them.
@@ -34,7 +34,7 @@ impl FromRequestParts<&'static Gateway> for NamedTenant {
         let name = parameters.iter().flatten().find(|(key, _)| *key == "tenant").map_or("", |(_, name)| name);
         gateway.catalog.tenant(name).map(Self).ok_or_else(|| {
             if gateway.has_table() {
-                HttpError::new(StatusCode::NOT_FOUND, format!("There is no ready tenant {name:.64}."))
+                HttpError::new(StatusCode::NOT_FOUND, format!("There is no tenant {name:.64}."))
             } else {
                 HttpError::new(
                     StatusCode::SERVICE_UNAVAILABLE,
@@ -50,9 +50,20 @@ impl FromRequestParts<&'static Gateway> for Access {
 
     async fn from_request_parts(parts: &mut Parts, gateway: &&'static Gateway) -> Result<Self, HttpError> {
         check_origin(gateway, &parts.headers)?;
-        let NamedTenant(tenant) = NamedTenant::from_request_parts(parts, gateway).await?;
+        let tenant = NamedTenant::from_request_parts(parts, gateway).await?.unless_faulty()?;
         let authenticated = tenant.authenticator.authenticate(&gateway.callers, &parts.headers).await;
         Ok(Self { gateway, tenant, headers: std::mem::take(&mut parts.headers), authenticated })
+    }
+}
+
+impl NamedTenant {
+    pub fn unless_faulty(self) -> Result<Arc<ServedTenant>, HttpError> {
+        if !self.0.spec.is_faulty {
+            return Ok(self.0);
+        }
+        let words =
+            format!("Tenant {} is faulty, and serves nobody. Its status tells its administrator why.", self.0.name);
+        Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, words))
     }
 }
 

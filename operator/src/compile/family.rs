@@ -31,12 +31,7 @@ pub struct CompiledFamily {
     pub tenures: BTreeMap<String, Tenure>,
 }
 
-pub fn compile(
-    inputs: &Inputs,
-    served_tenants: &BTreeMap<String, Arc<Tenant>>,
-    family: &str,
-    keys: &[Key],
-) -> CompiledFamily {
+pub fn compile(inputs: &Inputs, tenants: &BTreeMap<String, Arc<Tenant>>, family: &str, keys: &[Key]) -> CompiledFamily {
     let mut members: Vec<Member> = keys.iter().map(|key| Member::new(inputs, key)).collect();
     members.sort_by_key(|member| member.input.identity.seniority);
 
@@ -49,7 +44,7 @@ pub fn compile(
     let mut rulings: BTreeMap<&Key, Vec<(&str, Ruling)>> = BTreeMap::new();
     let mut tenures = BTreeMap::new();
     for (tenant, claimants) in &by_tenant {
-        let of_tenant = rule_on(inputs, tenant, served_tenants.contains_key(*tenant), family, claimants);
+        let of_tenant = rule_on(inputs, tenant, is_served(tenants.get(*tenant)), family, claimants);
         tenures.insert((*tenant).to_owned(), Tenure::of(&of_tenant));
         for ruling in of_tenant {
             rulings.entry(ruling.key).or_default().push((tenant, ruling));
@@ -57,6 +52,10 @@ pub fn compile(
     }
     let tools = members.iter().map(|member| member.conclude(rulings.get(member.key).map_or(&[], Vec::as_slice)));
     CompiledFamily { tools: tools.collect(), tenures }
+}
+
+pub fn is_served(tenant: Option<&Arc<Tenant>>) -> bool {
+    tenant.is_some_and(|tenant| !tenant.is_faulty)
 }
 
 fn rule_on<'a>(

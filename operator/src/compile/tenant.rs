@@ -87,7 +87,7 @@ fn exchanged_issuer<'a>(spec: &'a AgentTenantSpec, exchange: &TokenExchange) -> 
 }
 
 /// `None` if there is no such tenant.
-pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Option<Tenant>)> {
+pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Tenant)> {
     let (input, settings) = (inputs.tenants.get(name)?, &inputs.installation.settings);
     let mut tenant = input.spec.as_ref().map_err(Clone::clone).and_then(|spec| build(inputs, name, spec));
     let about_scopes =
@@ -111,7 +111,7 @@ pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Option<Tenant>)> 
             ..AgentTenantStatus::default()
         }),
     };
-    Some((report, tenant.ok()))
+    Some((report, tenant.unwrap_or_else(|_| Tenant::faulty(input.identity.uid.clone()))))
 }
 
 fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, Finding> {
@@ -123,6 +123,7 @@ fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, 
         rate_limits: fields::rate_limits(&spec.rate_limits)?,
         approval: super::approval::build(inputs, spec)?,
         uid: inputs.tenants[name].identity.uid.clone(),
+        is_faulty: false,
         instructions: spec.instructions.clone(),
         advertised_scopes: spec.authentication.advertised_scopes.as_deref().map(fields::strings),
         unknown_scopes: Vec::new(),

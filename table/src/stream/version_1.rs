@@ -6,14 +6,13 @@
 
 use crate::{Target, Tenant, Tool};
 
-#[allow(clippy::unnecessary_wraps, reason = "no field withholds a tenant yet")]
 pub fn tenant(tenant: &Tenant) -> Option<Tenant> {
     #[rustfmt::skip]
     let Tenant {
         instructions: _, authentication: _, advertised_scopes: _, scopes: _, rules: _, rate_limits: _,
-        assertion_claims: _, token_endpoints: _, approval: _, uid: _, unknown_scopes: _,
+        assertion_claims: _, token_endpoints: _, approval: _, uid: _, unknown_scopes: _, is_faulty,
     } = tenant;
-    Some(Tenant { uid: String::new(), unknown_scopes: Vec::new(), ..tenant.clone() })
+    (!is_faulty).then(|| Tenant { uid: String::new(), unknown_scopes: Vec::new(), ..tenant.clone() })
 }
 
 #[allow(clippy::unnecessary_wraps, reason = "no field withholds a tool yet")]

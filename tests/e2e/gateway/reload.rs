@@ -57,3 +57,19 @@ async fn a_typo_costs_only_its_own_tool_and_a_broken_file_changes_nothing() {
     served.reload(&[acme()]).await;
     assert_eq!(served.acme.call("b", json!({})).await.error(), (200, -32602));
 }
+
+#[tokio::test]
+async fn a_faulty_tenant_says_so_and_keeps_its_keys_published() {
+    let served = Served::start(&[acme(), tool("get", json!({}))]).await;
+    let keys = async || get(format!("{}/.well-known/jwks.json", served.assertion_issuer())).await.body;
+    let before = keys().await;
+    served
+        .reload(&[tenant("acme", json!({"rules": [{"expression": "caller.subjct == 'a'"}]})), tool("get", json!({}))])
+        .await;
+    let refused = served.acme.call("get", json!({})).await;
+    assert_eq!(refused.status, 503);
+    assert_has(refused.raw, "Tenant acme is faulty");
+    assert_eq!(keys().await, before);
+    served.reload(&[acme(), tool("get", json!({}))]).await;
+    served.acme.call("get", json!({})).await.success();
+}
