@@ -27,6 +27,11 @@ rbac:
   # toolberth.dev/credential, but RBAC cannot hold it to that: it may list them all.
   toolSecrets: true
 
+# Has kubectl apply refuse a spec that is faulty in itself. While no operator answers, everything is admitted. The operator
+# may then patch this one webhook configuration, with which it could be shown any write to the API server.
+webhook:
+  enabled: true
+
 # Looks for tools only in these namespaces, and gets no access to any other. Default: all.
 watchNamespaces: []
 

@@ -41,6 +41,12 @@ pub struct Args {
     /// Where to serve metrics and probes
     #[arg(long, value_name = "ADDRESS", default_value = "[::]:9090")]
     admin_listen: SocketAddr,
+    /// Serve the webhook of this `ValidatingWebhookConfiguration`, and keep its certificate authority up to date
+    #[arg(long, value_name = "NAME")]
+    webhook_configuration: Option<String>,
+    /// Where to serve that webhook
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:9443", requires = "webhook_configuration")]
+    webhook_listen: SocketAddr,
     #[command(flatten)]
     backends: Backends,
     /// Let tools call the gateway itself
@@ -91,6 +97,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let (registry, ready) = (process::registry(), Arc::new(AtomicBool::new(false)));
     let listener = process::listen("the table stream", args.listen)?;
+    let webhook = args.webhook_configuration.map(|configuration| {
+        process::listen("the webhook", args.webhook_listen).map(|listener| cluster::Webhook { listener, configuration })
+    });
     let probe = ready.clone();
     tokio::spawn(admin::serve(
         process::listen("metrics and probes", args.admin_listen)?,
@@ -98,7 +107,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         move || probe.load(Ordering::Relaxed),
     ));
     let exporter = args.telemetry.exporter(&registry, "toolberth-operator")?;
-    let outcome = cluster::run(config, listener, &registry, &ready, stop).await;
+    let outcome = cluster::run(config, listener, webhook.transpose()?, &registry, &ready, stop).await;
     if let Some(exporter) = exporter {
         exporter.finish().await;
     }

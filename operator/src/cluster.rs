@@ -1,5 +1,7 @@
 //! The operator in a cluster. One leads, and the others stand by.
 
+mod admission;
+mod admission_trust;
 mod apply;
 mod config;
 mod election;
@@ -25,7 +27,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use toolberth_table::Secret;
 
-pub use config::{Config, Schedule};
+pub use config::{Config, Schedule, Webhook};
 pub use lead::OperatorError;
 
 use election::Election;
@@ -36,12 +38,16 @@ use metrics::Metrics;
 pub async fn run(
     config: Config,
     listener: TcpListener,
+    webhook: Option<Webhook>,
     registry: &Registry,
     ready: &AtomicBool,
     stop: impl Future<Output = ()>,
 ) -> Result<(), OperatorError> {
     let client = requests::connect().await.map_err(OperatorError::Connect)?;
     let (metrics, listener) = (Arc::new(Metrics::new(registry)), Arc::new(listener));
+    if let Some(webhook) = webhook {
+        start_webhook(&client, &config, webhook, &metrics);
+    }
     let election = Arc::new(Election {
         leases: kube::Api::namespaced(client.clone(), &config.namespace),
         name: config.lease.clone(),
@@ -76,6 +82,20 @@ pub async fn run(
     };
     election.resign().await;
     outcome
+}
+
+fn start_webhook(
+    client: &kube::Client,
+    config: &Config,
+    Webhook { listener, configuration }: Webhook,
+    metrics: &Metrics,
+) {
+    let (tls, current_tls) = tokio::sync::watch::channel(None);
+    let (namespace, keys_secret) = (config.namespace.clone(), config.keys_secret.clone());
+    tokio::spawn(admission_trust::Trust { client: client.clone(), namespace, keys_secret, configuration, tls }.keep());
+    let installation = config.installation((Secret::generate(), Vec::new()), Secret::generate());
+    let judge = admission::Judge { installation, reviews: metrics.reviews.clone() };
+    tokio::spawn(admission::serve(listener, current_tls, Arc::new(judge)));
 }
 
 /// A standby is behind the Service too. A gateway that it hangs up on tries again, until it reaches the leader.

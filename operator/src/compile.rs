@@ -5,6 +5,7 @@
 //! them a change has touched, so work is proportional to what changed.
 
 mod advertised;
+mod alone;
 mod approval;
 mod backend;
 mod changes;
@@ -35,6 +36,7 @@ use toolberth_crds::Reason;
 use toolberth_table::names::family_of;
 use toolberth_table::{Changes, Table, Tenant, Tool};
 
+pub use alone::own_fault;
 pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
 pub use write::{Change, StoredRecord, Write};

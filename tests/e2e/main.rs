@@ -67,6 +67,7 @@ mod writes {
     mod sealing;
 }
 mod kubernetes {
+    mod admission;
     mod chart;
     mod definitions;
     mod manual;

@@ -3,6 +3,10 @@
 {{- $gateways := list (dict "podSelector" (dict "matchLabels" (include "toolberth.selector" (list . "gateway") | fromYaml))) }}
 {{- $metrics := list .Values.networkPolicy.scrapers 9090 }}
 {{- $rules := dict "gateway" (list (list .Values.networkPolicy.clients 8080 8443) $metrics) "operator" (list (list $gateways 8443) $metrics) }}
+{{- /* The API server's address differs from cluster to cluster, and the webhook tells a stranger nothing. */}}
+{{- if .Values.webhook.enabled }}
+{{- $_ := set $rules "operator" (append $rules.operator (list (list) 9443)) }}
+{{- end }}
 {{- if include "toolberth.bundlesValkey" . }}
 {{- $_ := set $rules "valkey" (list (list $gateways 6379)) }}
 {{- end }}

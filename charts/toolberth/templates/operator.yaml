@@ -14,6 +14,9 @@ spec:
     {{- include "toolberth.selector" $this | nindent 4 }}
   ports:
     - {name: tls-table, port: 8443, targetPort: table, appProtocol: tls}
+    {{- if .Values.webhook.enabled }}
+    - {name: tls-webhook, port: 9443, targetPort: webhook, appProtocol: tls}
+    {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -40,6 +43,9 @@ spec:
             - --keys-secret={{ $name }}-keys
             - --ca-config-map={{ $name }}-ca
             - --lease={{ $name }}-operator
+            {{- if .Values.webhook.enabled }}
+            - --webhook-configuration={{ $name }}
+            {{- end }}
             {{- with .Values.watchNamespaces }}
             - --watch-namespaces={{ join "," . }}
             {{- end }}
@@ -67,3 +73,6 @@ spec:
           ports:
             - {name: table, containerPort: 8443}
             - {name: metrics, containerPort: 9090}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 9443}
+            {{- end }}

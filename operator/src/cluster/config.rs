@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::compile::AllowedBackends;
+use toolberth_table::{Secret, Settings};
+
+use crate::compile::{AllowedBackends, Installation};
 use crate::resource::Labels;
 
 pub struct Config {
@@ -21,6 +23,30 @@ pub struct Config {
     pub lease_duration: Duration,
     /// Empty for all.
     pub watched_namespaces: Vec<String>,
+}
+
+impl Config {
+    pub(super) fn installation(
+        &self,
+        (signing_seed, standby_seeds): (Secret, Vec<Secret>),
+        audit_seed: Secret,
+    ) -> Installation {
+        let (public_url, issuer_url) = (self.public_url.clone(), self.issuer_url.clone());
+        Installation {
+            settings: Settings { public_url, issuer_url, signing_seed, standby_seeds, audit_seed },
+            namespace: self.namespace.clone(),
+            gateway_labels: self.gateway_labels.clone(),
+            allowed_backends: self.allowed_backends,
+            stand_ins: Vec::new(),
+            sees_endpoints: true,
+        }
+    }
+}
+
+/// Where the validating webhook is served, and the name of the configuration that sends the API server there.
+pub struct Webhook {
+    pub listener: tokio::net::TcpListener,
+    pub configuration: String,
 }
 
 #[derive(Clone, Copy)]

@@ -25,7 +25,7 @@ const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(Duration::from_secs(10)).without_max_times();
 const CERTIFICATE: &str = "tls.crt";
 const PRIVATE_KEY: &str = "tls.key";
-const AUDIT_SEED: &str = "audit-seed";
+pub const AUDIT_SEED: &str = "audit-seed";
 /// The chart gives it to its Valkey and to the gateways.
 const VALKEY_PASSWORD: &str = "valkey-password";
 

@@ -10,7 +10,6 @@ use kube::Client;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use toolberth_table::Settings;
 
 use super::config::Config;
 use super::feed::Feed;
@@ -22,7 +21,7 @@ use super::service_accounts;
 use super::statuses::Statuses;
 use super::watch::{self, Observation};
 use super::writes::Writes;
-use crate::compile::{Compiled, Compiler, Installation, StoredRecord};
+use crate::compile::{Compiled, Compiler, StoredRecord};
 use crate::providers::ProviderWatch;
 use crate::resource::Kind;
 use crate::sets::Followers;
@@ -40,15 +39,8 @@ pub async fn lead(
     ready: &AtomicBool,
 ) -> Result<std::convert::Infallible, OperatorError> {
     let keys = keys::load_or_create(&client, config, || ready.store(false, Ordering::Relaxed)).await?;
-    let (signing_seed, standby_seeds) = keys.seeds.roles();
-    let settings = Settings {
-        public_url: config.public_url.clone(),
-        issuer_url: config.issuer_url.clone(),
-        signing_seed,
-        standby_seeds,
-        audit_seed: keys.audit_seed,
-    };
-    let mut compiler = Compiler::new(installation(config, settings.clone()));
+    let installation = config.installation(keys.seeds.roles(), keys.audit_seed);
+    let (settings, mut compiler) = (installation.settings.clone(), Compiler::new(installation));
     let gateways = Gateways::new(metrics.clone());
     let mut acknowledged = gateways.acknowledged();
     let mut refusals = gateways.refusals();
@@ -146,17 +138,6 @@ fn start_watches(
         tasks.spawn(watch::resources(client.clone(), kind, namespace, may_be_gone, sender.clone(), metrics.clone()));
     }
     watched
-}
-
-fn installation(config: &Config, settings: Settings) -> Installation {
-    Installation {
-        settings,
-        namespace: config.namespace.clone(),
-        gateway_labels: config.gateway_labels.clone(),
-        allowed_backends: config.allowed_backends,
-        stand_ins: Vec::new(),
-        sees_endpoints: true,
-    }
 }
 
 /// What has yet to be observed for the first time.

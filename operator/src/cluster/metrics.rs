@@ -14,6 +14,7 @@ pub struct Metrics {
     pub compile_seconds: Histogram,
     pub status_writes: IntCounterVec,
     pub watch_errors: IntCounterVec,
+    pub reviews: IntCounterVec,
     revision: IntGauge,
     tools: IntGauge,
 }
@@ -49,6 +50,11 @@ impl Metrics {
             )?,
             status_writes: counters("toolberth_operator_status_writes_total", "Status writes.", &["kind", "outcome"])?,
             watch_errors: counters("toolberth_operator_watch_errors_total", "Failed lists and watches.", &["kind"])?,
+            reviews: counters(
+                "toolberth_operator_admission_reviews_total",
+                "Specs that the webhook has judged.",
+                &["outcome"],
+            )?,
             revision: gauge("toolberth_operator_table_revision", "The revision of the published table.")?,
             tools: gauge("toolberth_operator_table_tools", "Tools in the published table.")?,
         })

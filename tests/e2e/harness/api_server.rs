@@ -114,7 +114,8 @@ impl ApiServer {
         let mut arguments: Vec<String> =
             serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone()).unwrap();
         arguments.retain(|argument| {
-            !["--operator=", "--valkey-url=", "--replicas=", "--ca-file=", "--token-file="]
+            // Without its webhook, the operator has faulty resources to report on.
+            !["--webhook-configuration=", "--operator=", "--valkey-url=", "--replicas=", "--ca-file=", "--token-file="]
                 .iter()
                 .any(|flag| argument.starts_with(flag))
         });

@@ -1,0 +1,89 @@
+//! The validating webhook, which refuses a spec that is faulty in itself. Every operator serves it, leader or not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Request, Response};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use prometheus::IntCounterVec;
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::compile::{Installation, own_fault};
+use crate::report::Finding;
+use crate::resource::{Kind, Resource, document_reader};
+
+/// A review holds the object twice, and etcd stores none above 1.5 MiB.
+const MAX_BODY_BYTES: usize = 4 << 20;
+/// Anyone in the cluster may connect. The API server gives up sooner than this, and then admits the object.
+const CONNECTION_TIME: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: usize = 256;
+/// A parsed review can take a hundred times its size, so they are read and judged one at a time.
+static JUDGING: Semaphore = Semaphore::const_new(1);
+static READING: Semaphore = Semaphore::const_new(8);
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub struct Judge {
+    /// No fault of a resource in itself depends on the installation, so its keys are stand-ins.
+    pub installation: Installation,
+    pub reviews: IntCounterVec,
+}
+
+/// Hangs up until there is a certificate.
+pub async fn serve(listener: TcpListener, tls: watch::Receiver<Option<TlsAcceptor>>, judge: Arc<Judge>) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        if let (Some(tls), Ok(place)) = (tls.borrow().clone(), places.clone().try_acquire_owned()) {
+            let attending = timeout(CONNECTION_TIME, attend(socket, tls, judge.clone()));
+            tokio::spawn(async move { drop((attending.await, place)) });
+        }
+    }
+}
+
+async fn attend(socket: TcpStream, tls: TlsAcceptor, judge: Arc<Judge>) -> Result<(), Failure> {
+    socket.set_nodelay(true)?;
+    let socket = TokioIo::new(tls.accept(socket).await?);
+    let service = service_fn(|request| answer(request, judge.clone()));
+    Ok(http1::Builder::new().keep_alive(false).serve_connection(socket, service).await?)
+}
+
+async fn answer(request: Request<Incoming>, judge: Arc<Judge>) -> Result<Response<String>, Failure> {
+    let _reading = READING.acquire().await?;
+    let body = Limited::new(request.into_body(), MAX_BODY_BYTES).collect().await?.to_bytes();
+    let turn = JUDGING.acquire().await?;
+    let review = tokio::task::spawn_blocking(move || (judge.review(&body), turn).0).await??;
+    Ok(Response::builder().header(http::header::CONTENT_TYPE, "application/json").body(review.to_string())?)
+}
+
+impl Judge {
+    fn review(&self, body: &[u8]) -> serde_json::Result<Value> {
+        let mut request = document_reader().parse(body)?.get_mut("request").map(Value::take).unwrap_or_default();
+        let mut fault_of = |field: &str| self.fault_of(request.get_mut(field)?.take());
+        // An edit that leaves a fault as it was may be the one that disables the tool, or takes off a finalizer.
+        let fault = fault_of("object").filter(|fault| fault_of("oldObject").as_ref() != Some(fault));
+        self.reviews.with_label_values(&[if fault.is_some() { "refused" } else { "admitted" }]).inc();
+        let mut response = json!({"uid": request["uid"], "allowed": fault.is_none()});
+        if let Some(Finding { reason, message }) = fault {
+            response["status"] = json!({"code": 400, "message": format!("{reason}: {message}")});
+        }
+        Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    }
+
+    fn fault_of(&self, mut object: Value) -> Option<Finding> {
+        let kind = Kind::ALL.into_iter().find(|kind| kind.is_ours() && object["kind"] == kind.to_string())?;
+        let metadata = serde_json::from_value(object["metadata"].take()).ok()?;
+        own_fault(self.installation.clone(), Resource::decode(kind, metadata, object).ok()?)
+    }
+}

@@ -1,0 +1,50 @@
+//! The faults that a resource has in itself, whatever else exists.
+
+use toolberth_crds::{PolicyRule, RateLimit, Response};
+use toolberth_table::expression::{ARGUMENTS, CALLER};
+
+use super::inputs::{Inputs, TenantInput};
+use super::installation::Installation;
+use super::tenant;
+use crate::report::Finding;
+use crate::resource::{Content, Kind, Resource};
+use crate::spec::{fields, policy, set, tool};
+
+pub fn own_fault(installation: Installation, Resource { key, identity, content }: Resource) -> Option<Finding> {
+    let Content::Ours { spec, .. } = content else { return None };
+    match key.kind {
+        Kind::AgentTool => tool::check(&key, spec.value()).draft.err(),
+        Kind::AgentToolSet => check_set(spec.value()).err(),
+        _ => {
+            let mut inputs = Inputs::new(installation);
+            let input =
+                TenantInput { identity, spec: tenant::check(&key.name, spec.value()), unadvertised: Vec::new() };
+            inputs.tenants.insert(key.name.clone(), input);
+            tenant::compile(&inputs, &key.name)?.0.refusals.pop()
+        }
+    }
+}
+
+/// A fault in a set's policy otherwise shows only in the tools that it makes.
+fn check_set(spec: serde_json::Value) -> Result<(), Finding> {
+    let spec = set::check(spec)?;
+    if let Some(template) = spec.template {
+        check_policy("spec.template", template.rules, template.rate_limits, template.response)?;
+    }
+    spec.overrides.into_iter().try_for_each(|(name, own)| {
+        check_policy(&format!("spec.overrides.{name}"), own.rules, own.rate_limits, own.response)
+    })
+}
+
+fn check_policy(
+    place: &str,
+    rules: Option<Vec<PolicyRule>>,
+    rate_limits: Option<Vec<RateLimit>>,
+    response: Option<Response>,
+) -> Result<(), Finding> {
+    policy::rules(&rules.unwrap_or_default(), &[CALLER, ARGUMENTS])
+        .and(fields::rate_limits(&rate_limits.unwrap_or_default()))
+        .and(policy::response(response.unwrap_or_default()))
+        .map(drop)
+        .map_err(|fault| Finding::new(fault.reason, fault.message.replacen("spec", place, 1)))
+}
