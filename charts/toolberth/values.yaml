@@ -1,3 +1,6 @@
+# For a parent chart's `condition`. It has no other use: false is refused.
+enabled: true
+
 # The address that MCP clients use, such as https://mcp.example.com. It sets the OAuth resource and the default
 # audience of tokens. Default: the gateway's Service.
 publicUrl: ""
@@ -17,7 +20,7 @@ logLevel: info
 
 crds:
   enabled: true
-  # Keeps the definitions, and so every tenant and tool, when the release is uninstalled.
+  # Keeps the definitions, and so every tenant and tool, when the release is uninstalled, or Argo CD prunes it.
   keep: true
 
 rbac:
@@ -53,7 +56,7 @@ backends:
 valkey:
   # With this off and no external store, they are kept in the memory of a single gateway.
   bundled: true
-  image: valkey/valkey:9.1.0
+  image: docker.io/valkey/valkey:9.1.2
   # When it is full, writes that need a record are refused. Keep it well below the memory limit.
   maxMemory: 384mb
   storage:
@@ -68,6 +71,10 @@ valkey:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  priorityClassName: ""
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
   # Your own Valkey or Redis, in place of the bundled one. Each Secret is {name: NAME, key: KEY}, in this namespace.
   external:
     # redis://HOST:PORT, or rediss:// for TLS.
@@ -112,6 +119,10 @@ gateway:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  priorityClassName: ""
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
 
 operator:
   # One leads, and the others stand by.
@@ -124,6 +135,10 @@ operator:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  priorityClassName: ""
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
 
 # Both take their host from publicUrl, and route the well-known paths too.
 ingress:
@@ -143,6 +158,9 @@ networkPolicy:
   # assertion keys from the gateway, so list them too.
   clients: []
   scrapers: []
+  # TCP ports that any peer may reach on all pods, for a mesh that delivers on its own: 15008 for Istio's ambient mode, and
+  # 4143 for Linkerd. What arrives there is then up to the mesh's own policy.
+  extraPorts: []
 
 monitoring:
   # The prometheus.io annotations on the pods, unless there is a ServiceMonitor.

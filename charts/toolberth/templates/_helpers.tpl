@@ -19,6 +19,13 @@ http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ 
 {{- lower $host | quote -}}
 {{- end }}
 
+{{/* Takes a list, and continues one that is being written. */}}
+{{- define "toolberth.items" -}}
+{{- range . }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+
 {{/* The rest take a list: the root context, and "gateway", "operator" or "valkey". */}}
 {{- define "toolberth.selector" -}}
 app.kubernetes.io/name: toolberth
@@ -67,7 +74,7 @@ topologySpreadConstraints:
   {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
   - {topologyKey: {{ . }}, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ $selector }}}}
   {{- end }}
-{{- range $field, $value := pick (get $root.Values (last .)) "nodeSelector" "tolerations" "affinity" }}
+{{- range $field, $value := pick (get $root.Values (last .)) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with $value }}
 {{ $field }}:
   {{- toYaml . | nindent 2 }}

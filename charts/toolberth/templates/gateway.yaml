@@ -1,5 +1,8 @@
 {{- $this := list . "gateway" }}
 {{- $name := include "toolberth.name" . }}
+{{- if eq (toString .Values.enabled) "false" }}
+{{- fail "enabled is false, but no parent chart has left this one out; give its dependency the condition toolberth.enabled" }}
+{{- end }}
 {{- $external := .Values.valkey.external }}
 {{- $valkey := $external.url }}
 {{- $password := $external.passwordSecret }}
@@ -101,7 +104,7 @@ spec:
             {{- range .Values.gateway.allowedOrigins }}
             - {{ printf "--allowed-origin=%s" . | quote }}
             {{- end }}
-          {{- if or $password .Values.audit.urlSecret .Values.otlp.headersSecret }}
+          {{- if or $password .Values.audit.urlSecret .Values.otlp.headersSecret .Values.gateway.extraEnv }}
           env:
             {{- range $variable, $secret := dict "TOOLBERTH_VALKEY_PASSWORD" $password "TOOLBERTH_AUDIT_URL" .Values.audit.urlSecret "OTEL_EXPORTER_OTLP_HEADERS" .Values.otlp.headersSecret }}
             {{- if $secret }}
@@ -111,6 +114,7 @@ spec:
             {{- if .Values.audit.caSecret }}
             - {name: PGSSLROOTCERT, value: /etc/toolberth/audit-ca/ca.crt}
             {{- end }}
+            {{- include "toolberth.items" .Values.gateway.extraEnv | indent 12 }}
           {{- end }}
           ports:
             - {name: http, containerPort: 8080}
@@ -129,6 +133,7 @@ spec:
             - {name: {{ $volume }}, mountPath: /etc/toolberth/{{ $volume }}, readOnly: true}
             {{- end }}
             {{- end }}
+            {{- include "toolberth.items" .Values.gateway.extraVolumeMounts | indent 12 }}
       volumes:
         # The operator writes it on first start. A required volume would cost half a minute of kubelet back-off.
         - name: ca
@@ -147,6 +152,7 @@ spec:
         - name: tls
           secret: {secretName: {{ quote . }}}
         {{- end }}
+        {{- include "toolberth.items" .Values.gateway.extraVolumes | indent 8 }}
 {{- if $scaling.enabled }}
 ---
 apiVersion: autoscaling/v2

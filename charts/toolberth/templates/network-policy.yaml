@@ -11,6 +11,9 @@
 {{- $_ := set $rules "valkey" (list (list $gateways 6379)) }}
 {{- end }}
 {{- range $component, $admitted := $rules }}
+{{- with $.Values.networkPolicy.extraPorts }}
+{{- $admitted = append $admitted (prepend . (list)) }}
+{{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

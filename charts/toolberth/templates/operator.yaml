@@ -66,9 +66,12 @@ spec:
             - --{{ kebabcase $setting }}
             {{- end }}
             {{- end }}
-          {{- with .Values.otlp.headersSecret }}
+          {{- if or .Values.otlp.headersSecret .Values.operator.extraEnv }}
           env:
+            {{- with .Values.otlp.headersSecret }}
             - {name: OTEL_EXPORTER_OTLP_HEADERS, valueFrom: {secretKeyRef: {{ toJson . }}}}
+            {{- end }}
+            {{- include "toolberth.items" .Values.operator.extraEnv | indent 12 }}
           {{- end }}
           ports:
             - {name: table, containerPort: 8443}
@@ -76,3 +79,9 @@ spec:
             {{- if .Values.webhook.enabled }}
             - {name: webhook, containerPort: 9443}
             {{- end }}
+          {{- with .Values.operator.extraVolumeMounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
+      {{- with .Values.operator.extraVolumes }}
+      volumes: {{ toJson . }}
+      {{- end }}

@@ -58,6 +58,7 @@ spec:
           env:
             - name: PASSWORD
               valueFrom: {secretKeyRef: {name: {{ $name }}-keys, key: valkey-password}}
+            {{- include "toolberth.items" .Values.valkey.extraEnv | indent 12 }}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
@@ -71,6 +72,10 @@ spec:
             {{- toYaml .Values.valkey.resources | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /data}
+            {{- include "toolberth.items" .Values.valkey.extraVolumeMounts | indent 12 }}
+      {{- with .Values.valkey.extraVolumes }}
+      volumes: {{ toJson . }}
+      {{- end }}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim

@@ -54,7 +54,7 @@ fn every_option_renders_the_same_each_time_and_both_routes_have_the_well_known_p
         --set gateway.tlsSecret=tls,gateway.service.type=LoadBalancer,otlp.headersSecret.name=o,otlp.headersSecret.key=h,gateway.autoscaling.enabled=true,otlp.endpoint=http://collector:4318,watchNamespaces={a,b}";
     let rendered = render(everything).unwrap();
     assert_eq!(rendered, render(everything).unwrap());
-    let objects: Vec<Value> = rendered.split("\n---\n").map(|text| serde_yaml::from_str(text).unwrap()).collect();
+    let objects = objects(&rendered);
     let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
     for kind in ["Ingress", "HTTPRoute"] {
         let spec = of_kind(kind).next().unwrap()["spec"].to_string();
@@ -119,4 +119,60 @@ fn argo_cds_health_follows_the_ready_condition_of_the_current_generation() {
             assert_eq!(run(program("lua").arg("-"), &script).unwrap().trim(), health);
         }
     }
+}
+
+fn objects(rendered: &str) -> Vec<Value> {
+    rendered.split("\n---\n").map(|text| serde_yaml::from_str(text).unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn every_workload_takes_a_priority_class_variables_and_volumes() {
+    let extras = json!({
+        "priorityClassName": "high", "extraEnv": [{"name": "HTTPS_PROXY", "value": "http://proxy:3128"}],
+        "extraVolumes": [{"name": "more", "emptyDir": {}}], "extraVolumeMounts": [{"name": "more", "mountPath": "/more"}],
+    });
+    let rendered = render(&format!("--set-json gateway={extras},operator={extras},valkey={extras}")).unwrap();
+    let pods: Vec<Value> =
+        objects(&rendered).iter().filter_map(|object| object.pointer("/spec/template/spec").cloned()).collect();
+    assert_eq!(pods.len(), 3);
+    for pod in pods {
+        assert_eq!(pod["priorityClassName"], "high");
+        let container = &pod["containers"][0];
+        for (list, value) in [
+            (&container["env"], "extraEnv"),
+            (&container["volumeMounts"], "extraVolumeMounts"),
+            (&pod["volumes"], "extraVolumes"),
+        ] {
+            assert_eq!(list.as_array().unwrap().last(), Some(&extras[value][0]));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn a_parent_chart_can_switch_it_on_and_off_by_the_usual_condition() {
+    let parent = tempfile::TempDir::new().unwrap();
+    let dependency = json!({"name": "toolberth", "version": "*", "condition": "toolberth.enabled"});
+    let chart = json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]});
+    std::fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
+    std::fs::create_dir(parent.path().join("charts")).unwrap();
+    std::os::unix::fs::symlink(in_repository("charts/toolberth"), parent.path().join("charts/toolberth")).unwrap();
+    for is_enabled in [true, false] {
+        let value = format!("--set=toolberth.enabled={is_enabled}");
+        let rendered = run(program("helm").args(["template", &value]).arg(parent.path()), "").unwrap();
+        assert_eq!(rendered.contains("kind: Deployment"), is_enabled);
+    }
+    assert_has(render("--set enabled=false").unwrap_err(), "no parent chart");
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn argo_cd_prunes_no_definition_a_mesh_gets_its_ports_and_valkeys_image_has_its_full_name() {
+    let rendered = render("--set networkPolicy.enabled=true,networkPolicy.extraPorts={15008,4143}").unwrap();
+    assert_eq!(rendered.matches("argocd.argoproj.io/sync-options: Prune=false,Delete=false").count(), 3);
+    assert_has(&rendered, r#"image: "docker.io/valkey/valkey:"#);
+    let open = json!({"ports": [{"protocol": "TCP", "port": 15008}, {"protocol": "TCP", "port": 4143}]});
+    let is_open = |object: &&Value| object["spec"]["ingress"].as_array().is_some_and(|rules| rules.contains(&open));
+    assert_eq!(objects(&rendered).iter().filter(is_open).count(), 3);
 }
