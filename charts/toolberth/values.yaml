@@ -60,6 +60,7 @@ valkey:
   # When it is full, writes that need a record are refused. Keep it well below the memory limit.
   maxMemory: 384mb
   storage:
+    # It can grow later, where the StorageClass allows that. The class cannot change.
     size: 2Gi
     # Default: the cluster's default StorageClass.
     className: ""

@@ -61,6 +61,9 @@ pub struct Args {
     /// How long a new key is published before it signs, and an old one after it has stopped
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
     key_overlap: Duration,
+    /// A volume claim in that namespace, to grow to this size
+    #[arg(long, value_name = "NAME=SIZE")]
+    grow_claim: Option<cluster::ClaimSize>,
     /// The Lease through which operators elect one leader
     #[arg(long, value_name = "NAME")]
     lease: String,
@@ -88,6 +91,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ca_config_map: args.ca_config_map,
         gateway_service_account: args.gateway_service_account,
         gateway_labels: args.gateway_labels.into_iter().collect(),
+        grown_claim: args.grow_claim,
         lease: args.lease,
         lease_duration: Duration::from_secs(args.lease_seconds),
         watched_namespaces: args.watch_namespaces,

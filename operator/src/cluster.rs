@@ -15,6 +15,7 @@ mod rotation;
 mod service_accounts;
 mod status_write;
 mod statuses;
+mod volume;
 mod watch;
 mod writes;
 
@@ -29,6 +30,7 @@ use toolberth_table::Secret;
 
 pub use config::{Config, Schedule, Webhook};
 pub use lead::OperatorError;
+pub use volume::ClaimSize;
 
 use election::Election;
 use metrics::Metrics;

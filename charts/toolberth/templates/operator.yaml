@@ -46,6 +46,9 @@ spec:
             {{- if .Values.webhook.enabled }}
             - --webhook-configuration={{ $name }}
             {{- end }}
+            {{- if include "toolberth.bundlesValkey" . }}
+            - --grow-claim={{ include "toolberth.valkeyClaim" . }}={{ .Values.valkey.storage.size }}
+            {{- end }}
             {{- with .Values.watchNamespaces }}
             - --watch-namespaces={{ join "," . }}
             {{- end }}

@@ -46,6 +46,9 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-ca], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}-operator], verbs: [get, update]}
+  {{- if include "toolberth.bundlesValkey" . }}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], resourceNames: [{{ include "toolberth.valkeyClaim" . }}], verbs: [get, patch]}
+  {{- end }}
   # Which gateways are ready.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 {{- $bindings := list (list "ClusterRole" "operator" "") (list "Role" "operator" .Release.Namespace) }}

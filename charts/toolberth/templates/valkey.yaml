@@ -21,6 +21,7 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   {{- include "toolberth.metadata" $this | nindent 2 }}
+  annotations: {toolberth.dev/storage: {{ quote .Values.valkey.storage.size }}}
 spec:
   serviceName: {{ $name }}-valkey
   selector:
@@ -85,5 +86,5 @@ spec:
         {{- with .Values.valkey.storage.className }}
         storageClassName: {{ quote . }}
         {{- end }}
-        resources: {requests: {storage: {{ quote .Values.valkey.storage.size }}}}
+        resources: {requests: {storage: {{ include "toolberth.templateSize" . | quote }}}}
 {{- end }}

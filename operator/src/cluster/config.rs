@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use toolberth_table::{Secret, Settings};
 
+use super::volume::ClaimSize;
 use crate::compile::{AllowedBackends, Installation};
 use crate::resource::Labels;
 
@@ -19,6 +20,7 @@ pub struct Config {
     /// Whether Secrets are read in every namespace, or only in the installation's own.
     pub reads_tool_secrets: bool,
     pub key_rotation: Schedule,
+    pub grown_claim: Option<ClaimSize>,
     pub lease: String,
     pub lease_duration: Duration,
     /// Empty for all.

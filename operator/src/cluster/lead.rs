@@ -54,6 +54,9 @@ pub async fn lead(
     let (sender, mut observations) = mpsc::channel(OBSERVATION_QUEUE);
     let mut unheard = Unheard { lists: start_watches(&client, config, &sender, &metrics, &mut tasks), issuer: true };
     tasks.spawn(service_accounts::follow(client.clone(), sender));
+    if let Some(claim) = config.grown_claim.clone() {
+        tasks.spawn(claim.keep(kube::Api::namespaced(client.clone(), &config.namespace)));
+    }
     let secrets = kube::Api::namespaced(client.clone(), &config.namespace);
     let (name, schedule) = (config.keys_secret.clone(), config.key_rotation);
     tasks.spawn(Rotation { secrets, name, schedule, feed: feed.clone(), acknowledged: acknowledged.clone() }.run());

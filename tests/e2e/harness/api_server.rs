@@ -119,6 +119,7 @@ impl ApiServer {
                 .iter()
                 .any(|flag| argument.starts_with(flag))
         });
+        arguments.retain(|argument| self.program.is_none() || !argument.starts_with("--grow-claim="));
         arguments.push("--admin-listen=127.0.0.1:0".into());
         arguments
     }

@@ -176,3 +176,40 @@ fn argo_cd_prunes_no_definition_a_mesh_gets_its_ports_and_valkeys_image_has_its_
     let is_open = |object: &&Value| object["spec"]["ingress"].as_array().is_some_and(|rules| rules.contains(&open));
     assert_eq!(objects(&rendered).iter().filter(is_open).count(), 3);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn valkeys_volume_can_grow_and_any_other_change_of_it_is_refused_with_the_steps() {
+    const CLAIM: &str = "pvc/data-toolberth-valkey-0";
+    let server = ApiServer::start("").await;
+    let (kubectl, class) = (
+        &server.kubectl,
+        json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "disk"}, "provisioner": "example.com/disk"}),
+    );
+    // No controller runs here, so the test makes and binds the StatefulSet's claim.
+    let mut claim = kubectl.get("-n toolberth statefulset/toolberth-valkey")["spec"]["volumeClaimTemplates"][0].take();
+    claim = merged(
+        claim,
+        json!({"metadata": {"name": &CLAIM[4..], "namespace": "toolberth"}, "spec": {"storageClassName": "disk"}}),
+    );
+    kubectl.apply(&[class.clone(), claim]);
+    kubectl.run(&format!(r#"-n toolberth patch {CLAIM} --subresource=status -p {{"status":{{"phase":"Bound"}}}}"#));
+    let upgrade = |value: &str| {
+        kubectl.helm(&format!("upgrade toolberth charts/toolberth -n toolberth --set valkey.storage.{value}"))
+    };
+
+    assert_has(upgrade("size=4Gi").unwrap_err(), "does not allow volume expansion");
+    kubectl.apply(&[merged(class, json!({"allowVolumeExpansion": true}))]);
+    upgrade("size=4Gi").unwrap();
+    let _operator = server.operator().await;
+    let size = || kubectl.get(&format!("-n toolberth {CLAIM}"))["spec"]["resources"]["requests"]["storage"].take();
+    eventually("the claim to grow", async || size() == "4Gi").await;
+    upgrade("size=4096Mi").unwrap();
+    for (value, problem) in [("size=3Gi", "cannot shrink"), ("className=other", "className cannot change")] {
+        let refusal = upgrade(value).unwrap_err();
+        assert!(
+            refusal.contains(problem) && refusal.contains(&format!("delete statefulset/toolberth-valkey {CLAIM}")),
+            "{refusal}"
+        );
+    }
+}
