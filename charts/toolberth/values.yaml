@@ -56,7 +56,7 @@ backends:
 valkey:
   # With this off and no external store, they are kept in the memory of a single gateway.
   bundled: true
-  image: docker.io/valkey/valkey:9.1.2
+  image: docker.io/valkey/valkey:9.1.4
   # When it is full, writes that need a record are refused. Keep it well below the memory limit.
   maxMemory: 384mb
   storage:
