@@ -38,6 +38,7 @@ pub struct Load {
     url: String,
     words: &'static str,
     pub pause_ms: u32,
+    pub connections: u32,
     folder: TempDir,
 }
 
@@ -54,13 +55,19 @@ impl Load {
             url = request.url().to_string();
         }
         std::fs::write(folder.path().join("requests"), all).unwrap();
-        Self { url, words, pause_ms: 0, folder }
+        Self { url, words, pause_ms: 0, connections: 32, folder }
     }
 
     /// It goes on until its time is up, or until it gets SIGINT.
     pub fn start(&self, seconds: u32) -> Process {
         let mut wrk = Command::new("wrk");
-        wrk.args(["--threads=1", "--connections=32", "--timeout=30s", &format!("--duration={seconds}s"), "--script"]);
+        wrk.args([
+            "--threads=1",
+            &format!("--connections={}", self.connections),
+            "--timeout=30s",
+            &format!("--duration={seconds}s"),
+            "--script",
+        ]);
         wrk.arg(in_repository("bench/load.lua")).args([&self.url, "--", self.words, &self.pause_ms.to_string()]);
         Process::start(wrk.current_dir(&self.folder))
     }

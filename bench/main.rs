@@ -11,14 +11,17 @@
 mod api;
 mod calls;
 mod control;
+mod floods;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/e2e/harness/mod.rs"]
 mod harness;
 mod load;
 mod memory;
 mod rig;
+mod sets;
 
-const PARTS: [&str; 8] = ["calls", "lists", "answers", "streams", "callers", "control", "soak", "regression"];
+const PARTS: [&str; 10] =
+    ["calls", "lists", "answers", "streams", "callers", "floods", "control", "set", "soak", "regression"];
 
 #[tokio::main]
 async fn main() {
@@ -36,6 +39,8 @@ async fn main() {
             "answers" => calls::answers().await,
             "streams" => memory::streams().await,
             "callers" => memory::callers_level_off().await,
+            "floods" => floods::floods().await,
+            "set" => sets::largest_set().await,
             "control" => control::control().await,
             _ => memory::soak().await,
         }
