@@ -15,6 +15,7 @@ mod result;
 mod shaping;
 
 use serde_json::Value;
+use toolberth_outbound::mcp::Arguments;
 use toolberth_table::Target;
 
 pub use self::http::request::target;
@@ -46,11 +47,11 @@ impl Prepared {
         }
     }
 
-    /// Whether it holds the arguments as values, and not as the far smaller text that is sent.
-    pub fn keeps_parsed_arguments(&self) -> bool {
+    /// Whether it holds parts of the client's request as values, and not only as the far smaller text that is sent.
+    pub fn keeps_parsed_values(&self) -> bool {
         match self {
             Self::Http(_) => false,
-            Self::Mcp(_) => true,
+            Self::Mcp(request) => request.relaying.input_responses.is_some() || request.relaying.capabilities.is_some(),
         }
     }
 }
@@ -75,7 +76,9 @@ pub fn prepare(
         Target::Http(operation) => HttpRequest::new(operation, arguments).map(Prepared::Http),
         Target::Mcp { path, tool } => {
             let uri = endpoint.url(path).map_err(|_| RequestError::TooLong)?;
-            let request = McpRequest { uri, name: tool.clone(), arguments: arguments.clone(), relaying: relaying() };
+            let relaying = relaying();
+            let arguments = Arguments::new(arguments, &relaying.mirrored);
+            let request = McpRequest { uri, name: tool.clone(), arguments, relaying };
             Ok(Prepared::Mcp(Box::new(request)))
         }
     }

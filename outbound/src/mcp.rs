@@ -3,7 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use toolberth_table::schema::MirroredArgument;
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -11,6 +13,43 @@ pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 pub const MODERN: &str = "2026-07-28";
+
+/// A call's arguments as they are sent. They are held until the answer comes, and as values could take a hundred times the
+/// room.
+pub struct Arguments {
+    json: Box<RawValue>,
+    headers: HeaderMap,
+}
+
+impl Arguments {
+    pub fn new(arguments: &Value, mirrored: &[MirroredArgument]) -> Self {
+        Self { json: to_raw_value(arguments).expect("plain data"), headers: mirror(arguments, mirrored).collect() }
+    }
+
+    /// The headers and the body of `message`, with these arguments among its parameters.
+    pub(crate) fn add_to(&self, message: &Value) -> (HeaderMap, String) {
+        #[derive(Serialize)]
+        struct Params<'a> {
+            #[serde(flatten)]
+            others: &'a Value,
+            arguments: &'a RawValue,
+        }
+        #[derive(Serialize)]
+        struct Call<'a> {
+            jsonrpc: &'a Value,
+            id: &'a Value,
+            method: &'a Value,
+            params: Params<'a>,
+        }
+        let mut headers = headers(message, &[]);
+        if headers.contains_key(VERSION) {
+            headers.extend(self.headers.clone());
+        }
+        let params = Params { others: &message["params"], arguments: &self.json };
+        let call = Call { jsonrpc: &message["jsonrpc"], id: &message["id"], method: &message["method"], params };
+        (headers, serde_json::to_string(&call).expect("plain data"))
+    }
+}
 
 /// The headers that follow from a message. From 2026-07-28 on, they repeat parts of it.
 pub fn headers(message: &Value, mirrored: &[MirroredArgument]) -> HeaderMap {
@@ -25,11 +64,15 @@ pub fn headers(message: &Value, mirrored: &[MirroredArgument]) -> HeaderMap {
         (HeaderName::from_static("mcp-method"), &message["method"]),
         (HeaderName::from_static("mcp-name"), &params["name"]),
     ];
-    let arguments = mirrored.iter().map(|argument| {
-        (argument.header.clone(), argument.path.iter().fold(&params["arguments"], |value, name| &value[name]))
-    });
-    headers.extend(envelope.into_iter().chain(arguments).filter_map(|(name, value)| Some((name, encoded(value)?))));
+    headers.extend(envelope.into_iter().filter_map(|(name, value)| Some((name, encoded(value)?))));
+    headers.extend(mirror(&params["arguments"], mirrored));
     headers
+}
+
+fn mirror(arguments: &Value, mirrored: &[MirroredArgument]) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
+    mirrored.iter().filter_map(move |argument| {
+        Some((argument.header.clone(), encoded(argument.path.iter().fold(arguments, |value, name| &value[name]))?))
+    })
 }
 
 fn encoded(value: &Value) -> Option<HeaderValue> {

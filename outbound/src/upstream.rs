@@ -9,7 +9,6 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolberth_table::schema::MirroredArgument;
 
 use crate::AnswerBody;
 use crate::sse::{Messages, ReadError};
@@ -53,7 +52,7 @@ pub struct Question<'a> {
     /// Parameters that only a server of 2026-07-28 gets.
     pub continuation: Value,
     pub capabilities: Value,
-    pub mirrored: &'a [MirroredArgument],
+    pub arguments: Option<mcp::Arguments>,
     pub on_progress: &'a (dyn Fn(Value) + Sync),
     pub has_room: &'a (dyn Fn(usize) -> bool + Sync),
 }
@@ -65,7 +64,7 @@ impl Question<'_> {
             params,
             continuation: Value::Null,
             capabilities: json!({}),
-            mirrored: &[],
+            arguments: None,
             on_progress: &drop,
             has_room: &|_| true,
         }
@@ -203,7 +202,7 @@ impl Upstream {
         } else {
             self.awaited = Some(message["id"].clone());
         }
-        let request = self.request(Method::POST, &message, question.mirrored);
+        let request = self.request(Method::POST, &message, question.arguments.as_ref());
         let outcome = match self.server().send_noting(request, &mut self.may_have_run).await {
             Ok(response) => self.read(response, &message["id"], question).await,
             Err(error) => Err(error.into()),
@@ -219,10 +218,18 @@ impl Upstream {
         outcome
     }
 
-    fn request(&self, method: Method, message: &Value, mirrored: &[MirroredArgument]) -> Request<Full<bytes::Bytes>> {
-        let mut request = Request::new(if message.is_null() { Full::default() } else { message.to_string().into() });
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-            (method, self.uri.clone(), mcp::headers(message, mirrored));
+    fn request(
+        &self,
+        method: Method,
+        message: &Value,
+        arguments: Option<&mcp::Arguments>,
+    ) -> Request<Full<bytes::Bytes>> {
+        let (headers, body) = match arguments {
+            Some(arguments) => arguments.add_to(message),
+            None => (mcp::headers(message, &[]), if message.is_null() { String::new() } else { message.to_string() }),
+        };
+        let mut request = Request::new(body.into());
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, self.uri.clone(), headers);
         request.headers_mut().extend(self.headers.clone());
         if let Link::Legacy(settled) = &self.link {
             request.headers_mut().extend(settled.clone());
@@ -235,7 +242,7 @@ impl Upstream {
     }
 
     async fn post(&self, message: &Value) -> Result<Response<AnswerBody>, SendError> {
-        self.server().send(self.request(Method::POST, message, &[])).await
+        self.server().send(self.request(Method::POST, message, None)).await
     }
 
     async fn read(
@@ -278,7 +285,7 @@ impl Upstream {
     fn aside(&mut self, method: Method, message: &Value) {
         let pinned = if method == Method::DELETE { self.pinned.take() } else { None };
         let (connection, request) =
-            (pinned.unwrap_or_else(|| self.client.pinned(&self.uri)), self.request(method, message, &[]));
+            (pinned.unwrap_or_else(|| self.client.pinned(&self.uri)), self.request(method, message, None));
         tokio::spawn(async move { drop(tokio::time::timeout(ASIDE_TIME, connection.send(request)).await) });
     }
 }

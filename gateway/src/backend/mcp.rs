@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
+use toolberth_outbound::mcp::Arguments;
 use toolberth_outbound::sse::ReadError;
 use toolberth_outbound::upstream::{self, Fault, Link, Question, Upstream};
 use toolberth_table::Risk;
@@ -60,7 +61,7 @@ pub struct Relaying {
 pub struct McpRequest {
     pub uri: Uri,
     pub name: String,
-    pub arguments: Value,
+    pub arguments: Arguments,
     pub relaying: Relaying,
 }
 
@@ -108,7 +109,7 @@ pub async fn send(
     server.cancels = endpoint.tool.risk == Risk::Read;
 
     let mut params = json!({"name": name});
-    params["arguments"] = arguments;
+
     if relaying.progress.is_some() {
         params["_meta"] = json!({"progressToken": unique_id()});
     }
@@ -125,7 +126,7 @@ pub async fn send(
         params,
         continuation: continuation.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
         capabilities: RELAYED_CAPABILITIES.into_iter().filter_map(declared).collect::<Map<_, _>>().into(),
-        mirrored: &relaying.mirrored,
+        arguments: Some(arguments),
         has_room: &|bytes| meter.admits(bytes),
         on_progress: &|report| relaying.report(endpoint, &credential.scrubber, &report),
     };

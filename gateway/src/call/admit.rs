@@ -65,7 +65,8 @@ async fn acquire(
         .then(|| Box::new(Rounds { sealer: fingerprint.state_sealer(), confirmation: state.confirmation }));
     let (tenant, caller, route) = (tenant.clone(), caller.clone(), route.clone());
     let mut charge = std::mem::take(&mut request.charge);
-    if !backend_request.keeps_parsed_arguments() {
+    drop(request);
+    if !backend_request.keeps_parsed_values() {
         charge.release_parsed();
     }
     Ok(Admitted { tenant, caller, route, backend_request, credential, claim, grant, rounds, slot, in_flight, charge })

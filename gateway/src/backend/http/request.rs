@@ -1,10 +1,12 @@
 //! Builds the backend's request afresh. Nothing of the client's request is in it but the arguments.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderName, HeaderValue, Request, Uri};
 use http_body_util::Full;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use toolberth_table::names::could_pass_for;
 use toolberth_table::{Body, Method, Operation, Undeclared};
 
@@ -45,8 +47,8 @@ fn body(operation: &Operation, arguments: &Value) -> Result<Option<Bytes>, Reque
         Body::Form(fields) => return Ok(Some(query::form(fields, operation, arguments)?.into())),
         Body::Fields(fields) => fields,
     };
-    let mut body: Map<String, Value> =
-        fields.iter().filter_map(|field| Some((field.name.clone(), arguments.get(&field.argument)?.clone()))).collect();
+    let mut body: BTreeMap<&String, &Value> =
+        fields.iter().filter_map(|field| Some((&field.name, arguments.get(&field.argument)?))).collect();
     for (name, value) in undeclared(operation, arguments, Undeclared::InBody) {
         if fields
             .iter()
@@ -56,9 +58,9 @@ fn body(operation: &Operation, arguments: &Value) -> Result<Option<Bytes>, Reque
         {
             return Err(RequestError::Collision(name.clone()));
         }
-        body.insert(name.clone(), value.clone());
+        body.insert(name, value);
     }
-    Ok(Some(Value::Object(body).to_string().into()))
+    Ok(Some(serde_json::to_vec(&body).expect("plain data").into()))
 }
 
 impl HttpRequest {
