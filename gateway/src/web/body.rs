@@ -1,5 +1,7 @@
 //! Reads a request's body, within limits on its size, its time and the memory of all bodies together.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -15,6 +17,11 @@ use crate::state::Config;
 const MAX_LIGHT_TEXT_BYTES: usize = 128 << 10;
 const MAX_LIGHT_PARSED_BYTES: usize = 256 << 10;
 
+/// A client that sends again at once would otherwise keep the serving threads busy with reading bodies only to refuse them.
+const PAUSE_BEFORE_REFUSAL: Duration = Duration::from_secs(1);
+/// What a client merely announces is not allocated beyond this.
+const MAX_RESERVED_BYTES: usize = 16 << 10;
+
 /// A body that has arrived, and has room to be parsed.
 pub struct RequestBody {
     pub text: Vec<u8>,
@@ -25,6 +32,19 @@ pub struct RequestBody {
 
 /// Without a tenant's capacity, only a small body is read: enough to learn which tool a stranger asked for.
 pub async fn read(
+    config: &Config,
+    capacity: Option<&TenantCapacity>,
+    headers: &HeaderMap,
+    body: impl Body<Data = Bytes> + Unpin,
+) -> Result<RequestBody, HttpError> {
+    let outcome = read_and_charge(config, capacity, headers, body).await;
+    if capacity.is_some() && outcome.as_ref().is_err_and(|error| error.status == StatusCode::SERVICE_UNAVAILABLE) {
+        Box::pin(tokio::time::sleep(PAUSE_BEFORE_REFUSAL)).await;
+    }
+    outcome
+}
+
+async fn read_and_charge(
     config: &Config,
     capacity: Option<&TenantCapacity>,
     headers: &HeaderMap,
@@ -60,7 +80,8 @@ async fn read_text(
         return Err(too_large());
     }
     let reading = async {
-        let (mut bytes, meter) = (Vec::new(), Meter::new(allowance));
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or_default();
+        let (mut bytes, meter) = (Vec::with_capacity(announced.min(MAX_RESERVED_BYTES)), Meter::new(allowance));
         while !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
