@@ -56,7 +56,7 @@ async fn listen(gateway: &'static Gateway, plain: &TcpListener, tls: Option<&Tls
             tokio::join!(accept(gateway, &tls.listener, Some(tls), &places), tls.reload_forever());
         }
     };
-    tokio::join!(accept(gateway, plain, None, &places), secure);
+    tokio::join!(accept(gateway, plain, None, &places), secure, places.trim_forever());
 }
 
 async fn accept(

@@ -30,8 +30,17 @@ pub struct Activity {
     pub state: Mutex<(Phase, Instant)>,
     /// A POST has succeeded, which takes a token wherever tokens are needed.
     pub has_proved_itself: AtomicBool,
+    /// Its buffers have grown, which they stay until it closes.
     pub is_bulky: AtomicBool,
     pub evicted: Latch,
+}
+
+/// The lowest goes first: strangers before known callers, and among them whoever has kept the gateway waiting longest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Claim {
+    pub is_fresh: bool,
+    pub has_proved_itself: bool,
+    since: Instant,
 }
 
 /// When dropped, it moves the connection from one phase to the next, unless it has left that one already.
@@ -64,13 +73,12 @@ impl Activity {
         Transition { activity: self.clone(), from: phase, to: next }
     }
 
-    /// The lowest goes first: strangers before known callers, and among them whoever has kept the gateway waiting longest.
     /// `None` for a connection that is at work, or is going already.
-    pub fn claim_to_stay(&self) -> Option<(bool, bool, Instant)> {
+    pub fn claim_to_stay(&self) -> Option<Claim> {
         let (phase, since) = *self.state.lock();
-        let (is_fresh, is_known) = (since.elapsed() < FRESH, self.has_proved_itself.load(Relaxed));
-        let is_at_work = matches!(phase, Phase::Serving | Phase::Streaming) || (is_fresh && is_known);
-        (!is_at_work && !self.evicted.is_released()).then_some((is_fresh, is_known, since))
+        let (is_fresh, has_proved_itself) = (since.elapsed() < FRESH, self.has_proved_itself.load(Relaxed));
+        let is_at_work = matches!(phase, Phase::Serving | Phase::Streaming) || (is_fresh && has_proved_itself);
+        (!is_at_work && !self.evicted.is_released()).then_some(Claim { is_fresh, has_proved_itself, since })
     }
 }
 

@@ -85,7 +85,7 @@ async fn serve(
             Ok::<_, Infallible>(hand_over(activity, response))
         }
     });
-    let timed = TokioIo::new(TimedSocket::new(socket, place, gateway.config.header_timeout));
+    let timed = TokioIo::new(TimedSocket::new(socket, activity, gateway.config.header_timeout));
     let mut connection = pin!(
         http1::Builder::new()
             .max_header_size(MAX_HEAD_BYTES)

@@ -3,18 +3,20 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::activity::Activity;
+use super::activity::{Activity, Claim};
 use crate::runtime::unique_id;
 
-/// How many connections may keep the buffers of a large request while they wait for their clients.
-const MAX_BULKY: usize = 2048;
+/// How many connections may keep the gateway waiting for long, of those that have yet to prove themselves, and again of those
+/// that hold the buffers of a large request.
+const MAX_OF_A_COSTLY_KIND: usize = 2048;
+const TRIM_EVERY: Duration = Duration::from_millis(250);
 /// Finding those that must go looks at all connections, so this fraction of the limit goes at once.
 const EVICTED_PART: usize = 64;
 const TIME_TO_MAKE_WAY: Duration = Duration::from_millis(100);
@@ -23,7 +25,6 @@ pub struct Connections {
     most: usize,
     places: Arc<Semaphore>,
     open: Mutex<HashMap<u64, Arc<Activity>>>,
-    bulky: AtomicUsize,
 }
 
 /// One connection's place, until it is dropped.
@@ -37,14 +38,14 @@ pub struct Place {
 impl Connections {
     pub fn new(most: usize) -> Arc<Self> {
         let places = Arc::new(Semaphore::new(most));
-        Arc::new(Self { most, places, open: Mutex::default(), bulky: AtomicUsize::new(0) })
+        Arc::new(Self { most, places, open: Mutex::default() })
     }
 
     /// `None` if every place is held by a connection that is at work.
     pub async fn admit(self: &Arc<Self>) -> Option<Place> {
         let permit = match self.places.clone().try_acquire_owned() {
             Ok(permit) => permit,
-            Err(_) if self.evict(self.most.div_ceil(EVICTED_PART), |_| true) == 0 => return None,
+            Err(_) if self.evict(|_, _| true, |_| self.most.div_ceil(EVICTED_PART)) == 0 => return None,
             Err(_) => timeout(TIME_TO_MAKE_WAY, self.places.clone().acquire_owned()).await.ok()?.ok()?,
         };
         let (id, activity) = (unique_id(), Arc::new(Activity::new()));
@@ -52,11 +53,25 @@ impl Connections {
         Some(Place { activity, id, connections: self.clone(), _permit: permit })
     }
 
-    /// Returns how many connections were told to go.
-    fn evict(&self, most: usize, is_among: impl Fn(&Activity) -> bool) -> usize {
+    pub async fn trim_forever(&self) {
+        loop {
+            tokio::time::sleep(TRIM_EVERY).await;
+            self.trim();
+        }
+    }
+
+    fn trim(&self) {
+        let excess = |waiting: usize| waiting.saturating_sub(MAX_OF_A_COSTLY_KIND);
+        self.evict(|_, claim| !claim.is_fresh && !claim.has_proved_itself, excess);
+        self.evict(|activity, claim| !claim.is_fresh && activity.is_bulky.load(Relaxed), excess);
+    }
+
+    /// Of the waiting connections that are among some kind, tells so many to go. Returns how many it told.
+    fn evict(&self, is_among: impl Fn(&Activity, &Claim) -> bool, how_many: impl Fn(usize) -> usize) -> usize {
         let open = self.open.lock();
-        let mut waiting: Vec<_> =
-            open.values().filter(|own| is_among(own)).filter_map(|own| Some((own.claim_to_stay()?, own))).collect();
+        let claims = open.values().filter_map(|activity| Some((activity.claim_to_stay()?, activity)));
+        let mut waiting: Vec<_> = claims.filter(|(claim, activity)| is_among(activity, claim)).collect();
+        let most = how_many(waiting.len());
         if most < waiting.len() {
             waiting.select_nth_unstable_by_key(most, |(claim, _)| *claim);
             waiting.truncate(most);
@@ -68,21 +83,9 @@ impl Connections {
     }
 }
 
-impl Place {
-    /// Notes that the connection's buffers have grown, which they stay until it closes.
-    pub fn note_bulky(&self) {
-        if !self.activity.is_bulky.swap(true, Relaxed) && self.connections.bulky.fetch_add(1, Relaxed) >= MAX_BULKY {
-            self.connections.evict(MAX_BULKY / EVICTED_PART, |other| {
-                other.is_bulky.load(Relaxed) && !std::ptr::eq(other, Arc::as_ptr(&self.activity))
-            });
-        }
-    }
-}
-
 impl Drop for Place {
     fn drop(&mut self) {
         self.connections.open.lock().remove(&self.id);
-        self.connections.bulky.fetch_sub(self.activity.is_bulky.load(Relaxed).into(), Relaxed);
     }
 }
 
@@ -91,16 +94,20 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn too_many_bulky_connections_make_way_though_places_are_free() {
-        let connections = Connections::new(2 * MAX_BULKY);
-        let mut places = Vec::new();
-        for _ in 0..MAX_BULKY + 2 {
-            places.push(connections.admit().await.unwrap());
+    async fn too_many_strangers_or_bulky_connections_make_way_though_places_are_free() {
+        for (has_proved_itself, is_bulky, evicted) in [(false, false, 1), (true, true, 1), (true, false, 0)] {
+            let (connections, mut places) = (Connections::new(2 * MAX_OF_A_COSTLY_KIND), Vec::new());
+            for _ in 0..=MAX_OF_A_COSTLY_KIND {
+                let place = connections.admit().await.unwrap();
+                place.activity.has_proved_itself.store(has_proved_itself, Relaxed);
+                place.activity.is_bulky.store(is_bulky, Relaxed);
+                place.activity.state.lock().1 -= Duration::from_secs(if places.is_empty() { 9 } else { 2 });
+                places.push(place);
+            }
+            connections.trim();
+            let gone: Vec<usize> =
+                (0..places.len()).filter(|index| places[*index].activity.evicted.is_released()).collect();
+            assert_eq!(gone, [0][..evicted]);
         }
-        let evicted = || places.iter().map(|place| place.activity.evicted.is_released()).collect::<Vec<_>>();
-        places[1..=MAX_BULKY].iter().for_each(Place::note_bulky);
-        assert!(!evicted().contains(&true));
-        places[MAX_BULKY + 1].note_bulky();
-        assert_eq!([0, 1, MAX_BULKY + 1].map(|index| evicted()[index]), [false, true, false]);
     }
 }

@@ -5,14 +5,14 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::activity::Phase;
-use super::connections::Place;
+use super::activity::{Activity, Phase};
 
 const IDLE_TIME: Duration = Duration::from_mins(2);
 /// The size of the buffer with which hyper starts.
@@ -20,7 +20,7 @@ const SMALL_REQUEST_BYTES: usize = 8 << 10;
 
 pub struct TimedSocket<'a, S> {
     socket: &'a mut S,
-    place: &'a Place,
+    activity: &'a Activity,
     header_timeout: Duration,
     /// Since the last write.
     bytes_read: usize,
@@ -29,13 +29,13 @@ pub struct TimedSocket<'a, S> {
 }
 
 impl<'a, S> TimedSocket<'a, S> {
-    pub fn new(socket: &'a mut S, place: &'a Place, header_timeout: Duration) -> Self {
-        Self { socket, place, header_timeout, bytes_read: 0, alarm: Box::pin(sleep(header_timeout)) }
+    pub fn new(socket: &'a mut S, activity: &'a Activity, header_timeout: Duration) -> Self {
+        Self { socket, activity, header_timeout, bytes_read: 0, alarm: Box::pin(sleep(header_timeout)) }
     }
 
     /// Waits for the socket, until the phase's time is up.
     fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
-        let (phase, since) = *self.place.activity.state.lock();
+        let (phase, since) = *self.activity.state.lock();
         let deadline = match phase {
             Phase::ReadingHead | Phase::TooSlow => Some(since + self.header_timeout),
             Phase::Streaming | Phase::Idle => Some(since + IDLE_TIME),
@@ -49,7 +49,7 @@ impl<'a, S> TimedSocket<'a, S> {
             let now = Instant::now();
             if deadline.is_some_and(|deadline| deadline <= now) {
                 if phase == Phase::ReadingHead {
-                    self.place.activity.enter(Phase::TooSlow);
+                    self.activity.enter(Phase::TooSlow);
                 }
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }
@@ -61,7 +61,7 @@ impl<'a, S> TimedSocket<'a, S> {
         if written.is_pending() {
             return self.wait(context);
         }
-        (self.place.activity.state.lock().1, self.bytes_read) = (Instant::now(), 0);
+        (self.activity.state.lock().1, self.bytes_read) = (Instant::now(), 0);
         written
     }
 }
@@ -79,9 +79,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for TimedSocket<'_, S> {
         }
         self.bytes_read += buffer.filled().len() - before;
         if self.bytes_read > SMALL_REQUEST_BYTES {
-            self.place.note_bulky();
+            self.activity.is_bulky.store(true, Relaxed);
         }
-        let mut state = self.place.activity.state.lock();
+        let mut state = self.activity.state.lock();
         if state.0 == Phase::Idle {
             *state = (Phase::ReadingHead, Instant::now());
         }
