@@ -47,11 +47,11 @@ impl Prepared {
         }
     }
 
-    /// Whether it holds parts of the client's request as values, and not only as the far smaller text that is sent.
+    /// Whether it holds large parts of the client's request as values, and not only as the far smaller text that is sent.
     pub fn keeps_parsed_values(&self) -> bool {
         match self {
             Self::Http(_) => false,
-            Self::Mcp(request) => request.relaying.input_responses.is_some() || request.relaying.capabilities.is_some(),
+            Self::Mcp(request) => request.relaying.is_large(),
         }
     }
 }

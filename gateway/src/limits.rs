@@ -12,5 +12,5 @@ pub use allowance::{Allowance, Meter, Permit};
 pub use breaker::Breaker;
 pub use capacity::{Bulkhead, Capacity, TenantCapacity};
 pub use limited::Limited;
-pub use parsed::{BodyCharge, parsed_size};
+pub use parsed::BodyCharge;
 pub use rates::{Call, Limits, Slot, Usage};

@@ -1,10 +1,14 @@
 //! Reading untrusted documents into values, with a bound on nesting and no duplicate keys.
 
+mod size;
+
 use std::fmt;
 use std::sync::Arc;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value};
+
+pub use size::parsed_size;
 
 /// Reads a [`Value`] from any format.
 #[derive(Clone, Copy)]

@@ -13,6 +13,7 @@ use toolberth_outbound::mcp::Arguments;
 use toolberth_outbound::sse::ReadError;
 use toolberth_outbound::upstream::{self, Fault, Link, Question, Upstream};
 use toolberth_table::Risk;
+use toolberth_table::json::parsed_size;
 
 use super::answer;
 use super::endpoint::Endpoint;
@@ -24,6 +25,7 @@ use crate::limits::Meter;
 use crate::runtime::{Busy, Turns, unique_id};
 use crate::telemetry::Outcome;
 
+const MAX_UNCHARGED_BYTES: usize = 16 << 10;
 const CACHED_LINKS: usize = 10_000;
 const MISSING_CAPABILITY: i64 = -32021;
 /// JSON-RPC's errors for a faulty request, method or parameters. Any other may come from a tool that is halfway done.
@@ -173,6 +175,12 @@ fn unread(endpoint: &Endpoint, fault: BodyFault) -> (Outcome, ToolResult) {
 }
 
 impl Relaying {
+    /// Whether its values take more memory than any call may hold without a charge.
+    pub fn is_large(&self) -> bool {
+        let mut values = self.capabilities.iter().chain(&self.input_responses);
+        values.any(|value| parsed_size(value.to_string().as_bytes()) > MAX_UNCHARGED_BYTES)
+    }
+
     /// Passes on a report of progress. A client that reads slowly misses some.
     fn report(&self, endpoint: &Endpoint, scrubber: &Scrubber, report: &Value) {
         let (Some(progress), true) = (&self.progress, report["progress"].is_number()) else { return };

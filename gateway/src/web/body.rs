@@ -7,9 +7,10 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use toolberth_table::json::parsed_size;
 
 use super::error::HttpError;
-use crate::limits::{Allowance, BodyCharge, Meter, Permit, TenantCapacity, parsed_size};
+use crate::limits::{Allowance, BodyCharge, Meter, Permit, TenantCapacity};
 use crate::runtime::Busy;
 use crate::state::Config;
 
@@ -19,6 +20,9 @@ const MAX_LIGHT_PARSED_BYTES: usize = 256 << 10;
 
 /// A client that sends again at once would otherwise keep the serving threads busy with reading bodies only to refuse them.
 const PAUSE_BEFORE_REFUSAL: Duration = Duration::from_secs(1);
+/// No JSON of 1 MiB takes more. A higher limit on the text raises it, but only as far as ordinary records need.
+const MAX_PARSED_BYTES: usize = 160 << 20;
+const MAX_GROWTH: usize = 16;
 /// What a client merely announces is not allocated beyond this.
 const MAX_RESERVED_BYTES: usize = 16 << 10;
 
@@ -55,6 +59,12 @@ async fn read_and_charge(
         Some(capacity) => Box::pin(capacity.turns.compute(true, || parsed_size(&text))).await?,
         None => parsed_size(&text),
     };
+    let limit = MAX_PARSED_BYTES.max(MAX_GROWTH * config.max_body_bytes);
+    if size > limit {
+        let words =
+            format!("The body has so many objects and items that it would take over {} MiB once parsed.", limit >> 20);
+        return Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, words));
+    }
     let charge = match BodyCharge::if_small(size, &mut permit) {
         Some(charge) => charge,
         None => Box::pin(capacity.ok_or(Busy)?.parsed_bodies.take(size, permit)).await?,

@@ -27,6 +27,26 @@ async fn bodies_are_held_to_the_memory_that_they_take_once_parsed() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_higher_limit_on_text_admits_no_body_that_would_take_all_memory() {
+    let served = Served::start_with(&[acme(), write_tool("post", json!({}))], &["--max-body-bytes=4000000"]).await;
+    assert_has(served.acme.call("post", nested_objects(3_000_000)).await.raw, "over 160 MiB once parsed");
+    served.acme.call("post", json!({"text": "{".repeat(3_000_000)})).await.success();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_that_waits_for_its_backend_holds_no_room_for_parsed_bodies() {
+    let backend = json!({"http": null, "mcp": {"path": "/slow", "tool": "slow"}});
+    let of_mcp = merged(write_tool("relayed", json!({})), json!({"spec": {"backend": backend}}));
+    let served = Served::start(&[acme(), write_tool("slow", json!({})), of_mcp, write_tool("post", json!({}))]).await;
+    let _closed = served.backend.gate("/slow");
+    for (count, name) in (1..).zip(["slow", "relayed"]) {
+        tokio::spawn(served.acme.call_request(name, nested_objects(400_000)).send());
+        served.backend.has_seen(count).await;
+    }
+    served.acme.call("post", nested_objects(10_000)).await.success();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn small_bodies_that_wait_for_a_costly_rule_are_held_to_it_too() {
     let costly =
         json!({"rules": [{"expression": "arguments.xs.all(a, a in arguments.xs && arguments.xs == arguments.xs)"}]});

@@ -1,0 +1,48 @@
+//! The memory that JSON takes once it is parsed, which can be a hundred times that of its text.
+
+/// What `serde_json` allocates: a whole node of a B-tree for an object, room for four items for an array, and for each
+/// further item or field its own size, twice over since they grow by doubling.
+const OBJECT_BYTES: usize = 640;
+const ARRAY_BYTES: usize = 128;
+const MEMBER_BYTES: usize = 64;
+
+/// How much memory this JSON takes when parsed, at the most. It allocates nothing, and takes any bytes.
+pub fn parsed_size(json: &[u8]) -> usize {
+    let (mut size, mut rest) = (json.len(), json);
+    while let Some((byte, after)) = rest.split_first() {
+        rest = after;
+        match (byte, after.first()) {
+            (b'"', _) => rest = after_string(after),
+            (b'{', Some(b'}')) | (b'[', Some(b']')) => {}
+            (b'{', _) => size += OBJECT_BYTES,
+            (b'[', _) => size += ARRAY_BYTES,
+            (b',' | b':', _) => size += MEMBER_BYTES,
+            _ => {}
+        }
+    }
+    size
+}
+
+fn after_string(mut text: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
+        if text[at] == b'"' {
+            return &text[at + 1..];
+        }
+        text = text.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_structure_outside_strings_counts_beside_the_text() {
+        let beyond_text = |json: &str| parsed_size(json.as_bytes()) - json.len();
+        assert_eq!(beyond_text(r#""{[,:\"{\\""#), 0);
+        assert_eq!(beyond_text(r#"["\\",{},[]]"#), ARRAY_BYTES + 2 * MEMBER_BYTES);
+        assert_eq!(beyond_text(r#"{"a":{"b":1}}"#), 2 * (OBJECT_BYTES + MEMBER_BYTES));
+        assert_eq!(beyond_text(r#"["unfinished\"#), ARRAY_BYTES);
+    }
+}
