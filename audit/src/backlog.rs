@@ -1,21 +1,27 @@
-//! The memory of the records that wait for the store. While the store works, a long backlog makes calls wait. While it is
-//! down, calls go on, and a full backlog loses records.
+//! The memory of the records that wait for the store. While the store works, a tenant with a long backlog has its calls
+//! wait. While it is down, calls go on, and a full backlog loses records.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::collections::HashMap;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::chain::Record;
 
 const MAX_BYTES: usize = 48 << 20;
-/// The rest is for the calls that have begun already, and for an outage.
-const BYTES_AT_WHICH_CALLS_WAIT: usize = MAX_BYTES / 4;
+const TENANT_BYTES: usize = MAX_BYTES / 4;
 
 #[derive(Default)]
 pub struct Backlog {
-    bytes: AtomicUsize,
-    is_draining: AtomicBool,
+    state: Mutex<State>,
     changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    bytes: usize,
+    by_tenant: HashMap<String, usize>,
+    is_draining: bool,
 }
 
 pub fn size_of(record: &Record) -> usize {
@@ -23,8 +29,12 @@ pub fn size_of(record: &Record) -> usize {
 }
 
 impl Backlog {
-    pub async fn wait_for_room(&self) {
-        let must_wait = || self.bytes.load(SeqCst) > BYTES_AT_WHICH_CALLS_WAIT && self.is_draining.load(SeqCst);
+    /// The wait ends by itself: the store either takes a batch every few seconds, or counts as down.
+    pub async fn wait_for_room(&self, tenant: &str) {
+        let must_wait = || {
+            let State { bytes, by_tenant, is_draining } = &*self.state.lock();
+            *is_draining && (*bytes > MAX_BYTES || by_tenant.get(tenant).is_some_and(|own| *own > TENANT_BYTES))
+        };
         while must_wait() {
             let changed = self.changed.notified();
             if must_wait() {
@@ -34,20 +44,46 @@ impl Backlog {
     }
 
     pub fn try_add(&self, record: &Record) -> bool {
-        let has_room = self.is_draining.load(SeqCst) || self.bytes.load(SeqCst) < MAX_BYTES;
+        let mut state = self.state.lock();
+        let has_room = state.is_draining || state.bytes < MAX_BYTES;
         if has_room {
-            self.bytes.fetch_add(size_of(record), SeqCst);
+            state.bytes += size_of(record);
+            *state.by_tenant.entry(record.tenant.clone()).or_default() += size_of(record);
         }
         has_room
     }
 
     pub fn remove(&self, record: &Record) {
-        self.bytes.fetch_sub(size_of(record), SeqCst);
+        let mut state = self.state.lock();
+        state.bytes -= size_of(record);
+        if let Some(own) = state.by_tenant.get_mut(&record.tenant) {
+            *own -= size_of(record);
+        }
     }
 
     /// Notes how an attempt to append has ended, and wakes the calls that wait.
     pub fn note_attempt(&self, has_worked: bool) {
-        self.is_draining.store(has_worked, SeqCst);
+        let mut state = self.state.lock();
+        state.is_draining = has_worked;
+        state.by_tenant.retain(|_, bytes| *bytes > 0);
         self.changed.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn only_the_tenant_that_is_behind_waits_and_only_while_the_store_works() {
+        let (backlog, note) = (Backlog::default(), Record::note("ok", &"x".repeat(TENANT_BYTES / 2).into()));
+        let waiting = || ["busy", "quiet"].map(|tenant| backlog.wait_for_room(tenant).now_or_never().is_none());
+        assert!(backlog.try_add(&Record { tenant: "busy".into(), ..note }));
+        backlog.note_attempt(true);
+        assert_eq!(waiting(), [true, false]);
+        backlog.note_attempt(false);
+        assert_eq!(waiting(), [false, false]);
     }
 }

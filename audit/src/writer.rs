@@ -69,9 +69,9 @@ impl Writer {
         self.key.send_replace(Some(Arc::new(key)));
     }
 
-    /// Waits while the store works but has fallen behind. A call does this before it begins, so that its record has room.
-    pub async fn wait_for_room(&self) {
-        self.room.wait_for_room().await;
+    /// Waits while the store works but has fallen behind with this tenant's records. A call does this before it begins, so that its record has room.
+    pub async fn wait_for_room(&self, tenant: &str) {
+        self.room.wait_for_room(tenant).await;
     }
 
     /// Queues a record, which waits out an outage of the store. If the outage has filled the queue, it is counted as lost.

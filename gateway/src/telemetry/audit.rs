@@ -64,7 +64,7 @@ impl AuditLog {
         mut trace: Trace,
     ) -> Record {
         if let Some(store) = &self.store {
-            Box::pin(store.writer.wait_for_room()).await;
+            Box::pin(store.writer.wait_for_room(&tenant.name)).await;
         }
         let traces = self.traces.as_ref().filter(|traces| caller.is_some() && traces.begin(&mut trace)).cloned();
         Record::new(
