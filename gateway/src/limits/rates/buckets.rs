@@ -128,6 +128,14 @@ impl Limiter {
         bucket.map_or(0.0, |bucket| std::mem::take(&mut bucket.unreported).min(bucket.used(now)))
     }
 
+    /// For calls that were taken as reported, in a request that then failed.
+    pub fn put_back_unreported(&self, key: &Key, limit: &RateLimit, calls: f64) {
+        let mut all = self.0.lock();
+        if let Some(bucket) = all.get_mut(key).into_iter().flatten().find(|bucket| bucket.limit == *limit) {
+            bucket.unreported += calls;
+        }
+    }
+
     /// Takes out a call that was counted `ago`, and then refused. What a bucket has drained since is not given twice.
     pub fn give_back(&self, call: &Call, of_tenant: &[RateLimit], of_tool: &[RateLimit], ago: Duration) {
         let mut all = self.0.lock();

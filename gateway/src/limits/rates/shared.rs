@@ -67,21 +67,26 @@ pub async fn admit(
         script.key(rate_key(&key)).arg(own.clone().count());
         for limit in own {
             script.arg(format!("{:e}/{}", f64::from(limit.requests) / limit.period.as_secs_f64() / 1e3, limit.burst));
-            script.arg(known.take_unreported(&key, limit, asked));
-            limits.push((set_by, *limit));
+            let unreported = known.take_unreported(&key, limit, asked);
+            script.arg(unreported);
+            limits.push((set_by, *limit, unreported));
         }
     }
     if let Some((_, key, _)) = &slot.shared {
         script.key(key);
     }
-    let (wait, verdict, used): (u64, i64, Vec<f64>) = valkey.run(&script).await?;
+    let (wait, verdict, used): (u64, i64, Vec<f64>) = valkey.run(&script).await.inspect_err(|Unavailable| {
+        for (set_by, limit, unreported) in &limits {
+            known.put_back_unreported(&call.key(*set_by, limit.per), limit, *unreported);
+        }
+    })?;
     known.learn(&call, [of_tenant, of_tool], &used, asked);
     if verdict == 0 {
         return Ok(Ok(slot));
     }
     slot.shared = None;
     Ok(Err(match usize::try_from(verdict - 1).ok().and_then(|index| limits.get(index)) {
-        Some(&(set_by, limit)) => usage.over_rate(&Exceeded { limit, set_by, wait: Duration::from_millis(wait) }),
+        Some(&(set_by, limit, _)) => usage.over_rate(&Exceeded { limit, set_by, wait: Duration::from_millis(wait) }),
         None => usage.too_many_at_once(most.unwrap_or_default()),
     }))
 }
