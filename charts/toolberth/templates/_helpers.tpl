@@ -11,6 +11,11 @@ http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ 
 {{- if and .Values.valkey.bundled (not .Values.valkey.external.url) }}true{{ end -}}
 {{- end }}
 
+{{/* On unless it is turned off, since `helm upgrade --reuse-values` brings no default for a new value. */}}
+{{- define "toolberth.hasWebhook" -}}
+{{- if ne (toString (.Values.webhook).enabled) "false" }}true{{ end -}}
+{{- end }}
+
 {{- define "toolberth.publicHost" -}}
 {{- $host := regexReplaceAll ":[0-9]+$" (urlParse (required "an Ingress or HTTPRoute needs publicUrl" .Values.publicUrl)).host "" -}}
 {{- if regexMatch "^[0-9.]+$|:" $host }}

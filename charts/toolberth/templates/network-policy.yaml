@@ -4,7 +4,7 @@
 {{- $metrics := list .Values.networkPolicy.scrapers 9090 }}
 {{- $rules := dict "gateway" (list (list .Values.networkPolicy.clients 8080 8443) $metrics) "operator" (list (list $gateways 8443) $metrics) }}
 {{- /* The API server's address differs from cluster to cluster, and the webhook tells a stranger nothing. */}}
-{{- if .Values.webhook.enabled }}
+{{- if include "toolberth.hasWebhook" . }}
 {{- $_ := set $rules "operator" (append $rules.operator (list (list) 9443)) }}
 {{- end }}
 {{- if include "toolberth.bundlesValkey" . }}

@@ -14,7 +14,7 @@ spec:
     {{- include "toolberth.selector" $this | nindent 4 }}
   ports:
     - {name: tls-table, port: 8443, targetPort: table, appProtocol: tls}
-    {{- if .Values.webhook.enabled }}
+    {{- if include "toolberth.hasWebhook" . }}
     - {name: tls-webhook, port: 9443, targetPort: webhook, appProtocol: tls}
     {{- end }}
 ---
@@ -43,7 +43,7 @@ spec:
             - --keys-secret={{ $name }}-keys
             - --ca-config-map={{ $name }}-ca
             - --lease={{ $name }}-operator
-            {{- if .Values.webhook.enabled }}
+            {{- if include "toolberth.hasWebhook" . }}
             - --webhook-configuration={{ $name }}
             {{- end }}
             {{- if include "toolberth.bundlesValkey" . }}
@@ -79,7 +79,7 @@ spec:
           ports:
             - {name: table, containerPort: 8443}
             - {name: metrics, containerPort: 9090}
-            {{- if .Values.webhook.enabled }}
+            {{- if include "toolberth.hasWebhook" . }}
             - {name: webhook, containerPort: 9443}
             {{- end }}
           {{- with .Values.operator.extraVolumeMounts }}

@@ -27,7 +27,7 @@ rules:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
-  {{- if .Values.webhook.enabled }}
+  {{- if include "toolberth.hasWebhook" . }}
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ $name }}], verbs: [get, patch]}
   {{- end }}
   {{- if not .Values.watchNamespaces }}

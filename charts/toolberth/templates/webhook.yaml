@@ -1,4 +1,4 @@
-{{- if .Values.webhook.enabled }}
+{{- if include "toolberth.hasWebhook" . }}
 {{- $name := include "toolberth.name" . }}
 # It has no caBundle, so that rendering is deterministic: the operator adds that.
 apiVersion: admissionregistration.k8s.io/v1

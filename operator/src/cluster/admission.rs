@@ -18,14 +18,17 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::compile::{Installation, own_fault};
 use crate::report::Finding;
-use crate::resource::{Kind, Resource, document_reader};
+use crate::resource::{DEFINITION_ANNOTATION, Kind, Resource, document_reader};
 
 /// A review holds the object twice, and etcd stores none above 1.5 MiB.
 const MAX_BODY_BYTES: usize = 4 << 20;
+const SMALL_BODY_BYTES: u64 = 128 << 10;
+/// Velero puts it on all that it restores.
+const RESTORE_LABEL: &str = "velero.io/restore-name";
 /// Anyone in the cluster may connect. The API server gives up sooner than this, and then admits the object.
 const CONNECTION_TIME: Duration = Duration::from_secs(10);
 const MAX_CONNECTIONS: usize = 256;
-/// A parsed review can take a hundred times its size, so they are read and judged one at a time.
+/// A parsed review can take a hundred times its size, so they are judged one at a time, and few large ones are read at once.
 static JUDGING: Semaphore = Semaphore::const_new(1);
 static READING: Semaphore = Semaphore::const_new(8);
 
@@ -60,7 +63,8 @@ async fn attend(socket: TcpStream, tls: TlsAcceptor, judge: Arc<Judge>) -> Resul
 }
 
 async fn answer(request: Request<Incoming>, judge: Arc<Judge>) -> Result<Response<String>, Failure> {
-    let _reading = READING.acquire().await?;
+    let is_small = hyper::body::Body::size_hint(request.body()).upper().is_some_and(|size| size <= SMALL_BODY_BYTES);
+    let _reading = if is_small { None } else { Some(READING.acquire().await?) };
     let body = Limited::new(request.into_body(), MAX_BODY_BYTES).collect().await?.to_bytes();
     let turn = JUDGING.acquire().await?;
     let review = tokio::task::spawn_blocking(move || (judge.review(&body), turn).0).await??;
@@ -70,9 +74,14 @@ async fn answer(request: Request<Incoming>, judge: Arc<Judge>) -> Result<Respons
 impl Judge {
     fn review(&self, body: &[u8]) -> serde_json::Result<Value> {
         let mut request = document_reader().parse(body)?.get_mut("request").map(Value::take).unwrap_or_default();
+        // What was faulty in a backup must come back so, or an older version, or a set's new pins, would take its place.
+        let metadata = &request["object"]["metadata"];
+        let is_restored = request["operation"] == "CREATE"
+            && (metadata["labels"][RESTORE_LABEL].is_string()
+                || metadata["annotations"][DEFINITION_ANNOTATION].is_string());
         let mut fault_of = |field: &str| self.fault_of(request.get_mut(field)?.take());
         // An edit that leaves a fault as it was may be the one that disables the tool, or takes off a finalizer.
-        let fault = fault_of("object").filter(|fault| fault_of("oldObject").as_ref() != Some(fault));
+        let fault = fault_of("object").filter(|fault| !is_restored && fault_of("oldObject").as_ref() != Some(fault));
         self.reviews.with_label_values(&[if fault.is_some() { "refused" } else { "admitted" }]).inc();
         let mut response = json!({"uid": request["uid"], "allowed": fault.is_none()});
         if let Some(Finding { reason, message }) = fault {

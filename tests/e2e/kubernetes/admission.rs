@@ -38,6 +38,10 @@ async fn only_a_new_fault_of_a_spec_itself_is_refused_and_only_while_an_operator
     ]);
     kubectl.apply(&[tool("early", merged(rules.clone(), json!({"enabled": false})))]);
     kubectl.run("-n support delete agenttool/early");
+    kubectl.apply(&[merged(
+        tool("early", rules.clone()),
+        json!({"metadata": {"labels": {"velero.io/restore-name": "r"}}}),
+    )]);
     assert!(counted(operator.metrics().await, r#"reviews_total{outcome="refused"}"#) >= 3.0);
 
     let trusted =

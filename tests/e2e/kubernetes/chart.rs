@@ -121,6 +121,15 @@ fn argo_cds_health_follows_the_ready_condition_of_the_current_generation() {
     }
 }
 
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn the_webhook_is_there_even_for_values_that_do_not_know_it_unless_it_is_turned_off() {
+    for (values, has_webhook) in [("", true), ("--set webhook=null", true), ("--set webhook.enabled=false", false)] {
+        let rendered = render(&format!("--set crds.enabled=false {values}")).unwrap();
+        assert_eq!(rendered.contains("webhook"), has_webhook, "{values}");
+    }
+}
+
 fn objects(rendered: &str) -> Vec<Value> {
     rendered.split("\n---\n").map(|text| serde_yaml::from_str(text).unwrap()).collect()
 }
