@@ -166,7 +166,12 @@ fn take(observation: Observation, compiler: &mut Compiler, statuses: &mut Status
             statuses.forget(&key);
             compiler.remove(&key);
         }
-        Observation::Listed(kind, namespace) => drop(unheard.lists.remove(&(kind, namespace))),
+        Observation::Listed { kind, namespace, is_refused } => {
+            if kind == Kind::AgentTool {
+                compiler.note_hidden_tools(&namespace, is_refused);
+            }
+            unheard.lists.remove(&(kind, namespace));
+        }
         Observation::ClusterIssuer(issuer) => {
             unheard.issuer = false;
             compiler.set_cluster_issuer(issuer);

@@ -39,7 +39,12 @@ pub enum Observation {
         orphans: bool,
     },
     Deleted(Key),
-    Listed(Kind, String),
+    /// A whole list has come, or has been refused and counts as empty.
+    Listed {
+        kind: Kind,
+        namespace: String,
+        is_refused: bool,
+    },
     ClusterIssuer(Option<ClusterIssuer>),
 }
 
@@ -180,6 +185,7 @@ pub async fn resources(
     let start = || Box::pin(events(api(client.clone(), kind, &namespace), &labels, kind.to_string(), metrics.clone()));
     let mut events = start();
     while let Some(event) = events.next().await {
+        let is_refused = event.is_err();
         let event = match event {
             Ok(event) => event,
             Err(watcher::Error::InitialListFailed(kube::Error::Api(refusal))) if may_be_gone && refusal.code == 403 => {
@@ -211,7 +217,7 @@ pub async fn resources(
                 let (present, mut batch): (HashSet<Key>, Vec<Observation>) =
                     std::mem::take(&mut listed).into_iter().unzip();
                 batch.extend(known.difference(&present).cloned().map(Observation::Deleted));
-                batch.push(Observation::Listed(kind, namespace.clone()));
+                batch.push(Observation::Listed { kind, namespace: namespace.clone(), is_refused });
                 known = present;
                 batch
             }

@@ -60,6 +60,15 @@ impl Compiler {
         }
     }
 
+    /// While a namespace's tools cannot be listed, its sets rest, since they cannot see their pins.
+    pub fn note_hidden_tools(&mut self, namespace: &str, are_hidden: bool) {
+        let hidden = &mut self.inputs.namespaces_with_hidden_tools;
+        let has_changed = if are_hidden { hidden.insert(namespace.to_owned()) } else { hidden.remove(namespace) };
+        if has_changed {
+            self.stale_sets.extend(self.sets.keys().filter(|set| set.namespace == namespace).cloned());
+        }
+    }
+
     /// Follows [`Self::set`] in a cluster.
     pub fn note_record(&mut self, key: Key, stored: StoredRecord) {
         if key.kind == Kind::AgentTenant {

@@ -1,6 +1,6 @@
 //! All that compiling may depend on: the resources, and what was heard from the cluster and from providers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ServiceSpec;
@@ -28,6 +28,7 @@ pub struct Inputs {
     pub ledgers: BTreeMap<String, Ledger>,
     pub tools: BTreeMap<Key, Box<ToolInput>>,
     pub namespaces: BTreeMap<String, Labels>,
+    pub namespaces_with_hidden_tools: BTreeSet<String>,
     pub services: BTreeMap<Key, Box<ServiceSpec>>,
     pub secrets: BTreeMap<Key, SecretData>,
     pub config_maps: BTreeMap<Key, BTreeMap<String, Arc<str>>>,
@@ -74,6 +75,7 @@ impl Inputs {
             ledgers: BTreeMap::new(),
             tools: BTreeMap::new(),
             namespaces: BTreeMap::new(),
+            namespaces_with_hidden_tools: BTreeSet::new(),
             services: BTreeMap::new(),
             secrets: BTreeMap::new(),
             config_maps: BTreeMap::new(),

@@ -75,6 +75,9 @@ impl SetInput {
 
     /// The report is left out until the source has been asked, so that a restart changes no status.
     pub fn compile(&mut self, inputs: &Inputs, key: &Key) -> (Option<Report>, Vec<Write>) {
+        if inputs.namespaces_with_hidden_tools.contains(&key.namespace) {
+            return (None, Vec::new());
+        }
         let resolved = self.spec.as_ref().ok().map(|spec| discovery(inputs, key, spec));
         let discovery = resolved.clone().and_then(Result::ok);
         if discovery.as_ref() != self.discovery.as_deref() {

@@ -135,6 +135,31 @@ async fn a_tool_with_numbers_that_the_api_server_rewrites_is_written_once() {
     assert_eq!(kubectl.get("-n support agenttools")["items"][0]["metadata"]["generation"], 1);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_set_keeps_its_pins_where_the_operator_may_list_it_before_its_tools() {
+    const SET: &str = "-n support agenttoolset/plans";
+    let Installed { acme, backend, kubectl, mut operator, server, gateway: _gateway } =
+        Installed::with("--set watchNamespaces={support}", &[acme()]).await;
+    backend.answer("/openapi.json", document(["plan".into()], json!({"pinned": {"type": "string"}})));
+    kubectl.apply(&[set("plans", json!({"openapi": {"pin": true}}))]);
+    kubectl.reaches(SET, "Serving").await;
+    operator.process.signal("TERM");
+    assert!(operator.process.exits_successfully().await);
+
+    backend.answer("/openapi.json", document(["plan".into()], json!({"changed": {"type": "string"}})));
+    let may_list = |resources: Value| {
+        let patch = json!([{"op": "replace", "path": "/rules/0/resources", "value": resources}]);
+        kubectl.run(&format!("-n support patch role toolberth-tools --type=json -p {patch}"));
+    };
+    may_list(json!(["agenttoolsets"]));
+    let operator = server.operator().await;
+    eventually("a few refusals", async || operator.process.stderr.count("a watch failed") >= 3).await;
+    may_list(json!(["agenttools", "agenttoolsets"]));
+    eventually("the change to be held", async || kubectl.get(SET)["status"]["held"].is_array()).await;
+    assert!(!acme.list().await.raw.contains("changed"));
+}
+
 /// About this many bytes of properties, each of which takes far more as a value.
 fn wide_body(bytes: usize) -> Value {
     let property = json!({"type": "string", "maxLength": 40, "description": "One of the many fields."});
