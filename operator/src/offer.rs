@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::json;
 use toolberth_crds::{Include, Method, OperationNote, Risk, ShortText};
-use toolberth_table::json::Compact;
+use toolberth_table::json::{Compact, parsed_size};
 
 use crate::report::printable;
 use crate::resource::{Key, Kind};
@@ -15,7 +15,7 @@ use crate::spec::tool;
 /// Far more than a model can choose among.
 const MAX_TOOLS: usize = 1000;
 /// Of all definitions together. References let a small document give far more, and this much fits the operator's memory.
-const MAX_BYTES: usize = 24 << 20;
+const MAX_BYTES: usize = 16 << 20;
 /// An object's annotations may have 256 KiB.
 const MAX_DEFINITION_BYTES: usize = 200 << 10;
 
@@ -255,3 +255,15 @@ fn checked(definition: Definition) -> Result<(Definition, usize), String> {
 }
 
 pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+
+/// The size of a document, or of an MCP server's list, says little of the memory that it takes once parsed.
+pub fn check_parsed_size(json: &[u8]) -> Result<(), String> {
+    const MAX_PARSED_BYTES: usize = 256 << 20;
+    if parsed_size(json) > MAX_PARSED_BYTES {
+        return Err(format!(
+            "it has so many objects that it would take over {} MiB once parsed",
+            MAX_PARSED_BYTES >> 20
+        ));
+    }
+    Ok(())
+}

@@ -31,8 +31,14 @@ pub fn documents(text: &str) -> Result<impl Iterator<Item = Result<Value, String
         .try_for_each(|document| Scale { left: &left, depth: 0 }.deserialize(document));
     left.get().ok_or("it is too large once its aliases are expanded")?;
     weighed.map_err(|error| error.to_string())?;
-    let read = |document| {
-        let mut document = serde_yaml::to_value(document_reader().deserialize(document)?)?;
+    let has_merges = text.contains("<<");
+    let read = move |document| {
+        let document = document_reader().deserialize(document)?;
+        // Merging takes two more copies.
+        if !has_merges {
+            return Ok(document);
+        }
+        let mut document = serde_yaml::to_value(document)?;
         apply_merges(&mut document)?;
         Value::deserialize(document)
     };

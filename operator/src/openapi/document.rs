@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::offer::MAX_DOCUMENT_BYTES;
+use crate::offer::{MAX_DOCUMENT_BYTES, check_parsed_size};
 use crate::reference::resolve;
 use crate::yaml;
 
@@ -36,6 +36,7 @@ impl Document {
         if bytes.len() > MAX_DOCUMENT_BYTES {
             return Err(format!("it is larger than {} MiB", MAX_DOCUMENT_BYTES >> 20));
         }
+        check_parsed_size(bytes)?;
         let text = encoding_rs::UTF_8.decode(bytes).0;
         let root: Value = match serde_json::from_str(&text) {
             Ok(root) => root,

@@ -15,7 +15,7 @@ use toolberth_outbound::upstream::{Link, Upstream};
 use toolberth_outbound::{Client, Destination};
 
 use super::mcp;
-use crate::offer::{MAX_DOCUMENT_BYTES, Offer, hex_digest, without_samples};
+use crate::offer::{MAX_DOCUMENT_BYTES, Offer, check_parsed_size, hex_digest, without_samples};
 use crate::openapi::{self};
 use crate::report::Finding;
 use crate::resource::Key;
@@ -99,7 +99,9 @@ impl Discovery {
         let offer = match &self.place {
             Place::Mcp(endpoint) => {
                 let path = endpoint.uri.path_and_query().map_or("/", http::uri::PathAndQuery::as_str);
-                mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
+                check_parsed_size(bytes).and_then(|()| {
+                    mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
+                })
             }
             Place::Document(_) | Place::ConfigMap(_) | Place::Text(_) => {
                 openapi::offer(bytes, &self.openapi, &self.include)
