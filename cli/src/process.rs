@@ -11,6 +11,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 const BACKLOG: u32 = 4096;
+const PURGE_DELAY_MS: std::ffi::c_long = 10;
 
 pub fn prepare(level: LevelFilter, log_as_json: bool) {
     // Libraries may log what passes through them, tokens and Secrets included, so only their errors are let out.
@@ -23,6 +24,10 @@ pub fn prepare(level: LevelFilter, log_as_json: bool) {
     };
     tracing_subscriber::registry().with(lines).with(targets).init();
 
+    // By default mimalloc keeps freed memory for seconds, which under a flood of large bodies is a third more than is held.
+    if std::env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    }
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // Shells and container runtimes often start at 1,024, far below the gateway's own limit on connections.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
