@@ -20,6 +20,7 @@ mod ownership;
 mod pins;
 mod service;
 mod set_input;
+mod set_record;
 mod stamp;
 mod tenant;
 #[cfg(test)]

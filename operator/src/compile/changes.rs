@@ -77,8 +77,9 @@ impl Compiler {
             let mut ledger = known.unwrap_or_else(|| Ledger::new(stored.uid.clone()));
             self.stale_families.extend(ledger.observe(stored, is_first_sight));
             self.inputs.ledgers.insert(key.name, ledger);
-        } else if let Some(set) = self.sets.get_mut(&key).filter(|set| set.record.as_ref() != Some(&stored)) {
-            set.record = Some(stored);
+        } else if let Some(set) = self.sets.get_mut(&key)
+            && set.record.observe(stored)
+        {
             self.stale_sets.insert(key);
         }
     }

@@ -11,7 +11,7 @@ use serde_json::json;
 use toolberth_crds::Reason;
 
 use super::claimant::{Claimant, Ruling};
-use super::write::{StoredRecord, Write};
+use super::write::{GIVE_UP, StoredRecord, Write};
 use crate::report::Finding;
 use crate::resource::{Key, RECORD_ANNOTATION};
 
@@ -65,8 +65,10 @@ impl Ledger {
                 self.names.extend(names.into_iter().map(|(family, holder)| (family, awaiting(holder))));
                 families
             }
-            Some(_) => Vec::new(),
-            None => self.names.extract_if(.., |_, holder| holder.awaited).map(|(family, _)| family).collect(),
+            None if self.stored.gives_up() => {
+                self.names.extract_if(.., |_, holder| holder.awaited).map(|(family, _)| family).collect()
+            }
+            Some(_) | None => Vec::new(),
         }
     }
 
@@ -145,8 +147,9 @@ impl Holder {
             None => return None,
         };
         let advice = format!(
-            "Tenant {tenant} was restored, and {missing}, which held this name, is not back. Restore it, or to give up on \
-             all that are missing run: kubectl annotate agenttenant {tenant} {RECORD_ANNOTATION}-"
+            "Tenant {tenant} was restored, and {missing}, which held this name, is not back. Restore it. Or let rivals \
+             and older versions serve under every name that waits: kubectl annotate --overwrite agenttenant {tenant} \
+             {RECORD_ANNOTATION}={GIVE_UP}"
         );
         Some(Finding::new(Reason::AwaitingRestore, advice))
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue};
-use serde::{Deserialize, Serialize};
+
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Reason, Risk, SecretKey};
 use toolberth_outbound::Destination;
@@ -12,11 +12,12 @@ use toolberth_outbound::Destination;
 use super::consent::IDLE_SAFEGUARD;
 use super::inputs::Inputs;
 use super::service;
+use super::set_record::SetRecord;
 use super::stamp::stamp;
-use super::write::{Change, StoredRecord, Write};
+use super::write::{Change, Write};
 use crate::offer::{Definition, Offer};
 use crate::report::{Finding, Report, Status};
-use crate::resource::{Identity, Key, Kind, Origin, RECORD_ANNOTATION};
+use crate::resource::{Identity, Key, Kind, Origin};
 use crate::sets::{self, Derivation, Discovery, Endpoint, Place};
 use crate::spec::{DEFAULT_MCP_PATH, fields, headers, set};
 
@@ -36,20 +37,16 @@ pub struct SetInput {
     is_stale: bool,
     /// Why the API server refuses to write one of its tools.
     pub refusal: Option<String>,
-    pub record: Option<StoredRecord>,
-}
-
-/// How many tools the set had, under which uid. A set that has been restored waits for that many, since they hold its pins.
-#[derive(Serialize, Deserialize)]
-struct Record {
-    uid: String,
-    tools: usize,
+    pub record: SetRecord,
+    /// It was derived from only those of its tools that a restore had brought back by then.
+    is_partial: bool,
 }
 
 impl SetInput {
     pub fn new(identity: Identity, spec: Value, previous: Option<Self>) -> Self {
-        let (discovery, offer, derived, restored) =
-            previous.map(|old| (old.discovery, old.offer, old.derived, old.restored)).unwrap_or_default();
+        let (discovery, offer, derived, restored, record, is_partial) = previous
+            .map(|old| (old.discovery, old.offer, old.derived, old.restored, old.record, old.is_partial))
+            .unwrap_or_default();
         Self {
             identity,
             spec: set::check(spec),
@@ -60,7 +57,8 @@ impl SetInput {
             stamps: BTreeMap::new(),
             is_stale: true,
             refusal: None,
-            record: None,
+            record,
+            is_partial,
         }
     }
 
@@ -98,36 +96,13 @@ impl SetInput {
                 ))
             })
             .collect();
-        if let Some(awaited) = self.awaited_tools(owned.len()) {
-            let advice = format!(
-                "It was restored, and waits for {awaited} more of its AgentTools, which hold its pins. Restore them, or to \
-                 pin afresh run: kubectl -n {} annotate agenttoolset {} {RECORD_ANNOTATION}-",
-                key.namespace, key.name
-            );
-            let refusals = vec![Finding::new(Reason::AwaitingRestore, advice)];
-            return (Some(Report { refusals, ..self.report(key, Some(Vec::new()), Vec::new(), Some(0)) }), Vec::new());
+        // While it waits, its policy still reaches the tools that are back, as when its source is away.
+        let waiting = self.record.still_missing(key, owned.len());
+        if std::mem::replace(&mut self.is_partial, waiting.is_some()) || self.is_partial {
+            (self.derived, self.is_stale) = (None, true);
         }
-        if std::mem::take(&mut self.is_stale)
-            && let Ok(spec) = &self.spec
-        {
-            let pinned: Vec<Definition> = if let Some(before) = self.derived.take() {
-                before.tools.into_values().map(|tool| tool.definition).collect()
-            } else {
-                let annotated = owned.values().filter_map(|(origin, _)| serde_json::from_str(&origin.definition).ok());
-                annotated.chain(std::mem::take(&mut self.restored)).collect()
-            };
-            let derived =
-                sets::derive(&key.name, spec, self.offer.as_ref().and_then(|offer| offer.as_deref().ok()), &pinned);
-            self.stamps = derived
-                .tools
-                .iter()
-                .map(|(name, tool)| {
-                    let origin = self.origin(key, &tool.definition);
-                    let stamp = stamp(tool.spec.text(), &origin);
-                    (name.clone(), (origin, stamp))
-                })
-                .collect();
-            self.derived = Some(derived);
+        if std::mem::take(&mut self.is_stale) {
+            self.derive(key, owned.values().map(|(origin, _)| *origin));
         }
 
         let tool_key = |name: &str| Key::new(Kind::AgentTool, &key.namespace, name);
@@ -172,17 +147,33 @@ impl SetInput {
         if let Status::Set(details) = &mut report.details {
             details.warnings.extend(self.idle_safeguards(inputs, key));
         }
-        if let Some(stored) = self.record.as_ref().filter(|_| writes.is_empty()) {
-            let record = Record { uid: stored.uid.clone(), tools: owned.len() };
-            writes.extend(stored.write_if_other(key, (record.tools > 0).then(|| json!(record).to_string())));
+        if let Some(waiting) = waiting {
+            report.refusals.insert(0, waiting);
+        }
+        if writes.is_empty() {
+            writes.extend(self.record.write(key, owned.len()));
         }
         (Some(report), writes)
     }
 
-    fn awaited_tools(&self, present: usize) -> Option<usize> {
-        let stored = self.record.as_ref().filter(|_| self.derived.is_none() && self.spec.is_ok())?;
-        let record: Record = serde_json::from_str(stored.text.as_ref()?).ok()?;
-        (record.uid != stored.uid && record.tools > present).then(|| record.tools - present)
+    /// `owned` are the origins of the tools that exist, which hold the pins until the set has been derived once.
+    fn derive<'a>(&mut self, key: &Key, owned: impl Iterator<Item = &'a Origin>) {
+        let Ok(spec) = &self.spec else { return };
+        let pinned: Vec<Definition> = if let Some(before) = self.derived.take() {
+            before.tools.into_values().map(|tool| tool.definition).collect()
+        } else {
+            let annotated = owned.filter_map(|origin| serde_json::from_str(&origin.definition).ok());
+            annotated.chain(std::mem::take(&mut self.restored)).collect()
+        };
+        let offer = self.offer.as_ref().and_then(|offer| offer.as_deref().ok()).filter(|_| !self.is_partial);
+        let derived = sets::derive(&key.name, spec, offer, &pinned);
+        self.stamps.clear();
+        for (name, tool) in &derived.tools {
+            let origin = self.origin(key, &tool.definition);
+            let stamp = stamp(tool.spec.text(), &origin);
+            self.stamps.insert(name.clone(), (origin, stamp));
+        }
+        self.derived = Some(derived);
     }
 
     /// The set's tools' warnings of idle safeguards. With a template's `approverScope`, only writes count, if any.

@@ -40,7 +40,15 @@ pub struct StoredRecord {
     pub text: Option<String>,
 }
 
+/// With this as the annotation, a person ends the wait after a restore. Its mere absence must not: `kubectl apply` removes
+/// an annotation that came with a backup, and that the next manifest lacks.
+pub const GIVE_UP: &str = "give-up";
+
 impl StoredRecord {
+    pub fn gives_up(&self) -> bool {
+        self.text.as_deref() == Some(GIVE_UP)
+    }
+
     pub fn write_if_other(&self, key: &Key, text: Option<String>) -> Option<Write> {
         (self.text != text).then(|| Write { key: key.clone(), change: Change::Record { uid: self.uid.clone(), text } })
     }

@@ -60,6 +60,31 @@ async fn a_set_takes_back_its_tools_with_their_pins_whichever_comes_first() {
     eventually("the new scope", async || acme.names().await == ["copy"]).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_set_that_waits_applies_its_policy_to_the_tools_that_are_back_and_gives_up_only_when_told() {
+    const SET: &str = "-n support agenttoolset/plans";
+    let Installed { acme, backend, kubectl, .. } = &Installed::start(&[acme()]).await;
+    backend.answer("/openapi.json", document(["back".into(), "lost".into()], json!({})));
+    kubectl.apply(&[set("plans", json!({}))]);
+    let lost = kubectl.reaches(SET, "Serving").await["published"][1]["resource"].take();
+    has_recorded(kubectl, SET, r#""tools":2"#).await;
+    let copy = backed_up(kubectl, SET);
+    kubectl.run(&format!("delete {SET} agenttool/{}", lost.as_str().unwrap()));
+    restore(kubectl, &copy);
+    kubectl.reaches(SET, "AwaitingRestore").await;
+
+    kubectl.run(&format!("annotate {SET} toolberth.dev/record-"));
+    kubectl.run(&format!(r#"patch {SET} --type=merge -p {{"spec":{{"template":{{"scopes":["admin"]}}}}}}"#));
+    eventually("the new scope", async || acme.names().await.is_empty()).await;
+    has_recorded(kubectl, SET, r#""tools":2"#).await;
+    let admin = acme.with_claims(json!({"scope": "admin"}));
+    assert_eq!(admin.names().await, ["back"]);
+    kubectl.run(&format!("annotate --overwrite {SET} toolberth.dev/record=give-up"));
+    kubectl.reaches(SET, "Serving").await;
+    assert_eq!(admin.names().await, ["back", "lost"]);
+}
+
 const TENANT: &str = "agenttenant/acme";
 
 /// Backs the objects up and deletes them. Returns them in that order.
@@ -104,7 +129,10 @@ async fn a_rival_that_is_restored_first_does_not_take_the_name() {
     restore(kubectl, &tenant);
     kubectl.reaches(RIVAL, "AwaitingRestore").await;
     has_recorded(kubectl, TENANT, "awaited").await;
+    // As `kubectl apply` of a manifest does, where the annotation came with a backup.
     kubectl.run("annotate agenttenant acme toolberth.dev/record-");
+    has_recorded(kubectl, TENANT, "awaited").await;
+    kubectl.run("annotate --overwrite agenttenant acme toolberth.dev/record=give-up");
     kubectl.reaches(RIVAL, "Serving").await;
 }
 
