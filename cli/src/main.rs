@@ -32,8 +32,13 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     /// How much to log on stderr: error, warn, info, debug or trace
-    #[arg(long, global = true, env = "TOOLBERTH_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    #[arg(long, global = true, env = "TOOLBERTH_LOG_LEVEL", default_value = "info", value_name = "LEVEL", value_parser = log_level)]
     log_level: LevelFilter,
+}
+
+/// The library reads an empty level as `error`, which would silence warnings.
+fn log_level(text: &str) -> Result<LevelFilter, tracing::level_filters::ParseLevelFilterError> {
+    if text.is_empty() { Ok(LevelFilter::INFO) } else { text.parse() }
 }
 
 #[derive(Subcommand)]

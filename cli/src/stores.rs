@@ -17,7 +17,7 @@ pub const PUBLIC_KEY_FILE: &str = "audit.pub";
 #[derive(clap::Args)]
 pub struct Stores {
     /// Valkey or Redis, as redis://HOST:PORT or with TLS rediss://; a password goes in `TOOLBERTH_VALKEY_PASSWORD`
-    #[arg(long, env = "TOOLBERTH_VALKEY_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(long, env = "TOOLBERTH_VALKEY_URL", hide_env_values = true, value_name = "URL", value_parser = not_empty("TOOLBERTH_VALKEY_URL"))]
     valkey_url: Option<String>,
     /// The only certificate authorities to trust for it, in PEM
     #[arg(long, value_name = "PATH", requires = "valkey_url")]
@@ -35,8 +35,16 @@ pub struct Stores {
 #[derive(clap::Args)]
 pub struct AuditUrl {
     /// The PostgreSQL database of the audit trail; set the variable if the URL holds a password
-    #[arg(long, env = "TOOLBERTH_AUDIT_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(long, env = "TOOLBERTH_AUDIT_URL", hide_env_values = true, value_name = "URL", value_parser = not_empty("TOOLBERTH_AUDIT_URL"))]
     audit_url: Option<String>,
+}
+
+/// An empty URL may come of a Secret that was never filled in. Taking it for none would run writes without their store.
+fn not_empty(variable: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
+    move |url| match url.trim() {
+        "" => Err(format!("it is empty; give a URL, or unset {variable}")),
+        _ => Ok(url.to_owned()),
+    }
 }
 
 impl AuditUrl {

@@ -100,7 +100,14 @@ async fn a_gateway_that_stops_sends_its_last_spans_and_metrics() {
 }
 
 #[tokio::test]
-async fn an_empty_collector_variable_counts_as_not_set() {
+async fn an_empty_variable_counts_as_not_set_but_for_a_store_where_it_is_named() {
+    for variable in ["TOOLBERTH_VALKEY_URL", "TOOLBERTH_AUDIT_URL"] {
+        let refusal = run(toolberth().args(["serve", "-f", "none"]).env(variable, ""), "").unwrap_err();
+        assert_has(refusal, &format!("it is empty; give a URL, or unset {variable}"));
+    }
+    let mut gateway = toolberth();
+    gateway.args("gateway --operator=127.0.0.1:1 --ca-file=none --token-file=none --listen=127.0.0.1:0 --admin-listen=127.0.0.1:0".split(' '));
+    Process::start(gateway.env("TOOLBERTH_LOG_LEVEL", "")).stderr.find("listening").await;
     let start = |command: &mut std::process::Command| Process::start(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", ""));
     assert_eq!(Served::start_by(start, &[acme()], &[]).await.acme.list().await.status, 200);
 }
