@@ -24,15 +24,15 @@ use axum::Router;
 use axum::body::Body;
 use axum::response::Response;
 use axum::routing::any;
+use futures::future::BoxFuture;
 use http::{Method, StatusCode};
 
 pub use error::RpcError;
 pub use exchange::Exchange;
 pub use message::Envelope;
 
-use crate::runtime::OffThread;
 use crate::state::Gateway;
-use crate::web::Access;
+use crate::web::{Access, RequestBody};
 
 pub fn routes() -> Router<&'static Gateway> {
     // Both spellings are served, since clients drop their token on a redirect.
@@ -43,11 +43,17 @@ async fn endpoint(method: Method, access: Access, body: Body) -> Result<Response
     let exchange = Exchange { access: &access };
     match method {
         Method::POST => match access.read_body(body).await {
-            Ok(body) if body.is_heavy => Ok(OffThread::new(exchange.post(body)).await),
+            Ok(body) if body.is_heavy => Ok(post_off_thread(access, body).await),
             Ok(body) => Ok(exchange.post(body).await),
             Err(error) => Err(exchange.refusal(error.into())),
         },
         Method::GET => Box::pin(exchange.get()).await,
         _ => Err(RpcError::http(StatusCode::METHOD_NOT_ALLOWED, "Use POST. There are no sessions to delete.")),
     }
+}
+
+/// Boxed, so that the usual request does not carry the state of a second exchange.
+fn post_off_thread(access: Access, body: RequestBody) -> BoxFuture<'static, Response> {
+    let tasks = &access.gateway.pipeline.tasks;
+    Box::pin(tasks.off_thread(async move { Exchange { access: &access }.post(body).await }))
 }

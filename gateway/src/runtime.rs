@@ -1,6 +1,7 @@
 //! What every layer needs of the process: tasks that a shutdown waits for, threads for heavy work, and unique ids.
 
 mod clock;
+mod heavy;
 mod ids;
 mod latch;
 mod schedule;
@@ -12,4 +13,4 @@ pub use ids::{random_id, unique_id};
 pub use latch::Latch;
 pub use schedule::let_others_catch_up;
 pub use tasks::Tasks;
-pub use turns::{Busy, MAX_WAIT, OffThread, Turns};
+pub use turns::{Busy, MAX_WAIT, Turns};

@@ -1,12 +1,12 @@
 //! Work that takes long enough to hold up other calls. It leaves the serving threads, and tenants take turns at it.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 use tokio::time::timeout;
+
+use super::heavy::is_heavy_thread;
 
 /// A write waits this long with its claim held, so it must stay below the margin that a claim has.
 pub const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -41,38 +41,7 @@ impl Turns {
         // Boxed, so that light work does not carry the state of the wait.
         let turn = Box::pin(timeout(MAX_WAIT, async { (self.first.acquire().await, THREADS.acquire().await) }));
         let _turn = turn.await.map_err(|_| Busy)?;
-        Ok(block_in_place(work))
-    }
-}
-
-/// A future that is polled, and dropped, off the serving threads. It is for one that holds so much data that even copying,
-/// hashing or freeing it would hold up other calls.
-pub struct OffThread<F>(Option<Pin<Box<F>>>);
-
-impl<F> OffThread<F> {
-    pub fn new(future: F) -> Self {
-        Self(Some(Box::pin(future)))
-    }
-}
-
-impl<F: Future> Future for OffThread<F> {
-    type Output = F::Output;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        let future = self.0.as_mut().expect("it is taken only once it is ready");
-        let polled = block_in_place(|| future.as_mut().poll(context));
-        if polled.is_ready() {
-            self.0 = None;
-        }
-        polled
-    }
-}
-
-impl<F> Drop for OffThread<F> {
-    fn drop(&mut self) {
-        if let Some(future) = self.0.take() {
-            block_in_place(|| drop(future));
-        }
+        Ok(if is_heavy_thread() { work() } else { block_in_place(work) })
     }
 }
 

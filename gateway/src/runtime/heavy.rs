@@ -1,0 +1,64 @@
+//! A few threads of low priority, for requests that hold so much data that even copying, hashing or freeing it would hold up
+//! other calls.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::sync::LazyLock;
+use std::task::{Context, Poll};
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// Two for the work that tenants take turns at, and one for the short steps between.
+const THREADS: usize = 3;
+/// Where cores are short, a serving thread gets three times the time of one of these.
+const NICENESS: i32 = 5;
+
+thread_local! {
+    static IS_HEAVY: Cell<bool> = const { Cell::new(false) };
+}
+
+pub static HEAVY: LazyLock<Runtime> = LazyLock::new(|| {
+    let prepare = || {
+        IS_HEAVY.set(true);
+        // Only Linux has a priority for each thread.
+        if cfg!(target_os = "linux") {
+            let _ = rustix::process::nice(NICENESS);
+        }
+    };
+    let runtime =
+        Builder::new_multi_thread().worker_threads(THREADS).thread_name("heavy").on_thread_start(prepare).build();
+    runtime.expect("a runtime with no drivers opens nothing")
+});
+
+pub fn is_heavy_thread() -> bool {
+    IS_HEAVY.get()
+}
+
+/// Work for the heavy threads. Its sockets, timers and tasks still belong to the serving runtime, where other calls share them.
+pub struct Guest<F> {
+    home: Handle,
+    work: Option<Pin<Box<F>>>,
+}
+
+impl<F> Guest<F> {
+    pub fn new(work: F) -> Self {
+        Self { home: Handle::current(), work: Some(Box::pin(work)) }
+    }
+}
+
+impl<F: Future> Future for Guest<F> {
+    type Output = F::Output;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let Self { home, work } = &mut *self;
+        let _at_home = home.enter();
+        work.as_mut().expect("it is taken only when dropped").as_mut().poll(context)
+    }
+}
+
+impl<F> Drop for Guest<F> {
+    fn drop(&mut self) {
+        let _at_home = self.home.enter();
+        self.work = None;
+    }
+}
