@@ -48,7 +48,7 @@ pub async fn largest_set() {
     assert!(backend.seen().len() > asked && acme.names().await.len() == TOOLS);
     println!("the same, restarted and edited: operator's peak {:.0} MB", peak_mb(&operator.process));
 
-    let yaml = serde_yaml::to_string(&document(TOOLS * 60 / 100)).unwrap();
+    let yaml = serde_yaml::to_string(&document(TOOLS * 55 / 100)).unwrap();
     let megabytes = yaml.len() as f64 / 1e6;
     backend.answer("/openapi.yaml", yaml);
     kubectl.apply(&[set("plans", json!({"refreshEvery": "2h", "openapi": {"path": "/openapi.yaml"}}))]);
