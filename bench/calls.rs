@@ -1,11 +1,19 @@
 //! The CPU of the call path.
 
+use std::ffi::OsStr;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
 use crate::harness::*;
-use crate::load::{Load, peak_mb, quantile, resident_mb};
+use crate::load::{Load, cpu_seconds, peak_mb, quantile, resident_mb};
 use crate::rig::{Rig, SUCCESS, callers, ticket_call, ticket_tool};
 
 const CALLERS: usize = 256;
 const ROUNDS: usize = 21;
+const PAIRS: usize = 20;
+const SECONDS_FOR_A_PAIR: u32 = 4;
+/// The machine's speed changes from one second to the next.
+const TURN: Duration = Duration::from_millis(100);
 
 /// The cases take turns, so that a slow minute of the machine falls on all of them.
 async fn report(cases: &[(&str, &Rig, &Load)]) {
@@ -66,28 +74,50 @@ async fn with_limits_in_valkey() {
     assert!(scripts.unwrap().parse::<f64>().unwrap() >= answered, "calls were limited without Valkey");
 }
 
-/// Both binaries take turns, each going first in every other round, so that the machine's moods fall on both alike.
+/// Two processes of one binary can differ by 9% for as long as they live, so one pair of them decides nothing.
 pub async fn against_the_last_release() {
     let released = std::env::var_os("TOOLBERTH_TEST_RELEASED").expect("the path of the last release's toolberth");
-    // Both run from fresh copies. Two files with the same bytes, one read from disk and one just written, measured 9% apart.
-    let folder = tempfile::TempDir::new().unwrap();
-    let start = async |name: &str, program: &std::ffi::OsStr| {
-        std::fs::copy(program, folder.path().join(name)).unwrap();
-        Rig::start_as(std::process::Command::new(folder.path().join(name)), (0..100).map(ticket_tool), &[]).await
-    };
-    let (old, new) = (start("old", &released).await, start("new", toolberth().get_program()).await);
-    let cases = [&old, &new].map(|rig| (rig, calls_to_one_tool(&rig.acme)));
-    let mut ratios = Vec::new();
-    for round in 0..2 * ROUNDS {
-        let mut costs = [0.0; 2];
-        for index in [round % 2, 1 - round % 2] {
-            let (rig, load) = &cases[index];
-            costs[index] = load.cost(&rig.gateway, 1).await;
-        }
-        ratios.push(costs[1] / costs[0]);
+    let mut logarithms = Vec::new();
+    for _ in 0..PAIRS {
+        logarithms.push(compare_fresh_copies([&released, toolberth().get_program()]).await.ln());
     }
-    let [low, median, high] = [25, 50, 75].map(|percent| quantile(ratios.clone(), percent));
-    println!("call, 100 tools: {median:.3} times the last release (quartiles {low:.3} and {high:.3})");
+    let count = PAIRS as f64;
+    let mean = logarithms.iter().sum::<f64>() / count;
+    let variance = logarithms.iter().map(|one| (one - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    let margin = 2.0 * (variance / count).sqrt();
+    let [low, ratio, high] = [mean - margin, mean, mean + margin].map(f64::exp);
+    println!("call, 100 tools: {ratio:.3} times the last release ({low:.3} to {high:.3} within two standard errors)");
+}
+
+/// The second program's cost against the first's. They take turns, so that the machine's moods fall on both alike.
+async fn compare_fresh_copies(programs: [&OsStr; 2]) -> f64 {
+    let (folder, mut cases) = (tempfile::TempDir::new().unwrap(), Vec::new());
+    for (index, program) in programs.into_iter().enumerate() {
+        let copy = folder.path().join(index.to_string());
+        std::fs::copy(program, &copy).unwrap();
+        let rig = Rig::start_as(Command::new(copy), (0..100).map(ticket_tool), &[]).await;
+        let load = calls_to_one_tool(&rig.acme);
+        // Each caller's first call checks its token.
+        Load::finish(load.start(1)).await;
+        cases.push((rig, load));
+    }
+    let before: Vec<f64> = cases.iter().map(|(rig, _)| cpu_seconds(&rig.gateway)).collect();
+    let loads: Vec<Process> = cases.iter().map(|(_, load)| load.start(SECONDS_FOR_A_PAIR)).collect();
+    let end = Instant::now() + Duration::from_secs(SECONDS_FOR_A_PAIR.into());
+    while Instant::now() < end {
+        for (resting, working) in [(0, 1), (1, 0)] {
+            loads[resting].signal("STOP");
+            loads[working].signal("CONT");
+            tokio::time::sleep(TURN).await;
+        }
+    }
+    loads[1].signal("CONT");
+    let mut costs = Vec::new();
+    for (((rig, _), wrk), before) in cases.iter().zip(loads).zip(before) {
+        let answered = Load::finish(wrk).await;
+        costs.push((cpu_seconds(&rig.gateway) - before) / answered);
+    }
+    costs[1] / costs[0]
 }
 
 pub async fn lists() {

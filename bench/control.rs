@@ -18,11 +18,17 @@ fn spread_tool(number: usize) -> Value {
     merged(ticket_tool(number), json!({"spec": {"tenants": [format!("tenant-{}", number % TENANTS)]}}))
 }
 
-async fn apply_all(api: &Api, resources: impl Iterator<Item = Value>) {
+pub async fn nginx_as_service(server: &ApiServer) -> Nginx {
+    let ip = format!("127.96.{}.1", fastrand::u8(1..255));
+    server.kubectl.apply(&[service("orders", json!({"clusterIP": ip}))]);
+    Nginx::service(format!("{ip}:8080")).await
+}
+
+pub async fn apply_all(api: &Api, resources: impl Iterator<Item = Value>) {
     stream::iter(resources).for_each_concurrent(8, async |resource| api.apply(&resource).await).await;
 }
 
-async fn settles(operator: &Role, tools: usize) {
+pub async fn settles(operator: &Role, tools: usize) {
     let ready = format!("toolberth_operator_resources{{kind=\"AgentTool\",ready=\"true\"}} {tools}\n");
     eventually("every tool", async || operator.metrics().await.contains(&ready)).await;
     let mut before = String::new();
@@ -47,10 +53,7 @@ async fn rename(api: &Api, caller: &Endpoint) -> f64 {
 
 pub async fn control() {
     let server = ApiServer::start("").await;
-    let api = Api::of(&server);
-    let ip = format!("127.96.{}.1", fastrand::u8(1..255));
-    server.kubectl.apply(&[service("orders", json!({"clusterIP": ip}))]);
-    let _service = Nginx::service(format!("{ip}:8080")).await;
+    let (api, _service) = (Api::of(&server), nginx_as_service(&server).await);
     apply_all(&api, (0..TENANTS).map(|number| tenant(&format!("tenant-{number}"), json!({})))).await;
     let (operator, gateway) = (server.operator().await, server.gateway().await);
     let first = Endpoint::new(&gateway.process.address("MCP").await, "tenant-0");

@@ -1,14 +1,19 @@
 //! Every kind of flood from one tenant at once: the gateway's memory, and what a quiet tenant notices.
+//!
+//! The gateway runs as the chart starts it, and gets its table from an operator.
 
 use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 
+use crate::api::Api;
+use crate::control::{apply_all, nginx_as_service, settles};
 use crate::harness::*;
 use crate::load::{Load, peak_mb, quantile};
-use crate::rig::{Rig, SUCCESS, callers, ticket_call, ticket_tool};
+use crate::rig::{SUCCESS, callers, ticket_call, ticket_tool};
 
+const RUNS: usize = 5;
 const SECONDS: u32 = 20;
 const PAUSE: Duration = Duration::from_millis(10);
 /// With the other floods, more than the gateway's limit.
@@ -35,8 +40,8 @@ fn resources() -> Vec<Value> {
 }
 
 /// The 99th percentiles in milliseconds, of a plain read and of a 20 KB call with a rule. Each must succeed.
-async fn quiet_latencies(rig: &Rig) -> [f64; 2] {
-    let (quiet, client) = (Endpoint::new(&rig.address, "quiet"), http());
+async fn quiet_latencies(address: &str) -> [f64; 2] {
+    let (quiet, client) = (Endpoint::new(address, "quiet"), http());
     let measure = async |name: &str, arguments: Value| {
         let (request, mut times) = (quiet.call_request(name, arguments).build().unwrap(), Vec::new());
         let end = Instant::now() + Duration::from_secs(SECONDS.into());
@@ -63,23 +68,39 @@ fn idle_connections(address: &str) -> Vec<std::net::TcpStream> {
 }
 
 pub async fn floods() {
-    let rig = Rig::of(toolberth(), resources(), &[]).await;
+    let server = ApiServer::start("").await;
+    let (api, _service, resources) = (Api::of(&server), nginx_as_service(&server).await, resources());
+    let tools = resources.iter().filter(|resource| resource["kind"] == "AgentTool").count();
+    apply_all(&api, resources.into_iter()).await;
+    let operator = server.operator().await;
+    let mut gateway = server.gateway_unread().await;
+    settles(&operator, tools).await;
+    for _ in 0..RUNS {
+        eventually("the table", async || gateway.is_ready().await).await;
+        flood_once(&api, &gateway.process).await;
+        gateway = server.gateway_unread().await;
+    }
+}
+
+async fn flood_once(api: &Api, gateway: &Process) {
+    let address = gateway.address("MCP").await;
+    let acme = Endpoint::new(&address, "acme");
     let flood = |connections: u32, request: reqwest::RequestBuilder| {
         let mut load = Load::new([request], "");
         load.connections = connections;
         (load.start(SECONDS + 2), load)
     };
-    let member = callers(&rig.acme, 1).next().unwrap();
+    let member = callers(&acme, 1).next().unwrap();
     let plain = flood(32, ticket_call(&member, 0));
-    let usual = quiet_latencies(&rig).await;
+    let usual = quiet_latencies(&address).await;
     drop(plain);
 
     let mut streams = Vec::new();
-    for caller in callers(&rig.acme, 1500) {
+    for caller in callers(&acme, 1500) {
         streams.push(caller.listen().await);
     }
     let _unread = join_all((0..200).map(|_| member.request("tools/list", json!({})).send())).await;
-    let _idle = idle_connections(&rig.address);
+    let _idle = idle_connections(&address);
     let nested = |bytes: usize| json!({"xs": vec![json!({"a": {"b": 1}}); bytes / 14]});
     let _floods = [
         flood(12, member.call_request("post", nested(1_000_000))),
@@ -89,13 +110,14 @@ pub async fn floods() {
         flood(16, member.call_request("absent", nested(1_000_000))),
     ];
     let changing = async {
-        for number in 10_000.. {
-            rig.add(&ticket_tool(number));
+        loop {
+            let description = format!("Edit {}.", fastrand::u64(..));
+            api.apply(&merged(ticket_tool(1), json!({"spec": {"description": description}}))).await;
             tokio::time::sleep(Duration::from_secs(2)).await;
         }
     };
     let flooded = tokio::select! {
-        flooded = quiet_latencies(&rig) => flooded,
+        flooded = quiet_latencies(&address) => flooded,
         () = changing => unreachable!(),
     };
     for (call, usual, flooded) in
@@ -106,5 +128,5 @@ pub async fn floods() {
             "a quiet tenant's {call}, p99: {usual:.1} ms beside plain calls, {flooded:.1} beside all floods, {ratio:.1} times"
         );
     }
-    println!("all floods at once, among 10,000 tools: peak {:.0} MB", peak_mb(&rig.gateway));
+    println!("all floods at once, among 10,000 tools: peak {:.0} MB", peak_mb(gateway));
 }

@@ -6,6 +6,8 @@ use tempfile::TempDir;
 
 use super::{Backend, Kubectl, Process, eventually, free_port, get, json, namespace, program, service, toolberth};
 
+const GATEWAY_ACCOUNT: &str = "toolberth-gateway --audience=toolberth-operator";
+
 /// A real API server with the chart installed. No pods run: the operator and gateways are local processes, started
 /// with their Deployments' arguments and their service accounts' tokens.
 pub struct ApiServer {
@@ -150,10 +152,19 @@ impl ApiServer {
     }
 
     pub async fn gateway(&self) -> Role {
-        self.gateway_as("toolberth-gateway --audience=toolberth-operator").await
+        self.gateway_as(GATEWAY_ACCOUNT).await
+    }
+
+    /// A gateway whose audit lines are discarded, since a benchmark makes millions.
+    pub async fn gateway_unread(&self) -> Role {
+        Role::start(Process::start_unread(&mut self.gateway_command(GATEWAY_ACCOUNT))).await
     }
 
     pub async fn gateway_as(&self, account: &str) -> Role {
+        Role::start(Process::start(&mut self.gateway_command(account))).await
+    }
+
+    fn gateway_command(&self, account: &str) -> std::process::Command {
         let token = self.write(
             &format!("token-{}", fastrand::u64(..)),
             &self.kubectl.run(&format!("-n toolberth create token {account}")),
@@ -164,10 +175,8 @@ impl ApiServer {
         );
         let mut command = self.command();
         command.args(self.arguments("gateway")).arg(format!("--operator=127.0.0.1:{}", self.table_port));
-        Role::start(Process::start(
-            command.arg("--listen=127.0.0.1:0").arg("--ca-file").arg(ca).arg("--token-file").arg(token),
-        ))
-        .await
+        command.arg("--listen=127.0.0.1:0").arg("--ca-file").arg(ca).arg("--token-file").arg(token);
+        command
     }
 
     /// Creates a Service in `support`, with a recording backend at its ClusterIP.
