@@ -146,7 +146,8 @@ pub fn bearer_token(headers: &HeaderMap) -> Result<&str, AuthError> {
     let (Some(value), None) = (values.next(), values.next()) else {
         return Err(if headers.contains_key(AUTHORIZATION) { AuthError::Malformed } else { AuthError::Missing });
     };
-    let value = value.to_str().map_err(|_| AuthError::Malformed)?;
+    // `HeaderValue::to_str` would look at a long token byte by byte.
+    let value = str::from_utf8(value.as_bytes()).ok().filter(|text| text.is_ascii()).ok_or(AuthError::Malformed)?;
     let (scheme, token) = value.split_once(' ').unwrap_or((value, ""));
     match token.trim_start() {
         token if token.is_empty() || !scheme.eq_ignore_ascii_case("bearer") => Err(AuthError::Missing),

@@ -88,15 +88,15 @@ pub fn prepare(
 pub async fn send(
     links: &Links,
     endpoint: &Endpoint,
-    request: Prepared,
+    request: &Prepared,
     credential: &Presented,
     room: &Allowance,
     turns: &Turns,
 ) -> Answered {
     let meter = Meter::new(Some(room));
     let mut answered = match request {
-        Prepared::Http(request) => http::send(endpoint, &request, credential, &meter, turns).await,
-        Prepared::Mcp(request) => Box::pin(mcp::send(links, endpoint, *request, credential, &meter, turns)).await,
+        Prepared::Http(request) => http::send(endpoint, request, credential, &meter, turns).await,
+        Prepared::Mcp(request) => Box::pin(mcp::send(links, endpoint, request, credential, &meter, turns)).await,
     };
     if answered.is_credential_rejected() {
         credential.was_rejected();

@@ -95,7 +95,7 @@ impl Credentials {
             Pending::Passthrough(presented, identity) => check_unexpired(identity).map(|()| presented),
             Pending::Exchange(request) => {
                 let identity = request.identity;
-                self.exchanged.token(request).await.or_else(|error| check_unexpired(identity).and(Err(error)))
+                Box::pin(self.exchanged.token(request)).await.or_else(|error| check_unexpired(identity).and(Err(error)))
             }
         }
     }

@@ -52,7 +52,7 @@ pub struct Question<'a> {
     /// Parameters that only a server of 2026-07-28 gets.
     pub continuation: Value,
     pub capabilities: Value,
-    pub arguments: Option<mcp::Arguments>,
+    pub arguments: Option<&'a mcp::Arguments>,
     pub on_progress: &'a (dyn Fn(Value) + Sync),
     pub has_room: &'a (dyn Fn(usize) -> bool + Sync),
 }
@@ -202,7 +202,7 @@ impl Upstream {
         } else {
             self.awaited = Some(message["id"].clone());
         }
-        let request = self.request(Method::POST, &message, question.arguments.as_ref());
+        let request = self.request(Method::POST, &message, question.arguments);
         let outcome = match self.server().send_noting(request, &mut self.may_have_run).await {
             Ok(response) => self.read(response, &message["id"], question).await,
             Err(error) => Err(error.into()),

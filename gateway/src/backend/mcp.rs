@@ -90,7 +90,7 @@ struct CallResult<'a> {
 pub async fn send(
     links: &Links,
     endpoint: &Endpoint,
-    McpRequest { uri, name, arguments, relaying }: McpRequest,
+    McpRequest { uri, name, arguments, relaying }: &McpRequest,
     credential: &Presented,
     meter: &Meter<'_>,
     turns: &Turns,
@@ -103,7 +103,7 @@ pub async fn send(
     credential.add_to(&mut headers);
     let mut server = Upstream::new(
         endpoint.client.clone(),
-        uri,
+        uri.clone(),
         headers,
         endpoint.tool.response.max_bytes,
         links.0.get(&key).unwrap_or_default(),

@@ -25,7 +25,7 @@ async fn acquire(
     pipeline: &'static Pipeline,
     mut request: CallRequest<'_>,
     record: &mut Record,
-) -> Result<Admitted, Unsent> {
+) -> Result<Box<Admitted>, Unsent> {
     let Checked { route, fingerprint, mut state, backend_request, credential, consent } =
         check(&mut request, Some(pipeline), |arguments, digest| record.note_arguments(arguments, digest)).await?;
     let (tenant, caller, tool) = (request.tenant, request.caller, &*route.tool);
@@ -69,5 +69,17 @@ async fn acquire(
     if !backend_request.keeps_parsed_values() {
         charge.release_parsed();
     }
-    Ok(Admitted { tenant, caller, route, backend_request, credential, claim, grant, rounds, slot, in_flight, charge })
+    Ok(Box::new(Admitted {
+        tenant,
+        caller,
+        route,
+        backend_request,
+        credential,
+        claim,
+        grant,
+        rounds,
+        slot,
+        _in_flight: in_flight,
+        _charge: charge,
+    }))
 }

@@ -52,7 +52,7 @@ impl<T: Into<Refusal>> From<T> for Unsent {
 
 impl Unsent {
     /// Ends the call's audit record.
-    pub fn conclude(self, mut record: Record) -> CallOutcome {
+    pub fn conclude(self, mut record: Box<Record>) -> CallOutcome {
         let (outcome, reason) = match &self {
             // Its own words quote the arguments.
             Self::Refused(refusal) if refusal.outcome() == Outcome::InvalidArguments => {

@@ -44,7 +44,7 @@ impl Pipeline {
         name: &str,
         route: Option<&Route>,
         trace: Trace,
-    ) -> Record {
+    ) -> Box<Record> {
         let tool = route.map(|route| &route.audited).ok_or(name);
         self.audit.begin(&tenant.metrics, caller.map(|caller| &caller.audited), tool, trace).await
     }

@@ -20,10 +20,12 @@ use crate::writes::approval::confirm::Confirmation;
 use crate::writes::idempotency::{self, CLIENT_PATIENCE, Claim};
 
 /// A call that has been admitted or turned away, with its open audit record.
+///
+/// Its large parts are boxed, since each step that takes one would otherwise copy it and keep room for it twice.
 pub struct Admission {
     pub(super) pipeline: &'static Pipeline,
-    pub(super) verdict: Result<Admitted, Unsent>,
-    pub(super) record: Record,
+    pub(super) verdict: Result<Box<Admitted>, Unsent>,
+    pub(super) record: Box<Record>,
 }
 
 /// All that a call holds while it runs. Dropping it gives everything back.
@@ -37,8 +39,8 @@ pub struct Admitted {
     pub grant: Option<Box<Grant>>,
     pub rounds: Option<Box<Rounds>>,
     pub slot: Slot,
-    pub in_flight: Permit,
-    pub charge: BodyCharge,
+    pub _in_flight: Permit,
+    pub _charge: BodyCharge,
 }
 
 /// What it takes to seal the state of a call that needs another round.
@@ -74,8 +76,8 @@ impl Admission {
 /// last: once it is made, a gateway that dies leaves the outcome unknown.
 async fn send_once(
     pipeline: &Pipeline,
-    mut admitted: Admitted,
-    mut record: Record,
+    mut admitted: Box<Admitted>,
+    mut record: Box<Record>,
     has_client_left: impl Fn() -> bool,
 ) -> CallOutcome {
     let claim = admitted.claim.take().map(|claim| *claim);
@@ -105,38 +107,33 @@ async fn send_once(
 }
 
 /// Refuses a call that the limits have already counted.
-async fn refuse_late(pipeline: &Pipeline, admitted: Admitted, refusal: Refusal, mut record: Record) -> CallOutcome {
+async fn refuse_late(
+    pipeline: &Pipeline,
+    admitted: Box<Admitted>,
+    refusal: Refusal,
+    mut record: Box<Record>,
+) -> CallOutcome {
     record.approver = None;
     pipeline.limits.give_back(admitted.slot, &admitted.tenant.usage(&admitted.caller, &admitted.route)).await;
     Unsent::Refused(refusal).conclude(record)
 }
 
-async fn send(pipeline: &Pipeline, admitted: Admitted, mut record: Record) -> (Effect, CallOutcome) {
-    let Admitted {
-        tenant,
-        route,
-        backend_request,
-        credential,
-        rounds,
-        slot,
-        in_flight: _in_flight,
-        charge: _charge,
-        ..
-    } = admitted;
+async fn send(pipeline: &Pipeline, admitted: Box<Admitted>, mut record: Box<Record>) -> (Effect, CallOutcome) {
+    let Admitted { tenant, route, backend_request, credential, .. } = &*admitted;
     record.note_sending();
     route.breakers().iter().for_each(|breaker| breaker.note_sending());
     let (endpoint, room) = (&route.tool.endpoint, &route.bulkhead.answer_bytes);
     let turns = &tenant.capacity.turns;
-    let answered = backend::send(&pipeline.links, endpoint, backend_request, &credential, room, turns).await;
+    let answered = backend::send(&pipeline.links, endpoint, backend_request, credential, room, turns).await;
     route.breaker.note_end(answered.is_operation_failing());
     route.bulkhead.breaker.note_end(answered.is_service_unreachable());
     record.note_backend_status(answered.status);
     record.finish(answered.outcome);
-    slot.release().await;
+    admitted.slot.release().await;
     let outcome = match answered.reply {
         Reply::Result(result) => CallOutcome::Answered { result, receipt: None },
         Reply::Input { requests, state: upstream } => {
-            let rounds = rounds.filter(|rounds| upstream.is_some() || rounds.confirmation.is_some());
+            let rounds = admitted.rounds.filter(|rounds| upstream.is_some() || rounds.confirmation.is_some());
             let state = rounds.map(|rounds| rounds.sealer.seal(State { upstream, confirmation: rounds.confirmation }));
             CallOutcome::NeedsInput { questions: requests, state }
         }

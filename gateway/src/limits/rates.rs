@@ -50,7 +50,8 @@ impl Limits {
             Store::Memory(_) => return self.admit_here(usage, Counting::Once),
             Store::Valkey(valkey) => valkey,
         };
-        shared::admit(&self.store, valkey, &self.buckets, usage)
+        // Boxed, so that a gateway without Valkey does not carry the state of its request.
+        Box::pin(shared::admit(&self.store, valkey, &self.buckets, usage))
             .await
             .unwrap_or_else(|Unavailable| self.admit_here(usage, Counting::ForEachGateway(valkey.replicas)))
     }

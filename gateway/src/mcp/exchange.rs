@@ -123,15 +123,15 @@ impl Exchange<'_> {
         (request.dialogue.progress, request.charge) = (progress, charge);
 
         let rendering = Rendering { id: id.clone(), revision, tool: request.route.map(|route| route.tool.clone()) };
-        let running =
-            call::admit(&self.access.gateway.pipeline, request, Trace::of(&self.access.headers, meta)).await.run();
+        let admission =
+            call::admit(&self.access.gateway.pipeline, request, Trace::of(&self.access.headers, meta)).await;
         // From here on, the call is charged only for what it has kept.
         drop(message);
         if let Some((token, reports)) = token.zip(reports) {
-            let replying = running.map(move |outcome| rendering.reply(outcome));
-            return Ok(Box::pin(progress::follow(token, reports, replying.boxed())).await);
+            let replying = admission.run().map(move |outcome| rendering.reply(outcome)).boxed();
+            return Ok(Box::pin(progress::follow(token, reports, replying)).await);
         }
-        let mut outcome = running.await;
+        let mut outcome = admission.run().await;
         if let Framing::InBatch(receipts) = framing {
             receipts.extend(outcome.take_receipt());
         }
@@ -143,7 +143,7 @@ impl Exchange<'_> {
         let Access { gateway, tenant, .. } = self.access;
         let (caller, name) = (self.access.caller().ok().map(Arc::as_ref), message.name().unwrap_or_default());
         let route = tenant.route(name, caller).map(Arc::as_ref);
-        let mut record = gateway.pipeline.begin_record(tenant, caller, name, route, trace).await;
+        let mut record = Box::pin(gateway.pipeline.begin_record(tenant, caller, name, route, trace)).await;
         record.note_reason(error.message());
         record.finish(if caller.is_some() { Outcome::InvalidRequest } else { Outcome::Unauthenticated });
         error

@@ -16,6 +16,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
@@ -66,10 +67,12 @@ async fn serve(
 ) -> Option<HttpError> {
     let (activity, _counted) = (&place.activity, Counted::new(&gateway.pipeline.metrics.connections));
     let retires = Instant::now() + MAX_AGE.mul_f64(1.0 + fastrand::f64());
+    // A clone for each request would count up and down a reference that all threads share.
+    let router = Mutex::new(router);
     let service = service_fn(|request: Request<Incoming>| {
         let is_post = request.method() == Method::POST;
         let reading = activity.pass_through(Phase::ReadingBody, Phase::Serving);
-        let answer = router.clone().call(request.map(|body| ending_with(body, reading)));
+        let answer = router.lock().call(request.map(|body| ending_with(body, reading)));
         async move {
             let Ok(mut response) = answer.await;
             let_others_catch_up().await;

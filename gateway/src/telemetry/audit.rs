@@ -62,20 +62,13 @@ impl AuditLog {
         caller: Option<&Arc<AuditedCaller>>,
         tool: Result<&Arc<AuditedTool>, &str>,
         mut trace: Trace,
-    ) -> Record {
+    ) -> Box<Record> {
         if let Some(store) = &self.store {
             Box::pin(store.writer.wait_for_room(&tenant.name)).await;
         }
         let traces = self.traces.as_ref().filter(|traces| caller.is_some() && traces.begin(&mut trace)).cloned();
-        Record::new(
-            self.lines.clone().reserve_owned().await.ok(),
-            self.store.clone(),
-            traces,
-            tenant,
-            caller,
-            tool,
-            trace,
-        )
+        let place = self.lines.clone().reserve_owned().await.ok();
+        Box::new(Record::new(place, self.store.clone(), traces, tenant, caller, tool, trace))
     }
 
     /// Returns once the call's `started` line is out of this process, and in the store if there is one.

@@ -23,7 +23,7 @@ impl Slot {
     /// Unlike dropping it, this has freed the place by the time that the caller has its answer.
     pub async fn release(mut self) {
         if let Some(shared) = self.shared.take() {
-            free(shared).await;
+            Box::pin(free(shared)).await;
         }
     }
 }

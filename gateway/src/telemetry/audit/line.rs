@@ -17,6 +17,9 @@ impl Line {
         Self(json)
     }
 
+    /// Inlined, the constant parts become a few stores, where each would be a call to copy memory.
+    #[allow(clippy::inline_always, reason = "measured")]
+    #[inline(always)]
     fn raw(&mut self, parts: [&str; 3]) -> &mut Self {
         for part in parts {
             self.0.extend_from_slice(part.as_bytes());

@@ -128,7 +128,7 @@ impl Record {
         self.for_store(now, Outcome::Started, self.line(now, Outcome::Started, self.started.elapsed()))
     }
 
-    pub fn finish(mut self, outcome: Outcome) {
+    pub fn finish(mut self: Box<Self>, outcome: Outcome) {
         self.outcome = outcome;
     }
 
