@@ -12,10 +12,21 @@ use crate::report::printable;
 use crate::resource::{Key, Kind};
 use crate::spec::tool;
 
-/// Far more than a model can choose among.
-const MAX_TOOLS: usize = 1000;
-/// Of all definitions together. References let a small document give far more, and this much fits the operator's memory.
-const MAX_BYTES: usize = 16 << 20;
+/// How much an offer may hold.
+#[derive(Clone, Copy)]
+pub struct Room {
+    tools: usize,
+    /// Of all definitions together. References let a small document give far more than its own size.
+    bytes: usize,
+}
+
+impl Room {
+    /// Far more tools than a model can choose among, and as many bytes as fit the operator's memory.
+    pub const OF_A_SET: Self = Self { tools: 1000, bytes: 16 << 20 };
+    /// An import only prints its tools.
+    pub const OF_AN_IMPORT: Self = Self { tools: usize::MAX, bytes: 256 << 20 };
+}
+
 /// An object's annotations may have 256 KiB.
 const MAX_DEFINITION_BYTES: usize = 200 << 10;
 
@@ -139,6 +150,7 @@ impl Identity {
 impl Offer {
     pub fn new<T>(
         include: &[Include],
+        room: Room,
         operations: impl Iterator<Item = (Identity, T)>,
         define: impl Fn(Identity, T) -> Result<Definition, String>,
     ) -> Result<Self, String> {
@@ -180,10 +192,11 @@ impl Offer {
             )));
         }
         let chosen: Vec<_> = operations.into_iter().filter(|(identity, _)| identity.is_chosen(include)).collect();
-        if chosen.len() > MAX_TOOLS {
+        if chosen.len() > room.tools {
             return Err(format!(
-                "{} operations are chosen, and a set may have {MAX_TOOLS}; include fewer",
-                chosen.len()
+                "{} operations are chosen, and a set may have {}; include fewer",
+                chosen.len(),
+                room.tools
             ));
         }
         let mut bytes = 0;
@@ -195,10 +208,10 @@ impl Offer {
                 }
                 Err(reason) => offer.skipped.push((identity, reason)),
             }
-            if bytes > MAX_BYTES {
+            if bytes > room.bytes {
                 return Err(format!(
                     "the chosen operations have over {} MiB of definitions; include fewer",
-                    MAX_BYTES >> 20
+                    room.bytes >> 20
                 ));
             }
         }

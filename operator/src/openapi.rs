@@ -14,20 +14,20 @@ use toolberth_table::names::folded;
 
 pub use document::Document;
 
-use crate::offer::{Identity, Offer, hex_digest};
+use crate::offer::{Identity, Offer, Room, hex_digest};
 use document::{MAX_TIME, Operation};
 
 const MAX_OPERATIONS: usize = 10_000;
 
 /// The chosen operations of a document, as tools or with the reason why not.
-pub fn offer(bytes: &[u8], source: &OpenApiSource, include: &[Include]) -> Result<Offer, String> {
+pub fn offer(bytes: &[u8], source: &OpenApiSource, include: &[Include], room: Room) -> Result<Offer, String> {
     let document = Document::parse(bytes)?;
     let operations = document.operations();
     if !(1..=MAX_OPERATIONS).contains(&operations.len()) {
         return Err(format!("it has {} operations, and may have from 1 to {MAX_OPERATIONS}", operations.len()));
     }
     let identities = identities(&operations);
-    let mut offer = Offer::new(include, identities.into_iter().zip(&operations), |identity, operation| {
+    let mut offer = Offer::new(include, room, identities.into_iter().zip(&operations), |identity, operation| {
         operation::define(&document, operation, source, identity).map_err(|reason| {
             format!(
                 "{reason} (at #/paths/{}/{})",

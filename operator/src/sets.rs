@@ -18,12 +18,13 @@ use toolberth_crds::AgentToolSetSpec;
 pub use derive::{Derivation, Derived, derive};
 pub use follow::{Discovery, Endpoint, Followers, Offered, Place};
 
+use crate::offer::Room;
 use crate::openapi;
 use crate::spec::{set, tool};
 
 /// The tools that a set would have for this document, with no memory of an earlier one.
 pub fn import(set: &str, spec: &AgentToolSetSpec, document: &[u8]) -> Result<Derivation, String> {
-    let offer = openapi::offer(document, &spec.openapi.clone().unwrap_or_default(), &spec.include)?;
+    let offer = openapi::offer(document, &spec.openapi.clone().unwrap_or_default(), &spec.include, Room::OF_AN_IMPORT)?;
     Ok(derive(set, spec, Some(&offer), &[]))
 }
 

@@ -15,9 +15,10 @@ mod demo;
 mod derived {
     mod conformance;
     mod corpus;
+    mod documents;
     mod holds;
-    mod mcp;
-    mod openapi;
+    pub mod mcp;
+    pub mod openapi;
 }
 mod services {
     mod fastapi;

@@ -15,7 +15,7 @@ use toolberth_outbound::upstream::{Link, Upstream};
 use toolberth_outbound::{Client, Destination};
 
 use super::mcp;
-use crate::offer::{MAX_DOCUMENT_BYTES, Offer, check_parsed_size, hex_digest, without_samples};
+use crate::offer::{MAX_DOCUMENT_BYTES, Offer, Room, check_parsed_size, hex_digest, without_samples};
 use crate::openapi::{self};
 use crate::report::Finding;
 use crate::resource::Key;
@@ -104,7 +104,7 @@ impl Discovery {
                 })
             }
             Place::Document(_) | Place::ConfigMap(_) | Place::Text(_) => {
-                openapi::offer(bytes, &self.openapi, &self.include)
+                openapi::offer(bytes, &self.openapi, &self.include, Room::OF_A_SET)
             }
         };
         offer.map(Arc::new).map_err(|problem| {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use toolberth_crds::{Include, Risk};
 use toolberth_outbound::upstream::{Fault, Question, Upstream};
 
-use crate::offer::{Definition, Identity, MAX_DOCUMENT_BYTES, Mark, Offer, hex_digest};
+use crate::offer::{Definition, Identity, MAX_DOCUMENT_BYTES, Mark, Offer, Room, hex_digest};
 use crate::spec::output;
 
 const MAX_PAGES: usize = 200;
@@ -73,7 +73,7 @@ pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, 
     if identified.is_empty() {
         return Err("it lists no tools".into());
     }
-    Offer::new(include, identified.into_iter(), |identity, tool| {
+    Offer::new(include, Room::OF_A_SET, identified.into_iter(), |identity, tool| {
         let text = |value: &Value| value.as_str().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
         let pinned =
             ["name", "title", "description", "inputSchema", "outputSchema", "annotations"].map(|field| &tool[field]);

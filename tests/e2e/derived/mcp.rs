@@ -90,7 +90,7 @@ async fn sessions_of_a_2025_server_are_never_shared_and_survive_its_pods_and_a_r
 }
 
 /// A server of 2026-07-28 that answers every other request with this result.
-fn answering(served: &Served, result: impl Fn(&Seen, &Value) -> Value + Send + Sync + 'static) {
+pub fn answering(served: &Served, result: impl Fn(&Seen, &Value) -> Value + Send + Sync + 'static) {
     served.backend.on("/mcp", move |seen| {
         let message: Value = serde_json::from_str(&seen.body).unwrap();
         let result = if message["method"] == "server/discover" {

@@ -5,24 +5,24 @@ use axum::http::StatusCode;
 
 use crate::harness::*;
 
-fn document(paths: Value, more: Value) -> Value {
+pub fn document(paths: Value, more: Value) -> Value {
     merged(json!({"openapi": "3.0.3", "paths": paths}), more)
 }
 
-fn in_config_map(document: &Value) -> Value {
+pub fn in_config_map(document: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "api", "namespace": "support"}, "data": {"api": document.to_string()}})
 }
 
-fn everything(changes: Value) -> Value {
+pub fn everything(changes: Value) -> Value {
     let source = json!({"openapi": {"path": null, "configMap": {"name": "api", "key": "api"}}, "include": [{"operations": ["*"]}]});
     set("all", merged(source, changes))
 }
 
-async fn serving(document: Value, changes: Value) -> Served {
+pub async fn serving(document: Value, changes: Value) -> Served {
     Served::start(&[acme(), in_config_map(&document), everything(changes)]).await
 }
 
-async fn listed(served: &Served, name: &str) -> Value {
+pub async fn listed(served: &Served, name: &str) -> Value {
     let list = served.acme.list().await;
     list.body["result"]["tools"]
         .as_array()
@@ -33,16 +33,16 @@ async fn listed(served: &Served, name: &str) -> Value {
         .clone()
 }
 
-async fn sent(served: &Served, name: &str, arguments: Value) -> Seen {
+pub async fn sent(served: &Served, name: &str, arguments: Value) -> Seen {
     served.acme.call(name, arguments).await.success();
     served.backend.last()
 }
 
-fn with_body(id: &str, media_type: &str, schema: Value) -> Value {
+pub fn with_body(id: &str, media_type: &str, schema: Value) -> Value {
     json!({"operationId": id, "requestBody": {"required": true, "content": {media_type: {"schema": schema}}}})
 }
 
-fn schema(name: &str) -> Value {
+pub fn schema(name: &str) -> Value {
     json!({"$ref": format!("#/components/schemas/{name}")})
 }
 
@@ -295,7 +295,7 @@ async fn a_header_is_offered_only_when_named_and_never_a_credential() {
     );
 }
 
-fn import(document: &str) -> Result<String, String> {
+pub fn import(document: &str) -> Result<String, String> {
     run(toolberth().args(["import", "openapi", "/dev/stdin", "--service=plans:80", "--tenant=acme", "--all"]), document)
 }
 
