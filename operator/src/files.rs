@@ -100,7 +100,8 @@ impl Manifests {
         let added = if has_extension(file, "json") {
             (1..).zip(json_documents(&text)).try_for_each(add)
         } else {
-            crate::yaml::documents(&text).and_then(|documents| (1..).zip(documents).try_for_each(add))
+            crate::yaml::documents(&text, crate::resource::document_reader())
+                .and_then(|documents| (1..).zip(documents).try_for_each(add))
         };
         added.map_err(|problem| FileError::new(file, problem))
     }

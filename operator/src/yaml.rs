@@ -3,14 +3,17 @@
 //! Reading stays with `serde_yaml`, whose parser accepts what kubectl's does. Parsers with such bounds built in follow
 //! YAML 1.2 strictly, and refuse manifests that work, such as one with `[kubectl, apply, -f, -]`.
 
+pub mod slips;
+
 use std::cell::Cell;
 use std::fmt;
 
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
+use toolberth_table::json::Bounded;
 
-use crate::resource::{READ_DEPTH, document_reader};
+use crate::resource::READ_DEPTH;
 
 /// What aliases may add, counting each value as [`BYTES_PER_VALUE`] and its text.
 const MAX_INFLATION_BYTES: usize = 32 << 20;
@@ -19,7 +22,7 @@ const BYTES_PER_VALUE: usize = 32;
 const MAX_OPEN_BRACKETS: usize = 2000;
 
 /// Each is parsed only when it is asked for, so a long file never is in memory as values.
-pub fn documents(text: &str) -> Result<impl Iterator<Item = Result<Value, String>>, String> {
+pub fn documents(text: &str, reader: Bounded) -> Result<impl Iterator<Item = Result<Value, String>>, String> {
     let open_after = |open: usize, byte: u8| match byte {
         b'[' | b'{' => Some(open + 1).filter(|open| *open <= MAX_OPEN_BRACKETS),
         b']' | b'}' => Some(open.saturating_sub(1)),
@@ -30,10 +33,10 @@ pub fn documents(text: &str) -> Result<impl Iterator<Item = Result<Value, String
     let weighed = serde_yaml::Deserializer::from_str(text)
         .try_for_each(|document| Scale { left: &left, depth: 0 }.deserialize(document));
     left.get().ok_or("it is too large once its aliases are expanded")?;
-    weighed.map_err(|error| error.to_string())?;
+    weighed.map_err(|error| slips::explain(text, error.location().map(|at| at.line()), &error))?;
     let has_merges = text.contains("<<");
     let read = move |document| {
-        let document = document_reader().deserialize(document)?;
+        let document = reader.deserialize(document)?;
         // Merging takes two more copies.
         if !has_merges {
             return Ok(document);
@@ -42,7 +45,12 @@ pub fn documents(text: &str) -> Result<impl Iterator<Item = Result<Value, String
         apply_merges(&mut document)?;
         Value::deserialize(document)
     };
-    Ok(serde_yaml::Deserializer::from_str(text).map(move |document| read(document).map_err(|error| error.to_string())))
+    let has_no_break_spaces = text.contains(slips::NO_BREAK_SPACE);
+    Ok(serde_yaml::Deserializer::from_str(text).map(move |document| {
+        let document = read(document).map_err(|error| error.to_string())?;
+        let slip = has_no_break_spaces.then(|| slips::in_keys(text, &document)).flatten();
+        slip.map_or(Ok(document), Err)
+    }))
 }
 
 /// YAML that kubectl reads as the same value. It follows YAML 1.1, in which `y`, `off` and `1:30` are not strings.
@@ -117,6 +125,14 @@ impl<'de> Visitor<'de> for Scale<'_> {
         Ok(())
     }
 
+    fn visit_i128<E>(self, _: i128) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_u128<E>(self, _: u128) -> Result<(), E> {
+        Ok(())
+    }
+
     fn visit_f64<E>(self, _: f64) -> Result<(), E> {
         Ok(())
     }
@@ -144,7 +160,7 @@ mod tests {
     fn printed_text_reads_back_the_same() {
         for text in ["\ta\nb", "\n\ta", " a\nb\n", "a\n\n", "# a", "null", "0x1F", &"word ".repeat(40)] {
             let value = serde_json::json!({"key": [text]});
-            assert_eq!(documents(&print(&value)).unwrap().next(), Some(Ok(value)));
+            assert_eq!(documents(&print(&value), crate::resource::document_reader()).unwrap().next(), Some(Ok(value)));
         }
     }
 }

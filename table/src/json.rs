@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
 
 pub use size::parsed_size;
@@ -16,18 +17,26 @@ pub struct Bounded {
     levels: usize,
     depth: usize,
     cut: bool,
+    is_lenient: bool,
 }
 
 impl Bounded {
     /// Fails on a value nested deeper than `levels`.
     pub fn refusing_past(levels: usize) -> Self {
-        Self { levels, depth: 0, cut: false }
+        Self { levels, depth: 0, cut: false, is_lenient: false }
     }
 
     /// Reads what is nested deeper than `levels` as null, so that the rest of the document stays readable. The reader
     /// must then refuse the part that reaches this depth.
     pub fn cutting_past(levels: usize) -> Self {
-        Self { levels, depth: 0, cut: true }
+        Self { levels, depth: 0, cut: true, is_lenient: false }
+    }
+
+    /// For a document that a service wrote, and that its reader cannot correct: of a key that stands twice the last value
+    /// counts, and a number that is not finite is read as null.
+    #[must_use]
+    pub fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
     }
 
     pub fn parse(self, json: &[u8]) -> serde_json::Result<Value> {
@@ -83,13 +92,25 @@ impl<'de> Visitor<'de> for Bounded {
         Ok(value.into())
     }
 
+    /// YAML has integers beyond 64 bits, which JSON's parser reads as floats too.
+    #[allow(clippy::cast_precision_loss, reason = "no integer type of JSON holds it")]
+    fn visit_i128<E: de::Error>(self, value: i128) -> Result<Value, E> {
+        self.visit_f64(value as f64)
+    }
+
+    #[allow(clippy::cast_precision_loss, reason = "no integer type of JSON holds it")]
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Value, E> {
+        self.visit_f64(value as f64)
+    }
+
     /// A whole number becomes an integer, as in the API server: `1e10` and `5.0` are ids as much as `5` is.
     #[allow(clippy::cast_possible_truncation, clippy::cast_precision_loss, reason = "exact in this range")]
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
         if value.fract() == 0.0 && value.abs() <= MAX_SAFE_INTEGER as f64 {
             return Ok((value as i64).into());
         }
-        Number::from_f64(value).map(Value::Number).ok_or_else(|| E::custom("a number must be finite"))
+        let number = Number::from_f64(value).map(Value::Number);
+        number.or(self.is_lenient.then_some(Value::Null)).ok_or_else(|| E::custom("a number must be finite"))
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Value, E> {
@@ -110,11 +131,12 @@ impl<'de> Visitor<'de> for Bounded {
         let mut fields = Map::new();
         while let Some(key) = map.next_key::<String>()? {
             match fields.entry(key) {
-                serde_json::map::Entry::Vacant(entry) => entry.insert(map.next_value_seed(inside)?),
-                serde_json::map::Entry::Occupied(entry) => {
+                Entry::Vacant(entry) => _ = entry.insert(map.next_value_seed(inside)?),
+                Entry::Occupied(mut entry) if self.is_lenient => _ = entry.insert(map.next_value_seed(inside)?),
+                Entry::Occupied(entry) => {
                     return Err(de::Error::custom(format_args!("duplicate key {:.64?}", entry.key())));
                 }
-            };
+            }
         }
         Ok(fields.into())
     }

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::offer::{MAX_DOCUMENT_BYTES, check_parsed_size};
 use crate::reference::resolve;
-use crate::yaml;
+use crate::resource::document_reader;
+use crate::yaml::{self, slips};
 
 /// The largest real documents take under a second, and other sets wait meanwhile.
 pub const MAX_TIME: Duration = Duration::from_mins(1);
@@ -41,16 +42,18 @@ impl Document {
         let root: Value = match serde_json::from_str(&text) {
             Ok(root) => root,
             Err(error) => {
-                let documents: Vec<Value> = yaml::documents(&text)
+                let is_json = text.trim_start().starts_with('{');
+                let documents: Vec<Value> = yaml::documents(&text, document_reader().lenient())
                     .and_then(Iterator::collect)
-                    .map_err(|fault| if text.trim_start().starts_with('{') { error.to_string() } else { fault })?;
+                    .map_err(|fault| if is_json { slips::explain(&text, Some(error.line()), &error) } else { fault })?;
                 documents.into_iter().find(|document| !document.is_null()).unwrap_or_default()
             }
         };
         let version = |field: &str| root[field].to_string().trim_matches('"').chars().next();
         let is_swagger = version("swagger") == Some('2');
         if !is_swagger && version("openapi") != Some('3') {
-            return Err("it is not a Swagger 2 or OpenAPI 3 document".into());
+            // A comment before one line of JSON parses, as YAML that means something else.
+            return Err(slips::wrapping(&text, 1).unwrap_or("it is not a Swagger 2 or OpenAPI 3 document".into()));
         }
         let mut subtypes: HashMap<String, Vec<String>> = HashMap::new();
         let schemas = if is_swagger { "#/definitions" } else { "#/components/schemas" };

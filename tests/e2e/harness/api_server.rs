@@ -156,6 +156,7 @@ impl ApiServer {
     }
 
     /// A gateway whose audit lines are discarded, since a benchmark makes millions.
+    #[allow(dead_code, reason = "the benchmark uses it")]
     pub async fn gateway_unread(&self) -> Role {
         Role::start(Process::start_unread(&mut self.gateway_command(GATEWAY_ACCOUNT))).await
     }
