@@ -67,6 +67,13 @@ pub struct Definition {
     pub backend: Value,
     /// The SHA-256 digest that pins an MCP server's tool. `None` for an OpenAPI operation.
     pub digest: Option<String>,
+    /// The digest of what an OpenAPI document says of the operation. Release 0.1.0 kept none.
+    pub source: Option<String>,
+    /// Release 0.1.0 would have derived it otherwise, in a way that can look like a breaking change.
+    #[serde(skip)]
+    pub was_misread: bool,
+    /// It keeps the name under which it was published, since only our own reading of the document gives it another.
+    pub keeps_name: bool,
     /// Its source no longer offers it.
     pub is_gone: bool,
     /// The major version that it was published under.
@@ -104,10 +111,26 @@ impl From<Schema> for Value {
     }
 }
 
+/// Why an operation gives no tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Unfit {
+    pub reason: String,
+    /// As in a [`Definition`].
+    pub was_misread: bool,
+    /// The service would refuse every call, so a definition that was published before must not go on serving.
+    pub is_uncallable: bool,
+}
+
+impl From<String> for Unfit {
+    fn from(reason: String) -> Self {
+        Self { reason, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Offer {
     pub definitions: Vec<Definition>,
-    pub skipped: Vec<(Identity, String)>,
+    pub skipped: Vec<(Identity, Unfit)>,
     /// Warnings of where `include` and the source do not meet.
     pub unmatched: Vec<String>,
 }
@@ -152,7 +175,7 @@ impl Offer {
         include: &[Include],
         room: Room,
         operations: impl Iterator<Item = (Identity, T)>,
-        define: impl Fn(Identity, T) -> Result<Definition, String>,
+        define: impl Fn(Identity, T) -> Result<Definition, Unfit>,
     ) -> Result<Self, String> {
         let operations: Vec<(Identity, T)> = operations.collect();
         let mut offer = Self::default();
@@ -201,12 +224,12 @@ impl Offer {
         }
         let mut bytes = 0;
         for (identity, operation) in chosen {
-            match define(identity.clone(), operation).and_then(checked) {
+            match define(identity.clone(), operation).and_then(|definition| Ok(checked(definition)?)) {
                 Ok((definition, size)) => {
                     bytes += size;
                     offer.definitions.push(definition);
                 }
-                Err(reason) => offer.skipped.push((identity, reason)),
+                Err(unfit) => offer.skipped.push((identity, unfit)),
             }
             if bytes > room.bytes {
                 return Err(format!(
@@ -219,14 +242,17 @@ impl Offer {
     }
 }
 
-/// Leaves out sample times and ids, which some services make afresh in each process.
+/// Whether the schema is that of a time or an id, for which some services make fresh samples in each process.
+pub fn has_volatile_samples(schema: &Value) -> bool {
+    schema["type"] == "string" && schema.get("format").is_some()
+}
+
 pub fn without_samples(mut value: Value) -> Value {
     fn strip(value: &mut Value) {
+        let is_volatile = has_volatile_samples(value);
         match value {
             Value::Object(fields) => {
-                if fields.get("type").is_some_and(|kind| kind == "string") && fields.contains_key("format") {
-                    fields.retain(|name, _| name != "default" && name != "examples");
-                }
+                fields.retain(|name, _| !is_volatile || (name != "default" && name != "examples"));
                 fields.values_mut().for_each(strip);
             }
             Value::Array(items) => items.iter_mut().for_each(strip),

@@ -1,51 +1,63 @@
-//! Reads Swagger 2.0 and OpenAPI 3.0 and 3.1, leniently: a fault in one operation costs no other.
+//! Reads Swagger 2.0 and OpenAPI 3.0 to 3.2, leniently: a fault in one operation costs no other.
 
 mod argument;
 mod body;
 mod document;
+mod first_release;
 mod merge;
 mod operation;
 mod schema;
+mod source;
 
 use std::collections::HashMap;
 
+use serde_json::json;
 use toolberth_crds::{Include, OpenApiSource};
 use toolberth_table::names::folded;
 
 pub use document::Document;
 
-use crate::offer::{Identity, Offer, Room, hex_digest};
+use crate::offer::{Definition, Identity, Offer, Room, Unfit, hex_digest};
+use crate::report::printable;
 use document::{MAX_TIME, Operation};
+use source::{Source, Sources};
 
 const MAX_OPERATIONS: usize = 10_000;
+const MAX_WARNINGS: usize = 20;
 
 /// The chosen operations of a document, as tools or with the reason why not.
 pub fn offer(bytes: &[u8], source: &OpenApiSource, include: &[Include], room: Room) -> Result<Offer, String> {
     let document = Document::parse(bytes)?;
     let operations = document.operations();
+    let mut unread = document.unread_paths().map(|(path, reason)| format!("{path:.200} is skipped: {reason}"));
+    if operations.is_empty()
+        && let Some(first) = unread.next()
+    {
+        return Err(format!("none of its paths can be read; bundle it into one file. The path {first}"));
+    }
     if !(1..=MAX_OPERATIONS).contains(&operations.len()) {
         return Err(format!("it has {} operations, and may have from 1 to {MAX_OPERATIONS}", operations.len()));
     }
-    let identities = identities(&operations);
+    let (identities, sources) = (identities(&operations), Sources::new(&document));
+    let has_misread_operations = operations.iter().any(first_release::overlooked);
     let mut offer = Offer::new(include, room, identities.into_iter().zip(&operations), |identity, operation| {
-        operation::define(&document, operation, source, identity).map_err(|reason| {
-            format!(
-                "{reason} (at #/paths/{}/{})",
-                operation.path.replace('~', "~0").replace('/', "~1"),
-                operation.method
-            )
-        })
+        let settings = json!([identity.name, operation::base_path(&document, operation, source), source.headers]);
+        let Source { digest, was_misread } = sources.of(operation, &settings);
+        let was_misread = was_misread || has_misread_operations;
+        match operation::define(&document, operation, source, identity) {
+            Ok(defined) => {
+                Ok(Definition { source: Some(digest), was_misread: was_misread || defined.was_misread, ..defined })
+            }
+            Err(reason) => Err(Unfit { was_misread, ..format!("{reason} (at {})", operation.pointer()).into() }),
+        }
     })?;
-    let unread = document.root["paths"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(|(path, item)| Some((path, document.follow(item).err()?)));
-    offer.unmatched.extend(
-        unread
-            .take(20)
-            .map(|(path, reason)| crate::report::printable(&format!("The path {path:.200} is skipped: {reason}."))),
-    );
+    // The mark of an operation that cannot be read is unknown, so it may have been meant for the set.
+    let unmarked =
+        operations.iter().filter(|_| include.is_empty() || include.iter().any(|entry| entry.operations.is_none()));
+    let unmarked = unmarked
+        .filter_map(|operation| Some(format!("{:.200} is skipped: {}", operation.route(), operation.fault.as_ref()?)));
+    let warnings = unread.map(|words| format!("The path {words}.")).chain(unmarked.map(|words| words + "."));
+    offer.unmatched.extend(warnings.take(MAX_WARNINGS).map(|words| printable(&words)));
     if document.is_overdue() { Err(format!("reading it takes more than {MAX_TIME:?}")) } else { Ok(offer) }
 }
 
@@ -60,8 +72,9 @@ fn identities(operations: &[Operation]) -> Vec<Identity> {
     let by_id = |operation: &Operation| {
         operation.body["operationId"].as_str().filter(|id| id.is_ascii()).map(words).filter(|name| !name.is_empty())
     };
-    let by_route =
-        |operation: &Operation| words(&format!("{} {}", operation.method, operation.path.replace('{', "by ")));
+    let by_route = |operation: &Operation| {
+        words(&format!("{} {}", operation.method.to_lowercase(), operation.path.replace('{', "by ")))
+    };
     let counted = |names: &mut dyn Iterator<Item = String>| {
         names.fold(HashMap::<String, usize>::new(), |mut counts, name| {
             *counts.entry(folded(&name)).or_default() += 1;
@@ -73,7 +86,7 @@ fn identities(operations: &[Operation]) -> Vec<Identity> {
     let name = |operation: &Operation| unique_id(operation).unwrap_or_else(|| by_route(operation));
     let names = counted(&mut operations.iter().map(name));
     let identity = |operation: &Operation| {
-        let route = format!("{} {}", operation.method.to_uppercase(), operation.path);
+        let route = operation.route();
         let (id, name) = (operation.body["operationId"].as_str().map(str::to_owned), name(operation));
         let mark = &operation.body["x-agent-tool"];
         Identity {

@@ -35,6 +35,8 @@ impl Argument {
         let is_json = media.is_some_and(|(declared, _)| declared.contains("json"));
         let style = if is_json {
             json!({"style": "Json"})
+        } else if parameter["in"] == "querystring" {
+            json!({"style": "Form"})
         } else {
             style(parameter, &json!(schema), location, document.is_swagger)
         };

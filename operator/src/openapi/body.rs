@@ -10,7 +10,7 @@ use super::schema::{Fault, Inliner, description};
 use crate::spec::Encoding;
 
 const JSON: &str = "application/json";
-const FORM: &str = "application/x-www-form-urlencoded";
+pub const FORM: &str = "application/x-www-form-urlencoded";
 const UPLOAD: &str = "it uploads a file, which a model cannot supply";
 
 /// The body's arguments and media type. `parameters` are the operation's, among which Swagger declares it.

@@ -15,21 +15,43 @@ pub const MAX_TIME: Duration = Duration::from_mins(1);
 
 const MAX_REFERENCE_HOPS: usize = 16;
 
-const METHODS: [&str; 8] = ["get", "post", "put", "patch", "delete", "head", "options", "trace"];
+const METHODS: [&str; 9] = ["get", "post", "put", "patch", "delete", "head", "options", "trace", "query"];
+const MAX_FAMILY: usize = 256;
 
 pub struct Document {
     pub root: Value,
     pub is_swagger: bool,
     pub opened: Instant,
     /// For each reference to a schema, the references to those that extend it.
-    pub subtypes: HashMap<String, Vec<String>>,
+    subtypes: HashMap<String, Vec<String>>,
 }
 
 pub struct Operation<'a> {
-    pub method: &'static str,
+    /// As the document spells it.
+    pub method: &'a str,
     pub path: &'a str,
     pub item: &'a Value,
     pub body: &'a Value,
+    /// Why the reference that stands in its place cannot be followed.
+    pub fault: Option<String>,
+}
+
+impl<'a> Operation<'a> {
+    /// Such as `GET /orders/{id}`.
+    pub fn route(&self) -> String {
+        format!("{} {}", self.method.to_uppercase(), self.path)
+    }
+
+    pub fn pointer(&self) -> String {
+        let holder = if self.item.get(self.method).is_some() { "" } else { "additionalOperations/" };
+        format!("#/paths/{}/{holder}{}", self.path.replace('~', "~0").replace('/', "~1"), self.method)
+    }
+
+    /// Its 2xx responses, which may be references.
+    pub fn successes(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let responses = self.body["responses"].as_object().into_iter().flatten();
+        responses.filter(|(status, _)| status.starts_with('2')).map(|(_, response)| response)
+    }
 }
 
 impl Document {
@@ -86,12 +108,39 @@ impl Document {
         Err("its references form a loop".into())
     }
 
-    pub fn operations(&self) -> Vec<Operation<'_>> {
+    /// The reference itself, and those of all schemas that extend it, at any remove.
+    pub fn family<'a>(&'a self, reference: &'a str) -> Vec<&'a str> {
+        let (mut found, mut visited) = (vec![reference], 0);
+        while let Some(parent) = found.get(visited).filter(|_| found.len() < MAX_FAMILY) {
+            let children = self.subtypes.get(*parent).into_iter().flatten().map(String::as_str);
+            found.extend(children.filter(|child| !found.contains(child)).collect::<Vec<_>>());
+            visited += 1;
+        }
+        found
+    }
+
+    fn paths(&self) -> impl Iterator<Item = (&str, Result<&Value, String>)> {
         let paths = self.root["paths"].as_object().into_iter().flatten().filter(|(path, _)| !path.starts_with("x-"));
-        let items = paths.filter_map(|(path, item)| Some((path, self.follow(item).ok()?)));
-        items
-            .flat_map(|(path, item)| METHODS.map(|method| Operation { method, path, item, body: &item[method] }))
-            .filter(|operation| operation.body.is_object())
-            .collect()
+        paths.map(|(path, item)| (path.as_str(), self.follow(item)))
+    }
+
+    /// The paths whose references cannot be followed, and why.
+    pub fn unread_paths(&self) -> impl Iterator<Item = (&str, String)> {
+        self.paths().filter_map(|(path, item)| Some((path, item.err()?)))
+    }
+
+    pub fn operations(&self) -> Vec<Operation<'_>> {
+        let mut operations = Vec::new();
+        for (path, item) in self.paths().filter_map(|(path, item)| Some((path, item.ok()?))) {
+            let additional = item["additionalOperations"].as_object().into_iter().flatten();
+            let declared = (METHODS.into_iter().map(|method| (method, &item[method])))
+                .chain(additional.map(|(method, body)| (method.as_str(), body)));
+            for (method, declared) in declared.filter(|(_, declared)| declared.is_object()) {
+                let (body, fault) =
+                    self.follow(declared).map_or_else(|fault| (declared, Some(fault)), |body| (body, None));
+                operations.push(Operation { method, path, item, body, fault });
+            }
+        }
+        operations
     }
 }

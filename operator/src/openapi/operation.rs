@@ -26,6 +26,9 @@ pub fn define(
     source: &OpenApiSource,
     identity: Identity,
 ) -> Result<Definition, String> {
+    if let Some(fault) = &operation.fault {
+        return Err(fault.clone());
+    }
     let method =
         identity.method.ok_or_else(|| format!("{} is not a method that tools use", operation.method.to_uppercase()))?;
     if operation.path.contains(['?', '#'])
@@ -62,6 +65,8 @@ pub fn define(
                     input_schema: input_schema.into(),
                     output_schema: output_schema.map(Into::into),
                     backend: json!({"http": http}),
+                    // Where a schema is cut depends on its size, and so on every detail of deriving it.
+                    was_misread: detail.depth < DEPTHS[0] || !detail.has_patterns,
                     ..Definition::default()
                 });
             }
@@ -76,10 +81,7 @@ fn prose(operation: &Operation) -> String {
     let text = |field: &str| operation.body[field].as_str().map(str::trim).filter(|text| !text.is_empty());
     let prose = match (text("x-agent-description"), text("summary"), text("description")) {
         (None, Some(summary), Some(more)) if !more.starts_with(summary) => format!("{summary}\n\n{more}"),
-        (chosen, summary, more) => chosen
-            .or(more)
-            .or(summary)
-            .map_or_else(|| format!("{} {}", operation.method.to_uppercase(), operation.path), str::to_owned),
+        (chosen, summary, more) => chosen.or(more).or(summary).map_or_else(|| operation.route(), str::to_owned),
     };
     format!(
         "{}{prose:.MAX_DESCRIPTION_CHARACTERS$}",
@@ -89,11 +91,7 @@ fn prose(operation: &Operation) -> String {
 
 /// The schema of the first successful JSON answer.
 fn answer<'a>(document: &'a Document, operation: &Operation<'a>) -> Result<Option<&'a Value>, String> {
-    let responses = operation.body["responses"].as_object().into_iter().flatten();
-    let successes: Vec<&Value> = responses
-        .filter(|(status, _)| status.starts_with('2'))
-        .filter_map(|(_, response)| document.follow(response).ok())
-        .collect();
+    let successes: Vec<&Value> = operation.successes().filter_map(|response| document.follow(response).ok()).collect();
     let offered: Vec<(&str, &Value)> = if document.is_swagger {
         let produces = listed(operation.body.get("produces").unwrap_or(&document.root["produces"]));
         let types = produces.iter().filter_map(Value::as_str).chain(produces.is_empty().then_some("*/*"));
@@ -211,6 +209,8 @@ fn location(
     match place {
         "path" => Ok(variables.contains(&name).then_some(Location::Path)),
         "query" if !is_credential && !name.is_empty() => Ok(Some(Location::Query)),
+        "querystring" if parameter["content"].get(body::FORM).is_some() => Ok(Some(Location::Query)),
+        "querystring" if is_required => Err(format!("its whole query string is {name:.64}, which is no form")),
         // These are the business of backend.auth, or of the gateway.
         "header" if is_credential || !headers::may_be_argument(name) => Ok(None),
         "header" if source.headers.iter().any(|named| named.eq_ignore_ascii_case(name)) => Ok(Some(Location::Header)),
@@ -225,7 +225,7 @@ fn location(
 }
 
 /// Only the path of a server counts. The host is always the set's Service.
-fn base_path(document: &Document, operation: &Operation, source: &OpenApiSource) -> String {
+pub fn base_path(document: &Document, operation: &Operation, source: &OpenApiSource) -> String {
     if let Some(chosen) = &source.base_path {
         return chosen.0.clone();
     }

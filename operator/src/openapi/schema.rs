@@ -240,13 +240,7 @@ impl<'a> Inliner<'a> {
         if discriminator(base).is_none() || base.get("oneOf").or(base.get("anyOf")).is_some() {
             return Vec::new();
         }
-        let mut found = vec![reference];
-        let mut visited = 0;
-        while let Some(parent) = found.get(visited).filter(|_| found.len() < 256) {
-            let children = self.document.subtypes.get(*parent).into_iter().flatten().map(String::as_str);
-            found.extend(children.filter(|child| !found.contains(child)).collect::<Vec<_>>());
-            visited += 1;
-        }
+        let mut found = self.document.family(reference);
         let mapped: Vec<&str> = mapping(base).map(|(_, target)| target).collect();
         found.retain(|candidate| {
             *candidate != reference || mapped.is_empty() || mapped.iter().any(|target| is_same(target, reference))
@@ -326,11 +320,11 @@ fn any_of(mut choices: Vec<Schema>) -> Schema {
     if choices.len() == 1 { choices.remove(0) } else { Schema::from_iter([("anyOf".to_owned(), choices.into())]) }
 }
 
-fn discriminator(schema: &Value) -> Option<&str> {
+pub fn discriminator(schema: &Value) -> Option<&str> {
     schema["discriminator"].as_str().or(schema["discriminator"]["propertyName"].as_str())
 }
 
-fn mapping(schema: &Value) -> impl Iterator<Item = (&str, &str)> {
+pub fn mapping(schema: &Value) -> impl Iterator<Item = (&str, &str)> {
     let entries = schema["discriminator"]["mapping"].as_object().into_iter().flatten();
     entries.filter_map(|(value, target)| Some((value.as_str(), target.as_str()?)))
 }

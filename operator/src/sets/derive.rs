@@ -8,7 +8,7 @@ use toolberth_table::names::folded;
 
 use super::hold::{self, Decision};
 use super::template::{major, name, overrides, tool_spec};
-use crate::offer::{Definition, Offer};
+use crate::offer::{Definition, Offer, Unfit};
 use crate::report::printable;
 use crate::resource::derived_suffix;
 
@@ -101,9 +101,10 @@ impl Derivation {
             pinned.values().map(|before| (folded(&name(spec, before)), before.identity.key.as_str())).collect();
         let mut room = MAX_PINS.saturating_sub(pinned.len());
 
-        for (identity, reason) in &offer.skipped {
+        for (identity, Unfit { reason, was_misread, is_uncallable }) in &offer.skipped {
+            let has_worked = |before: &Definition| !(*is_uncallable || (*was_misread && before.source.is_none()));
             match pinned.remove(identity.key.as_str()) {
-                Some(before) if !before.is_gone => {
+                Some(before) if !before.is_gone && has_worked(before) => {
                     self.status
                         .held
                         .push(identity.note(&format!("it keeps its last definition, since {reason}"), None));

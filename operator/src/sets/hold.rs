@@ -1,7 +1,7 @@
 //! Which changes of a published tool wait for the set's owner, and what serves until then.
 //!
 //! A source is the service's own word. It may tighten a tool at once, but may not loosen or rename one, break its
-//! callers, or change one that is pinned.
+//! callers, or change one that is pinned. A difference that comes from our own deriving is no change of the source.
 
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, OperationNote, Risk};
@@ -35,10 +35,17 @@ pub fn for_mcp(
 
 pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered: &Definition) -> Decision {
     let (mut serving, mut held, accepted) = (offered.clone(), Vec::new(), accepted_digest(set, offered));
+    let is_ours = before.is_some_and(|before| has_same_source(before, offered));
+    if let Some(before) = before.filter(|before| before.keeps_name || (is_ours && before.source.is_none())) {
+        serving.keeps_name = (&before.identity.name, &before.mark.name) != (&offered.identity.name, &offered.mark.name);
+        if serving.keeps_name {
+            keep_name(before, &mut serving);
+        }
+    }
     if let Some(digest) = pin_digest(set, offered) {
-        let known: Vec<String> =
-            accepted.cloned().into_iter().chain(before.and_then(|own| pin_digest(set, own))).collect();
-        if !known.is_empty() && !known.contains(&digest) {
+        let alike = before.filter(|before| pinned_parts(before) == pinned_parts(&serving));
+        let is_bound = accepted.is_some() || before.is_some();
+        if is_bound && !is_ours && alike.is_none() && accepted != Some(&digest) {
             let what = before
                 .and_then(|before| keep_guards(set, before, &mut serving))
                 .unwrap_or_else(|| change(before, offered));
@@ -51,8 +58,8 @@ pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered:
             let what = what + advice;
             return Decision { serving: before.cloned(), held: vec![awaiting(offered, &what, &digest)] };
         }
-        // The digest leaves out sample values, so the pinned ones stay.
-        if let Some(before) = before.filter(|before| pin_digest(set, before) == Some(digest)) {
+        // Some sample values count as no change, so the pinned ones stay.
+        if let Some(before) = alike {
             (serving.input_schema, serving.output_schema) = (before.input_schema.clone(), before.output_schema.clone());
         }
     } else if let Some(before) = before {
@@ -61,7 +68,9 @@ pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered:
             held.extend(keep_guards(set, before, &mut serving).map(|what| awaiting(offered, &what, &digest)));
         }
     }
-    if let Some((before, change)) = before.and_then(|before| Some((before, breaking_change(set, before, &serving)?))) {
+    let compared = before.filter(|_| !is_ours);
+    if let Some((before, change)) = compared.and_then(|before| Some((before, breaking_change(set, before, &serving)?)))
+    {
         let reason = format!(
             "{change}, which breaks callers; to publish that, set its version in spec.overrides to {}.0.0",
             before.major.max(1) + 1
@@ -69,8 +78,17 @@ pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered:
         held.push(offered.identity.note(&reason, None));
         serving.service_schema = Some(std::mem::replace(&mut serving.input_schema, before.input_schema.clone()));
         serving.output_schema.clone_from(&before.output_schema);
+        serving.source.clone_from(&before.source);
     }
     Decision { serving: Some(serving), held }
+}
+
+/// Whether the document says of the operation what it said when `before` was derived.
+fn has_same_source(before: &Definition, offered: &Definition) -> bool {
+    match before.source {
+        Some(_) => before.source == offered.source,
+        None => offered.was_misread && before.service_schema.is_none(),
+    }
 }
 
 /// Whether a tool that has left its source must be remembered, since it could come back loosened or changed.
@@ -86,12 +104,15 @@ fn is_pinning(set: &AgentToolSetSpec) -> bool {
     set.openapi.as_ref().is_some_and(|source| source.pin == Some(true))
 }
 
-/// Covers all that the model reads of an operation, and all that decides its request. `None` unless the set pins.
+/// `None` unless the set pins.
 pub fn pin_digest(set: &AgentToolSetSpec, definition: &Definition) -> Option<String> {
+    definition.source.clone().filter(|_| is_pinning(set))
+}
+
+/// All that the model reads of an operation, and all that decides its request.
+fn pinned_parts(definition: &Definition) -> Value {
     let Definition { identity, mark, title, description, input_schema, output_schema, backend, .. } = definition;
-    is_pinning(set).then(|| {
-        digest(&without_samples(json!([identity.name, mark, title, description, input_schema, output_schema, backend])))
-    })
+    without_samples(json!([identity.name, mark, title, description, input_schema, output_schema, backend]))
 }
 
 /// Covers only what [`keep_guards`] holds, so that an acceptance outlasts later changes of the prose.
@@ -130,17 +151,22 @@ fn keep_guards(set: &AgentToolSetSpec, before: &Definition, next: &mut Definitio
     }
     let is_kept =
         |scope: &String| new["scopes"].as_array().is_some_and(|scopes| scopes.iter().any(|kept| kept == scope));
-    let dropped: Vec<String> = before.mark.scopes.into_iter().filter(|scope| !is_kept(scope)).collect();
+    let dropped: Vec<String> = before.mark.scopes.iter().filter(|scope| !is_kept(scope)).cloned().collect();
     if !dropped.is_empty() {
         changes.push(format!("drops its scopes {}", dropped.join(", ")));
         next.mark.scopes.extend(dropped);
     }
     if old["name"] != new["name"] {
         changes.push(format!("renames it from {} to {}", old["name"], new["name"]));
-        (next.identity.key, next.identity.name) = (before.identity.key, before.identity.name);
-        next.mark.name = before.mark.name;
+        keep_name(&before, next);
     }
     (!changes.is_empty()).then(|| format!("the document {}", changes.join(", and ")))
+}
+
+fn keep_name(before: &Definition, next: &mut Definition) {
+    next.identity.key.clone_from(&before.identity.key);
+    next.identity.name.clone_from(&before.identity.name);
+    next.mark.name.clone_from(&before.mark.name);
 }
 
 /// The schemas are compared as callers see the tool: without fixed arguments, and after `select`.

@@ -1,6 +1,6 @@
 //! OpenAPI documents as people really write and save them.
 
-use super::openapi::{document, everything, import, in_config_map};
+use super::openapi::{document, everything, import, in_config_map, sent, serving};
 use crate::harness::*;
 
 #[test]
@@ -58,4 +58,47 @@ fn what_copying_does_to_a_document_is_named_with_its_line() {
 fn what_copying_does_to_a_manifest_is_named_too() {
     let manifest = "```yaml\napiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n```";
     assert_has(run(toolberth().args(["check", "-f", "/dev/stdin"]), manifest).unwrap_err(), "a Markdown fence");
+}
+
+#[tokio::test]
+async fn an_operation_that_is_a_reference_is_followed_within_the_document_and_otherwise_skipped() {
+    let get = json!({"operationId": "getOrder", "parameters": [{"name": "full", "in": "query", "schema": {}}]});
+    let item = json!({"get": {"$ref": "#/x-operations/get"}, "put": {"$ref": "./ops/put.yaml"}});
+    let api = document(json!({"/orders/{id}": item}), json!({"x-operations": {"get": get}}));
+    let served = serving(api.clone(), json!({})).await;
+    assert_eq!(served.acme.names().await, ["getOrder"]);
+    assert_eq!(sent(&served, "getOrder", json!({"id": "7", "full": true})).await.target, "/orders/7?full=true");
+    served.process.stderr.find("skipped PUT /orders/{id}: $ref ./ops/put.yaml points outside the document").await;
+    let by_marks = serving(api, json!({"include": null})).await;
+    by_marks.process.stderr.find("PUT /orders/{id} is skipped: $ref ./ops/put.yaml points outside").await;
+}
+
+#[test]
+fn a_document_whose_paths_all_lie_in_other_files_says_so() {
+    let api = document(json!({"/a": {"$ref": "./paths/a.yaml"}}), json!({}));
+    assert_has(import(&api.to_string()).unwrap_err(), "bundle it into one file. The path /a is skipped: $ref ./paths");
+}
+
+#[tokio::test]
+async fn nothing_that_openapi_3_2_adds_vanishes() {
+    let whole_query = |id: &str, media_type: &str| {
+        let content = json!({media_type: {"schema": {"type": "object", "properties": {"a": {}, "b": {}}}}});
+        json!({"operationId": id, "parameters": [{"name": "q", "in": "querystring", "required": true, "content": content}]})
+    };
+    let item = json!({
+        "get": whole_query("form", "application/x-www-form-urlencoded"),
+        "delete": whole_query("json", "application/json"),
+        "query": {},
+        "additionalOperations": {"COPY": {}},
+    });
+    let served = serving(document(json!({"/a": item}), json!({"openapi": "3.2.0"})), json!({})).await;
+    assert_eq!(served.acme.names().await, ["form"]);
+    assert_eq!(sent(&served, "form", json!({"q": {"a": 1, "b": "x y"}})).await.target, "/a?a=1&b=x%20y");
+    for words in [
+        "skipped json: its whole query string is q, which is no form",
+        "skipped QUERY /a: QUERY is not a method",
+        "skipped COPY /a: COPY is not a method that tools use (at #/paths/~1a/additionalOperations/COPY)",
+    ] {
+        served.process.stderr.find(words).await;
+    }
 }

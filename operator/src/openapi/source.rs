@@ -1,0 +1,155 @@
+//! The digest of all that a document says of one operation.
+//!
+//! It tells a change of the document from a change in how tools are derived, which must never be held. So it covers what
+//! is read, as the document has it, and nothing that is made from that.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use aws_lc_rs::digest::{Context, Digest, SHA256};
+use serde_json::{Value, json};
+
+use super::document::{Document, Operation};
+use super::{first_release, schema};
+
+const FIELDS: [&str; 10] = [
+    "operationId",
+    "summary",
+    "description",
+    "deprecated",
+    "x-agent-tool",
+    "x-agent-description",
+    "parameters",
+    "requestBody",
+    "consumes",
+    "produces",
+];
+
+pub struct Source {
+    pub digest: String,
+    /// See [`first_release`].
+    pub was_misread: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Side {
+    Request,
+    Answer,
+}
+
+/// A schema or another part that a reference leads to.
+type Target = (String, Side);
+
+/// One part of a document, without the parts that it refers to.
+struct Part {
+    digest: Digest,
+    references: Vec<Target>,
+    was_misread: bool,
+}
+
+/// Operations share most of their schemas, so each part is read once.
+pub struct Sources<'a> {
+    document: &'a Document,
+    parts: RefCell<HashMap<Target, Rc<Part>>>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(document: &'a Document) -> Self {
+        Self { document, parts: RefCell::default() }
+    }
+
+    /// `settings` are whatever else decides the tool, such as its name and base path.
+    pub fn of(&self, operation: &Operation, settings: &Value) -> Source {
+        let root = &self.document.root;
+        let schemes = root["components"].get("securitySchemes").unwrap_or(&root["securityDefinitions"]);
+        let keys: Vec<_> =
+            schemes.as_object().into_iter().flatten().map(|(_, key)| [&key["in"], &key["name"]]).collect();
+        let shared = json!([settings, operation.method, operation.path, keys, root["consumes"], root["produces"]]);
+
+        let mut reader = Reader::new(self.document);
+        for value in FIELDS.iter().map(|field| &operation.body[field]).chain([&operation.item["parameters"], &shared]) {
+            reader.read(value, Side::Request, false);
+        }
+        operation.successes().for_each(|answer| reader.read(answer, Side::Answer, false));
+        let Reader { mut hasher, references: mut pending, mut was_misread, .. } = reader;
+        let mut seen = BTreeSet::new();
+        while let Some(target) = pending.pop() {
+            let part = self.part(&target);
+            seen.insert(target);
+            hasher.update(part.digest.as_ref());
+            was_misread |= part.was_misread;
+            pending.extend(part.references.iter().filter(|next| seen.insert((*next).clone())).cloned());
+        }
+        Source { digest: format!("sha256:{}", hex::encode(hasher.finish())), was_misread }
+    }
+
+    fn part(&self, target: &Target) -> Rc<Part> {
+        if let Some(known) = self.parts.borrow().get(target) {
+            return known.clone();
+        }
+        let ((reference, side), mut reader) = (target, Reader::new(self.document));
+        let value = self.document.target(reference).unwrap_or(&Value::Null);
+        reader.read(value, *side, false);
+        if schema::discriminator(value).is_some() {
+            reader.references.extend(self.document.family(reference).into_iter().map(|kin| (kin.to_owned(), *side)));
+        }
+        let Reader { hasher, references, was_misread, .. } = reader;
+        let part = Rc::new(Part { digest: hasher.finish(), references, was_misread });
+        self.parts.borrow_mut().insert(target.clone(), part.clone());
+        part
+    }
+}
+
+struct Reader<'a> {
+    document: &'a Document,
+    hasher: Context,
+    references: Vec<Target>,
+    was_misread: bool,
+}
+
+impl<'a> Reader<'a> {
+    fn new(document: &'a Document) -> Self {
+        Self { document, hasher: Context::new(&SHA256), references: Vec::new(), was_misread: false }
+    }
+
+    fn text(&mut self, text: &str) {
+        self.hasher.update(&(text.len() as u64).to_be_bytes());
+        self.hasher.update(text.as_bytes());
+    }
+
+    /// `has_names` is for the value of `properties`, whose keys are no keywords.
+    fn read(&mut self, value: &Value, side: Side, has_names: bool) {
+        match value {
+            Value::Object(fields) => {
+                let skips_samples = !has_names && (side == Side::Answer || has_idle_samples(value));
+                self.was_misread |= !has_names && side == Side::Request && first_release::misread(value);
+                let targets = value["$ref"].as_str().into_iter().chain(schema::mapping(value).map(|(_, to)| to));
+                let known = targets.filter(|target| self.document.target(target).is_ok());
+                self.references.extend(known.map(|target| (target.to_owned(), side)));
+                self.hasher.update(b"{");
+                for (name, field) in fields.iter().filter(|(name, _)| !(skips_samples && is_sample(name))) {
+                    self.text(name);
+                    self.read(field, side, !has_names && name == "properties");
+                }
+                self.hasher.update(b"}");
+            }
+            Value::Array(items) => {
+                self.hasher.update(b"[");
+                items.iter().for_each(|item| self.read(item, side, false));
+                self.hasher.update(b"]");
+            }
+            scalar => self.text(&scalar.to_string()),
+        }
+    }
+}
+
+fn is_sample(keyword: &str) -> bool {
+    ["example", "examples", "x-example", "default"].contains(&keyword)
+}
+
+/// Those of a whole body are never shown. Those of a time or an id are made afresh in each process of some services.
+fn has_idle_samples(holder: &Value) -> bool {
+    let is_body = holder["schema"].is_object() && holder.get("in").is_none();
+    is_body || [holder, &holder["schema"]].into_iter().any(crate::offer::has_volatile_samples)
+}
