@@ -16,6 +16,7 @@ pub mod compatibility;
 pub mod compile;
 pub mod files;
 pub mod local;
+mod mend;
 pub mod offer;
 mod openapi;
 pub mod providers;

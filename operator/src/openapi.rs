@@ -4,7 +4,6 @@ mod argument;
 mod body;
 mod document;
 mod first_release;
-mod merge;
 mod operation;
 mod schema;
 mod source;

@@ -23,7 +23,7 @@ const OPERATOR: &[&str] = &[
     "compile",
     "sets providers files",
     "openapi compatibility offer",
-    "spec",
+    "spec mend",
     "resource report reference yaml",
 ];
 

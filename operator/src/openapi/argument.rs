@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use toolberth_crds::Location;
 
 use super::document::Document;
-use super::merge::{Schema, listed};
-use super::schema::{Fault, Inliner, description};
+use super::schema::{Fault, Inliner, add_example, description};
+use crate::mend::{Schema, listed};
 
 pub struct Argument {
     /// The argument's name in the HTTP request.
@@ -28,6 +28,7 @@ impl Argument {
         let declared = media.map_or(parameter, |(_, media)| media).get("schema");
         let mut schema = inliner.inline(declared.unwrap_or(parameter))?;
         schema.extend(description(parameter).map(|text| ("description".to_owned(), text.into())));
+        add_example(&mut schema, example(document, parameter));
         let is_required = location == Location::Path || parameter["required"] == true;
         if is_required {
             forbid_nothing(&mut schema, location);
@@ -48,6 +49,13 @@ impl Argument {
             style,
         })
     }
+}
+
+/// The parameter's own first example, or null.
+fn example<'a>(document: &'a Document, parameter: &'a Value) -> &'a Value {
+    let named = parameter["examples"].as_object().and_then(|all| document.follow(all.values().next()?).ok());
+    let named = named.and_then(|example| example.get("dataValue").or(example.get("value")));
+    parameter.get("example").or(parameter.get("x-example")).or(named).unwrap_or(&Value::Null)
 }
 
 /// Outside JSON, null and an empty list are sent as nothing, which a required value cannot be.

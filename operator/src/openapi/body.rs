@@ -5,8 +5,8 @@ use toolberth_crds::Location;
 
 use super::argument::{Argument, can_be, forbid_nothing, style};
 use super::document::{Document, Operation};
-use super::merge::{Schema, listed};
 use super::schema::{Fault, Inliner, description};
+use crate::mend::{Schema, listed};
 use crate::spec::Encoding;
 
 const JSON: &str = "application/json";

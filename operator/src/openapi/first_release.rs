@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use super::document::Operation;
+use crate::mend::keywords::{COUNTS, INT_OR_STRING, NUMBERS};
 
 /// An operation that it did not see, or not behind its reference. That can also change the names of others.
 pub fn overlooked(operation: &Operation) -> bool {
@@ -14,5 +15,8 @@ pub fn overlooked(operation: &Operation) -> bool {
 
 /// `part` is any object within an operation's request.
 pub fn misread(part: &Value) -> bool {
-    part["in"] == "querystring"
+    let has_loose_bound = NUMBERS.into_iter().chain(COUNTS).any(|keyword| part[keyword].is_string())
+        || COUNTS.into_iter().any(|keyword| part[keyword].is_f64());
+    let has_capital_type = part["type"].as_str().is_some_and(|name| name.contains(char::is_uppercase));
+    has_loose_bound || has_capital_type || part[INT_OR_STRING] == true || part["in"] == "querystring"
 }

@@ -1,7 +1,5 @@
 //! One operation, as the definition of a tool.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 use toolberth_crds::{Location, Method, OpenApiSource};
 use toolberth_table::schema::{InputSchema, SchemaError};
@@ -9,8 +7,9 @@ use toolberth_table::schema::{InputSchema, SchemaError};
 use super::argument::Argument;
 use super::body;
 use super::document::{Document, Operation};
-use super::merge::{Schema, listed};
 use super::schema::{Detail, Fault, Inliner};
+use crate::mend::names::{Names, note_original, portable};
+use crate::mend::{Schema, listed};
 use crate::offer::{Definition, Identity, Mark};
 use crate::spec::{headers, output};
 
@@ -156,9 +155,10 @@ fn request(
     let default_location =
         if matches!(method, Method::Get | Method::Delete) { Location::Query } else { Location::Body };
     let (mut properties, mut required, mut placed) = (Schema::new(), Vec::new(), Vec::new());
-    for (name, argument) in names(&arguments).into_iter().zip(arguments) {
+    for (name, mut argument) in names(&arguments).into_iter().zip(arguments) {
         let mut place = argument.style;
         if name != argument.name && argument.location != Location::WholeBody {
+            note_original(&mut argument.schema, &argument.name, &name);
             place["name"] = argument.name.into();
         }
         if place != json!({}) || ![Location::Path, default_location].contains(&argument.location) {
@@ -244,27 +244,15 @@ pub fn base_path(document: &Document, operation: &Operation, source: &OpenApiSou
     path.split('/').filter(|segment| !["", "."].contains(segment)).flat_map(|segment| ["/", segment]).collect()
 }
 
-/// Names that model APIs accept, all different even without case. One that is fine as it is has first claim.
+/// A name that is fine as it is has first claim.
 fn names(arguments: &[Argument]) -> Vec<String> {
-    let safe = |name: &str| {
-        let words = name.split(|character: char| !character.is_ascii_alphanumeric() && !"_.-".contains(character));
-        format!("{:.56}", words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_"))
+    let mut names = Names::default();
+    let are_kept: Vec<bool> =
+        arguments.iter().map(|Argument { name, .. }| portable(name) == *name && names.claim(name)).collect();
+    let name = |(is_kept, Argument { name, location, .. }): (bool, &Argument)| match location {
+        _ if is_kept => name.clone(),
+        Location::WholeBody => names.rename(name, "request"),
+        _ => names.rename(name, &format!("{location:?}").to_lowercase()),
     };
-    let mut taken = BTreeSet::new();
-    let mut claim = |name: String| Some(name).filter(|name| !name.is_empty() && taken.insert(name.to_lowercase()));
-    let kept: Vec<Option<String>> = arguments
-        .iter()
-        .map(|argument| if safe(&argument.name) == argument.name { claim(argument.name.clone()) } else { None })
-        .collect();
-    let mut rename = |argument: &Argument| {
-        let place = if argument.location == Location::WholeBody {
-            "request".to_owned()
-        } else {
-            format!("{:?}", argument.location).to_lowercase()
-        };
-        let qualified = safe(&format!("{place}_{}", safe(&argument.name)));
-        let numbered = (2..).map(|number: u32| format!("{qualified}_{number}"));
-        [safe(&argument.name), qualified.clone()].into_iter().chain(numbered).find_map(&mut claim).unwrap_or_default()
-    };
-    kept.into_iter().zip(arguments).map(|(kept, argument)| kept.unwrap_or_else(|| rename(argument))).collect()
+    are_kept.into_iter().zip(arguments).map(name).collect()
 }

@@ -3,14 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use toolberth_table::schema::{InputSchema, MAX_BYTES};
+use toolberth_table::schema::MAX_BYTES;
 
 use super::document::Document;
-use super::merge::{Schema, listed, merge};
+use crate::mend::keywords::{self, COUNTS, FLAGS, INT_OR_STRING, NUMBERS, admit_null, declare_items, fitted};
+use crate::mend::{Schema, listed, merge};
 
-const TYPES: [&str; 7] = ["object", "array", "string", "integer", "number", "boolean", "null"];
-const NUMBERS: [&str; 5] = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"];
-const COUNTS: [&str; 6] = ["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"];
 const MAX_DESCRIPTION_CHARACTERS: usize = 1000;
 const MAX_SAMPLE_BYTES: usize = 200;
 /// Past a cut, required properties are followed this much further, so that what the model sends can still be valid.
@@ -103,80 +101,23 @@ impl<'a> Inliner<'a> {
         if schema["nullable"] == true || schema["x-nullable"] == true {
             admit_null(&mut inlined);
         }
-        if listed(inlined.get("type").unwrap_or(&Value::Null)).contains(&"array".into()) {
-            inlined.entry("items").or_insert_with(|| json!({}));
-        }
+        declare_items(&mut inlined);
         Ok(inlined)
     }
 
     /// All that needs no look at another schema.
     fn keywords(&mut self, schema: &Value, level: usize) -> Result<Schema, Fault> {
-        let mut kept = Schema::new();
-        let mut keep = |keyword: &str, value: Value| drop(kept.insert(keyword.to_owned(), value));
-        let types: Vec<&str> = listed(&schema["type"]).iter().filter_map(|name| type_named(name.as_str()?)).collect();
-        match types.as_slice() {
-            [] if schema["type"] == "file" => keep("format", "binary".into()),
-            [] => {}
-            [only] => keep("type", json!(only)),
-            _ => keep("type", json!(types)),
-        }
-        let fits =
-            |value: &Value| types.is_empty() || value.is_null() || types.iter().any(|name| has_type(value, name));
-        for keyword in NUMBERS
-            .into_iter()
-            .filter(|keyword| schema[keyword].is_number())
-            .chain(COUNTS.into_iter().filter(|keyword| schema[keyword].is_u64()))
-        {
-            let exclusive = if keyword == "minimum" { "exclusiveMinimum" } else { "exclusiveMaximum" };
-            if keyword != "multipleOf" || schema[keyword].as_f64() > Some(0.0) {
-                keep(
-                    if keyword.ends_with("imum") && schema[exclusive] == true { exclusive } else { keyword },
-                    schema[keyword].clone(),
-                );
-            }
-        }
-        for keyword in ["uniqueItems", "deprecated", "readOnly"].into_iter().filter(|keyword| schema[keyword] == true) {
-            keep(keyword, true.into());
-        }
-        if schema["format"].is_string() {
-            keep("format", schema["format"].clone());
-        }
-        // Some generators write numbers as strings here.
-        let coerced = |choice: &Value| {
-            if fits(choice) { Some(choice.clone()) } else { serde_json::from_str(choice.as_str()?).ok().filter(&fits) }
-        };
-        let choices: Vec<Value> = schema
-            .get("const")
-            .map_or(listed(&schema["enum"]), std::slice::from_ref)
-            .iter()
-            .filter_map(coerced)
-            .collect();
-        if !choices.is_empty() {
-            keep("enum", choices.into());
-        }
-        let mut prose = description(schema).filter(|_| level <= self.detail.depth);
-        if let Some(pattern) = schema["pattern"].as_str() {
-            let is_usable =
-                || InputSchema::compile(&json!({"type": "object", "properties": {"a": {"pattern": pattern}}})).is_ok();
-            if self.detail.has_patterns && is_usable() {
-                keep("pattern", pattern.into());
-            } else {
-                prose = Some(format!("{} Must match {pattern:.200}", prose.unwrap_or_default()).trim().to_owned());
-            }
-        }
-        if let Some(prose) = prose {
-            keep("description", prose.into());
-        }
-        let sample = |value: &Value| {
-            coerced(value).filter(|value| {
-                !value.is_null() && level < self.detail.depth && value.to_string().len() <= MAX_SAMPLE_BYTES
-            })
-        };
-        if let Some(default) = sample(&schema["default"]) {
-            keep("default", default);
-        }
-        if let Some(example) = sample(schema.get("example").unwrap_or(&schema["examples"][0])) {
-            keep("examples", json!([example]));
+        let flags = FLAGS.into_iter().filter(|flag| schema[flag] == true);
+        let plain = ["type", "format", "pattern", "enum", INT_OR_STRING].into_iter().chain(NUMBERS).chain(COUNTS);
+        let mut kept: Schema =
+            plain.chain(flags).filter_map(|keyword| Some((keyword.to_owned(), schema.get(keyword)?.clone()))).collect();
+        kept.extend(schema.get("const").map(|only| ("enum".to_owned(), json!([only]))));
+        let prose = description(schema).filter(|_| level <= self.detail.depth);
+        kept.extend(prose.map(|prose| ("description".to_owned(), prose.into())));
+        keywords::mend(&mut kept, self.detail.has_patterns);
+        if level < self.detail.depth {
+            kept.extend(sample(&kept, &schema["default"]).map(|default| ("default".to_owned(), default)));
+            add_example(&mut kept, schema.get("example").unwrap_or(&schema["examples"][0]));
         }
         self.spend(json!(kept).to_string().len())?;
         Ok(kept)
@@ -287,6 +228,15 @@ pub fn description(holder: &Value) -> Option<String> {
     (!text.is_empty()).then(|| format!("{text:.MAX_DESCRIPTION_CHARACTERS$}"))
 }
 
+fn sample(schema: &Schema, value: &Value) -> Option<Value> {
+    fitted(schema, value).filter(|value| !value.is_null() && value.to_string().len() <= MAX_SAMPLE_BYTES)
+}
+
+/// Shows the example to the model, in place of any other, if it fits the schema and is short.
+pub fn add_example(schema: &mut Schema, example: &Value) {
+    schema.extend(sample(schema, example).map(|example| ("examples".to_owned(), json!([example]))));
+}
+
 /// Removes `readOnly` properties. Call it after merging, since one part may require what another marks so.
 fn strip_read_only(schema: &mut Schema) {
     schema.remove("readOnly");
@@ -332,33 +282,4 @@ pub fn mapping(schema: &Value) -> impl Iterator<Item = (&str, &str)> {
 /// A mapping may give a schema's name in place of a reference.
 fn is_same(target: &str, reference: &str) -> bool {
     target.rsplit('/').next() == reference.rsplit('/').next()
-}
-
-/// Some generators use their own language's names.
-fn type_named(name: &str) -> Option<&'static str> {
-    match name {
-        "int" | "long" => Some("integer"),
-        "float" | "double" => Some("number"),
-        "bool" => Some("boolean"),
-        _ => TYPES.into_iter().find(|known| *known == name),
-    }
-}
-
-fn has_type(value: &Value, name: &str) -> bool {
-    match value {
-        Value::Null => name == "null",
-        Value::Bool(_) => name == "boolean",
-        Value::Number(number) => name == "number" || (name == "integer" && !number.is_f64()),
-        Value::String(_) => name == "string",
-        Value::Array(_) => name == "array",
-        Value::Object(_) => name == "object",
-    }
-}
-
-fn admit_null(schema: &mut Schema) {
-    for (keyword, null) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
-        if let Some(choices) = schema.get_mut(keyword).filter(|choices| !listed(choices).contains(&null)) {
-            *choices = [listed(choices), &[null]].concat().into();
-        }
-    }
 }

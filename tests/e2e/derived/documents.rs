@@ -1,6 +1,6 @@
 //! OpenAPI documents as people really write and save them.
 
-use super::openapi::{document, everything, import, in_config_map, sent, serving};
+use super::openapi::{document, everything, import, in_config_map, listed, sent, serving, with_body};
 use crate::harness::*;
 
 #[test]
@@ -100,5 +100,63 @@ async fn nothing_that_openapi_3_2_adds_vanishes() {
         "skipped COPY /a: COPY is not a method that tools use (at #/paths/~1a/additionalOperations/COPY)",
     ] {
         served.process.stderr.find(words).await;
+    }
+}
+
+fn getting(parameters: Value) -> Value {
+    let parameters: Vec<Value> =
+        parameters.as_array().unwrap().iter().map(|own| merged(json!({"in": "query"}), own.clone())).collect();
+    document(json!({"/a": {"get": {"operationId": "get", "parameters": parameters}}}), json!({}))
+}
+
+#[tokio::test]
+async fn a_bound_or_count_that_is_written_as_text_holds() {
+    let number = json!({"type": "number", "maximum": "1000", "minimum": "0.5", "exclusiveMinimum": true});
+    let text = json!({"type": "string", "maxLength": "3", "minLength": 1.0, "maxItems": "many"});
+    let served =
+        serving(getting(json!([{"name": "n", "schema": number}, {"name": "s", "schema": text}])), json!({})).await;
+    assert_eq!(
+        listed(&served, "get").await["inputSchema"]["properties"],
+        json!({
+            "n": {"type": "number", "maximum": 1000, "exclusiveMinimum": 0.5},
+            "s": {"type": "string", "maxLength": 3, "minLength": 1},
+        })
+    );
+    assert_has(served.acme.call("get", json!({"n": 1001})).await.failure(), "maximum of 1000");
+}
+
+#[tokio::test]
+async fn a_parameter_shows_its_own_example() {
+    let parameters = json!([
+        {"name": "month", "example": "202603", "schema": {"type": "string", "example": "other"}},
+        {"name": "page", "examples": {"first": {"$ref": "#/components/examples/one"}}, "schema": {"type": "integer"}},
+    ]);
+    let api = merged(getting(parameters), json!({"components": {"examples": {"one": {"value": "1"}}}}));
+    let properties = listed(&serving(api, json!({})).await, "get").await["inputSchema"]["properties"].take();
+    assert_eq!([&properties["month"]["examples"], &properties["page"]["examples"]], [&json!(["202603"]), &json!([1])]);
+}
+
+#[tokio::test]
+async fn a_renamed_argument_gives_its_original_name_where_the_new_one_says_less() {
+    let names = ["名称", "城市", "größe", "price>", "price<", "page[size]"];
+    let api = getting(names.map(|name| json!({"name": name, "description": "One.", "schema": {}})).into());
+    let properties = listed(&serving(api, json!({})).await, "get").await["inputSchema"]["properties"].take();
+    for (name, original) in ["query_", "query__2", "gr_e", "price", "query_price"].into_iter().zip(names) {
+        assert_eq!(properties[name]["description"], format!("One. The service calls this `{original}`."));
+    }
+    assert_eq!(properties["page_size"]["description"], "One.");
+}
+
+#[tokio::test]
+async fn an_int_or_string_is_sent_as_it_was_given() {
+    let ports = json!({"properties": {
+        "a": {"type": "string", "format": "int-or-string"},
+        "b": {"type": "string", "x-kubernetes-int-or-string": true},
+    }});
+    let api = document(json!({"/a": {"post": with_body("post", "application/json", ports)}}), json!({}));
+    let served = serving(api, json!({})).await;
+    assert_eq!(listed(&served, "post").await["inputSchema"]["properties"]["a"], json!({"type": ["integer", "string"]}));
+    for arguments in [json!({"a": 8080, "b": "8080"}), json!({"a": "8080", "b": 8080})] {
+        assert_eq!(sent(&served, "post", arguments.clone()).await.body, arguments.to_string());
     }
 }
