@@ -71,6 +71,19 @@ pub struct McpTool {
     pub path: Option<UrlPath>,
     /// The tool's name at the server.
     pub tool: ShortText,
+    /// Sends arguments under other names, such as those that model APIs refuse.
+    #[serde(default)]
+    #[schemars(length(max = 256))]
+    pub parameters: Vec<McpParameter>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct McpParameter {
+    /// A property of inputSchema.
+    pub argument: ShortText,
+    /// The name that the server knows.
+    pub name: ShortText,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -74,10 +74,10 @@ pub fn prepare(
 ) -> Result<Prepared, RequestError> {
     match &endpoint.tool.backend.target {
         Target::Http(operation) => HttpRequest::new(operation, arguments).map(Prepared::Http),
-        Target::Mcp { path, tool } => {
+        Target::Mcp { path, tool, renamed } => {
             let uri = endpoint.url(path).map_err(|_| RequestError::TooLong)?;
             let relaying = relaying();
-            let arguments = Arguments::new(arguments, &relaying.mirrored);
+            let arguments = Arguments::new(arguments, &mcp::under_own_names(arguments, renamed)?, &relaying.mirrored);
             let request = McpRequest { uri, name: tool.clone(), arguments, relaying };
             Ok(Prepared::Mcp(Box::new(request)))
         }

@@ -22,8 +22,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn new(arguments: &Value, mirrored: &[MirroredArgument]) -> Self {
-        Self { json: to_raw_value(arguments).expect("plain data"), headers: mirror(arguments, mirrored).collect() }
+    /// `sent` are the `arguments` under the server's names.
+    pub fn new(arguments: &Value, sent: &impl Serialize, mirrored: &[MirroredArgument]) -> Self {
+        Self { json: to_raw_value(sent).expect("plain data"), headers: mirror(arguments, mirrored).collect() }
     }
 
     /// The headers and the body of `message`, with these arguments among its parameters.

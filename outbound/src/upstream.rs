@@ -5,8 +5,9 @@ mod rejection;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,6 +20,7 @@ const LEGACY: &str = "2025-11-25";
 /// Behind a proxy that picks a pod for each request, only some requests reach the one that knows the session.
 const SESSION_ATTEMPTS: usize = 24;
 const ASIDE_TIME: Duration = Duration::from_secs(5);
+const MAX_FIRST_EVENT_BYTES: usize = 4 << 10;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
@@ -142,6 +144,25 @@ impl Upstream {
             self.link = Link::Unknown;
         }
         outcome
+    }
+
+    /// Whether a GET opens the stream of the HTTP+SSE transport of 2024, whose first event names where to post.
+    pub async fn has_early_transport(&self) -> bool {
+        let mut request = self.request(Method::GET, &Value::Null, None);
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        let first_event = async {
+            let (mut body, mut text) =
+                (self.client.pinned(&self.uri).send(request).await.ok()?.into_body(), Vec::new());
+            while text.len() < MAX_FIRST_EVENT_BYTES {
+                text.extend(body.frame().await?.ok()?.into_data().ok()?);
+                let lines = String::from_utf8_lossy(&text);
+                if lines.lines().any(|line| line.strip_prefix("event:").is_some_and(|name| name.trim() == "endpoint")) {
+                    return Some(());
+                }
+            }
+            None
+        };
+        matches!(tokio::time::timeout(ASIDE_TIME, first_event).await, Ok(Some(())))
     }
 
     pub fn end_session(&mut self) {

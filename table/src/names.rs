@@ -17,6 +17,12 @@ pub fn family_of(name: &str) -> String {
     stem.to_owned()
 }
 
+/// Whether model APIs accept this as the name of an argument.
+pub fn is_portable_argument(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
+}
+
 /// Whether some server would take a name that the model chose for another. Go and .NET ignore case, Express and Rails
 /// read brackets as structure, Spring does so with dots, and PHP turns dots and spaces into underscores.
 pub fn could_pass_for(chosen: &str, taken: &str) -> bool {

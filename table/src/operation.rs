@@ -1,5 +1,7 @@
 //! A backend's protocol, and for HTTP how arguments become a request.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::path::PathTemplate;
@@ -8,7 +10,13 @@ use crate::path::PathTemplate;
 #[serde(deny_unknown_fields)]
 pub enum Target {
     Http(Operation),
-    Mcp { path: String, tool: String },
+    Mcp {
+        path: String,
+        tool: String,
+        /// The server's name for each argument that has another for the model.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        renamed: BTreeMap<String, String>,
+    },
 }
 
 /// How arguments become an HTTP request.

@@ -19,6 +19,8 @@ mod derived {
     mod holds;
     pub mod mcp;
     pub mod openapi;
+
+    pub mod servers;
 }
 mod services {
     mod fastapi;

@@ -819,6 +819,26 @@ spec:
                   mcp:
                     description: The tool of an MCP server that a call is passed to.
                     properties:
+                      parameters:
+                        description: Sends arguments under other names, such as those that model APIs refuse.
+                        items:
+                          properties:
+                            argument:
+                              description: A property of inputSchema.
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                            name:
+                              description: The name that the server knows.
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                          required:
+                          - argument
+                          - name
+                          type: object
+                        maxItems: 256
+                        type: array
                       path:
                         description: 'The path of the server''s Streamable HTTP endpoint. Default: /mcp.'
                         maxLength: 2048

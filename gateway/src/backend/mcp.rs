@@ -1,5 +1,6 @@
 //! Passes a call to an MCP server, and its answer back.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::header::{HOST, USER_AGENT};
@@ -17,6 +18,7 @@ use toolberth_table::json::parsed_size;
 
 use super::answer;
 use super::endpoint::Endpoint;
+use super::error::RequestError;
 use super::media::Media;
 use super::reply::{Answered, BodyFault, Effect, NoAnswer, Reply};
 use super::result::{Content, ToolResult};
@@ -85,6 +87,21 @@ struct CallResult<'a> {
     is_error: Option<bool>,
     input_requests: Value,
     request_state: Option<String>,
+}
+
+/// A name that the model chose must not stand in for one that was validated under another.
+pub fn under_own_names<'a>(
+    arguments: &'a Value,
+    renamed: &'a BTreeMap<String, String>,
+) -> Result<BTreeMap<&'a String, &'a Value>, RequestError> {
+    let own_name = |(name, value): (&'a String, &'a Value)| match renamed.get(name) {
+        Some(own) => Ok((own, value)),
+        None if renamed.values().any(|own| own.to_lowercase() == name.to_lowercase()) => {
+            Err(RequestError::Collision(name.clone()))
+        }
+        None => Ok((name, value)),
+    };
+    arguments.as_object().into_iter().flatten().map(own_name).collect()
 }
 
 pub async fn send(

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use toolberth_crds::{Include, Risk};
 use toolberth_outbound::upstream::{Fault, Question, Upstream};
 
-use crate::offer::{Definition, Identity, MAX_DOCUMENT_BYTES, Mark, Offer, Room, hex_digest};
+use crate::mend::{self, Arguments};
+use crate::offer::{Definition, Identity, MAX_DOCUMENT_BYTES, Mark, Offer, Room, Unfit, hex_digest};
 use crate::spec::output;
 
 const MAX_PAGES: usize = 200;
@@ -27,23 +28,37 @@ pub async fn list(server: &mut Upstream) -> Result<Vec<u8>, String> {
         #[serde(default)]
         next_cursor: Value,
     }
-    let (mut tools, mut params, mut bytes) = (Vec::new(), json!({}), 0);
-    for _ in 0..MAX_PAGES {
-        let reply = server.ask(&Question::plain("tools/list", params)).await.map_err(|fault| diagnosis(&fault))?;
+    let (mut tools, mut params, mut followed, mut bytes) = (Vec::new(), json!({}), BTreeSet::new(), 0);
+    while followed.len() < MAX_PAGES && bytes <= MAX_DOCUMENT_BYTES {
+        // An empty cursor may lead to a page, or be how this server says that there is none.
+        let may_be_past_the_end = params["cursor"] == "";
+        let reply = match server.ask(&Question::plain("tools/list", params)).await {
+            Ok(reply) => reply,
+            Err(fault) => return Err(diagnosis(server, &fault).await),
+        };
         bytes += reply.json.len();
-        let Answer { result: page } = serde_json::from_slice(&reply.json).map_err(|_| "it does not list tools")?;
-        tools.extend(page.tools);
-        match page.next_cursor.as_str() {
-            _ if bytes > MAX_DOCUMENT_BYTES => break,
-            Some(cursor) => params = json!({"cursor": cursor}),
-            None => return Ok(serde_json::to_vec(&tools).expect("plain data")),
+        let next_cursor = match serde_json::from_slice(&reply.json) {
+            Ok(Answer { result: page }) => {
+                tools.extend(page.tools);
+                page.next_cursor
+            }
+            Err(_) if may_be_past_the_end => Value::Null,
+            Err(_) => return Err("it does not list tools".into()),
+        };
+        params = json!({"cursor": next_cursor});
+        let is_last = next_cursor.as_str().is_none_or(|cursor| !followed.insert(cursor.to_owned()));
+        if is_last && bytes <= MAX_DOCUMENT_BYTES {
+            return Ok(serde_json::to_vec(&tools).expect("plain data"));
         }
     }
     Err("its list of tools is too long".into())
 }
 
-fn diagnosis(fault: &Fault) -> String {
+async fn diagnosis(server: &Upstream, fault: &Fault) -> String {
     match fault {
+        Fault::Status(_) | Fault::NoSession(_) | Fault::NotMcp | Fault::Read(_) if server.has_early_transport().await => {
+            "it has only the older HTTP+SSE transport there, which is not supported; the server must offer Streamable HTTP".into()
+        }
         Fault::Status(status) | Fault::NoSession(status) => refusal(*status),
         _ => fault.to_string(),
     }
@@ -74,6 +89,18 @@ pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, 
         return Err("it lists no tools".into());
     }
     Offer::new(include, Room::OF_A_SET, identified.into_iter(), |identity, tool| {
+        if tool["execution"]["taskSupport"] == "required" {
+            let reason =
+                "it runs only as a task, and tasks are not relayed; its server must make their support optional";
+            return Err(Unfit { is_uncallable: true, ..reason.to_owned().into() });
+        }
+        let Arguments { schema, renamed } = mend::input_schema(&tool["inputSchema"])
+            .map_err(|error| format!("its inputSchema cannot be used: {error}"))?;
+        let mut backend = json!({"mcp": {"path": path, "tool": identity.key}});
+        if !renamed.is_empty() {
+            backend["mcp"]["parameters"] =
+                renamed.iter().map(|(argument, name)| json!({"argument": argument, "name": name})).collect();
+        }
         let text = |value: &Value| value.as_str().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
         let pinned =
             ["name", "title", "description", "inputSchema", "outputSchema", "annotations"].map(|field| &tool[field]);
@@ -91,9 +118,9 @@ pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, 
                 .or_else(|| text(&tool["annotations"]["title"]))
                 .filter(|title| title.len() <= 256 && !title.contains('\n')),
             description: format!("{:.8192}", text(&tool["description"]).unwrap_or_else(|| identity.key.clone())),
-            input_schema: tool["inputSchema"].clone().into(),
+            input_schema: schema.into(),
             output_schema: tool.get("outputSchema").map(|schema| output::describe(schema, schema).into()),
-            backend: json!({"mcp": {"path": path, "tool": identity.key}}),
+            backend,
             digest: Some(format!("sha256:{}", hex_digest(json!(pinned).to_string().as_bytes()))),
             identity,
             ..Definition::default()

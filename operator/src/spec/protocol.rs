@@ -1,6 +1,8 @@
 //! The protocol that a tool's backend speaks. This file alone chooses among them, with no catch-all arm.
 
-use toolberth_crds::{Backend, BackendAuth, HttpOperation, McpTool, Method, Risk};
+use std::collections::{BTreeMap, BTreeSet};
+
+use toolberth_crds::{Backend, BackendAuth, HttpOperation, McpParameter, McpTool, Method, Reason, Risk};
 use toolberth_table::Target;
 
 use super::fields;
@@ -49,10 +51,32 @@ impl<'a> Protocol<'a> {
     pub fn target(self, arguments: &Arguments, auth: &BackendAuth) -> Result<Target, Finding> {
         match self {
             Self::Http(operation) => http::compile(operation, arguments, auth).map(Target::Http),
-            Self::Mcp(McpTool { path, tool }) => {
-                Ok(Target::Mcp { path: path.as_deref().unwrap_or(DEFAULT_MCP_PATH).to_owned(), tool: tool.0.clone() })
-            }
+            Self::Mcp(McpTool { path, tool, parameters }) => Ok(Target::Mcp {
+                path: path.as_deref().unwrap_or(DEFAULT_MCP_PATH).to_owned(),
+                tool: tool.0.clone(),
+                renamed: renamed(parameters, arguments)?,
+            }),
         }
+    }
+}
+
+fn renamed(parameters: &[McpParameter], arguments: &Arguments) -> Result<BTreeMap<String, String>, Finding> {
+    let invalid =
+        |problem: String| Finding::new(Reason::InvalidRequest, format!("spec.backend.mcp.parameters: {problem}."));
+    let mut renamed = BTreeMap::new();
+    for McpParameter { argument, name } in parameters {
+        if !arguments.known.contains(&**argument) {
+            return Err(invalid(format!("there is no argument {argument}; add it to inputSchema.properties")));
+        }
+        if renamed.insert(argument.0.clone(), name.0.clone()).is_some() {
+            return Err(invalid(format!("{argument} is listed twice")));
+        }
+    }
+    let mut taken = BTreeSet::new();
+    let mut sent = arguments.known.iter().map(|argument| renamed.get(*argument).map_or(*argument, String::as_str));
+    match sent.find(|name| !taken.insert(*name)) {
+        Some(name) => Err(invalid(format!("two arguments are sent as {name}; rename one"))),
+        None => Ok(renamed),
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSpec, Reason, Risk};
 use toolberth_table::expression::{ARGUMENTS, CALLER};
-use toolberth_table::names::could_pass_for;
+use toolberth_table::names::{could_pass_for, is_portable_argument};
 use toolberth_table::schema::InputSchema;
 use toolberth_table::{self as table, Credential, FixedArgument, Tool};
 
@@ -105,8 +105,8 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let schema = InputSchema::compile(&input_schema).map_err(|error| invalid_schema(error.to_string()))?;
     if let Some(name) = schema.declared.iter().find(|name| !is_portable_argument(name)) {
         return Err(invalid_schema(format!(
-            "model APIs refuse the argument name {name:.100?}; use up to 64 letters, digits, _, . and -; for HTTP, give the \
-             service's own name in backend.http.parameters"
+            "model APIs refuse the argument name {name:.100?}; use up to 64 letters, digits, _, . and -, and give the \
+             service's own name in the backend's parameters"
         )));
     }
 
@@ -187,11 +187,6 @@ fn check_apart(declared: &BTreeSet<String>, fixed: &BTreeMap<String, FixedArgume
              this service cannot, rename it and give its own name in backend.http.parameters"
         )),
     }
-}
-
-fn is_portable_argument(name: &str) -> bool {
-    (1..=64).contains(&name.len())
-        && name.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
 }
 
 fn warnings(document: &Value, schema: &InputSchema) -> Vec<String> {

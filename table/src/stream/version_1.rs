@@ -15,16 +15,18 @@ pub fn tenant(tenant: &Tenant) -> Option<Tenant> {
     (!is_faulty).then(|| Tenant { uid: String::new(), unknown_scopes: Vec::new(), ..tenant.clone() })
 }
 
-#[allow(clippy::unnecessary_wraps, reason = "no field withholds a tool yet")]
 pub fn tool(tool: &Tool) -> Option<Tool> {
     #[rustfmt::skip]
     let Tool {
         tenants: _, published_name: _, family: _, version: _, title: _, description: _, risk: _, idempotent: _, scopes: _,
         input_schema: _, output_schema: _, service_schema: _, deprecation: _, fixed_arguments: _, fixed_schema: _,
         rules: _, rate_limits: _, max_concurrent_calls: _, deduplicate: _, approver_scope: _, audits_arguments: _,
-        response: _, backend, holds_only_retries: _,
+        response: _, backend: _, holds_only_retries: _,
     } = tool;
-    match backend.target {
-        Target::Http(_) | Target::Mcp { .. } => Some(Tool { holds_only_retries: false, ..tool.clone() }),
-    }
+    let mut older = Tool { holds_only_retries: false, ..tool.clone() };
+    let is_understood = match &mut older.backend.target {
+        Target::Http(_) => true,
+        Target::Mcp { path: _, tool: _, renamed } => renamed.is_empty(),
+    };
+    is_understood.then_some(older)
 }
