@@ -71,7 +71,8 @@ pub struct OpenApiSource {
     pub config_map: Option<ConfigMapKey>,
     /// Put before each operation's path. Default: the path of the document's first server, or its basePath.
     pub base_path: Option<UrlPath>,
-    /// The header parameters that the model may fill. Default: none.
+    /// The header parameters that the model may fill. One that fixedArguments names is sent as a constant, whether or not
+    /// the document lists it. Default: none.
     #[serde(default)]
     #[schemars(length(max = 32))]
     pub headers: Vec<HeaderName>,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     Audit, BackendAuth, Deduplicate, Deprecation, Duration, FixedArgument, Host, PolicyRule, RateLimit, Response, Risk,
@@ -30,6 +31,10 @@ macro_rules! with_policy_fields {
             /// As in an AgentTool.
             #[schemars(length(max = 32))]
             pub scopes: Option<Vec<Scope>>,
+            /// Replaces the derived one, which every conversation pays for. {} leaves it out.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            #[schemars(schema_with = "crate::scalars::free_form_object")]
+            pub output_schema: Option<Value>,
             /// As in an AgentTool.
             #[schemars(extend("maxProperties" = 32))]
             pub fixed_arguments: Option<BTreeMap<String, FixedArgument>>,
@@ -66,6 +71,10 @@ with_policy_fields!(ToolOverride {
     /// As in an AgentTool.
     #[schemars(length(min = 1, max = 8192))]
     pub description: Option<String>,
+    /// A JSON merge patch of the derived schema: objects merge, null removes, and anything else replaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::scalars::free_form_object")]
+    pub input_schema: Option<Value>,
     /// Accepts the held change with this digest, as the set's status gives it. Of an MCP tool, no other definition is
     /// then published.
     #[schemars(length(max = 71), regex(pattern = "^sha256:[0-9a-f]{64}$"))]

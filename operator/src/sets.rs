@@ -7,6 +7,7 @@
 //! Each derived tool keeps its [`Definition`] in an annotation. That is what pins it, and what a set's policy is applied
 //! to while its service is away.
 
+mod arguments;
 mod derive;
 mod follow;
 mod hold;

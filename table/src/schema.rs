@@ -2,6 +2,7 @@
 
 mod cost;
 mod graph;
+mod local_times;
 mod mirrored;
 
 use std::collections::BTreeSet;
@@ -9,6 +10,7 @@ use std::collections::BTreeSet;
 use jsonschema::{PatternOptions, Validator};
 use serde_json::{Map, Value, json};
 
+pub use local_times::LOCAL_TIMES;
 pub use mirrored::MirroredArgument;
 
 use crate::json;
@@ -146,6 +148,11 @@ fn build(schema: &Value, patterns: usize) -> Result<Validator, SchemaError> {
     let share = (PATTERN_BYTES / patterns.max(1)).min(MAX_BYTES_OF_ONE_PATTERN);
     let linear_time = PatternOptions::regex().size_limit(share).dfa_size_limit(share);
     let options = jsonschema::options().offline().with_pattern_options(linear_time).should_validate_formats(true);
+    let options = if schema[LOCAL_TIMES] == true {
+        options.with_format("date-time", local_times::is_date_time).with_format("time", local_times::is_time)
+    } else {
+        options
+    };
     options.build(schema).map_err(|error| {
         let place = match error.instance_path().as_str() {
             "" => String::new(),

@@ -1382,7 +1382,7 @@ spec:
                     - name
                     type: object
                   headers:
-                    description: 'The header parameters that the model may fill. Default: none.'
+                    description: 'The header parameters that the model may fill. One that fixedArguments names is sent as a constant, whether or not the document lists it. Default: none.'
                     items:
                       maxLength: 64
                       pattern: ^[A-Za-z0-9_-]+$
@@ -1590,6 +1590,11 @@ spec:
                     idempotent:
                       description: As in an AgentTool.
                       type: boolean
+                    inputSchema:
+                      description: 'A JSON merge patch of the derived schema: objects merge, null removes, and anything else replaces.'
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     maxConcurrentCalls:
                       description: As in an AgentTool.
                       maximum: 100000.0
@@ -1600,6 +1605,11 @@ spec:
                       maxLength: 64
                       pattern: ^[A-Za-z][A-Za-z0-9_.-]*$
                       type: string
+                    outputSchema:
+                      description: Replaces the derived one, which every conversation pays for. {} leaves it out.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     rateLimits:
                       description: As in an AgentTool.
                       items:
@@ -1931,6 +1941,11 @@ spec:
                     maximum: 100000.0
                     minimum: 1.0
                     type: integer
+                  outputSchema:
+                    description: Replaces the derived one, which every conversation pays for. {} leaves it out.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
                   rateLimits:
                     description: As in an AgentTool.
                     items:

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use toolberth_table::json::MAX_SAFE_INTEGER;
+use toolberth_table::schema::LOCAL_TIMES;
 use toolberth_table::{Risk, Tool};
 
 /// JavaScript rounds a long id as it reads the model's number, but leaves a string alone.
@@ -66,6 +67,7 @@ impl ListEntry {
 
 fn without_output_schema(tool: &Tool) -> Value {
     let mut schema = tool.input_schema.value();
+    schema.as_object_mut().and_then(|keywords| keywords.remove(LOCAL_TIMES));
     offer_long_integers_as_strings(&mut schema);
     // One boolean schema here fails the whole list in the 1.x TypeScript client.
     for property in

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Method, Risk, ToolOverride};
 
+use super::arguments;
 use crate::offer::{Definition, Identity, Schema, hex_digest, plain_spec};
 use crate::spec::fields::prune_nulls;
 use crate::spec::output;
@@ -29,6 +30,7 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
     let mut spec = plain_spec(definition, &name(set, definition));
     (spec["tenants"], spec["backend"]["service"], spec["scopes"]) =
         (json!(set.tenants), json!(set.service), Value::Null);
+    let headers = set.openapi.as_ref().map_or(&[][..], |source| &source.headers);
     for mut policy in std::iter::once(json!(set.template)).chain(own().map(|own| json!(own))) {
         prune_nulls(&mut policy);
         for (field, value) in policy.as_object().into_iter().flatten().filter(|(field, _)| *field != "acceptDigest") {
@@ -36,6 +38,7 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
                 ("backend" | "response" | "fixedArguments", Value::Object(parts)) => {
                     parts.iter().for_each(|(part, value)| spec[field][part] = value.clone());
                 }
+                ("inputSchema", patch) => arguments::patch(&mut spec, patch, headers),
                 _ => spec[field] = value.clone(),
             }
         }
@@ -57,24 +60,23 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
         .map(|_| Risk::Destructive));
     let risk = own().rev().find_map(|own| own.risk).or(floor.max(mark.risk));
     spec["risk"] = json!(risk.filter(|risk| *risk != Risk::Read || definition.identity.method != Some(Method::Delete)));
-    // An argument that had to be renamed is still the one that the set has fixed.
-    for parameter in definition.backend["http"]["parameters"].as_array().into_iter().flatten() {
-        if let Some((fixed, argument)) = parameter["name"]
-            .as_str()
-            .and_then(|name| spec["fixedArguments"].get(name).cloned())
-            .zip(parameter["argument"].as_str())
-        {
-            spec["fixedArguments"][argument] = fixed;
-        }
-    }
-    let whole_answer = definition.output_schema.as_ref().map(Schema::value);
-    let answer = whole_answer
-        .as_ref()
-        .and_then(|schema| output::select(schema, spec["response"]["select"].as_str().unwrap_or_default()));
-    spec["outputSchema"] =
-        json!(answer.filter(|schema| schema.get("properties").or(schema["items"].get("properties")).is_some()));
+    arguments::fix_under_own_names(&mut spec);
+    arguments::send_constant_headers(&mut spec, headers);
+    arguments::admit_local_times(&mut spec);
+    spec["outputSchema"] = match spec["outputSchema"].take() {
+        Value::Null => output_schema(definition, spec["response"]["select"].as_str().unwrap_or_default()),
+        empty if empty == json!({}) => Value::Null,
+        given => given,
+    };
     prune_nulls(&mut spec);
     spec
+}
+
+/// The description of the selected part of the answer, or null if it names no field.
+fn output_schema(definition: &Definition, select: &str) -> Value {
+    let whole_answer = definition.output_schema.as_ref().map(Schema::value);
+    let answer = whole_answer.as_ref().and_then(|schema| output::select(schema, select));
+    json!(answer.filter(|schema| schema.get("properties").or(schema["items"].get("properties")).is_some()))
 }
 
 pub fn name(set: &AgentToolSetSpec, definition: &Definition) -> String {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 use toolberth_crds::{self as crds, PolicyRule, Reason, Response, Size};
 use toolberth_table::expression::{BODY, Condition, Declared};
-use toolberth_table::schema::InputSchema;
+use toolberth_table::schema::{InputSchema, LOCAL_TIMES};
 use toolberth_table::{Claim, FixedArgument, ResponsePolicy, Rule, json_path};
 
 use super::fields;
@@ -63,7 +63,9 @@ pub fn hide(schema: &mut Value, fixed: &BTreeMap<String, FixedArgument>) -> Resu
         return Ok(None);
     }
     let mut own = json!({"type": "object", "properties": hidden, "additionalProperties": true});
-    for keyword in ["$schema", "$defs", "definitions"].into_iter().filter(|keyword| schema.get(keyword).is_some()) {
+    for keyword in
+        ["$schema", "$defs", "definitions", LOCAL_TIMES].into_iter().filter(|keyword| schema.get(keyword).is_some())
+    {
         own[keyword] = schema[keyword].clone();
     }
     let compiled = InputSchema::compile(&own).map_err(|error| invalid("inputSchema", error))?;
