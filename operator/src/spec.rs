@@ -7,6 +7,7 @@ pub mod headers;
 mod http;
 mod names;
 pub mod output;
+mod overlap;
 pub mod policy;
 mod protocol;
 pub mod set;

@@ -19,6 +19,7 @@ mod derived {
     mod holds;
     pub mod mcp;
     pub mod openapi;
+    mod overrides;
 
     pub mod servers;
 }

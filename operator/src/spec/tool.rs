@@ -18,7 +18,7 @@ use super::backend::{self, References};
 use super::http::Arguments;
 use super::names::Name;
 use super::protocol::Protocol;
-use super::{fields, output, policy};
+use super::{fields, output, overlap, policy};
 use crate::report::Finding;
 use crate::resource::Key;
 
@@ -102,7 +102,8 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let mut input_schema = spec.input_schema.unwrap_or_else(|| json!({"type": "object", "properties": {}}));
     let fixed_schema = policy::hide(&mut input_schema, &fixed_arguments)?;
     let invalid_schema = |problem: String| Finding::new(Reason::InvalidSchema, format!("spec.inputSchema: {problem}."));
-    let schema = InputSchema::compile(&input_schema).map_err(|error| invalid_schema(error.to_string()))?;
+    let (schema, enforced) =
+        InputSchema::with_enforced(&input_schema).map_err(|error| invalid_schema(error.to_string()))?;
     if let Some(name) = schema.declared.iter().find(|name| !is_portable_argument(name)) {
         return Err(invalid_schema(format!(
             "model APIs refuse the argument name {name:.100?}; use up to 64 letters, digits, _, . and -, and give the \
@@ -114,8 +115,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let mut service_schema = spec.service_schema;
     let accepted = service_schema.as_mut().map(|document| {
         policy::hide(document, &fixed_arguments)?;
-        InputSchema::compile(document)
-            .map_err(|error| Finding::new(Reason::InvalidSchema, format!("spec.serviceSchema: {error}.")))
+        check_service_schema(document, &enforced, &claim.version)
     });
     let accepted = accepted.transpose()?;
     let (sent, sent_document) = accepted.as_ref().zip(service_schema.as_ref()).unwrap_or((&schema, &input_schema));
@@ -172,6 +172,19 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         output_schema: spec.output_schema.map(|schema| output::rooted(output::describe(&schema, &schema)).into()),
     };
     Ok(Draft { tool, host: backend.host.map(|host| host.0), warnings })
+}
+
+/// A tool that no call can satisfy is not Ready.
+fn check_service_schema(document: &Value, published: &Value, version: &Version) -> Result<InputSchema, Finding> {
+    let (schema, enforced) = InputSchema::with_enforced(document)
+        .map_err(|error| Finding::new(Reason::InvalidSchema, format!("spec.serviceSchema: {error}.")))?;
+    let Some(problem) = overlap::contradiction(published, &enforced, "") else { return Ok(schema) };
+    let message = format!(
+        "No call can fit both inputSchema and serviceSchema: {problem}. Publish the change as version {}.0.0; for a set's \
+         tool, in spec.overrides.",
+        version.major.max(1) + 1
+    );
+    Err(Finding::new(Reason::BreakingChange, message))
 }
 
 /// The gateway refuses every call that gives an argument which a server could take for a fixed one.

@@ -174,17 +174,17 @@ async fn what_a_set_has_published_outlasts_a_restart_in_the_data_folder() {
     let folder = tempfile::TempDir::new().unwrap();
     let data = format!("--data={}", folder.path().display());
     let served = Served::start_with(&[acme()], &[&data]).await;
-    served.backend.answer("/openapi.json", api("post", json!({})));
+    let region = |is_required: bool| json!([{"name": "region", "in": "query", "required": is_required}]);
+    served.backend.answer("/openapi.json", api("post", json!({"parameters": region(false)})));
     served.reload(&[acme(), set("s", json!({}))]).await;
     becomes(&served, "pay Write Pays.").await;
 
-    let required = json!([{"name": "region", "in": "query", "required": true, "schema": {"type": "string"}}]);
     served
         .backend
-        .answer("/openapi.json", api("post", json!({"parameters": required, "x-agent-tool": {"risk": "Read"}})));
+        .answer("/openapi.json", api("post", json!({"parameters": region(true), "x-agent-tool": {"risk": "Read"}})));
     let served = served.restart(&[&data]).await;
     assert_eq!(listing(&served).await, "pay Write Pays.");
-    assert!(!served.acme.with_claims(json!({"scope": "pay"})).list().await.raw.contains("region"));
+    assert!(!served.acme.with_claims(json!({"scope": "pay"})).list().await.raw.contains("required"));
 
     served.reload(&[acme()]).await;
     served.reload(&[acme(), set("s", json!({}))]).await;
