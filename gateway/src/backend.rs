@@ -16,7 +16,7 @@ mod shaping;
 
 use serde_json::Value;
 use toolberth_outbound::mcp::Arguments;
-use toolberth_table::Target;
+use toolberth_table::{Method, Target};
 
 pub use self::http::request::target;
 pub use endpoint::Endpoint;
@@ -56,12 +56,23 @@ impl Prepared {
     }
 }
 
+/// What null means in the place where an argument is sent.
+#[derive(Clone, Copy)]
+pub struct NullUse {
+    /// Whether it reaches the service.
+    pub is_sent: bool,
+    /// Whether a caller may mean it to clear a stored value.
+    pub may_clear: bool,
+}
+
 impl Endpoint {
-    /// Whether an argument that is null reaches the service.
-    pub fn sends_null(&self, argument: &str) -> bool {
+    pub fn null_use(&self, argument: &str) -> NullUse {
         match &self.tool.backend.target {
-            Target::Http(operation) => operation.sends_null(argument),
-            Target::Mcp { .. } => true,
+            Target::Http(operation) => NullUse {
+                is_sent: operation.sends_null(argument),
+                may_clear: matches!(operation.method, Method::Put | Method::Patch) && operation.is_in_body(argument),
+            },
+            Target::Mcp { .. } => NullUse { is_sent: true, may_clear: false },
         }
     }
 }

@@ -1,9 +1,10 @@
-//! What a call may ask for: its `arguments` must fit the schema, the tool's `fixed` ones are added, and `rules` decide on
-//! the whole.
+//! What a call may ask for: its `arguments` must fit the schema, after any `mending`; the tool's `fixed` ones are added;
+//! and `rules` decide on the whole.
 
 mod arguments;
 mod error;
 mod fixed;
+mod mending;
 mod rules;
 
 use serde_json::{Map, Value};
@@ -12,9 +13,11 @@ use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::schema::InputSchema;
 
 pub use error::ArgumentError;
+pub use mending::Mending;
 pub use rules::{Denied, Rules};
 
 use crate::auth::Caller;
+use crate::backend::NullUse;
 use fixed::fix_arguments;
 
 /// A tool's compiled schemas.
@@ -39,23 +42,34 @@ impl ArgumentPolicy<'_> {
         arguments::is_heavy(&self.schemas.input, !self.rules.is_empty(), given)
     }
 
-    /// The arguments as they will be sent, if the schemas admit them. Rules must see what the service
-    /// will, so a null is dropped unless `sends_null` says that it reaches the service.
+    /// The arguments as they will be sent, if the schemas admit them. `null_use` is for an argument's name.
     pub fn validate(
         &self,
         caller: &Caller,
         given: Value,
-        sends_null: impl Fn(&str) -> bool,
-    ) -> Result<Value, ArgumentError> {
-        let mut valid = arguments::check(&self.schemas.input, given).map_err(ArgumentError::Invalid)?;
+        null_use: impl Fn(&str) -> NullUse,
+    ) -> Result<(Value, Mending), ArgumentError> {
+        let mut mending = Mending::default();
+        let mut valid = arguments::check(&self.schemas.input, given, &mut mending).map_err(ArgumentError::Invalid)?;
         if let Some(schema) = &self.schemas.service {
-            valid = arguments::check(schema, valid).map_err(ArgumentError::Outdated)?;
+            valid = arguments::check(schema, valid, &mut mending).map_err(ArgumentError::Outdated)?;
+            if !self.rules.is_empty() && !self.schemas.input.validator.is_valid(&valid) {
+                return Err(ArgumentError::Outdated(
+                    "it takes other types than the tool's rules are written for".into(),
+                ));
+            }
+        }
+        let mut paths = mending.left_out.iter().map(|pointer| &pointer[1..]);
+        let argument = |path: &str| path.split('/').next().unwrap_or_default().replace("~1", "/").replace("~0", "~");
+        if let Some(path) = paths.find(|path| null_use(&argument(path)).may_clear) {
+            return Err(ArgumentError::CannotClear(path.to_owned()));
         }
         fix_arguments(self.tool, self.schemas.fixed.as_ref(), caller, &mut valid)?;
+        // Rules must see what the service will.
         if let Some(fields) = valid.as_object_mut().filter(|_| !self.rules.is_empty()) {
-            fields.retain(|name, value| !value.is_null() || sends_null(name));
+            fields.retain(|name, value| !value.is_null() || null_use(name).is_sent);
         }
-        Ok(valid)
+        Ok((valid, mending))
     }
 
     pub fn check_rules(&self, caller: &Caller, valid: &Value) -> Result<(), ArgumentError> {

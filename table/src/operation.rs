@@ -94,22 +94,27 @@ pub enum Undeclared {
 impl Operation {
     /// Only JSON has a null. Anywhere else, it is sent as nothing.
     pub fn sends_null(&self, argument: &str) -> bool {
-        match &self.body {
-            Body::Fields(_) if !self.places(argument) => self.undeclared == Some(Undeclared::InBody),
-            Body::Fields(fields) => fields.iter().any(|field| field.argument == argument),
-            Body::Whole { argument: whole } => whole == argument,
-            _ => false,
-        }
+        matches!(self.body, Body::Fields(_) | Body::Whole { .. }) && self.is_in_body(argument)
+    }
+
+    pub fn is_in_body(&self, argument: &str) -> bool {
+        self.body.places(argument) || (self.undeclared == Some(Undeclared::InBody) && !self.places(argument))
     }
 
     /// Whether the argument has a place of its own in the request.
     pub fn places(&self, argument: &str) -> bool {
         self.path.variables().any(|variable| variable == argument)
             || self.query.iter().chain(&self.headers).any(|parameter| parameter.argument == argument)
-            || match &self.body {
-                Body::None => false,
-                Body::Fields(fields) | Body::Form(fields) => fields.iter().any(|field| field.argument == argument),
-                Body::Whole { argument: whole } | Body::Text { argument: whole } => whole == argument,
-            }
+            || self.body.places(argument)
+    }
+}
+
+impl Body {
+    fn places(&self, argument: &str) -> bool {
+        match self {
+            Self::None => false,
+            Self::Fields(fields) | Self::Form(fields) => fields.iter().any(|field| field.argument == argument),
+            Self::Whole { argument: whole } | Self::Text { argument: whole } => whole == argument,
+        }
     }
 }

@@ -36,6 +36,7 @@ mod gateway {
     mod floods;
     mod governance;
     mod limits;
+    mod mending;
     mod network;
     mod policy;
     mod protocol;

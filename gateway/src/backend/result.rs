@@ -18,6 +18,9 @@ pub struct ToolResult {
     #[serde(default)]
     pub is_in_doubt: bool,
     pub retry_after: Option<Duration>,
+    /// What the model must know beside the answer, such as where to find its next page.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// Held until the client has read a large result.
     #[serde(skip)]
     pub room: Option<Permit>,
@@ -48,7 +51,15 @@ pub enum Content {
 
 impl ToolResult {
     pub fn success(content: Content) -> Self {
-        Self { content, is_error: false, is_in_doubt: false, retry_after: None, room: None, replay: None }
+        Self {
+            content,
+            is_error: false,
+            is_in_doubt: false,
+            retry_after: None,
+            notes: Vec::new(),
+            room: None,
+            replay: None,
+        }
     }
 
     /// An error that states the problem, and then warns that the outcome is unknown.

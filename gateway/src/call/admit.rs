@@ -26,7 +26,7 @@ async fn acquire(
     mut request: CallRequest<'_>,
     record: &mut Record,
 ) -> Result<Box<Admitted>, Unsent> {
-    let Checked { route, fingerprint, mut state, backend_request, credential, consent } =
+    let Checked { route, fingerprint, mut state, backend_request, credential, consent, note } =
         check(&mut request, Some(pipeline), |arguments, digest| record.note_arguments(arguments, digest)).await?;
     let (tenant, caller, tool) = (request.tenant, request.caller, &*route.tool);
 
@@ -78,6 +78,7 @@ async fn acquire(
         claim,
         grant,
         rounds,
+        note,
         slot,
         _in_flight: in_flight,
         _charge: charge,

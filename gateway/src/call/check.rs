@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::hmac;
 use serde_json::Value;
-use toolberth_table::Consent;
+use toolberth_table::{Consent, Risk};
 
 use super::fingerprint::{Fingerprint, may_be_repeat};
 use super::pipeline::Pipeline;
@@ -28,6 +28,8 @@ pub struct Checked<'a> {
     pub credential: Pending<'a>,
     /// The consent that the call needs, or why it cannot get any. A replay needs none, so that does not yet end it.
     pub consent: Result<Option<Consent>, Refusal>,
+    /// What the result of a write must say of its arguments.
+    pub note: Option<String>,
 }
 
 /// Leaves the arguments in `request` as they will be sent. `on_valid_arguments` sees them, and their keyed digest, even
@@ -57,9 +59,12 @@ pub async fn check<'a>(
         Some((limited, _)) if !may_be_repeat(request, tool) => return Err(limited.into()),
         other => other,
     };
-    let keeps_null = |name: &str| tool.endpoint.sends_null(name);
-    request.arguments =
-        turns.compute(is_heavy, || policy.validate(caller, request.arguments.take(), keeps_null)).await??;
+    let null_use = |name: &str| tool.endpoint.null_use(name);
+    let (valid, mending) =
+        turns.compute(is_heavy, || policy.validate(caller, request.arguments.take(), null_use)).await??;
+    request.arguments = valid;
+    tenant.capacity.parsed_bodies.add_at_once(&mut request.charge, mending.decoded_bytes)?;
+    let is_heavy = is_heavy || (mending.decoded_bytes > 0 && policy.is_heavy(&request.arguments));
     let digest = tenant.digest_of(&request.arguments);
     let fingerprint = Fingerprint::of(request, tool, digest)?;
     if let Some((limited, store)) = over_limit
@@ -94,7 +99,8 @@ pub async fn check<'a>(
         }
         needed => Ok(needed),
     };
-    Ok(Checked { route, fingerprint, state, backend_request, credential, consent })
+    let note = (tool.spec.risk != Risk::Read).then(|| mending.note_of_nulls()).flatten();
+    Ok(Checked { route, fingerprint, state, backend_request, credential, consent, note })
 }
 
 /// Those steps of [`check`] that hold whatever the arguments are.

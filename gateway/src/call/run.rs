@@ -38,6 +38,8 @@ pub struct Admitted {
     pub claim: Option<Box<Claim>>,
     pub grant: Option<Box<Grant>>,
     pub rounds: Option<Box<Rounds>>,
+    /// For the result.
+    pub note: Option<String>,
     pub slot: Slot,
     pub _in_flight: Permit,
     pub _charge: BodyCharge,
@@ -131,7 +133,10 @@ async fn send(pipeline: &Pipeline, admitted: Box<Admitted>, mut record: Box<Reco
     record.finish(answered.outcome);
     admitted.slot.release().await;
     let outcome = match answered.reply {
-        Reply::Result(result) => CallOutcome::Answered { result, receipt: None },
+        Reply::Result(mut result) => {
+            result.notes.extend(admitted.note);
+            CallOutcome::Answered { result, receipt: None }
+        }
         Reply::Input { requests, state: upstream } => {
             let rounds = admitted.rounds.filter(|rounds| upstream.is_some() || rounds.confirmation.is_some());
             let state = rounds.map(|rounds| rounds.sealer.seal(State { upstream, confirmation: rounds.confirmation }));

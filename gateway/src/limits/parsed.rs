@@ -32,7 +32,8 @@ pub struct TenantRoom {
 #[derive(Clone, Default)]
 pub struct BodyCharge {
     _text: Option<Arc<Permit>>,
-    parsed: Option<Arc<[OwnedSemaphorePermit]>>,
+    parsed: Option<Arc<[OwnedSemaphorePermit; 2]>>,
+    decoded: Option<Arc<[OwnedSemaphorePermit; 2]>>,
 }
 
 impl GatewayRoom {
@@ -57,18 +58,27 @@ impl TenantRoom {
             Some([own, of_gateway.0.clone().acquire_many_owned(of_gateway.1).await.ok()?])
         };
         let permits = timeout(MAX_WAIT, both).await.ok().flatten().ok_or(Busy)?;
-        Ok(BodyCharge { _text: text.map(Arc::new), parsed: Some(Arc::new(permits)) })
+        Ok(BodyCharge { _text: text.map(Arc::new), parsed: Some(Arc::new(permits)), decoded: None })
+    }
+
+    /// For values that were parsed later, from text within the body. They are in memory already, so they cannot wait.
+    pub fn add_at_once(&self, charge: &mut BodyCharge, bytes: usize) -> Result<(), Busy> {
+        if bytes > FREE_BYTES {
+            let take = |room: &Arc<Semaphore>| room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok();
+            charge.decoded = Some(Arc::new([take(&self.own).ok_or(Busy)?, take(&self.gateway.bytes).ok_or(Busy)?]));
+        }
+        Ok(())
     }
 }
 
 impl BodyCharge {
     /// `None` if a body of this parsed size needs room.
     pub fn if_small(bytes: usize, text: &mut Option<Permit>) -> Option<Self> {
-        (bytes <= FREE_BYTES).then(|| Self { _text: text.take().map(Arc::new), parsed: None })
+        (bytes <= FREE_BYTES).then(|| Self { _text: text.take().map(Arc::new), ..Self::default() })
     }
 
     /// For a call that keeps its arguments only as the text of its backend's request.
     pub fn release_parsed(&mut self) {
-        self.parsed = None;
+        (self.parsed, self.decoded) = (None, None);
     }
 }

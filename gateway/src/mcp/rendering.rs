@@ -88,12 +88,15 @@ impl Rendering {
                 }
             }
         }
+        if !result.notes.is_empty() {
+            writer.text_block(&result.notes.join("\n"));
+        }
         if let Some(notice) = notice {
             writer.text_block(notice);
         }
         writer.raw("]");
         if self.revision != Revision::First && !result.is_error {
-            structured::write(&mut writer, self.revision, self.tool.as_deref(), &result.content);
+            structured::write(&mut writer, self.revision, self.tool.as_deref(), result);
         }
         writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
         let wait = result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into()));

@@ -6,12 +6,14 @@ use serde_json::{Value, json};
 
 use super::reply::ResultWriter;
 use super::revision::Revision;
-use crate::backend::Content;
+use crate::backend::{Content, ToolResult};
 use crate::catalog::ServedTool;
 
+const NOTES_KEY: &str = "toolberth.dev/notes";
 const NOTICE_KEY: &str = "toolberth.dev/deprecation";
 
-pub fn write(writer: &mut ResultWriter, revision: Revision, tool: Option<&ServedTool>, content: &Content) {
+pub fn write(writer: &mut ResultWriter, revision: Revision, tool: Option<&ServedTool>, result: &ToolResult) {
+    let ToolResult { content, notes, .. } = result;
     // Clients fail a success that lacks the object which an output schema promises.
     let is_promised = tool.is_some_and(|tool| tool.spec.output_schema.is_some());
     let notice = tool.and_then(|tool| tool.notice.as_ref());
@@ -24,7 +26,7 @@ pub fn write(writer: &mut ResultWriter, revision: Revision, tool: Option<&Served
         Content::Blocks { blocks, .. } => json!(in_words(blocks)).to_string().into(),
     };
     let is_object = json.starts_with('{');
-    let may_be_any_value = revision == Revision::Modern && !is_promised;
+    let may_be_any_value = revision == Revision::Modern && !is_promised && notes.is_empty();
     if !is_object && may_be_any_value {
         // Such a value has no room for the notice. Without structured content, the client shows the text.
         if notice.is_none() {
@@ -33,14 +35,17 @@ pub fn write(writer: &mut ResultWriter, revision: Revision, tool: Option<&Served
         return;
     }
     writer.raw_field(r#""structuredContent":"#);
-    match (is_object, notice) {
-        (true, None) => {
+    match (is_object, notice.is_some() || !notes.is_empty()) {
+        (true, false) => {
             writer.raw(&json);
             return;
         }
-        (true, Some(_)) => writer.raw(json[..json.len() - 1].trim_end()),
+        (true, true) => writer.raw(json[..json.len() - 1].trim_end()),
         (false, _) => writer.raw(r#"{"result":"#).raw(&json),
     };
+    if !notes.is_empty() {
+        writer.field(NOTES_KEY, notes);
+    }
     if let Some(notice) = notice {
         writer.field(NOTICE_KEY, notice);
     }

@@ -1,11 +1,16 @@
-//! Checks a call's arguments against the tool's schema, and says how to mend them.
+//! Checks a call's arguments against the tool's schema, and says what is wrong with those that cannot be mended.
 
 use jsonschema::ValidationError;
-use jsonschema::error::{TypeKind, ValidationErrorKind};
-use jsonschema::types::JsonType;
-use serde_json::{Number, Value};
+use jsonschema::error::ValidationErrorKind;
+use serde_json::Value;
 use toolberth_table::schema::InputSchema;
 
+use super::mending::{Mending, encoded_type};
+
+/// Enough for an object that is sent as text within another such, and then for its own values.
+const MAX_ROUNDS: usize = 4;
+/// Text that may be decoded can become this many times as much work.
+const ENCODED_WEIGHT: usize = 16;
 const MAX_PROBLEMS: usize = 8;
 /// The validator copies a value into the error of each branch above it, so explaining is allowed this much memory.
 const MAX_BYTES_TO_EXPLAIN: usize = 16 << 20;
@@ -16,42 +21,43 @@ const RULE_WEIGHT: usize = 32;
 
 pub fn is_heavy(schema: &InputSchema, has_rules: bool, arguments: &Value) -> bool {
     let weight = schema.weight + if has_rules { RULE_WEIGHT } else { 0 };
-    footprint(arguments, 1).saturating_mul(weight) > MAX_INLINE_WORK
+    footprint(arguments, 1, ENCODED_WEIGHT).saturating_mul(weight) > MAX_INLINE_WORK
 }
 
-/// Returns exactly what was validated.
-pub fn check(schema: &InputSchema, mut arguments: Value) -> Result<Value, String> {
-    if has_rounded_number(&arguments) {
-        return Err("a number is too large to be exact as it is written; write an integer in plain digits".to_owned());
-    }
-    if schema.validator.is_valid(&arguments) {
-        return Ok(arguments);
-    }
-    if footprint(&arguments, 1).saturating_mul(schema.fan_out) > MAX_BYTES_TO_EXPLAIN {
-        return Err("they do not match the tool's inputSchema, and are too large for the fault to be named".to_owned());
-    }
-    // JavaScript clients can only send a long id as a string, and some send every number as one.
-    let mends: Vec<_> =
-        schema.validator.iter_errors(&arguments).filter_map(|error| integers_that_mend(&error)).flatten().collect();
-    for (pointer, integer) in mends {
-        if let Some(value) = arguments.pointer_mut(&pointer) {
-            *value = integer.into();
+/// Returns exactly what was validated, which may have been mended.
+pub fn check(schema: &InputSchema, mut arguments: Value, mending: &mut Mending) -> Result<Value, String> {
+    for round in 0.. {
+        if has_rounded_number(&arguments) {
+            return Err(
+                "a number is too large to be exact as it is written; write an integer in plain digits".to_owned()
+            );
+        }
+        if schema.validator.is_valid(&arguments) {
+            return Ok(arguments);
+        }
+        if footprint(&arguments, 1, 1).saturating_mul(schema.fan_out) > MAX_BYTES_TO_EXPLAIN {
+            return Err(
+                "they do not match the tool's inputSchema, and are too large for the fault to be named".to_owned()
+            );
+        }
+        if round == MAX_ROUNDS || !mending.round(&schema.validator, &mut arguments) {
+            break;
         }
     }
     let problems: Vec<String> =
         schema.validator.iter_errors(&arguments).take(MAX_PROBLEMS).map(|error| explain(schema, &error)).collect();
-    if problems.is_empty() { Ok(arguments) } else { Err(problems.join("; ")) }
+    Err(problems.join("; "))
 }
 
 /// The size of the value, with each part counted once for every level that holds it.
-fn footprint(value: &Value, depth: usize) -> usize {
+fn footprint(value: &Value, depth: usize, encoded_weight: usize) -> usize {
+    let below = |part: &Value| footprint(part, depth + 1, encoded_weight);
     depth * BYTES_PER_ERROR
         + match value {
+            Value::String(text) if encoded_type(text).is_some() => depth * text.len() * encoded_weight,
             Value::String(text) => depth * text.len(),
-            Value::Array(items) => items.iter().map(|item| footprint(item, depth + 1)).sum(),
-            Value::Object(fields) => {
-                fields.iter().map(|(name, field)| depth * name.len() + footprint(field, depth + 1)).sum()
-            }
+            Value::Array(items) => items.iter().map(below).sum(),
+            Value::Object(fields) => fields.iter().map(|(name, field)| depth * name.len() + below(field)).sum(),
             _ => 0,
         }
 }
@@ -68,33 +74,6 @@ fn has_rounded_number(value: &Value) -> bool {
         Value::Object(fields) => fields.values().any(has_rounded_number),
         _ => false,
     }
-}
-
-/// The strings of digits that cause the error, if nothing else does. Of several branches, the first such one counts.
-fn integers_that_mend(error: &ValidationError) -> Option<Vec<(String, Number)>> {
-    if let ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } = error.kind() {
-        let mended =
-            context.iter().find_map(|branch| branch.iter().map(integers_that_mend).collect::<Option<Vec<_>>>());
-        return mended.map(|mends| mends.concat());
-    }
-    let integer = exact_integer(error.instance().as_str()?)?;
-    let is_it = |value: &Value| value.as_number() == Some(&integer);
-    let is_wanted = match error.kind() {
-        ValidationErrorKind::Type { kind: TypeKind::Single(only) } => {
-            matches!(only, JsonType::Integer | JsonType::Number)
-        }
-        ValidationErrorKind::Type { kind: TypeKind::Multiple(any) } => {
-            any.contains(JsonType::Integer) || any.contains(JsonType::Number)
-        }
-        ValidationErrorKind::Enum { options } => options.as_array().is_some_and(|options| options.iter().any(is_it)),
-        ValidationErrorKind::Constant { expected_value } => is_it(expected_value),
-        _ => false,
-    };
-    is_wanted.then(|| vec![(error.instance_path().as_str().to_owned(), integer)])
-}
-
-fn exact_integer(digits: &str) -> Option<Number> {
-    digits.parse::<Number>().ok().filter(|number| !number.is_f64() && number.to_string() == digits)
 }
 
 /// Values are left out: the model has them, and they may be long.

@@ -11,6 +11,12 @@ pub enum ArgumentError {
          digits, and write an integer in plain digits. Correct them and call again."
     )]
     Rounded,
+    /// In the body of a PUT or PATCH, leaving it out could keep a value that the caller meant to clear.
+    #[error(
+        "invalid arguments: `{0:.100}` cannot be null, so it cannot be cleared that way. To keep its value, leave the \
+         field out and call again."
+    )]
+    CannotClear(String),
     /// They fit the published schema, but not the one that the service has now.
     #[error(
         "the service has changed, and no longer understands this call: {0}. If the tool's schema leaves no way around \

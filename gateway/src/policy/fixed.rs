@@ -7,6 +7,7 @@ use toolberth_table::schema::InputSchema;
 
 use super::arguments;
 use super::error::ArgumentError;
+use super::mending::Mending;
 use crate::auth::Caller;
 
 pub fn fix_arguments(
@@ -37,7 +38,8 @@ pub fn fix_arguments(
 
 fn fitted(schema: Option<&InputSchema>, name: &str, value: &Value) -> Option<Value> {
     let Some(schema) = schema else { return Some(value.clone()) };
-    Some(arguments::check(schema, serde_json::json!({name: value})).ok()?[name].take())
+    let mut valid = arguments::check(schema, serde_json::json!({name: value}), &mut Mending::default()).ok()?;
+    Some(valid[name].take()).filter(|mended| !is_blank(mended))
 }
 
 /// Such a value would vanish from a query, or mean "any" to the service, and so lift the filter that it stands for.

@@ -113,7 +113,7 @@ async fn after_calls_of_each_kind() -> Served {
     caller.list().await;
     caller.call("get", json!({"q": "confidential"})).await;
     caller.call("get", json!({})).await;
-    caller.call("get", json!({"q": 1})).await;
+    caller.call("get", json!({"q": []})).await;
     caller.call("guarded", json!({})).await;
     caller.speaking("2025-11-25").call("made\nup", json!({})).await;
     caller.call("get", json!(5)).await;

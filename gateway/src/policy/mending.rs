@@ -1,0 +1,139 @@
+//! Mends the ways in which models write arguments that a service would accept in another form.
+//!
+//! Only what the schema refuses is touched, so a string that may be one stays a string, and null reaches a nullable field.
+
+use std::collections::BTreeMap;
+
+use jsonschema::ValidationError;
+use jsonschema::error::{TypeKind, ValidationErrorKind};
+use jsonschema::types::JsonType;
+use serde_json::Value;
+use toolberth_table::json::{Bounded, MAX_SAFE_INTEGER, parsed_size};
+
+use crate::backend::numbers::has_inexact;
+
+/// Of all objects and arrays that one call sends as text, once they are parsed.
+const MAX_DECODED_BYTES: usize = 8 << 20;
+/// As deep as the arguments of a message may be.
+const MAX_NESTING: usize = 30;
+const MAX_NUMBER_BYTES: usize = 400;
+const MAX_NAMED_NULLS: usize = 30;
+
+enum Mend {
+    /// Null for a property that admits none counts as absent. If it is required, that is refused next.
+    LeaveOut,
+    Replace(Value),
+    /// An object or array came as JSON text.
+    Decode,
+}
+
+/// What mending has done beyond changing a value's type.
+#[derive(Default)]
+pub struct Mending {
+    /// The JSON Pointers of the nulls that count as absent.
+    pub left_out: Vec<String>,
+    /// The memory that decoded text takes, for which the request's body was not charged.
+    pub decoded_bytes: usize,
+}
+
+impl Mending {
+    /// Mends what the validator finds now, and returns whether there was anything. Decoded text may need another round.
+    pub fn round(&mut self, validator: &jsonschema::Validator, arguments: &mut Value) -> bool {
+        let mends: BTreeMap<String, Mend> =
+            validator.iter_errors(arguments).filter_map(|error| mends(&error)).flatten().collect();
+        mends.into_iter().fold(false, |any, (pointer, mend)| self.apply(arguments, pointer, mend).is_some() | any)
+    }
+
+    /// Names the nulls that were left out, for a caller who may think that they were written.
+    pub fn note_of_nulls(&self) -> Option<String> {
+        let shown = self.left_out.iter().take(MAX_NAMED_NULLS).map(|pointer| format!("`{:.100}`", &pointer[1..]));
+        let more = if self.left_out.len() > MAX_NAMED_NULLS { ", and more" } else { "" };
+        let names = Some(shown.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())?;
+        Some(format!("These were null, which they cannot be, so they were not sent: {names}{more}."))
+    }
+
+    fn apply(&mut self, arguments: &mut Value, pointer: String, mend: Mend) -> Option<()> {
+        match mend {
+            Mend::LeaveOut => {
+                let (parent, name) = pointer.rsplit_once('/')?;
+                arguments.pointer_mut(parent)?.as_object_mut()?.remove(&name.replace("~1", "/").replace("~0", "~"))?;
+                self.left_out.push(pointer);
+            }
+            Mend::Replace(mended) => *arguments.pointer_mut(&pointer)? = mended,
+            Mend::Decode => {
+                let value = arguments.pointer_mut(&pointer)?;
+                let text = value.as_str()?;
+                let bytes =
+                    Some(self.decoded_bytes + parsed_size(text.as_bytes())).filter(|all| *all <= MAX_DECODED_BYTES)?;
+                *value = parse_exactly(text, MAX_NESTING.checked_sub(pointer.matches('/').count())?)?;
+                self.decoded_bytes = bytes;
+            }
+        }
+        Some(())
+    }
+}
+
+/// The type of the object or array that this text may be.
+pub fn encoded_type(text: &str) -> Option<JsonType> {
+    match text.trim_ascii_start().as_bytes().first()? {
+        b'{' => Some(JsonType::Object),
+        b'[' => Some(JsonType::Array),
+        _ => None,
+    }
+}
+
+fn parse_exactly(text: &str, levels: usize) -> Option<Value> {
+    Bounded::refusing_past(levels).parse(text.as_bytes()).ok().filter(|_| !has_inexact(text.as_bytes()))
+}
+
+/// The mends that remove the error, if any do. Of a union's branches, the one that needs the fewest counts.
+fn mends(error: &ValidationError) -> Option<Vec<(String, Mend)>> {
+    let (value, kind) = (&**error.instance(), error.kind());
+    let mend = match (kind, value.as_str().and_then(encoded_type)) {
+        _ if value.is_null() => Mend::LeaveOut,
+        (ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context }, _) => {
+            let of_branch = |errors: &Vec<ValidationError>| {
+                errors
+                    .iter()
+                    .try_fold(Vec::new(), |mut all, error| mends(error).map(|own| all.extend(own)).map(|()| all))
+            };
+            return context.iter().filter_map(of_branch).min_by_key(Vec::len);
+        }
+        (_, Some(encoded)) if wants(kind, encoded) => Mend::Decode,
+        _ => Mend::Replace(in_other_type(value).filter(|other| admits(kind, other))?),
+    };
+    Some(vec![(error.instance_path().as_str().to_owned(), mend)])
+}
+
+/// Only a safe integer becomes text: a client has already turned `1.10` into `1.1`, and rounded a longer one.
+fn in_other_type(value: &Value) -> Option<Value> {
+    match value {
+        Value::String(text) if text.len() <= MAX_NUMBER_BYTES && text.trim() == text => {
+            parse_exactly(text, 0).filter(|parsed| parsed.is_number() || parsed.is_boolean())
+        }
+        _ => value
+            .as_i64()
+            .filter(|integer| integer.unsigned_abs() <= MAX_SAFE_INTEGER)
+            .map(|safe| safe.to_string().into()),
+    }
+}
+
+fn admits(kind: &ValidationErrorKind, value: &Value) -> bool {
+    match (kind, value) {
+        (ValidationErrorKind::Enum { options }, _) => options.as_array().is_some_and(|all| all.contains(value)),
+        (ValidationErrorKind::Constant { expected_value }, _) => **expected_value == *value,
+        (_, Value::Number(number)) => {
+            wants(kind, JsonType::Number) || (!number.is_f64() && wants(kind, JsonType::Integer))
+        }
+        (_, Value::Bool(_)) => wants(kind, JsonType::Boolean),
+        _ => wants(kind, JsonType::String),
+    }
+}
+
+fn wants(kind: &ValidationErrorKind, wanted: JsonType) -> bool {
+    match kind {
+        ValidationErrorKind::Type { kind: TypeKind::Single(only) } => *only == wanted,
+        ValidationErrorKind::Type { kind: TypeKind::Multiple(any) } => any.contains(wanted),
+        _ => false,
+    }
+}
