@@ -76,12 +76,12 @@ impl Judge {
         let mut request = document_reader().parse(body)?.get_mut("request").map(Value::take).unwrap_or_default();
         // What was faulty in a backup must come back so, or an older version, or a set's new pins, would take its place.
         let metadata = &request["object"]["metadata"];
-        let is_restored = request["operation"] == "CREATE"
-            && (metadata["labels"][RESTORE_LABEL].is_string()
-                || metadata["annotations"][DEFINITION_ANNOTATION].is_string());
+        let is_restored = request["operation"] == "CREATE" && metadata["labels"][RESTORE_LABEL].is_string();
+        // A derived tool that has turned faulty must be stored so, or its last form would go on serving.
+        let is_exempt = is_restored || metadata["annotations"][DEFINITION_ANNOTATION].is_string();
         let mut fault_of = |field: &str| self.fault_of(request.get_mut(field)?.take());
         // An edit that leaves a fault as it was may be the one that disables the tool, or takes off a finalizer.
-        let fault = fault_of("object").filter(|fault| !is_restored && fault_of("oldObject").as_ref() != Some(fault));
+        let fault = fault_of("object").filter(|fault| !is_exempt && fault_of("oldObject").as_ref() != Some(fault));
         self.reviews.with_label_values(&[if fault.is_some() { "refused" } else { "admitted" }]).inc();
         let mut response = json!({"uid": request["uid"], "allowed": fault.is_none()});
         if let Some(Finding { reason, message }) = fault {

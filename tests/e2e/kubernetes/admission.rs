@@ -52,3 +52,20 @@ async fn only_a_new_fault_of_a_spec_itself_is_refused_and_only_while_an_operator
     drop(operator);
     kubectl.apply(&[tenant("acme", rules)]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_derived_tool_that_turns_faulty_is_stored_so_and_its_set_does_not_count_it_ready() {
+    let server = ApiServer::start("").await;
+    let (backend, kubectl) = (server.backend("orders").await, &server.kubectl);
+    let (_operator, _gateway) = (operator_with_webhook(&server).await, server.gateway().await);
+    let api = |parameters: Value| {
+        let get = json!({"x-agent-tool": true, "parameters": parameters});
+        axum::Json(json!({"openapi": "3.1.0", "paths": {"/plan": {"get": get}}}))
+    };
+    backend.answer("/openapi.json", api(json!([])));
+    kubectl.apply(&[acme(), set("plans", json!({}))]);
+    kubectl.reaches("-n support agenttoolset/plans", "Serving").await;
+    backend.answer("/openapi.json", api(json!([{"name": "region", "in": "query", "required": true}])));
+    assert_has(message(&kubectl.reaches("-n support agenttoolset/plans", "BreakingChange").await), "version 2.0.0");
+}
