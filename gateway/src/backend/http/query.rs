@@ -6,7 +6,7 @@ use toolberth_table::names::could_pass_for;
 use toolberth_table::path::VALUE;
 use toolberth_table::{Operation, Parameter, Style, Undeclared};
 
-use super::values::{scalar, undeclared};
+use super::values::{is_nested, scalar, undeclared};
 use crate::backend::error::{MAX_TARGET_BYTES, RequestError};
 
 /// Names are repeated for each item, so a form can be far longer than its arguments.
@@ -64,7 +64,7 @@ impl Query<'_> {
             }
             Value::Object(fields) if *explode => fields.iter().try_for_each(|(key, field)| {
                 self.check_unclaimed(key, Some(parameter))?;
-                self.deep(argument, key, field)
+                if is_nested(field) { self.deep(argument, key, field) } else { self.repeated(argument, key, field) }
             }),
             Value::Object(fields) => {
                 let present = fields.iter().filter(|(_, field)| !field.is_null());
@@ -127,7 +127,7 @@ impl Query<'_> {
         Ok(())
     }
 
-    /// `name[key]=a&name[list][0][key]=b`.
+    /// `name[key]=a&name[list][]=b&name[rows][0][key]=c`. Of a name that is merely repeated, servers keep one value.
     fn deep(&mut self, argument: &str, name: &str, value: &Value) -> Result<(), RequestError> {
         if name.len() > MAX_TARGET_BYTES {
             return Err(RequestError::TooLong);
@@ -139,10 +139,11 @@ impl Query<'_> {
                 }
                 self.deep(argument, &format!("{name}[{key}]"), field)
             }),
-            Value::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => items
+            Value::Array(items) if is_nested(value) => items
                 .iter()
                 .enumerate()
                 .try_for_each(|(index, item)| self.deep(argument, &format!("{name}[{index}]"), item)),
+            Value::Array(_) if !name.ends_with("[]") => self.repeated(argument, &format!("{name}[]"), value),
             _ => self.repeated(argument, name, value),
         }
     }

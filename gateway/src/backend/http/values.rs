@@ -21,6 +21,12 @@ pub fn scalar<'a>(argument: &str, value: &'a Value) -> Result<Cow<'a, str>, Requ
     }
 }
 
+/// Whether the value is more than a scalar, or a flat list of them.
+pub fn is_nested(value: &Value) -> bool {
+    value.is_object()
+        || value.as_array().is_some_and(|items| items.iter().any(|item| item.is_object() || item.is_array()))
+}
+
 /// The arguments that have no place of their own, if they go to `destination`.
 pub fn undeclared<'a>(
     operation: &'a Operation,
