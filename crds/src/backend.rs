@@ -99,9 +99,13 @@ pub struct HttpOperation {
     #[serde(default)]
     #[schemars(length(max = 256))]
     pub parameters: Vec<Parameter>,
-    /// The body's type: a JSON type, application/x-www-form-urlencoded, or any other for a WholeBody that is a string.
-    /// Default: application/json.
+    /// The body's type: a JSON type, application/x-www-form-urlencoded, multipart/form-data, or any other for a WholeBody
+    /// that is a string. Default: application/json.
     pub content_type: Option<MediaType>,
+    /// The types of answer to ask for, the preferred one first. Any other is accepted last. Default: application/json.
+    #[serde(default)]
+    #[schemars(length(max = 8))]
+    pub accept: Vec<MediaType>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -42,6 +42,7 @@ pub fn request(input: &[u8]) {
         headers: Vec::new(),
         body: Body::None,
         content_type: None,
+        accept: None,
         undeclared: Some(Undeclared::InQuery),
         reserved_names: vec!["sudo".into()],
     };

@@ -1,5 +1,6 @@
 //! Reads Swagger 2.0 and OpenAPI 3.0 to 3.2, leniently: a fault in one operation costs no other.
 
+mod answer;
 mod argument;
 mod body;
 mod document;

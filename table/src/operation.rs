@@ -32,6 +32,9 @@ pub struct Operation {
     pub headers: Vec<Parameter>,
     pub body: Body,
     pub content_type: Option<String>,
+    /// The Accept header, where it is not the one for JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accept: Option<String>,
     /// Where arguments go that the schema admits without declaring them.
     pub undeclared: Option<Undeclared>,
     /// Names that the model may not choose anywhere, since many services merge query and body: those of fixed arguments,
@@ -76,6 +79,8 @@ pub enum Body {
     None,
     Fields(Vec<Parameter>),
     Form(Vec<Parameter>),
+    /// A part for each field.
+    Multipart(Vec<Parameter>),
     Whole {
         argument: String,
     },
@@ -113,7 +118,9 @@ impl Body {
     fn places(&self, argument: &str) -> bool {
         match self {
             Self::None => false,
-            Self::Fields(fields) | Self::Form(fields) => fields.iter().any(|field| field.argument == argument),
+            Self::Fields(fields) | Self::Form(fields) | Self::Multipart(fields) => {
+                fields.iter().any(|field| field.argument == argument)
+            }
             Self::Whole { argument: whole } | Self::Text { argument: whole } => whole == argument,
         }
     }

@@ -13,6 +13,7 @@ mod cluster_install;
 mod connect;
 mod demo;
 mod derived {
+    mod bodies;
     mod conformance;
     mod corpus;
     mod documents;

@@ -749,8 +749,16 @@ spec:
                   http:
                     description: The HTTP request that a call makes.
                     properties:
+                      accept:
+                        description: 'The types of answer to ask for, the preferred one first. Any other is accepted last. Default: application/json.'
+                        items:
+                          maxLength: 128
+                          pattern: ^[a-z0-9.+-]+/[A-Za-z0-9.+_-]+( ?;[ -~]*)?$
+                          type: string
+                        maxItems: 8
+                        type: array
                       contentType:
-                        description: 'The body''s type: a JSON type, application/x-www-form-urlencoded, or any other for a WholeBody that is a string. Default: application/json.'
+                        description: 'The body''s type: a JSON type, application/x-www-form-urlencoded, multipart/form-data, or any other for a WholeBody that is a string. Default: application/json.'
                         maxLength: 128
                         pattern: ^[a-z0-9.+-]+/[A-Za-z0-9.+_-]+( ?;[ -~]*)?$
                         type: string

@@ -11,6 +11,11 @@ use crate::spec::Encoding;
 
 const JSON: &str = "application/json";
 pub const FORM: &str = "application/x-www-form-urlencoded";
+const MULTIPART: &str = "multipart/form-data";
+pub const JSON_PATCH: &str = "application/json-patch+json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+/// How many of a body's media types are tried, in order of preference.
+const MAX_TRIED: usize = 4;
 const UPLOAD: &str = "it uploads a file, which a model cannot supply";
 
 /// The body's arguments and media type. `parameters` are the operation's, among which Swagger declares it.
@@ -27,13 +32,15 @@ pub fn arguments<'a>(
         if located("formData").any(|field| field["type"] == "file" || field["items"]["type"] == "file") {
             return Err(UPLOAD.to_owned().into());
         }
-        if consumes.iter().any(|declared| declared.starts_with("multipart/")) && !consumes.contains(&FORM) {
+        let is_multipart =
+            consumes.iter().any(|declared| declared.starts_with("multipart/")) && !consumes.contains(&FORM);
+        if is_multipart && !consumes.iter().any(|declared| declared.starts_with(MULTIPART)) {
             return Err(unsupported(&consumes));
         }
         let fields = located("formData").map(|field| Argument::of_parameter(document, field, Location::Body, inliner));
-        return Ok(Some((fields.collect::<Result<_, _>>()?, FORM.into())));
+        return Ok(Some((fields.collect::<Result<_, _>>()?, if is_multipart { MULTIPART } else { FORM }.into())));
     }
-    let (holder, offered): (&Value, Vec<(&str, &Value)>) = if let Some(parameter) = located("body").next() {
+    let (holder, mut offered): (&Value, Vec<(&str, &Value)>) = if let Some(parameter) = located("body").next() {
         if located("body").count() > 1 {
             return Err("it declares several bodies".to_owned().into());
         }
@@ -57,25 +64,50 @@ pub fn arguments<'a>(
                 .collect(),
         )
     };
-    let Some(&(declared, media)) = offered.iter().min_by_key(|(declared, _)| preference(declared)) else {
-        return Ok(None);
-    };
+    let is_list = |media: &'a Value| document.follow(&media["schema"]).is_ok_and(|schema| schema["type"] == "array");
+    offered.sort_by_key(|(declared, media)| preference(declared, is_list(media)));
+    let mut first_fault = None;
+    for (declared, media) in offered.into_iter().take(MAX_TRIED) {
+        match of_type(document, operation, holder, declared, media, inliner) {
+            Err(fault @ Fault::Unusable(_)) => first_fault = first_fault.or(Some(fault)),
+            outcome => return outcome,
+        }
+    }
+    first_fault.map_or(Ok(None), Err)
+}
+
+/// `holder` is the request body, or Swagger's parameter for it, and `media` holds its schema for this type.
+fn of_type<'a>(
+    document: &'a Document,
+    operation: &Operation<'a>,
+    holder: &Value,
+    declared: &str,
+    media: &'a Value,
+    inliner: &mut Inliner<'a>,
+) -> Result<Option<(Vec<Argument>, String)>, Fault> {
     let media_type =
         if declared.contains('*') { if declared.starts_with("text/") { "text/plain" } else { JSON } } else { declared };
+    inliner.has_seen_content = false;
     let (encoding, mut schema) = (Encoding::of(media_type), inliner.inline(&media["schema"])?);
-    let is_file = |schema: &Value| schema["format"] == "binary" || schema["items"]["format"] == "binary";
-    let fields = schema.get("properties").and_then(Value::as_object);
-    if is_file(&json!(schema))
-        || (encoding != Encoding::Json && fields.is_some_and(|fields| fields.values().any(is_file)))
-    {
+    if has_file(&schema, encoding) || (encoding == Encoding::Multipart && inliner.has_seen_content) {
         return Err(UPLOAD.to_owned().into());
     }
     if encoding == Encoding::Text {
         let is_text = media_type.starts_with("text/") || media_type.ends_with("xml") || media_type.ends_with("yaml");
         if !is_text || schema.entry("type").or_insert("string".into()) != "string" || schema.contains_key("properties")
         {
-            return Err(unsupported(&offered.iter().map(|(declared, _)| *declared).collect::<Vec<_>>()));
+            return Err(unsupported(&[declared]));
         }
+    }
+    let is_shapeless = ["properties", "anyOf", "allOf"].iter().all(|keyword| !schema.contains_key(*keyword))
+        && schema.get("type").is_none_or(|kind| kind == "object");
+    let rest = schema.get("additionalProperties");
+    let is_empty = is_shapeless && rest.map_or(operation.method == "get", |rest| rest == false);
+    if is_empty && encoding.is_form() && holder["required"] != true {
+        return Ok(None);
+    }
+    if is_shapeless && media_type == JSON_PATCH && operation.method == "patch" {
+        schema = json_patch();
     }
     let may_be_left_out = holder["required"] == false
         && !document.is_swagger
@@ -83,6 +115,9 @@ pub fn arguments<'a>(
         && encoding == Encoding::Json;
     if let Some(fields) = flattened(&schema, encoding, &media["encoding"]).filter(|_| !may_be_left_out) {
         return Ok(Some((fields, media_type.into())));
+    }
+    if encoding == Encoding::Multipart {
+        return Err("its multipart body has no fixed list of fields".to_owned().into());
     }
     schema.extend(description(holder).map(|text| ("description".to_owned(), text.into())));
     // Several generators leave `required` out of a body that their service cannot do without.
@@ -97,14 +132,41 @@ fn unsupported(offered: &[&str]) -> Fault {
     format!("its body is {:.200}, and only JSON, forms and text can be sent", offered.join(" or ")).into()
 }
 
-fn preference(media_type: &str) -> u8 {
-    match Encoding::of(media_type) {
-        _ if media_type == JSON => 0,
-        Encoding::Json if !media_type.contains('*') => 1,
-        _ if media_type.contains('*') && !media_type.starts_with("text/") => 2,
-        Encoding::Form => 3,
-        _ if media_type.starts_with("text/") => 4,
-        _ => 5,
+fn has_file(schema: &Schema, encoding: Encoding) -> bool {
+    let is_binary = |schema: &Value| schema["format"] == "binary" || schema["items"]["format"] == "binary";
+    // A part of no stated type is a file, by OpenAPI's default.
+    let is_untyped =
+        |schema: &Value| ["type", "anyOf", "enum", "properties"].iter().all(|key| schema.get(key).is_none());
+    let mut fields = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Schema::values);
+    is_binary(&json!(schema))
+        || match encoding {
+            Encoding::Json => false,
+            Encoding::Form | Encoding::Text => fields.any(is_binary),
+            Encoding::Multipart => fields.any(|field| {
+                field.to_string().contains(r#""format":"binary""#) || is_untyped(field.get("items").unwrap_or(field))
+            }),
+        }
+}
+
+/// The list of operations that this type demands, whatever a document says of it.
+fn json_patch() -> Schema {
+    let (op, pointer) = (["add", "remove", "replace", "move", "copy", "test"], json!({"type": "string"}));
+    let properties = json!({"op": {"type": "string", "enum": op}, "path": pointer, "from": pointer, "value": {}});
+    let items = json!({"type": "object", "required": ["op", "path"], "properties": properties});
+    Schema::from_iter([("type".to_owned(), "array".into()), ("items".to_owned(), items)])
+}
+
+/// Lower is better. A JSON Patch is a list, and a merge patch an object.
+fn preference(media_type: &str, is_list: bool) -> u8 {
+    match (media_type, Encoding::of(media_type)) {
+        (JSON, _) => 0,
+        (JSON_PATCH | MERGE_PATCH, _) if is_list == (media_type == JSON_PATCH) => 1,
+        (JSON_PATCH | MERGE_PATCH, _) => 3,
+        (_, Encoding::Json) if !media_type.contains('*') => 2,
+        _ if media_type.contains('*') && !media_type.starts_with("text/") => 4,
+        (_, Encoding::Form) => 5,
+        _ if media_type.starts_with("text/") => 6,
+        _ => 7,
     }
 }
 
@@ -123,13 +185,13 @@ fn flattened(schema: &Schema, encoding: Encoding, styles: &Value) -> Option<Vec<
         schema: property.as_object().cloned().unwrap_or_default(),
         is_required: required.contains(&name.as_str().into()),
         style: match styles[name].get("style").or(styles[name].get("explode")) {
-            _ if encoding != Encoding::Form => json!({}),
+            _ if !encoding.is_form() => json!({}),
             None if can_be(property, "object") || can_be(&property["items"], "object") => json!({"style": "Json"}),
             _ => style(&styles[name], property, Location::Body, false),
         },
     };
     let mut arguments: Vec<Argument> = properties.iter().map(argument).collect();
-    for field in arguments.iter_mut().filter(|field| field.is_required && encoding == Encoding::Form) {
+    for field in arguments.iter_mut().filter(|field| field.is_required && encoding.is_form()) {
         forbid_nothing(&mut field.schema, Location::Body);
     }
     Some(arguments)

@@ -3,8 +3,9 @@
 //! Its definitions carry no [digest of their source](super::source). Where an operation has none of these forms, a
 //! breaking difference is therefore the document's doing, and is held. Where it has one, the difference is taken for ours.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::body::{FORM, JSON_PATCH};
 use super::document::Operation;
 use crate::mend::keywords::{COUNTS, INT_OR_STRING, NUMBERS};
 
@@ -18,5 +19,12 @@ pub fn misread(part: &Value) -> bool {
     let has_loose_bound = NUMBERS.into_iter().chain(COUNTS).any(|keyword| part[keyword].is_string())
         || COUNTS.into_iter().any(|keyword| part[keyword].is_f64());
     let has_capital_type = part["type"].as_str().is_some_and(|name| name.contains(char::is_uppercase));
-    has_loose_bound || has_capital_type || part[INT_OR_STRING] == true || part["in"] == "querystring"
+    let form = part["content"].get(FORM);
+    let has_idle_form = form.is_some_and(|form| form["schema"]["properties"].as_object().is_none_or(Map::is_empty));
+    has_loose_bound || has_capital_type || has_idle_form || part[INT_OR_STRING] == true || part["in"] == "querystring"
+}
+
+/// Where a schema is cut depends on its size, and so on every detail of deriving it. A JSON Patch was sent as an object.
+pub fn shaped_otherwise(is_cut: bool, http: &Value) -> bool {
+    is_cut || http["contentType"] == JSON_PATCH
 }

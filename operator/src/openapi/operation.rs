@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 use toolberth_crds::{Location, Method, OpenApiSource};
 use toolberth_table::schema::{InputSchema, SchemaError};
 
+use super::answer::Answers;
 use super::argument::Argument;
-use super::body;
 use super::document::{Document, Operation};
 use super::schema::{Detail, Fault, Inliner};
+use super::{body, first_release};
 use crate::mend::names::{Names, note_original, portable};
 use crate::mend::{Schema, listed};
 use crate::offer::{Definition, Identity, Mark};
@@ -17,7 +18,6 @@ use crate::spec::{headers, output};
 const DEPTHS: [usize; 6] = [8, 5, 4, 3, 2, 1];
 const MAX_DESCRIPTION_CHARACTERS: usize = 2000;
 const MAX_PARAMETERS: usize = 256;
-const STREAMS: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/stream+json"];
 
 pub fn define(
     document: &Document,
@@ -44,11 +44,13 @@ pub fn define(
         mark if mark == "true" => Mark::default(),
         mark => crate::resource::decode_field("x-agent-tool", mark).map_err(|error| error.0)?,
     };
-    let output_schema = answer(document, operation)?.map(|schema| output::describe(&document.root, schema));
+    let answers = Answers::of(document, operation)?;
+    let accepted = answers.accepted();
+    let output_schema = answers.schema().map(|schema| output::describe(&document.root, schema));
     let details = [true, false].into_iter().flat_map(|has_patterns| DEPTHS.map(|depth| Detail { depth, has_patterns }));
     let mut last_fault = "its arguments are too many or too large for one tool".to_owned();
     for detail in details {
-        let (input_schema, http) = match request(document, operation, method, source, detail) {
+        let (input_schema, mut http) = match request(document, operation, method, source, detail) {
             Ok(request) => request,
             Err(Fault::TooLarge) => continue,
             Err(Fault::Unusable(reason)) => return Err(reason),
@@ -56,6 +58,9 @@ pub fn define(
         match InputSchema::compile(&input_schema) {
             Ok(_) => {
                 let description = prose(operation);
+                if !accepted.is_empty() {
+                    http["accept"] = accepted.into();
+                }
                 return Ok(Definition {
                     identity,
                     mark,
@@ -63,9 +68,11 @@ pub fn define(
                     description,
                     input_schema: input_schema.into(),
                     output_schema: output_schema.map(Into::into),
+                    was_misread: first_release::shaped_otherwise(
+                        detail.depth < DEPTHS[0] || !detail.has_patterns,
+                        &http,
+                    ),
                     backend: json!({"http": http}),
-                    // Where a schema is cut depends on its size, and so on every detail of deriving it.
-                    was_misread: detail.depth < DEPTHS[0] || !detail.has_patterns,
                     ..Definition::default()
                 });
             }
@@ -86,31 +93,6 @@ fn prose(operation: &Operation) -> String {
         "{}{prose:.MAX_DESCRIPTION_CHARACTERS$}",
         if operation.body["deprecated"] == true { "Deprecated. " } else { "" }
     )
-}
-
-/// The schema of the first successful JSON answer.
-fn answer<'a>(document: &'a Document, operation: &Operation<'a>) -> Result<Option<&'a Value>, String> {
-    let successes: Vec<&Value> = operation.successes().filter_map(|response| document.follow(response).ok()).collect();
-    let offered: Vec<(&str, &Value)> = if document.is_swagger {
-        let produces = listed(operation.body.get("produces").unwrap_or(&document.root["produces"]));
-        let types = produces.iter().filter_map(Value::as_str).chain(produces.is_empty().then_some("*/*"));
-        types.flat_map(|declared| successes.iter().map(move |response| (declared, *response))).collect()
-    } else {
-        successes
-            .iter()
-            .flat_map(|response| response["content"].as_object().into_iter().flatten())
-            .map(|(declared, media)| (declared.as_str(), media))
-            .collect()
-    };
-    if !offered.is_empty()
-        && offered.iter().all(|(declared, _)| STREAMS.iter().any(|stream| declared.starts_with(stream)))
-    {
-        return Err("it answers with a stream, and a tool has one result".into());
-    }
-    Ok(offered
-        .iter()
-        .filter(|(declared, _)| declared.contains("json") || *declared == "*/*")
-        .find_map(|(_, media)| media.get("schema")))
 }
 
 /// The tool's input schema, and its `backend.http`.

@@ -39,11 +39,13 @@ pub struct Inliner<'a> {
     detail: Detail,
     budget: usize,
     path: Vec<&'a Value>,
+    /// Set by `contentMediaType`, with which OpenAPI 3.1 marks a file, and which is not kept.
+    pub has_seen_content: bool,
 }
 
 impl<'a> Inliner<'a> {
     pub fn new(document: &'a Document, detail: Detail) -> Self {
-        Self { document, detail, budget: 2 * MAX_BYTES, path: Vec::new() }
+        Self { document, detail, budget: 2 * MAX_BYTES, path: Vec::new(), has_seen_content: false }
     }
 
     pub fn inline(&mut self, schema: &'a Value) -> Result<Schema, Fault> {
@@ -107,6 +109,7 @@ impl<'a> Inliner<'a> {
 
     /// All that needs no look at another schema.
     fn keywords(&mut self, schema: &Value, level: usize) -> Result<Schema, Fault> {
+        self.has_seen_content |= schema["contentMediaType"].is_string();
         let flags = FLAGS.into_iter().filter(|flag| schema[flag] == true);
         let plain = ["type", "format", "pattern", "enum", INT_OR_STRING].into_iter().chain(NUMBERS).chain(COUNTS);
         let mut kept: Schema =

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Method, Risk, ToolOverride};
 
 use super::arguments;
+use crate::mend::listed;
 use crate::offer::{Definition, Identity, Schema, hex_digest, plain_spec};
 use crate::spec::fields::prune_nulls;
-use crate::spec::output;
+use crate::spec::{Encoding, output};
 
 /// Clients put their own prefix before a name, and refuse more than 64 characters.
 const MAX_NAME_LENGTH: usize = 48;
@@ -63,6 +64,7 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
     arguments::fix_under_own_names(&mut spec);
     arguments::send_constant_headers(&mut spec, headers);
     arguments::admit_local_times(&mut spec);
+    ask_for_json_if_shaped(&mut spec);
     spec["outputSchema"] = match spec["outputSchema"].take() {
         Value::Null => output_schema(definition, spec["response"]["select"].as_str().unwrap_or_default()),
         empty if empty == json!({}) => Value::Null,
@@ -70,6 +72,14 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
     };
     prune_nulls(&mut spec);
     spec
+}
+
+/// `select`, `redact` and `error` work only on JSON, whatever types the document declares.
+fn ask_for_json_if_shaped(spec: &mut Value) {
+    let is_shaped = ["select", "redact", "error"].iter().any(|field| !listed(&spec["response"][field]).is_empty());
+    if is_shaped && let Some(Value::Array(types)) = spec.pointer_mut("/backend/http/accept") {
+        types.retain(|name| name.as_str().is_some_and(|name| Encoding::of(name) == Encoding::Json));
+    }
 }
 
 /// The description of the selected part of the answer, or null if it names no field.

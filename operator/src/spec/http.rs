@@ -20,6 +20,7 @@ pub struct Arguments<'a> {
 pub enum Encoding {
     Json,
     Form,
+    Multipart,
     Text,
 }
 
@@ -28,9 +29,15 @@ impl Encoding {
         let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
         match essence.as_str() {
             "application/x-www-form-urlencoded" => Self::Form,
+            "multipart/form-data" if !media_type.contains("boundary=") => Self::Multipart,
             _ if essence.ends_with("/json") || essence.ends_with("+json") => Self::Json,
             _ => Self::Text,
         }
+    }
+
+    /// Whether the body is made of named values, which servers read as they do those of a query.
+    pub fn is_form(self) -> bool {
+        matches!(self, Self::Form | Self::Multipart)
     }
 }
 
@@ -93,6 +100,7 @@ fn place_arguments(http: &HttpOperation, arguments: &Arguments, auth: &BackendAu
         headers: located(Location::Header)?,
         body,
         content_type: http.content_type.as_deref().map(str::to_owned),
+        accept: accept(&http.accept),
         undeclared,
         reserved_names: arguments
             .fixed
@@ -103,6 +111,13 @@ fn place_arguments(http: &HttpOperation, arguments: &Arguments, auth: &BackendAu
             .map(str::to_owned)
             .collect(),
     })
+}
+
+/// Any type is accepted last, since an error often comes in another than the answer's.
+fn accept(types: &[crds::MediaType]) -> Option<String> {
+    let (preferred, others) = types.split_first()?;
+    let others: Vec<String> = others.iter().map(|other| format!("{other};q=0.9, ")).collect();
+    Some(format!("{preferred}, {}*/*;q=0.1", others.concat()))
 }
 
 fn wire_name(parameter: &Parameter) -> &str {
@@ -143,7 +158,7 @@ fn check_names(parameters: &[Parameter], encoding: Encoding, auth: &BackendAuth)
         {
             return Err(format!("parameters: the header {name} cannot be an argument; remove it"));
         }
-        let is_form_value = *location == Location::Query || (*location == Location::Body && encoding == Encoding::Form);
+        let is_form_value = *location == Location::Query || (*location == Location::Body && encoding.is_form());
         if is_form_value && auth.caller_header.as_ref().is_some_and(|header| header.name.eq_ignore_ascii_case(name)) {
             return Err(format!("parameters: {argument} could override the callerHeader of the same name; remove it"));
         }
@@ -163,6 +178,9 @@ fn body(
             Err("parameters: a WholeBody leaves no room for other arguments in the body; send them in the Query".into())
         }
         (Some(whole), Encoding::Json) => Ok(Body::Whole { argument: whole.argument }),
+        (Some(_), Encoding::Multipart) => {
+            Err("contentType: a multipart body has a part for each argument in the Body, and no WholeBody".into())
+        }
         (Some(whole), Encoding::Text) => Ok(Body::Text { argument: whole.argument }),
         (Some(whole), Encoding::Form) => {
             Ok(Body::Form(vec![table::Parameter { style: Some(Style::Form), explode: true, ..whole }]))
@@ -170,6 +188,7 @@ fn body(
         (None, _) if !has_fields && declared.is_none() => Ok(Body::None),
         (None, Encoding::Json) => Ok(Body::Fields(fields)),
         (None, Encoding::Form) => Ok(Body::Form(fields)),
+        (None, Encoding::Multipart) => Ok(Body::Multipart(fields)),
         (None, Encoding::Text) => {
             Err("contentType: a body of this type is one string; send one argument as the WholeBody".into())
         }
@@ -190,7 +209,7 @@ fn styled(
         crds::Style::Matrix => Style::Matrix,
         crds::Style::Json => Style::Json,
     });
-    let is_form_value = *location == Location::Query || (*location == Location::Body && encoding == Encoding::Form);
+    let is_form_value = *location == Location::Query || (*location == Location::Body && encoding.is_form());
     let has_styles = is_form_value || matches!(location, Location::Path | Location::Header);
     let fits = match style {
         None => has_styles || parameter.explode.is_none(),

@@ -4,7 +4,7 @@
 //! withheld instead, with `None`. The patterns here name every field, so that a new one does not compile until that is
 //! decided. A new field of a nested type needs the same decision.
 
-use crate::{Target, Tenant, Tool};
+use crate::{Body, Target, Tenant, Tool};
 
 pub fn tenant(tenant: &Tenant) -> Option<Tenant> {
     #[rustfmt::skip]
@@ -25,7 +25,10 @@ pub fn tool(tool: &Tool) -> Option<Tool> {
     } = tool;
     let mut older = Tool { holds_only_retries: false, ..tool.clone() };
     let is_understood = match &mut older.backend.target {
-        Target::Http(_) => true,
+        Target::Http(operation) => {
+            operation.accept = None;
+            !matches!(operation.body, Body::Multipart(_))
+        }
         Target::Mcp { path: _, tool: _, renamed } => renamed.is_empty(),
     };
     is_understood.then_some(older)

@@ -1,10 +1,10 @@
-//! Arguments as a query string or a form, in OpenAPI's styles.
+//! Arguments as a query string, a form or a multipart form, in OpenAPI's styles.
 
-use percent_encoding::utf8_percent_encode;
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 use toolberth_table::names::could_pass_for;
 use toolberth_table::path::VALUE;
-use toolberth_table::{Operation, Parameter, Style, Undeclared};
+use toolberth_table::{Operation, Parameter, Secret, Style, Undeclared};
 
 use super::values::{is_nested, scalar, undeclared};
 use crate::backend::error::{MAX_TARGET_BYTES, RequestError};
@@ -29,6 +29,31 @@ pub fn form(fields: &[Parameter], operation: &Operation, arguments: &Value) -> R
         Undeclared::InBody,
     )?;
     Ok(form)
+}
+
+/// The same fields as a form has, each as a part. Returns the body and its boundary.
+pub fn multipart(
+    fields: &[Parameter],
+    operation: &Operation,
+    arguments: &Value,
+) -> Result<(String, String), RequestError> {
+    let form = form(fields, operation, arguments)?;
+    // A caller who could guess it could add parts that no rule has seen.
+    let boundary = hex::encode(&Secret::generate().expose()[..16]);
+    let mut body = String::new();
+    for (name, value) in form.split('&').filter_map(|pair| pair.split_once('=')) {
+        let [name, value] = [name, value].map(|text| percent_decode_str(text).decode_utf8_lossy());
+        let is_json = fields.iter().any(|field| field.name == name && field.style == Some(Style::Json));
+        // Servers differ on what a backslash escapes, and a browser's way with the others is percent-encoding.
+        let name = name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A").replace('\\', "%5C");
+        let content_type = if is_json { "Content-Type: application/json\r\n" } else { "" };
+        let head = format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n{content_type}\r\n");
+        body.extend([&head, &*value, "\r\n"]);
+        if body.len() > MAX_FORM_BYTES {
+            return Err(RequestError::TooLong);
+        }
+    }
+    Ok((format!("{body}--{boundary}--\r\n"), boundary))
 }
 
 struct Query<'a> {

@@ -8,7 +8,7 @@ use http::{HeaderName, HeaderValue, Request, Uri};
 use http_body_util::Full;
 use serde_json::Value;
 use toolberth_table::names::could_pass_for;
-use toolberth_table::{Body, Method, Operation, Undeclared};
+use toolberth_table::{Body, Method, Operation, Parameter, Undeclared};
 
 use super::values::undeclared;
 use super::{query, simple};
@@ -16,12 +16,16 @@ use crate::backend::endpoint::Endpoint;
 use crate::backend::error::{MAX_TARGET_BYTES, RequestError};
 use crate::credential::Presented;
 
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const JSON_FIRST: HeaderValue = HeaderValue::from_static("application/json, */*;q=0.8");
+
 pub struct HttpRequest {
     method: Method,
     uri: Uri,
     headers: Vec<(HeaderName, HeaderValue)>,
     body: Option<Bytes>,
     content_type: HeaderValue,
+    accept: HeaderValue,
 }
 
 pub fn target(operation: &Operation, arguments: &Value) -> Result<String, RequestError> {
@@ -34,19 +38,32 @@ pub fn target(operation: &Operation, arguments: &Value) -> Result<String, Reques
     if target.len() > MAX_TARGET_BYTES { Err(RequestError::TooLong) } else { Ok(target) }
 }
 
-fn body(operation: &Operation, arguments: &Value) -> Result<Option<Bytes>, RequestError> {
-    let fields = match &operation.body {
-        Body::None => return Ok(None),
-        Body::Whole { argument } => return Ok(arguments.get(argument).map(|whole| whole.to_string().into())),
+/// The body, and its type where that is not simply the declared one.
+fn body(operation: &Operation, arguments: &Value) -> Result<(Option<Bytes>, Option<String>), RequestError> {
+    let bytes = match &operation.body {
+        Body::None => None,
+        Body::Whole { argument } => arguments.get(argument).map(|whole| whole.to_string().into()),
         Body::Text { argument } => {
             let text = arguments
                 .get(argument)
                 .map(|text| text.as_str().ok_or_else(|| RequestError::NotText(argument.clone())));
-            return Ok(text.transpose()?.map(|text| text.to_owned().into()));
+            text.transpose()?.map(|text| text.to_owned().into())
         }
-        Body::Form(fields) => return Ok(Some(query::form(fields, operation, arguments)?.into())),
-        Body::Fields(fields) => fields,
+        Body::Form(fields) => Some(query::form(fields, operation, arguments)?.into()),
+        Body::Multipart(fields) => {
+            let (parts, boundary) = query::multipart(fields, operation, arguments)?;
+            return Ok((Some(parts.into()), Some(format!("multipart/form-data; boundary={boundary}"))));
+        }
+        Body::Fields(fields) => Some(json_object(fields, operation, arguments)?),
     };
+    Ok((bytes, None))
+}
+
+fn header_or(declared: Option<&String>, default: HeaderValue) -> Result<HeaderValue, RequestError> {
+    declared.map_or(Ok(default), |declared| declared.parse().map_err(|_| RequestError::Header(declared.clone())))
+}
+
+fn json_object(fields: &[Parameter], operation: &Operation, arguments: &Value) -> Result<Bytes, RequestError> {
     let mut body: BTreeMap<&String, &Value> =
         fields.iter().filter_map(|field| Some((&field.name, arguments.get(&field.argument)?))).collect();
     for (name, value) in undeclared(operation, arguments, Undeclared::InBody) {
@@ -60,23 +77,22 @@ fn body(operation: &Operation, arguments: &Value) -> Result<Option<Bytes>, Reque
         }
         body.insert(name, value);
     }
-    Ok(Some(serde_json::to_vec(&body).expect("plain data").into()))
+    Ok(serde_json::to_vec(&body).expect("plain data").into())
 }
 
 impl HttpRequest {
     pub fn new(operation: &Operation, arguments: &Value) -> Result<Self, RequestError> {
         let given = operation.headers.iter().filter(|header| !arguments[&header.argument].is_null());
+        let (body, own_type) = body(operation, arguments)?;
         Ok(Self {
             method: operation.method,
             uri: target(operation, arguments)?.try_into().map_err(|_| RequestError::TooLong)?,
             headers: given
                 .map(|header| simple::header(header, &arguments[&header.argument]))
                 .collect::<Result<_, _>>()?,
-            body: body(operation, arguments)?,
-            content_type: match &operation.content_type {
-                Some(declared) => declared.parse().map_err(|_| RequestError::Header(declared.clone()))?,
-                None => const { HeaderValue::from_static("application/json") },
-            },
+            body,
+            content_type: header_or(own_type.as_ref().or(operation.content_type.as_ref()), JSON)?,
+            accept: header_or(operation.accept.as_ref(), JSON_FIRST)?,
         })
     }
 
@@ -93,7 +109,7 @@ impl HttpRequest {
         let headers = request.headers_mut();
         headers.reserve(6);
         headers.insert(HOST, endpoint.host.clone());
-        headers.insert(ACCEPT, const { HeaderValue::from_static("application/json, */*;q=0.8") });
+        headers.insert(ACCEPT, self.accept.clone());
         headers.insert(ACCEPT_ENCODING, const { HeaderValue::from_static("identity") });
         headers.insert(USER_AGENT, const { HeaderValue::from_static(toolberth_outbound::USER_AGENT) });
         if self.body.is_some() {
