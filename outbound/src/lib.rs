@@ -15,5 +15,5 @@ mod weak_map;
 pub use client::{Client, Clients, Destination, FetchError, USER_AGENT, tls_config};
 pub use reach::Reach;
 pub use server::{AnswerBody, SendError, Server, describe};
-pub use status::is_refusal;
+pub use status::{is_refusal, retry_after};
 pub use weak_map::WeakMap;

@@ -1,6 +1,9 @@
-//! What an HTTP status says of whether the request was carried out.
+//! What an HTTP answer says of whether the request was carried out, and of when to send it again.
 
-use http::StatusCode;
+use std::time::{Duration, SystemTime};
+
+use http::header::{DATE, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
 
 /// Whether the status shows that the request had no effect.
 ///
@@ -8,4 +11,18 @@ use http::StatusCode;
 /// and 499 for a request that they have passed on.
 pub fn is_refusal(status: StatusCode) -> bool {
     status.is_client_error() && ![406, 408, 499].contains(&status.as_u16())
+}
+
+/// `Retry-After` holds seconds, or a date. A date is measured by the server's own clock where the answer gives that.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into())).or_else(|| {
+        let now = headers.get(DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
+        let wait = httpdate::parse_http_date(text).ok()?.duration_since(now.unwrap_or_else(SystemTime::now));
+        Some(
+            wait.map_or(Duration::ZERO, |wait| {
+                Duration::from_secs(wait.as_secs() + u64::from(wait.subsec_nanos() > 0))
+            }),
+        )
+    })
 }

@@ -96,6 +96,8 @@ pub struct Upstream {
     pub link: Link,
     /// Whether the last question may have reached the server's handler.
     pub may_have_run: bool,
+    /// From the last answer.
+    pub retry_after: Option<Duration>,
     pinned: Option<Server>,
     /// Whether to call off a request that is still awaited when this is dropped.
     pub cancels: bool,
@@ -112,6 +114,7 @@ impl Upstream {
             max_message_bytes,
             link,
             may_have_run: false,
+            retry_after: None,
             pinned: None,
             cancels: false,
             awaited: None,
@@ -273,6 +276,7 @@ impl Upstream {
         question: &Question<'_>,
     ) -> Result<Reply, Fault> {
         let status = response.status();
+        self.retry_after = crate::retry_after(response.headers());
         let mut messages = Messages::new(response, self.max_message_bytes);
         let (mut reply, mut error, mut body) = (None, Value::Null, Vec::new());
         while reply.is_none()

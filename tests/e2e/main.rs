@@ -39,6 +39,7 @@ mod gateway {
     mod limits;
     mod mending;
     mod network;
+    mod notes;
     mod policy;
     mod protocol;
     mod providers;

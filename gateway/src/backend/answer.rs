@@ -16,7 +16,7 @@ use crate::telemetry::Outcome;
 const MAX_ERROR_BYTES: usize = 4 << 10;
 
 pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
-    let Answer { status, content_type, retry_after_seconds, body } = match exchange {
+    let Answer { status, content_type, retry_after, body } = match exchange {
         Ok(answer) => answer,
         Err(failure) => return unanswered(endpoint, failure),
     };
@@ -24,7 +24,7 @@ pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, 
         body.map(|body| (!body.is_empty()).then(|| Media::decode(content_type.as_ref(), body).scrubbed(scrubber)));
     if !status.is_success() {
         let body = media.ok().flatten().and_then(Media::into_text).and_then(|text| endpoint.shaping.failure(text).ok());
-        let advice = failed(endpoint, status, Effect::of(status, retry_after_seconds.is_some()), retry_after_seconds);
+        let advice = failed(endpoint, status, Effect::of(status, retry_after.is_some()), retry_after);
         return (Outcome::BackendError, with_body(advice, body.as_deref()));
     }
     match media {
@@ -95,10 +95,10 @@ pub fn unanswered(endpoint: &Endpoint, failure: NoAnswer) -> (Outcome, ToolResul
 }
 
 /// The advice for a status other than 2xx.
-pub fn failed(endpoint: &Endpoint, status: StatusCode, effect: Effect, retry_after_seconds: Option<u32>) -> ToolResult {
+pub fn failed(endpoint: &Endpoint, status: StatusCode, effect: Effect, retry_after: Option<Duration>) -> ToolResult {
     let answered = format!("The service answered {}.", describe(status));
     let may_have_written = endpoint.tool.risk != Risk::Read && effect == Effect::Possible;
-    let advice = match (status.as_u16(), retry_after_seconds) {
+    let advice = match (status.as_u16(), retry_after.map(|wait| wait.as_secs())) {
         // Many services answer a write that has worked with a redirect to its result.
         (301..=303, _) if may_have_written => {
             return ToolResult::in_doubt(&format!("{answered} Redirects are not followed."));
@@ -111,10 +111,7 @@ pub fn failed(endpoint: &Endpoint, status: StatusCode, effect: Effect, retry_aft
         (400..500, _) => "Check the arguments against its answer before you call again.",
         _ => "Try again later.",
     };
-    ToolResult {
-        retry_after: retry_after_seconds.map(|seconds| Duration::from_secs(seconds.into())),
-        ..ToolResult::error(format!("{answered} {advice}"))
-    }
+    ToolResult { retry_after, ..ToolResult::error(format!("{answered} {advice}")) }
 }
 
 pub fn withheld(endpoint: &Endpoint, status: StatusCode, fault: BodyFault) -> (Outcome, ToolResult) {

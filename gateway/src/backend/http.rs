@@ -25,16 +25,16 @@ pub async fn send(
     let received = exchange::send(endpoint, request, credential, meter).await;
     let status = received.as_ref().ok().map(|answer| answer.status);
     let effect = match &received {
-        Ok(answer) => Effect::of(answer.status, answer.retry_after_seconds.is_some()),
+        Ok(answer) => Effect::of(answer.status, answer.retry_after.is_some()),
         Err(NoAnswer::NotSent) => Effect::None,
         Err(NoAnswer::Broken | NoAnswer::Timeout) => Effect::Possible,
     };
     let shape = |received| answer::shape(endpoint, &credential.scrubber, received);
     let (outcome, result) = match received {
-        Ok(whole @ Answer { status, retry_after_seconds, .. })
+        Ok(whole @ Answer { status, retry_after, .. })
             if whole.body.as_ref().is_ok_and(|body| endpoint.shaping.is_heavy_for(body.len())) =>
         {
-            let unread = Answer { status, retry_after_seconds, content_type: None, body: Err(BodyFault::NoRoom) };
+            let unread = Answer { status, retry_after, content_type: None, body: Err(BodyFault::NoRoom) };
             turns.compute(true, || shape(Ok(whole))).await.unwrap_or_else(|Busy| shape(Ok(unread)))
         }
         light => shape(light),

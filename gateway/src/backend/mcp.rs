@@ -165,7 +165,7 @@ pub async fn send(
             }
         }
         Ok(Err(Fault::Status(status) | Fault::NoSession(status))) => {
-            (Some(status), (Outcome::BackendError, answer::failed(endpoint, status, effect, None)))
+            (Some(status), (Outcome::BackendError, answer::failed(endpoint, status, effect, server.retry_after)))
         }
         Ok(Err(Fault::Read(ReadError::TooLarge))) if server.may_have_run => {
             (None, unread(endpoint, BodyFault::TooLarge))

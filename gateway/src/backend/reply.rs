@@ -1,5 +1,7 @@
 //! What came of sending a call, whatever the protocol.
 
+use std::time::Duration;
+
 use http::{HeaderValue, StatusCode};
 use serde_json::Value;
 
@@ -10,7 +12,7 @@ use crate::telemetry::Outcome;
 pub struct Answer {
     pub status: StatusCode,
     pub content_type: Option<HeaderValue>,
-    pub retry_after_seconds: Option<u32>,
+    pub retry_after: Option<Duration>,
     pub body: Result<Vec<u8>, BodyFault>,
 }
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::HeaderValue;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use tokio::time::{Instant, sleep, timeout_at};
-use toolberth_outbound::{AnswerBody, describe};
+use toolberth_outbound::{AnswerBody, describe, retry_after};
 use toolberth_table::Risk;
 
 use super::request::HttpRequest;
@@ -58,7 +58,7 @@ pub async fn send(
     let body = timeout_at(deadline, read(endpoint, body, meter)).await.unwrap_or(Err(BodyFault::Timeout));
     Ok(Answer {
         status: head.status,
-        retry_after_seconds: head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()),
+        retry_after: if head.status.is_success() { None } else { retry_after(&head.headers) },
         body: body.and_then(|body| decompress(body, head.headers.get(CONTENT_ENCODING), limit, meter)),
         content_type: head.headers.remove(CONTENT_TYPE),
     })

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Request};
-use jiff::Timestamp;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Request};
 use serde_json::{Value, json};
 use toolberth_outbound::{Client, Destination};
 
@@ -71,18 +70,9 @@ impl Collector {
             Ok(answer) => Err(Failure {
                 words: answer.status().to_string(),
                 may_pass: matches!(answer.status().as_u16(), 429 | 502..=504),
-                retry_after: answer.headers().get(RETRY_AFTER).and_then(time_to_wait),
+                retry_after: toolberth_outbound::retry_after(answer.headers()),
             }),
             Err(error) => Err(Failure { words: error.to_string(), may_pass: true, retry_after: None }),
         }
     }
-}
-
-/// `Retry-After` holds seconds, or a date.
-fn time_to_wait(retry_after: &HeaderValue) -> Option<Duration> {
-    let text = retry_after.to_str().ok()?;
-    text.parse().ok().map(Duration::from_secs).or_else(|| {
-        let time = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
-        time.duration_since(Timestamp::now()).try_into().ok()
-    })
 }
