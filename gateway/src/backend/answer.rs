@@ -7,6 +7,7 @@ use toolberth_table::Risk;
 
 use super::endpoint::Endpoint;
 use super::media::Media;
+use super::notes::ACCEPTED;
 use super::reply::{Answer, BodyFault, Effect, NoAnswer};
 use super::result::{Content, ToolResult};
 use super::shaping::{Shaped, Unshapable};
@@ -16,12 +17,33 @@ use crate::telemetry::Outcome;
 const MAX_ERROR_BYTES: usize = 4 << 10;
 
 pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
-    let Answer { status, content_type, retry_after, body } = match exchange {
+    let Answer { status, content_type, retry_after, headers, body } = match exchange {
         Ok(answer) => answer,
         Err(failure) => return unanswered(endpoint, failure),
     };
     let media =
         body.map(|body| (!body.is_empty()).then(|| Media::decode(content_type.as_ref(), body).scrubbed(scrubber)));
+    let text = media.as_ref().ok().and_then(|media| media.as_ref()?.text());
+    let mut notes = headers.into_notes(scrubber, &endpoint.shaping, text);
+    let is_empty = matches!(media, Ok(None));
+    let (outcome, mut result) = of_body(endpoint, status, retry_after, media);
+    if status == StatusCode::ACCEPTED && !result.is_error {
+        notes.insert(0, ACCEPTED.to_owned());
+    }
+    match &mut result.content {
+        // These words are ours, so the notes can simply follow them.
+        Content::Text(words) if is_empty => words.extend(notes.iter().flat_map(|note| ["\n", note])),
+        _ => result.notes = notes,
+    }
+    (outcome, result)
+}
+
+fn of_body(
+    endpoint: &Endpoint,
+    status: StatusCode,
+    retry_after: Option<Duration>,
+    media: Result<Option<Media>, BodyFault>,
+) -> (Outcome, ToolResult) {
     if !status.is_success() {
         let body = media.ok().flatten().and_then(Media::into_text).and_then(|text| endpoint.shaping.failure(text).ok());
         let advice = failed(endpoint, status, Effect::of(status, retry_after.is_some()), retry_after);
@@ -35,7 +57,11 @@ pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, 
         }
         Ok(None) => (
             Outcome::Ok,
-            ToolResult::success(Content::Text(format!("Done. The service answered {}.", describe(status)))),
+            ToolResult::success(Content::Text(format!(
+                "{}. The service answered {}.",
+                verdict(status),
+                describe(status)
+            ))),
         ),
         Err(fault) => withheld(endpoint, status, fault),
     }
@@ -61,6 +87,10 @@ pub fn with_body(mut result: ToolResult, body: Option<&str>) -> ToolResult {
         text.extend(["\n\n", shown, if shown.len() < body.len() { " [cut short]" } else { "" }]);
     }
     result
+}
+
+fn verdict(success: StatusCode) -> &'static str {
+    if success == StatusCode::ACCEPTED { "Accepted" } else { "Done" }
 }
 
 fn describe(status: StatusCode) -> String {
@@ -143,7 +173,8 @@ pub fn withheld(endpoint: &Endpoint, status: StatusCode, fault: BodyFault) -> (O
     } else {
         // An error would make the model run it again.
         let text = format!(
-            "Done: the service answered {}. Its answer {problem}, so it is not shown. Do not repeat the call.",
+            "{}: the service answered {}. Its answer {problem}, so it is not shown. Do not repeat the call.",
+            verdict(status),
             describe(status)
         );
         ToolResult::success(Content::Text(text))

@@ -8,6 +8,7 @@ mod values;
 
 use super::answer;
 use super::endpoint::Endpoint;
+use super::notes::ShownHeaders;
 use super::reply::{Answer, Answered, BodyFault, Effect, NoAnswer, Reply};
 use crate::credential::Presented;
 use crate::limits::Meter;
@@ -34,7 +35,8 @@ pub async fn send(
         Ok(whole @ Answer { status, retry_after, .. })
             if whole.body.as_ref().is_ok_and(|body| endpoint.shaping.is_heavy_for(body.len())) =>
         {
-            let unread = Answer { status, retry_after, content_type: None, body: Err(BodyFault::NoRoom) };
+            let headers = ShownHeaders::default();
+            let unread = Answer { status, retry_after, headers, content_type: None, body: Err(BodyFault::NoRoom) };
             turns.compute(true, || shape(Ok(whole))).await.unwrap_or_else(|Busy| shape(Ok(unread)))
         }
         light => shape(light),

@@ -63,6 +63,13 @@ impl Media {
         self
     }
 
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Json(text) | Self::Text(text) => Some(text),
+            Self::Binary { .. } => None,
+        }
+    }
+
     pub fn into_text(self) -> Option<String> {
         match self {
             Self::Json(text) | Self::Text(text) => Some(text),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::{HeaderValue, StatusCode};
 use serde_json::Value;
 
+use super::notes::ShownHeaders;
 use super::result::ToolResult;
 use super::shaping::Unshapable;
 use crate::telemetry::Outcome;
@@ -13,6 +14,7 @@ pub struct Answer {
     pub status: StatusCode,
     pub content_type: Option<HeaderValue>,
     pub retry_after: Option<Duration>,
+    pub headers: ShownHeaders,
     pub body: Result<Vec<u8>, BodyFault>,
 }
 

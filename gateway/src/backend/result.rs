@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::notes::ACCEPTED;
 use crate::limits::Permit;
 
 pub const OUTCOME_UNKNOWN: &str = "The call may or may not have taken effect. Check before you repeat it.";
@@ -65,6 +66,12 @@ impl ToolResult {
     /// An error that states the problem, and then warns that the outcome is unknown.
     pub fn in_doubt(problem: &str) -> Self {
         Self { is_in_doubt: true, ..Self::error(format!("{problem} {OUTCOME_UNKNOWN}")) }
+    }
+
+    /// Whether the result says that the work may not have finished.
+    pub fn is_only_accepted(&self) -> bool {
+        self.notes.first().is_some_and(|note| note == ACCEPTED)
+            || matches!(&self.content, Content::Text(words) if words.contains(ACCEPTED))
     }
 
     pub fn error(text: impl Into<String>) -> Self {

@@ -99,13 +99,32 @@ impl Shaping {
         if self.redacts() { self.redacted(&text, &parse(&text)?) } else { Ok(text) }
     }
 
+    /// The strings and numbers that `redact` hides in this answer.
+    pub fn hidden_texts(&self, text: &str) -> HashSet<String> {
+        let body = Some(text).filter(|_| self.redacts()).and_then(|text| parse(text).ok()).unwrap_or_default();
+        let (mut pending, mut seen): (Vec<&Value>, _) = (self.hidden(&body).collect(), HashSet::new());
+        let mut texts = HashSet::new();
+        while let Some(value) = pending.pop() {
+            match value {
+                _ if !seen.insert(std::ptr::from_ref(value)) => {}
+                Value::String(text) if !text.is_empty() => _ = texts.insert(text.clone()),
+                Value::Number(number) => _ = texts.insert(number.to_string()),
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => pending.extend(fields.values()),
+                _ => {}
+            }
+        }
+        texts
+    }
+
     /// A path may be written for the whole answer or for the selected part; either way its values are hidden.
-    fn redacted(&self, text: &str, body: &Value) -> Result<String, Unshapable> {
+    fn hidden<'a>(&self, body: &'a Value) -> impl Iterator<Item = &'a Value> {
         let roots = [body].into_iter().chain(self.select.as_deref().and_then(|pointer| body.pointer(pointer)));
-        let hidden: HashSet<*const Value> = roots
-            .flat_map(|root| self.redact.iter().flat_map(|path| path.query(root).all()))
-            .map(std::ptr::from_ref)
-            .collect();
+        roots.flat_map(|root| self.redact.iter().flat_map(move |path| path.query(root).all()))
+    }
+
+    fn redacted(&self, text: &str, body: &Value) -> Result<String, Unshapable> {
+        let hidden: HashSet<*const Value> = self.hidden(body).map(std::ptr::from_ref).collect();
         let places = Places::of(body, &hidden).unwrap_or_default();
         let mut shown = String::with_capacity(text.len());
         places.hide(text.trim(), &mut shown).map_err(|_| Unshapable::NotJson)?;

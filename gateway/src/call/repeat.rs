@@ -19,6 +19,7 @@ pub fn answer(earlier: Earlier, is_keyed: bool) -> Unsent {
             let outcome = match (result.is_in_doubt, result.is_error) {
                 (true, _) => "The outcome of that call is unknown",
                 (false, true) => "That call failed",
+                (false, false) if result.is_only_accepted() => "That call was accepted",
                 (false, false) => "That call succeeded",
             };
             let statement = format!(

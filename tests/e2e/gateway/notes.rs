@@ -47,3 +47,66 @@ async fn a_date_in_retry_after_becomes_seconds() {
         }
     }
 }
+
+const NOTES: &str = "toolberth.dev/notes";
+const NEXT: &str = r#"</orders?page=2>; rel="next""#;
+
+#[tokio::test]
+async fn every_202_says_that_the_work_may_not_have_finished_and_where_to_look() {
+    let served = Served::start(&[acme(), write_tool("t", json!({"response": {"maxSize": "300k"}}))]).await;
+    for (key, body) in [String::new(), "{}".into(), "x".repeat(280_000), "x".repeat(400_000)].into_iter().enumerate() {
+        let headers = [("operation-location", "/jobs/7"), ("content-type", "application/json")];
+        served.backend.answer("/t", (StatusCode::ACCEPTED, headers, body));
+        let first = send(served.acme.keyed("t", json!({}), &key.to_string())).await;
+        assert!(!first.success().contains("Done"));
+        assert_has(&first.raw, "Operation-Location: /jobs/7");
+        let replay = send(served.acme.keyed("t", json!({}), &key.to_string())).await;
+        assert!([first, replay].iter().all(|answer| answer.raw.contains("accepted, and may not have finished")));
+    }
+}
+
+#[tokio::test]
+async fn an_empty_201_says_where_to_find_what_it_made() {
+    let described = write_tool("described", json!({"outputSchema": {"properties": {"id": {}}}}));
+    let served = Served::start(&[acme(), write_tool("t", json!({})), described]).await;
+    let words = "Done. The service answered HTTP 201 Created.\nLocation: /orders/77";
+    for path in ["/t", "/described"] {
+        served.backend.answer(path, (StatusCode::CREATED, [("location", "/orders/77")]));
+    }
+    assert_eq!(served.acme.call("t", json!({})).await.success(), words);
+    assert_eq!(served.acme.call("described", json!({})).await.body["result"]["structuredContent"]["result"], words);
+}
+
+#[tokio::test]
+async fn paging_headers_stand_beside_the_answer_in_text_and_structure_and_no_others_do() {
+    let served = Served::start(&[acme(), tool("t", json!({}))]).await;
+    let notes = [format!("Link: {NEXT}"), "X-Total-Count: 240".into()];
+    let headers =
+        [("link", NEXT), ("x-total-count", "240"), ("set-cookie", "private"), ("content-location", "private")];
+    for (body, structured) in
+        [(json!([1]), json!({"result": [1], NOTES: notes})), (json!({"link": 1}), json!({"link": 1, NOTES: notes}))]
+    {
+        served.backend.answer("/t", (headers, Json(body.clone())));
+        for revision in [MODERN, "2025-11-25"] {
+            let answer = served.acme.speaking(revision).call("t", json!({})).await;
+            assert_eq!(answer.success(), body.to_string());
+            assert_eq!(answer.body["result"]["content"][1]["text"], notes.join("\n"));
+            assert_eq!(answer.body["result"]["structuredContent"], structured);
+            assert!(!answer.raw.contains("private"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_header_shows_neither_a_credential_nor_a_value_that_is_redacted() {
+    let served = Served::start(&[acme(), tool("t", json!({"response": {"redact": ["$.user"]}}))]).await;
+    served.backend.on("/t", async |seen| {
+        let link = format!("</next?token={}>", seen.bearer());
+        let headers = [("location", "/users/a%40b.example".into()), ("link", link), ("x-total-count", "70".into())];
+        (headers, Json(json!({"user": {"email": "a@b.example", "id": 7}})))
+    });
+    assert_eq!(
+        served.acme.call("t", json!({})).await.body["result"]["structuredContent"][NOTES],
+        json!(["Location: [redacted]", "Link: </next?token=[redacted]>", "X-Total-Count: 70"])
+    );
+}

@@ -14,6 +14,7 @@ use toolberth_table::Risk;
 
 use super::request::HttpRequest;
 use crate::backend::endpoint::Endpoint;
+use crate::backend::notes::ShownHeaders;
 use crate::backend::reply::{Answer, BodyFault, NoAnswer};
 use crate::credential::Presented;
 use crate::limits::Meter;
@@ -59,6 +60,7 @@ pub async fn send(
     Ok(Answer {
         status: head.status,
         retry_after: if head.status.is_success() { None } else { retry_after(&head.headers) },
+        headers: ShownHeaders::of(head.status, &head.headers),
         body: body.and_then(|body| decompress(body, head.headers.get(CONTENT_ENCODING), limit, meter)),
         content_type: head.headers.remove(CONTENT_TYPE),
     })

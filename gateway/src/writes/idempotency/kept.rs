@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::identity::CallIdentity;
-use crate::backend::{Content, ToolResult};
+use crate::backend::{ACCEPTED, Content, ToolResult};
 use crate::store::{Stamp, Store, Unavailable};
 
 const MAX_BYTES: usize = 256 << 10;
@@ -84,6 +84,8 @@ fn without_content(result: &ToolResult, cause: &str) -> ToolResult {
         ToolResult::in_doubt(&format!("The call was sent, and its result {cause}."))
     } else if result.is_error {
         ToolResult::error(format!("The call failed, and its result {cause}."))
+    } else if result.is_only_accepted() {
+        ToolResult::success(Content::Text(format!("The call's result {cause}. {ACCEPTED}")))
     } else {
         ToolResult::success(Content::Text(format!("The call succeeded, but its result {cause}. Do not repeat it.")))
     }

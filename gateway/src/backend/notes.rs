@@ -1,0 +1,66 @@
+//! What an HTTP answer tells the model beside its body: where to find what was made, the next page, or work that goes on.
+
+use http::{HeaderMap, HeaderValue, StatusCode};
+use percent_encoding::percent_decode_str;
+
+use super::shaping::Shaping;
+use crate::credential::Scrubber;
+
+pub const ACCEPTED: &str = "The work was accepted, and may not have finished. Do not repeat the call; check its outcome before you rely on it.";
+const ALWAYS: [(&str, &str); 3] = [("location", "Location"), ("link", "Link"), ("x-total-count", "X-Total-Count")];
+/// Other ways in which a 202 says where to look.
+const WHEN_ACCEPTED: [(&str, &str); 4] = [
+    ("content-location", "Content-Location"),
+    ("operation-location", "Operation-Location"),
+    ("azure-asyncoperation", "Azure-AsyncOperation"),
+    ("retry-after", "Retry-After"),
+];
+const MAX_HEADERS: usize = 16;
+const MAX_VALUE_BYTES: usize = 4 << 10;
+/// A header is searched once for each hidden value. Where that comes to more, it is hidden unsearched.
+const MAX_SEARCHED_BYTES: usize = 16 << 20;
+
+/// The headers that the model may see, each with its usual spelling. All others, such as cookies, stay back.
+#[derive(Default)]
+pub struct ShownHeaders(Vec<(&'static str, HeaderValue)>);
+
+impl ShownHeaders {
+    pub fn of(status: StatusCode, headers: &HeaderMap) -> Self {
+        let further: &[_] = if status == StatusCode::ACCEPTED { &WHEN_ACCEPTED } else { &[] };
+        let shown = headers.iter().filter_map(|(name, value)| {
+            let (_, spelling) = ALWAYS.iter().chain(further).find(|(known, _)| name.as_str() == *known)?;
+            Some((*spelling, value.clone()))
+        });
+        Self(shown.take(MAX_HEADERS).collect())
+    }
+
+    /// A header that repeats a value which `redact` hides in the `body` is hidden too.
+    pub fn into_notes(self, scrubber: &Scrubber, shaping: &Shaping, body: Option<&str>) -> Vec<String> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
+        let hidden = body.map(|body| shaping.hidden_texts(body)).unwrap_or_default();
+        let note = |(name, value): (&str, HeaderValue)| {
+            let mut text = String::from_utf8_lossy(value.as_bytes()).into_owned();
+            scrubber.text(&mut text);
+            if text.len() > MAX_VALUE_BYTES {
+                return format!("{name}: [too long to show]");
+            }
+            let forms = [text.clone(), percent_decode_str(&text).decode_utf8_lossy().into_owned()];
+            let forms = [&forms[..], &[forms[1].replace('+', " ")]].concat();
+            let is_hidden = hidden.len() * text.len() > MAX_SEARCHED_BYTES || hidden.iter().any(|secret| forms.iter().any(|form| has_word(form, secret)));
+            format!("{name}: {}", if is_hidden { "[redacted]" } else { &text })
+        };
+        self.0.into_iter().map(note).collect()
+    }
+}
+
+/// A short value, such as the id 7, counts only where it is no part of a longer word.
+fn has_word(text: &str, word: &str) -> bool {
+    const LONG: usize = 8;
+    text.match_indices(word).any(|(start, _)| {
+        word.len() >= LONG
+            || !(text[..start].ends_with(char::is_alphanumeric)
+                || text[start + word.len()..].starts_with(char::is_alphanumeric))
+    })
+}
