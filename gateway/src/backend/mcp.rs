@@ -1,27 +1,26 @@
 //! Passes a call to an MCP server, and its answer back.
 
+mod response;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::header::{HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use quick_cache::sync::Cache;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 use toolberth_outbound::mcp::Arguments;
 use toolberth_outbound::sse::ReadError;
-use toolberth_outbound::upstream::{self, Fault, Link, Question, Upstream};
+use toolberth_outbound::upstream::{Fault, Link, Question, Upstream};
 use toolberth_table::Risk;
 use toolberth_table::json::parsed_size;
 
 use super::answer;
 use super::endpoint::Endpoint;
 use super::error::RequestError;
-use super::media::Media;
 use super::reply::{Answered, BodyFault, Effect, NoAnswer, Reply};
-use super::result::{Content, ToolResult};
+use super::result::ToolResult;
 use crate::credential::{Presented, Scrubber};
 use crate::limits::Meter;
 use crate::runtime::{Busy, Turns, unique_id};
@@ -29,13 +28,8 @@ use crate::telemetry::Outcome;
 
 const MAX_UNCHARGED_BYTES: usize = 16 << 10;
 const CACHED_LINKS: usize = 10_000;
-const MISSING_CAPABILITY: i64 = -32021;
-/// JSON-RPC's errors for a faulty request, method or parameters. Any other may come from a tool that is halfway done.
-const BEFORE_THE_TOOL: [i64; 3] = [-32600, -32601, -32602];
 /// The gateway relays no extension.
 const RELAYED_CAPABILITIES: [&str; 3] = ["elicitation", "roots", "sampling"];
-/// Clients refuse a whole result over one block that they do not know.
-const BLOCK_TYPES: [&str; 5] = ["text", "image", "audio", "resource", "resource_link"];
 
 /// What is known of each MCP server, such as a session. Kept by server, tenant, subject and principal, so that no two callers share a session.
 pub struct Links(Cache<Holder, Link>);
@@ -67,26 +61,6 @@ pub struct McpRequest {
     pub name: String,
     pub arguments: Arguments,
     pub relaying: Relaying,
-}
-
-#[derive(Deserialize)]
-struct Response<'a> {
-    #[serde(borrow)]
-    result: Option<CallResult<'a>>,
-    #[serde(default)]
-    error: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct CallResult<'a> {
-    result_type: Option<String>,
-    content: Vec<Value>,
-    #[serde(borrow)]
-    structured_content: Option<&'a RawValue>,
-    is_error: Option<bool>,
-    input_requests: Value,
-    request_state: Option<String>,
 }
 
 /// A name that the model chose must not stand in for one that was validated under another.
@@ -158,7 +132,7 @@ pub async fn send(
     let effect = if server.may_have_run { Effect::Possible } else { Effect::None };
     let (status, (outcome, result)) = match reply {
         Ok(Ok(reply)) => {
-            let reading = || read(endpoint, &credential.scrubber, &reply, relaying.capabilities.is_some());
+            let reading = || response::read(endpoint, &credential.scrubber, &reply, relaying.capabilities.is_some());
             match turns.compute(endpoint.shaping.is_heavy_for(reply.json.len()), reading).await {
                 Ok(answered) => return answered,
                 Err(Busy) => (Some(reply.status), unread(endpoint, BodyFault::NoRoom)),
@@ -212,80 +186,4 @@ impl Relaying {
         }
         let _ = progress.try_send(shown);
     }
-}
-
-fn read(endpoint: &Endpoint, scrubber: &Scrubber, reply: &upstream::Reply, may_ask: bool) -> Answered {
-    let answered = |outcome: Outcome, answer: Reply| {
-        let effect = if outcome == Outcome::InputRequired { Effect::None } else { Effect::Possible };
-        Answered { outcome, status: Some(reply.status), effect, reply: answer }
-    };
-    let failed = |result: ToolResult| answered(Outcome::BackendError, Reply::Result(result));
-    let cannot_ask = || {
-        failed(ToolResult::error("This tool needs input that this client cannot give. Do not retry; tell the user."))
-    };
-    let json = scrubber.bytes(&reply.json);
-    let result = match serde_json::from_slice(&json) {
-        Ok(Response { result: Some(result), .. }) => result,
-        Ok(Response { mut error, .. }) if error["code"] == MISSING_CAPABILITY => {
-            return if may_ask {
-                answered(
-                    Outcome::InputRequired,
-                    Reply::MissingCapabilities(error["data"]["requiredCapabilities"].take()),
-                )
-            } else {
-                cannot_ask()
-            };
-        }
-        Ok(Response { error, .. }) => {
-            let message = error["message"].as_str().filter(|_| !endpoint.shaping.redacts());
-            if endpoint.tool.risk == Risk::Read || BEFORE_THE_TOOL.iter().any(|code| error["code"] == *code) {
-                return failed(answer::reported_failure(message));
-            }
-            return failed(answer::with_body(ToolResult::in_doubt("The service reported an error."), message));
-        }
-        Err(_) => return failed(answer::uncertain(endpoint, "The service's answer is not a tool result.")),
-    };
-    match result.result_type.as_deref() {
-        Some("input_required") if may_ask => answered(
-            Outcome::InputRequired,
-            Reply::Input { requests: result.input_requests, state: result.request_state },
-        ),
-        Some("input_required") => cannot_ask(),
-        None | Some("complete") => {
-            let (outcome, result) = complete(endpoint, reply.status, result);
-            answered(outcome, Reply::Result(result))
-        }
-        Some(_) => {
-            failed(answer::uncertain(endpoint, "The service answered with a kind of result that is not relayed."))
-        }
-    }
-}
-
-fn complete(
-    endpoint: &Endpoint,
-    status: StatusCode,
-    CallResult { mut content, structured_content, is_error, .. }: CallResult,
-) -> (Outcome, ToolResult) {
-    let (is_error, structured) = (is_error == Some(true), structured_content.map(|json| json.get().to_owned()));
-    if endpoint.shaping.redacts() || (!is_error && !endpoint.shaping.is_empty()) {
-        let only_text = if let [block] = content.as_slice() { block["text"].as_str().map(str::to_owned) } else { None };
-        let body = structured.or(only_text);
-        if is_error {
-            return (
-                Outcome::BackendError,
-                answer::reported_failure(body.and_then(|body| endpoint.shaping.failure(body).ok()).as_deref()),
-            );
-        }
-        return answer::under_policy(endpoint, status, body);
-    }
-    content.retain(|block| BLOCK_TYPES.iter().any(|known| block["type"] == *known));
-    if content.is_empty() {
-        content.extend(structured.iter().map(|json| json!({"type": "text", "text": json})));
-    }
-    let structured = structured.filter(|_| !is_error).and_then(|json| match Media::Json(json).into_content() {
-        Content::Json { text, structured } => Some(structured.unwrap_or(text)),
-        _ => None,
-    });
-    let result = ToolResult { is_error, ..ToolResult::success(Content::Blocks { blocks: content, structured }) };
-    (if is_error { Outcome::BackendError } else { Outcome::Ok }, result)
 }

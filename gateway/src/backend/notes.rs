@@ -48,7 +48,8 @@ impl ShownHeaders {
             }
             let forms = [text.clone(), percent_decode_str(&text).decode_utf8_lossy().into_owned()];
             let forms = [&forms[..], &[forms[1].replace('+', " ")]].concat();
-            let is_hidden = hidden.len() * text.len() > MAX_SEARCHED_BYTES || hidden.iter().any(|secret| forms.iter().any(|form| has_word(form, secret)));
+            let is_hidden = hidden.len() * text.len() > MAX_SEARCHED_BYTES
+                || hidden.iter().any(|secret| forms.iter().any(|form| has_word(form, secret)));
             format!("{name}: {}", if is_hidden { "[redacted]" } else { &text })
         };
         self.0.into_iter().map(note).collect()

@@ -1,9 +1,11 @@
 //! What a call returns to the model, whatever the protocol revision.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::notes::ACCEPTED;
 use crate::limits::Permit;
@@ -22,6 +24,9 @@ pub struct ToolResult {
     /// What the model must know beside the answer, such as where to find its next page.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// What an MCP server has put in its result's `_meta`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, Box<RawValue>>,
     /// Held until the client has read a large result.
     #[serde(skip)]
     pub room: Option<Permit>,
@@ -58,6 +63,7 @@ impl ToolResult {
             is_in_doubt: false,
             retry_after: None,
             notes: Vec::new(),
+            meta: BTreeMap::new(),
             room: None,
             replay: None,
         }

@@ -52,7 +52,7 @@ pub async fn answer(
     if revision == Revision::Modern {
         result.raw_field(CACHING);
     }
-    let mut json = result.into_json(&[]);
+    let mut json = result.into_json([]);
     if is_short {
         return Ok(Reply::charged(json, meter.into_permit()));
     }

@@ -99,8 +99,13 @@ impl Rendering {
             structured::write(&mut writer, self.revision, self.tool.as_deref(), result);
         }
         writer.raw_field(if result.is_error { r#""isError":true"# } else { r#""isError":false"# });
-        let wait = result.retry_after.map(|wait| ("toolberth.dev/retryAfterSeconds", wait.as_secs().into()));
-        writer.into_json(&[wait, result.replay.as_ref().map(|_| ("toolberth.dev/replayed", true.into()))])
+        let wait = result.retry_after.map(|wait| wait.as_secs().to_string());
+        let own = [
+            wait.as_deref().map(|seconds| ("toolberth.dev/retryAfterSeconds", seconds)),
+            result.replay.as_ref().map(|_| ("toolberth.dev/replayed", "true")),
+        ];
+        let relayed = result.meta.iter().map(|(key, value)| (key.as_str(), value.get()));
+        writer.into_json(own.into_iter().flatten().chain(relayed))
     }
 }
 

@@ -154,18 +154,19 @@ impl ResultWriter {
     }
 
     pub fn finish(self) -> Reply {
-        Reply::Json(self.into_json(&[]))
+        Reply::Json(self.into_json([]))
     }
 
-    pub fn into_json(mut self, meta: &[Option<(&str, Value)>]) -> Bytes {
-        let is_modern = self.revision == Revision::Modern;
+    /// `meta` are keys, and their values as JSON text.
+    pub fn into_json<'a>(mut self, meta: impl IntoIterator<Item = (&'a str, &'a str)>) -> Bytes {
+        let (is_modern, mut meta) = (self.revision == Revision::Modern, meta.into_iter().peekable());
         if is_modern {
             self.raw_field(r#""resultType":"complete""#);
         }
-        if is_modern || meta.iter().any(Option::is_some) {
+        if is_modern || meta.peek().is_some() {
             self.raw_field(r#""_meta":{"#).raw(if is_modern { &SERVER_META } else { "" });
-            for (name, value) in meta.iter().flatten() {
-                self.field(name, value);
+            for (name, json) in meta {
+                self.raw_field("").value(name).raw(":").raw(json);
             }
             self.raw("}");
         }

@@ -110,3 +110,36 @@ async fn a_header_shows_neither_a_credential_nor_a_value_that_is_redacted() {
         json!(["Location: [redacted]", "Link: </next?token=[redacted]>", "X-Total-Count: 70"])
     );
 }
+
+#[tokio::test]
+async fn a_results_meta_is_relayed_and_redacted_but_not_the_keys_of_the_protocol_or_the_gateway() {
+    let meta = json!({
+        "example.com/cost": "7 credits", "example.com/user": {"email": "private"},
+        "toolberth.dev/replayed": true, "io.modelcontextprotocol/related-task": "private", "progressToken": "private",
+    });
+    let result = json!({"content": [], "structuredContent": {}, "_meta": meta});
+    let served =
+        with_server(json!({"response": {"redact": ["$.email"]}}), move |id| reply(id, "result", &result)).await;
+    let expected = json!({"example.com/cost": "7 credits", "example.com/user": {"email": "[redacted]"}});
+    let caller = served.acme.speaking("2025-11-25");
+    assert_eq!(send(caller.keyed("t", json!({}), "K")).await.body["result"]["_meta"], expected);
+    let replayed = merged(expected, json!({"toolberth.dev/replayed": true}));
+    assert_eq!(send(caller.keyed("t", json!({}), "K")).await.body["result"]["_meta"], replayed);
+}
+
+#[tokio::test]
+async fn the_data_of_a_servers_error_is_shown_capped_and_redacted() {
+    let data = json!({"field": "month", "expected": "YYYYMM"});
+    let redacting = |path: &str| json!({"response": {"redact": [path]}});
+    for (changes, data, ending) in [
+        (json!({}), data.clone(), "Invalid params\n{\"expected\":\"YYYYMM\",\"field\":\"month\"}"),
+        (json!({}), json!("x".repeat(9000)), "x [cut short]"),
+        (redacting("$.field"), data.clone(), "\n\n{\"expected\":\"YYYYMM\",\"field\":\"[redacted]\"}"),
+        (redacting("$.data.field"), data, "\"field\":\"[redacted]\"}"),
+        (redacting("$.field"), json!("plain text"), "before you call again."),
+    ] {
+        let error = json!({"code": -32602, "message": "Invalid params", "data": data});
+        let answer = with_server(changes, move |id| reply(id, "error", &error)).await.acme.call("t", json!({})).await;
+        assert!(answer.failure().ends_with(ending), "{}", answer.raw);
+    }
+}

@@ -1,0 +1,161 @@
+//! Reads an MCP server's answer to a call, under the tool's settings for answers.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use toolberth_outbound::upstream;
+use toolberth_table::Risk;
+
+use crate::backend::answer;
+use crate::backend::endpoint::Endpoint;
+use crate::backend::media::Media;
+use crate::backend::reply::{Answered, Effect, Reply};
+use crate::backend::result::{Content, ToolResult};
+use crate::backend::shaping::Shaping;
+use crate::credential::Scrubber;
+use crate::telemetry::Outcome;
+
+const MAX_META_BYTES: usize = 64 << 10;
+const MISSING_CAPABILITY: i64 = -32021;
+/// JSON-RPC's errors for a faulty request, method or parameters. Any other may come from a tool that is halfway done.
+const BEFORE_THE_TOOL: [i64; 3] = [-32600, -32601, -32602];
+/// Clients refuse a whole result over one block that they do not know.
+const BLOCK_TYPES: [&str; 5] = ["text", "image", "audio", "resource", "resource_link"];
+
+#[derive(Deserialize)]
+struct Response<'a> {
+    #[serde(borrow)]
+    result: Option<CallResult<'a>>,
+    #[serde(default)]
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CallResult<'a> {
+    result_type: Option<String>,
+    content: Vec<Value>,
+    #[serde(borrow)]
+    structured_content: Option<&'a RawValue>,
+    is_error: Option<bool>,
+    input_requests: Value,
+    request_state: Option<String>,
+    #[serde(borrow, rename = "_meta")]
+    meta: Option<&'a RawValue>,
+}
+
+pub fn read(endpoint: &Endpoint, scrubber: &Scrubber, reply: &upstream::Reply, may_ask: bool) -> Answered {
+    let answered = |outcome: Outcome, answer: Reply| {
+        let effect = if outcome == Outcome::InputRequired { Effect::None } else { Effect::Possible };
+        Answered { outcome, status: Some(reply.status), effect, reply: answer }
+    };
+    let failed = |result: ToolResult| answered(Outcome::BackendError, Reply::Result(result));
+    let cannot_ask = || {
+        failed(ToolResult::error("This tool needs input that this client cannot give. Do not retry; tell the user."))
+    };
+    let json = scrubber.bytes(&reply.json);
+    let result = match serde_json::from_slice(&json) {
+        Ok(Response { result: Some(result), .. }) => result,
+        Ok(Response { mut error, .. }) if error["code"] == MISSING_CAPABILITY => {
+            return if may_ask {
+                answered(
+                    Outcome::InputRequired,
+                    Reply::MissingCapabilities(error["data"]["requiredCapabilities"].take()),
+                )
+            } else {
+                cannot_ask()
+            };
+        }
+        Ok(Response { error, .. }) => {
+            let message = error_text(&endpoint.shaping, &error);
+            let message = message.as_deref();
+            if endpoint.tool.risk == Risk::Read || BEFORE_THE_TOOL.iter().any(|code| error["code"] == *code) {
+                return failed(answer::reported_failure(message));
+            }
+            return failed(answer::with_body(ToolResult::in_doubt("The service reported an error."), message));
+        }
+        Err(_) => return failed(answer::uncertain(endpoint, "The service's answer is not a tool result.")),
+    };
+    match result.result_type.as_deref() {
+        Some("input_required") if may_ask => answered(
+            Outcome::InputRequired,
+            Reply::Input { requests: result.input_requests, state: result.request_state },
+        ),
+        Some("input_required") => cannot_ask(),
+        None | Some("complete") => {
+            let meta = result.meta.and_then(|meta| relayed_meta(&endpoint.shaping, meta)).unwrap_or_default();
+            let (outcome, result) = complete(endpoint, reply.status, result);
+            answered(outcome, Reply::Result(ToolResult { meta, ..result }))
+        }
+        Some(_) => {
+            failed(answer::uncertain(endpoint, "The service answered with a kind of result that is not relayed."))
+        }
+    }
+}
+
+/// An error's message and its data. `redact` cannot look into plain text, so a tool that has it shows none.
+fn error_text(shaping: &Shaping, error: &Value) -> Option<String> {
+    let message = error["message"].as_str().filter(|_| !shaping.redacts()).map(str::to_owned);
+    let data =
+        error.get("data").filter(|data| data.is_object() || data.is_array() || !(data.is_null() || shaping.redacts()));
+    // A path may be written for the data, or for the whole error.
+    let data = data.and_then(|data| {
+        let whole = shaping.failure(json!({"data": data}).to_string()).ok()?;
+        shaping.failure(serde_json::from_str::<Value>(&whole).ok()?.get("data")?.to_string()).ok()
+    });
+    message.into_iter().chain(data).reduce(|message, data| format!("{message}\n{data}"))
+}
+
+/// A path of `redact` may be written for `_meta`, or for one of its values.
+fn relayed_meta(shaping: &Shaping, meta: &RawValue) -> Option<BTreeMap<String, Box<RawValue>>> {
+    let shown = Some(meta.get())
+        .filter(|meta| meta.len() <= MAX_META_BYTES)
+        .and_then(|meta| shaping.failure(meta.into()).ok())?;
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(&shown).ok()?;
+    let own = members.into_iter().filter(|(key, _)| !is_reserved(key));
+    own.map(|(key, value)| Some((key, RawValue::from_string(shaping.failure(value.get().into()).ok()?).ok()?)))
+        .collect()
+}
+
+/// Clients act on the keys of the protocol and of the gateway, so a server must not speak through them.
+fn is_reserved(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    match key.split_once('/') {
+        Some((prefix, _)) => {
+            prefix.split('.').any(|label| ["modelcontextprotocol", "mcp", "toolberth"].contains(&label))
+        }
+        None => ["progresstoken", "traceparent", "tracestate", "baggage"].contains(&key.as_str()),
+    }
+}
+
+fn complete(
+    endpoint: &Endpoint,
+    status: StatusCode,
+    CallResult { mut content, structured_content, is_error, .. }: CallResult,
+) -> (Outcome, ToolResult) {
+    let (is_error, structured) = (is_error == Some(true), structured_content.map(|json| json.get().to_owned()));
+    if endpoint.shaping.redacts() || (!is_error && !endpoint.shaping.is_empty()) {
+        let only_text = if let [block] = content.as_slice() { block["text"].as_str().map(str::to_owned) } else { None };
+        let body = structured.or(only_text);
+        if is_error {
+            return (
+                Outcome::BackendError,
+                answer::reported_failure(body.and_then(|body| endpoint.shaping.failure(body).ok()).as_deref()),
+            );
+        }
+        return answer::under_policy(endpoint, status, body);
+    }
+    content.retain(|block| BLOCK_TYPES.iter().any(|known| block["type"] == *known));
+    if content.is_empty() {
+        content.extend(structured.iter().map(|json| json!({"type": "text", "text": json})));
+    }
+    let structured = structured.filter(|_| !is_error).and_then(|json| match Media::Json(json).into_content() {
+        Content::Json { text, structured } => Some(structured.unwrap_or(text)),
+        _ => None,
+    });
+    let result = ToolResult { is_error, ..ToolResult::success(Content::Blocks { blocks: content, structured }) };
+    (if is_error { Outcome::BackendError } else { Outcome::Ok }, result)
+}
