@@ -84,7 +84,6 @@ pub fn ticket_call(caller: &Endpoint, number: usize) -> reqwest::RequestBuilder 
 
 pub struct Rig {
     pub gateway: Process,
-    pub address: String,
     pub acme: Endpoint,
     proxy: Nginx,
     _service: Nginx,
@@ -96,11 +95,8 @@ impl Rig {
         Self::start_as(toolberth(), tools, flags).await
     }
 
-    pub async fn start_as(serve: Command, tools: impl IntoIterator<Item = Value>, flags: &[&str]) -> Self {
-        Self::of(serve, [acme()].into_iter().chain(tools).collect(), flags).await
-    }
-
-    pub async fn of(mut serve: Command, resources: Vec<Value>, flags: &[&str]) -> Self {
+    pub async fn start_as(mut serve: Command, tools: impl IntoIterator<Item = Value>, flags: &[&str]) -> Self {
+        let resources: Vec<Value> = [acme()].into_iter().chain(tools).collect();
         let (folder, service) = (TempDir::new().unwrap(), Nginx::service(format!("127.0.0.1:{}", free_port())).await);
         std::fs::write(folder.path().join("resources.yaml"), documents(&resources)).unwrap();
 
@@ -109,7 +105,7 @@ impl Rig {
         let address = gateway.address("MCP").await;
         let acme = Endpoint::new(&address, "acme");
         acme.list().await;
-        Self { gateway, address, acme, proxy: Nginx::proxy_to(&service).await, _service: service, folder }
+        Self { gateway, acme, proxy: Nginx::proxy_to(&service).await, _service: service, folder }
     }
 
     pub fn add(&self, resource: &Value) {

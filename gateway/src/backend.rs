@@ -35,6 +35,7 @@ use crate::runtime::Turns;
 use mcp::McpRequest;
 
 /// A request that is ready to be sent.
+#[allow(clippy::large_enum_variant, reason = "the usual call then needs no allocation for it")]
 pub enum Prepared {
     Http(HttpRequest),
     Mcp(Box<McpRequest>),

@@ -134,7 +134,7 @@ pub fn admit_null(schema: &mut Schema) {
     }
 }
 
-/// OpenAI and Gemini refuse an array that does not say what its items are.
+/// Several model APIs refuse an array that does not say what its items are.
 pub fn declare_items(schema: &mut Schema) {
     if types(schema).contains(&"array".into()) {
         schema.entry("items").or_insert_with(|| json!({}));

@@ -136,7 +136,9 @@ impl<'a> Reader<'a> {
             }
             Value::Array(items) => {
                 self.hasher.update(b"[");
-                items.iter().for_each(|item| self.read(item, side, false));
+                for item in items {
+                    self.read(item, side, false);
+                }
                 self.hasher.update(b"]");
             }
             scalar => self.text(&scalar.to_string()),
