@@ -11,6 +11,6 @@ mod turns;
 pub use clock::{ms, now_ms};
 pub use ids::{random_id, unique_id};
 pub use latch::Latch;
-pub use schedule::let_others_catch_up;
+pub use schedule::{before, let_others_catch_up};
 pub use tasks::Tasks;
 pub use turns::{Busy, MAX_WAIT, Turns};

@@ -18,7 +18,7 @@ pub type Labels = BTreeMap<String, String>;
 
 /// The API server stores documents deeper than parsers will recurse. They are cut well below the deepest schema
 /// that is allowed, so such a resource is refused on its own instead of failing a whole list.
-pub fn document_reader() -> Bounded {
+pub fn document_reader() -> Bounded<'static> {
     Bounded::cutting_past(READ_DEPTH)
 }
 

@@ -22,7 +22,7 @@ const BYTES_PER_VALUE: usize = 32;
 const MAX_OPEN_BRACKETS: usize = 2000;
 
 /// Each is parsed only when it is asked for, so a long file never is in memory as values.
-pub fn documents(text: &str, reader: Bounded) -> Result<impl Iterator<Item = Result<Value, String>>, String> {
+pub fn documents(text: &str, reader: Bounded<'static>) -> Result<impl Iterator<Item = Result<Value, String>>, String> {
     let open_after = |open: usize, byte: u8| match byte {
         b'[' | b'{' => Some(open + 1).filter(|open| *open <= MAX_OPEN_BRACKETS),
         b']' | b'}' => Some(open.saturating_sub(1)),

@@ -2,6 +2,7 @@
 
 mod size;
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,27 +10,28 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
 
-pub use size::parsed_size;
+pub use size::{after_string, parsed_size, rough_parsed_size};
 
 /// Reads a [`Value`] from any format.
 #[derive(Clone, Copy)]
-pub struct Bounded {
+pub struct Bounded<'a> {
     levels: usize,
     depth: usize,
     cut: bool,
     is_lenient: bool,
+    saw_float: Option<&'a Cell<bool>>,
 }
 
-impl Bounded {
+impl<'a> Bounded<'a> {
     /// Fails on a value nested deeper than `levels`.
     pub fn refusing_past(levels: usize) -> Self {
-        Self { levels, depth: 0, cut: false, is_lenient: false }
+        Self { levels, depth: 0, cut: false, is_lenient: false, saw_float: None }
     }
 
     /// Reads what is nested deeper than `levels` as null, so that the rest of the document stays readable. The reader
     /// must then refuse the part that reaches this depth.
     pub fn cutting_past(levels: usize) -> Self {
-        Self { levels, depth: 0, cut: true, is_lenient: false }
+        Self { levels, depth: 0, cut: true, is_lenient: false, saw_float: None }
     }
 
     /// For a document that a service wrote, and that its reader cannot correct: of a key that stands twice the last value
@@ -37,6 +39,12 @@ impl Bounded {
     #[must_use]
     pub fn lenient(self) -> Self {
         Self { is_lenient: true, ..self }
+    }
+
+    /// Sets the flag at any number that is no 64-bit integer as it is written, and so may have been rounded.
+    #[must_use]
+    pub fn noting_floats(self, flag: &'a Cell<bool>) -> Self {
+        Self { saw_float: Some(flag), ..self }
     }
 
     pub fn parse(self, json: &[u8]) -> serde_json::Result<Value> {
@@ -53,7 +61,7 @@ impl Bounded {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Bounded {
+impl<'de> DeserializeSeed<'de> for Bounded<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -65,7 +73,7 @@ impl<'de> DeserializeSeed<'de> for Bounded {
     }
 }
 
-impl<'de> Visitor<'de> for Bounded {
+impl<'de> Visitor<'de> for Bounded<'_> {
     type Value = Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -106,6 +114,7 @@ impl<'de> Visitor<'de> for Bounded {
     /// A whole number becomes an integer, as in the API server: `1e10` and `5.0` are ids as much as `5` is.
     #[allow(clippy::cast_possible_truncation, clippy::cast_precision_loss, reason = "exact in this range")]
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
+        self.saw_float.inspect(|flag| flag.set(true));
         if value.fract() == 0.0 && value.abs() <= MAX_SAFE_INTEGER as f64 {
             return Ok((value as i64).into());
         }

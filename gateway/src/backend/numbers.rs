@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use serde_json::Number;
-use toolberth_table::json::MAX_SAFE_INTEGER;
+use toolberth_table::json::{MAX_SAFE_INTEGER, after_string};
 
 /// A number of fewer characters and no exponent is exact as a 64-bit float.
 const LONG: usize = 16;
@@ -17,13 +17,7 @@ fn long_numbers(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
             let start = at;
             at += 1;
             match json.get(start)? {
-                b'"' => loop {
-                    at += memchr::memchr2(b'"', b'\\', json.get(at..)?)? + 1;
-                    if json[at - 1] == b'"' {
-                        break;
-                    }
-                    at += 1;
-                },
+                b'"' => at = json.len() - after_string(&json[at..]).len(),
                 b'-' | b'0'..=b'9' => {
                     at += json[at..]
                         .iter()

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::mpsc;
+use toolberth_table::Credential;
 use toolberth_table::schema::MirroredArgument;
 
 use super::refusal::Refusal;
@@ -79,5 +80,12 @@ impl<'a> CallRequest<'a> {
             idempotency_key: IdempotencyKey::Absent,
             dialogue: Dialogue::default(),
         }
+    }
+
+    pub fn needs_token(&self) -> bool {
+        self.route.is_some_and(|route| match route.tool.spec.backend.credential {
+            Credential::Exchange { .. } | Credential::Passthrough => true,
+            Credential::Assertion { .. } | Credential::Key { .. } | Credential::None => false,
+        })
     }
 }

@@ -28,7 +28,7 @@ pub fn read<'a>(
 ) -> CallRequest<'a> {
     let (params, is_modern) = (&message.params, revision == Revision::Modern);
     let mut request = CallRequest::new(&access.tenant, caller, message.name().unwrap_or_default(), arguments);
-    request.token = bearer_token(&access.headers).ok();
+    request.token = request.needs_token().then(|| bearer_token(&access.headers).ok()).flatten();
     request.idempotency_key = idempotency_key(&access.headers, params);
 
     let (capabilities, answers) = (is_modern.then(|| &params["_meta"][CAPABILITIES_KEY]), params.get("inputResponses"));

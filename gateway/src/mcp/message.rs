@@ -1,5 +1,7 @@
 //! The JSON-RPC envelope. A body is parsed here, and nothing later reads its text.
 
+use std::cell::Cell;
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -31,7 +33,9 @@ pub struct Message {
 impl Envelope {
     pub fn parse(body: &[u8]) -> Result<Self, RpcError> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let document = (Bounded::refusing_past(MAX_NESTING).parse(body))
+        let saw_float = Cell::new(false);
+        let is_rounded = |message: &[u8]| saw_float.get() && is_rounded(message);
+        let document = (Bounded::refusing_past(MAX_NESTING).noting_floats(&saw_float).parse(body))
             .map_err(|error| RpcError::parse(format!("The body is not acceptable JSON: {error}.")))?;
         match document {
             Value::Array(items) if (1..=MAX_BATCH).contains(&items.len()) => {

@@ -61,7 +61,7 @@ impl Rendering {
     /// `notice` says that the tool is deprecated.
     fn result_json(&self, result: &ToolResult, notice: Option<&str>) -> bytes::Bytes {
         let size = if let Content::Text(text) | Content::Json { text, .. } = &result.content { text.len() } else { 0 };
-        let mut writer = ResultWriter::new(&self.id, self.revision, size * 5 / 2 + 256);
+        let mut writer = ResultWriter::for_text(&self.id, self.revision, size);
         writer.raw_field(r#""content":["#);
         if let Some(statement) = result.replay.as_ref().filter(|statement| !statement.is_empty()) {
             writer.text_block(statement);

@@ -18,6 +18,9 @@ use crate::limits::Permit;
 /// A list may differ by caller and change at any moment, and costs little to ask for again.
 pub const CACHING: &str = r#""ttlMs":0,"cacheScope":"private""#;
 const ESCAPED_AT_ONCE: usize = 4 << 10;
+const ESCAPED_IN_PLACE: usize = 1536;
+/// The library makes room for the worst case, which is six bytes for each.
+const ESCAPED_GROWTH: usize = 6;
 
 static SERVER_META: LazyLock<String> =
     LazyLock::new(|| format!(r#""io.modelcontextprotocol/serverInfo":{}"#, server_info()));
@@ -113,6 +116,12 @@ impl ResultWriter {
         writer
     }
 
+    /// For a result that holds this much text, as a text block and again as structured content.
+    pub fn for_text(id: &Value, revision: Revision, bytes: usize) -> Self {
+        let room = if bytes <= ESCAPED_IN_PLACE { bytes * ESCAPED_GROWTH } else { bytes * 5 / 2 };
+        Self::new(id, revision, room + 256)
+    }
+
     pub fn raw(&mut self, json: &str) -> &mut Self {
         self.json.extend_from_slice(json.as_bytes());
         self
@@ -140,8 +149,13 @@ impl ResultWriter {
     }
 
     pub fn text_block(&mut self, mut text: &str) -> &mut Self {
-        self.raw_field(r#"{"type":"text","text":""#);
-        // In pieces, since the library makes room for the worst case.
+        self.raw_field(r#"{"type":"text","text":"#);
+        if text.len() <= ESCAPED_IN_PLACE {
+            json_escape_simd::escape_into(text, &mut self.json);
+            return self.raw("}");
+        }
+        self.raw("\"");
+        // In pieces, so that the room for the worst case stays small.
         let mut escaped = Vec::new();
         while !text.is_empty() {
             let piece;

@@ -1,6 +1,18 @@
 //! The order in which calls on one thread take their steps.
 
+use std::pin::pin;
 use std::task::Poll;
+
+use tokio::time::{Instant, timeout_at};
+
+/// `None` if the work has not ended by the deadline. A small body has usually arrived with its head, and then no timer is made.
+pub async fn before<T>(deadline: impl FnOnce() -> Instant, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    match futures::poll!(&mut work) {
+        Poll::Ready(outcome) => Some(outcome),
+        Poll::Pending => Box::pin(timeout_at(deadline(), work)).await.ok(),
+    }
+}
 
 /// Goes to the back of the queue, before a write to a socket. Under load, calls then take each step in groups, and find
 /// its code in the processor's caches, from which the kernel's network code would have driven it. Tokio's own yield would

@@ -22,8 +22,8 @@ impl Trace {
     /// `_meta` comes first, since it belongs to the call and a header only to its transport.
     pub fn of(headers: &HeaderMap, meta: &Value) -> Self {
         let header = |name: &HeaderName| headers.get(name).and_then(|value| value.to_str().ok());
-        let given = [(meta["traceparent"].as_str(), meta["tracestate"].as_str()), (header(&PARENT), header(&STATE))];
-        let parsed = given.into_iter().find_map(|(parent, state)| Self::parse(parent?, state));
+        let in_meta = meta["traceparent"].as_str().and_then(|parent| Self::parse(parent, meta["tracestate"].as_str()));
+        let parsed = in_meta.or_else(|| Self::parse(header(&PARENT)?, header(&STATE)));
         parsed.unwrap_or_else(|| Self { id: fastrand::u128(1..), parent: None, state: None, span: None })
     }
 

@@ -7,11 +7,12 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use toolberth_table::json::parsed_size;
+use tokio::time::Instant;
+use toolberth_table::json::{parsed_size, rough_parsed_size};
 
 use super::error::HttpError;
 use crate::limits::{Allowance, BodyCharge, Meter, Permit, TenantCapacity};
-use crate::runtime::Busy;
+use crate::runtime::{Busy, before};
 use crate::state::Config;
 
 /// Past these sizes, of its text and once parsed, a body takes a tenth of a millisecond or more to go through.
@@ -55,6 +56,9 @@ async fn read_and_charge(
     body: impl Body<Data = Bytes> + Unpin,
 ) -> Result<RequestBody, HttpError> {
     let (text, mut permit) = read_text(config, capacity.map(|capacity| &capacity.body_bytes), headers, body).await?;
+    if let Some(charge) = BodyCharge::if_small(rough_parsed_size(&text), &mut permit) {
+        return Ok(RequestBody { text, charge, is_heavy: false });
+    }
     let size = match capacity.filter(|_| text.len() > MAX_LIGHT_TEXT_BYTES) {
         Some(capacity) => Box::pin(capacity.turns.compute(true, || parsed_size(&text))).await?,
         None => parsed_size(&text),
@@ -107,7 +111,7 @@ async fn read_text(
         }
         Ok((bytes, meter.into_permit()))
     };
-    tokio::time::timeout(time, reading).await.unwrap_or_else(|_| {
+    before(|| Instant::now() + time, reading).await.unwrap_or_else(|| {
         let words = format!("The body did not arrive within {}.", humantime::format_duration(time));
         Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, words))
     })

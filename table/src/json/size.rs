@@ -23,7 +23,20 @@ pub fn parsed_size(json: &[u8]) -> usize {
     size
 }
 
-fn after_string(mut text: &[u8]) -> &[u8] {
+/// A bound that is far quicker to find, and close enough for a short text. It takes brackets in strings for structure,
+/// and every other byte for the start of a member.
+pub fn rough_parsed_size(json: &[u8]) -> usize {
+    const MAX_COUNTED_BYTES: usize = 1 << 10;
+    let opened = if json.len() > MAX_COUNTED_BYTES {
+        json.len()
+    } else {
+        memchr::memchr_iter(b'{', json).count() + memchr::memchr_iter(b'[', json).count()
+    };
+    json.len() + json.len().div_ceil(2) * MEMBER_BYTES + opened * OBJECT_BYTES
+}
+
+/// What follows the string whose opening quote comes just before `text`.
+pub fn after_string(mut text: &[u8]) -> &[u8] {
     while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
         if text[at] == b'"' {
             return &text[at + 1..];
@@ -44,5 +57,14 @@ mod tests {
         assert_eq!(beyond_text(r#"["\\",{},[]]"#), ARRAY_BYTES + 2 * MEMBER_BYTES);
         assert_eq!(beyond_text(r#"{"a":{"b":1}}"#), 2 * (OBJECT_BYTES + MEMBER_BYTES));
         assert_eq!(beyond_text(r#"["unfinished\"#), ARRAY_BYTES);
+    }
+
+    #[test]
+    fn the_rough_size_is_never_below_the_size() {
+        for item in ["0", r#""""#, "[0]", r#"{"":0}"#, r#"{"":{"":[[0,0]]}}"#] {
+            for json in [1, 40, 2000].map(|count| format!("[{}]", vec![item; count].join(","))) {
+                assert!(rough_parsed_size(json.as_bytes()) >= parsed_size(json.as_bytes()), "{json:.80}");
+            }
+        }
     }
 }

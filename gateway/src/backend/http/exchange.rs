@@ -18,6 +18,7 @@ use crate::backend::notes::ShownHeaders;
 use crate::backend::reply::{Answer, BodyFault, NoAnswer};
 use crate::credential::Presented;
 use crate::limits::Meter;
+use crate::runtime::before;
 
 /// A Service refuses connections for a moment after its pod is ready, until kube-proxy has caught up.
 const CONNECT_RETRIES: [Duration; 4] =
@@ -56,7 +57,7 @@ pub async fn send(
         }
     };
     let limit = endpoint.tool.response.max_bytes;
-    let body = timeout_at(deadline, read(endpoint, body, meter)).await.unwrap_or(Err(BodyFault::Timeout));
+    let body = before(|| deadline, read(endpoint, body, meter)).await.unwrap_or(Err(BodyFault::Timeout));
     Ok(Answer {
         status: head.status,
         retry_after: if head.status.is_success() { None } else { retry_after(&head.headers) },
