@@ -43,7 +43,7 @@ fn stored(name: &str) -> PathBuf {
     in_repository("tests/released/1").join(name)
 }
 
-fn stored_json(name: &str) -> Value {
+pub fn stored_json(name: &str) -> Value {
     serde_json::from_slice(&fs::read(stored(name)).unwrap()).unwrap()
 }
 
@@ -153,7 +153,7 @@ async fn the_audit_store_in_postgres_verifies_and_takes_more_records() {
 }
 
 /// Creates the resource as it was stored, with its status. Only what the API server assigns is new.
-fn restore(kubectl: &Kubectl, resource: &Value) {
+pub fn restore(kubectl: &Kubectl, resource: &Value) {
     let assigned = json!({"uid": null, "resourceVersion": null, "creationTimestamp": null, "generation": null});
     let mut resource = merged(resource.clone(), json!({"metadata": assigned}));
     let namespace = resource["metadata"]["namespace"].as_str().unwrap_or("default").to_owned();

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::open::{assertion_keys, resources, serve_sources};
+use super::sets;
 use crate::harness::*;
 use crate::writes::approval::{approvals, approved, lead, park};
 
@@ -14,6 +15,13 @@ fn folder() -> PathBuf {
     let folder = in_repository("tests/released").join(version);
     fs::create_dir_all(&folder).unwrap();
     folder
+}
+
+/// Its operator and gateways get only the flags that the release knows.
+async fn released_server() -> ApiServer {
+    let mut server = ApiServer::start("").await;
+    server.program = Some(toolberth().get_program().into());
+    server
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -52,7 +60,7 @@ async fn keys_valkey_and_audit_stores() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "records a release; see tests/released/README.md"]
 async fn resources_and_the_keys_secret() {
-    let server = ApiServer::start("").await;
+    let server = released_server().await;
     let (backend, _operator) = (server.backend("orders").await, server.operator().await);
     let (gateway, kubectl) = (server.gateway().await, &server.kubectl);
     serve_sources(&backend, "As published.");
@@ -71,4 +79,20 @@ async fn resources_and_the_keys_secret() {
         "assertionKeys": assertion_keys(&gateway.process.address("MCP").await).await,
     });
     fs::write(folder().join("cluster.json"), format!("{dump:#}\n")).unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "records a release; see tests/released/README.md"]
+async fn sets_and_their_tools() {
+    let server = released_server().await;
+    let (backend, _operator, _gateway) =
+        (server.backend("orders").await, server.operator().await, server.gateway().await);
+    sets::serve_sources(&backend, json!({}));
+    server.kubectl.apply(&sets::resources());
+    for name in ["api", "references", "server"] {
+        server.kubectl.reaches(&format!("-n support agenttoolset/{name}"), "Serving").await;
+    }
+    server.kubectl.run("wait -n support --for=condition=Ready agenttools --all");
+    let resources = server.kubectl.get("agenttenants,agenttoolsets,agenttools -A")["items"].take();
+    fs::write(folder().join("sets.json"), format!("{resources:#}\n")).unwrap();
 }
