@@ -4,6 +4,7 @@ Usage: requests_fit.py DOCUMENT TOOLS URL PORT. It calls each tool in the manife
 arguments, receives the request on PORT, and validates it against the document. It prints one line for each misfit.
 """
 
+import email
 import json
 import re
 import sys
@@ -137,6 +138,17 @@ def misfits_of_pairs(declared, pairs):
     return found if has_object else found + [f"{name} is not declared" for name in pairs]
 
 
+def read_form(media_type, body):
+    """The media type without a boundary, and the body's values by name if it is a form."""
+    if not (media_type or "").startswith("multipart/"):
+        return media_type, parse_qs(body.decode(), keep_blank_values=True)
+    message, form = email.message_from_bytes(f"Content-Type: {media_type}\r\n\r\n".encode() + body), {}
+    for part in message.get_payload() if message.is_multipart() else []:
+        name = part.get_param("name", header="content-disposition")
+        form.setdefault(name, []).append(part.get_payload(decode=True).decode())
+    return message.get_content_type(), form
+
+
 def misfits(template, method, target, headers, body):
     base = (
         urlsplit(document.get("servers", [{}])[0].get("url", "")).path
@@ -160,7 +172,7 @@ def misfits(template, method, target, headers, body):
             found += misfits_of(declared[name, "path"], [unquote(text)])
 
     holder = located("body")[0] if located("body") else follow(operation.get("requestBody", {}))
-    media_type, form = headers["content-type"], parse_qs(body.decode(), keep_blank_values=True)
+    media_type, form = read_form(headers["content-type"], body)
     if located("formData"):
         return found + misfits_of_pairs(located("formData"), form)
     if not media_type:
@@ -172,7 +184,7 @@ def misfits(template, method, target, headers, body):
     if media is None or not holder:
         return [*found, f"{media_type} is not declared"]
     schema = media.get("schema", {})
-    if "form-urlencoded" in media_type:
+    if "form-" in media_type:
         fields, required = follow(schema).get("properties", {}), follow(schema).get("required", [])
         fields = [
             {"name": name, "in": "query", "schema": field, "required": name in required}

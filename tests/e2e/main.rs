@@ -27,6 +27,7 @@ mod derived {
 mod services {
     mod fastapi;
     mod gitea;
+    mod kubernetes;
     mod spring;
 }
 mod gateway {
@@ -59,6 +60,7 @@ mod layers;
 mod released {
     mod open;
     mod record;
+    mod sets;
 }
 mod writes {
     pub mod approval;
