@@ -78,8 +78,10 @@ async fn with_limits_in_valkey() {
 pub async fn against_the_last_release() {
     let released = std::env::var_os("TOOLBERTH_TEST_RELEASED").expect("the path of the last release's toolberth");
     let mut logarithms = Vec::new();
-    for _ in 0..PAIRS {
-        logarithms.push(compare_fresh_copies([&released, toolberth().get_program()]).await.ln());
+    let current = toolberth();
+    for _ in 0..PAIRS / 2 {
+        logarithms.push(compare_fresh_copies([&released, current.get_program()]).await.ln());
+        logarithms.push(-compare_fresh_copies([current.get_program(), &released]).await.ln());
     }
     let count = PAIRS as f64;
     let mean = logarithms.iter().sum::<f64>() / count;
