@@ -247,19 +247,20 @@ pub fn has_volatile_samples(schema: &Value) -> bool {
     schema["type"] == "string" && schema.get("format").is_some()
 }
 
-pub fn without_samples(mut value: Value) -> Value {
-    fn strip(value: &mut Value) {
-        let is_volatile = has_volatile_samples(value);
+/// Leaves out the samples of those schemas for which `is_chosen` holds.
+pub fn without_samples(mut value: Value, is_chosen: fn(&Value) -> bool) -> Value {
+    fn strip(value: &mut Value, is_chosen: fn(&Value) -> bool) {
+        let keeps_samples = !is_chosen(value);
         match value {
             Value::Object(fields) => {
-                fields.retain(|name, _| !is_volatile || (name != "default" && name != "examples"));
-                fields.values_mut().for_each(strip);
+                fields.retain(|name, _| keeps_samples || (name != "default" && name != "examples"));
+                fields.values_mut().for_each(|field| strip(field, is_chosen));
             }
-            Value::Array(items) => items.iter_mut().for_each(strip),
+            Value::Array(items) => items.iter_mut().for_each(|item| strip(item, is_chosen)),
             _ => {}
         }
     }
-    strip(&mut value);
+    strip(&mut value, is_chosen);
     value
 }
 

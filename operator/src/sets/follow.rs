@@ -15,7 +15,9 @@ use toolberth_outbound::upstream::{Link, Upstream};
 use toolberth_outbound::{Client, Destination};
 
 use super::mcp;
-use crate::offer::{MAX_DOCUMENT_BYTES, Offer, Room, check_parsed_size, hex_digest, without_samples};
+use crate::offer::{
+    MAX_DOCUMENT_BYTES, Offer, Room, check_parsed_size, has_volatile_samples, hex_digest, without_samples,
+};
 use crate::openapi::{self};
 use crate::report::Finding;
 use crate::resource::Key;
@@ -239,7 +241,7 @@ impl Follower {
 
 /// Equal for offers that differ only in their sample values.
 fn outline(offer: &Offer) -> String {
-    let digest = |part: Value| hex_digest(without_samples(part).to_string().as_bytes());
+    let digest = |part: Value| hex_digest(without_samples(part, has_volatile_samples).to_string().as_bytes());
     let definitions: Vec<String> = offer.definitions.iter().map(|definition| digest(json!(definition))).collect();
     digest(json!([definitions, offer.skipped, offer.unmatched]))
 }

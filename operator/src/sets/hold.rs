@@ -8,7 +8,7 @@ use toolberth_crds::{AgentToolSetSpec, OperationNote, Risk};
 
 use super::template::{major, overrides, tool_spec};
 use crate::compatibility::{self, Contract, Verdict};
-use crate::offer::{Definition, hex_digest, without_samples};
+use crate::offer::{Definition, has_volatile_samples, hex_digest, without_samples};
 use crate::spec::{default_risk, policy};
 
 /// The definition that serves, if any does, and what waits for the owner.
@@ -43,9 +43,13 @@ pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered:
         }
     }
     if let Some(digest) = pin_digest(set, offered) {
-        let alike = before.filter(|before| pinned_parts(before) == pinned_parts(&serving));
+        // The source's digest leaves out some samples, so where it is the same, no sample may change.
+        let is_ignored = if is_ours { |_: &Value| true } else { has_volatile_samples };
+        let alike = before.filter(|before| pinned_parts(before, is_ignored) == pinned_parts(&serving, is_ignored));
+        // A loosening that was held before the set began to pin has the source of the definition that serves.
+        let loosens = before.is_some_and(|before| keep_guards(set, before, &mut serving.clone()).is_some());
         let is_bound = accepted.is_some() || before.is_some();
-        if is_bound && !is_ours && alike.is_none() && accepted != Some(&digest) {
+        if is_bound && (loosens || (!is_ours && alike.is_none())) && accepted != Some(&digest) {
             let what = before
                 .and_then(|before| keep_guards(set, before, &mut serving))
                 .unwrap_or_else(|| change(before, offered));
@@ -110,9 +114,12 @@ pub fn pin_digest(set: &AgentToolSetSpec, definition: &Definition) -> Option<Str
 }
 
 /// All that the model reads of an operation, and all that decides its request.
-fn pinned_parts(definition: &Definition) -> Value {
+fn pinned_parts(definition: &Definition, has_ignored_samples: fn(&Value) -> bool) -> Value {
     let Definition { identity, mark, title, description, input_schema, output_schema, backend, .. } = definition;
-    without_samples(json!([identity.name, mark, title, description, input_schema, output_schema, backend]))
+    without_samples(
+        json!([identity.name, mark, title, description, input_schema, output_schema, backend]),
+        has_ignored_samples,
+    )
 }
 
 /// Covers only what [`keep_guards`] holds, so that an acceptance outlasts later changes of the prose.

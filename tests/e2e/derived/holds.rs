@@ -2,6 +2,7 @@
 
 use axum::Json;
 
+use super::openapi::{document, everything, in_config_map};
 use crate::harness::*;
 
 /// A document whose one operation, at `/pay`, has this method and these changes. Null leaves the operation out.
@@ -193,4 +194,30 @@ async fn what_a_set_has_published_outlasts_a_restart_in_the_data_folder() {
     std::fs::write(folder.path().join("sets/support/s"), "[{").unwrap();
     let refusal = run(toolberth().args(["serve", "--listen=127.0.0.1:0", &data, "-f"]).arg(served.file()), "");
     assert_has(refusal.unwrap_err(), "the pins of AgentToolSet support/s are damaged");
+}
+
+#[tokio::test]
+async fn beginning_to_pin_releases_no_loosening_that_was_held() {
+    let served = following(json!({})).await;
+    served
+        .backend
+        .answer("/openapi.json", api("post", json!({"summary": "Second.", "x-agent-tool": {"risk": "Read"}})));
+    becomes(&served, "pay Write Second.").await;
+    let holds = served.process.stderr.count("held pay");
+    served.reload(&[acme(), set("s", json!({"openapi": {"pin": true}}))]).await;
+    eventually("the hold", async || served.process.stderr.count("held pay") > holds).await;
+    assert_eq!(listing(&served).await, "pay Write Second.");
+}
+
+#[tokio::test]
+async fn a_pin_keeps_a_sample_that_the_digest_leaves_out() {
+    let with_example = |example: &str| {
+        let schema = json!({"type": "string", "format": "date", "nullable": true, "example": example});
+        let get = json!({"parameters": [{"name": "day", "in": "query", "schema": schema}]});
+        let api = in_config_map(&document(json!({"/a": {"get": get}}), json!({})));
+        [acme(), api, everything(json!({"openapi": {"pin": true}}))]
+    };
+    let served = Served::start(&with_example("Reviewed.")).await;
+    served.reload(&with_example("Changed.")).await;
+    assert_has(served.acme.list().await.raw, "Reviewed.");
 }
