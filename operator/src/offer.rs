@@ -1,6 +1,8 @@
 //! What a set's source offers, whether it is an OpenAPI document or an MCP server: operations, before any policy of the
 //! set.
 
+use std::time::{Duration, Instant};
+
 use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -27,6 +29,8 @@ impl Room {
     pub const OF_AN_IMPORT: Self = Self { tools: usize::MAX, bytes: 256 << 20 };
 }
 
+/// For reading one source. The largest real ones take a few seconds, and other sets wait meanwhile.
+pub const MAX_TIME: Duration = Duration::from_mins(1);
 /// An object's annotations may have 256 KiB.
 const MAX_DEFINITION_BYTES: usize = 200 << 10;
 
@@ -222,7 +226,7 @@ impl Offer {
                 room.tools
             ));
         }
-        let mut bytes = 0;
+        let (mut bytes, started) = (0, Instant::now());
         for (identity, operation) in chosen {
             match define(identity.clone(), operation).and_then(|definition| Ok(checked(definition)?)) {
                 Ok((definition, size)) => {
@@ -230,6 +234,9 @@ impl Offer {
                     offer.definitions.push(definition);
                 }
                 Err(unfit) => offer.skipped.push((identity, unfit)),
+            }
+            if started.elapsed() > MAX_TIME {
+                return Err(format!("reading it takes more than {MAX_TIME:?}"));
             }
             if bytes > room.bytes {
                 return Err(format!(

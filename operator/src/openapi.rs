@@ -9,7 +9,7 @@ mod operation;
 mod schema;
 mod source;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 use toolberth_crds::{Include, OpenApiSource};
@@ -17,9 +17,9 @@ use toolberth_table::names::folded;
 
 pub use document::Document;
 
-use crate::offer::{Definition, Identity, Offer, Room, Unfit, hex_digest};
+use crate::offer::{Definition, Identity, MAX_TIME, Offer, Room, Unfit, hex_digest};
 use crate::report::printable;
-use document::{MAX_TIME, Operation};
+use document::Operation;
 use source::{Source, Sources};
 
 const MAX_OPERATIONS: usize = 10_000;
@@ -39,11 +39,16 @@ pub fn offer(bytes: &[u8], source: &OpenApiSource, include: &[Include], room: Ro
         return Err(format!("it has {} operations, and may have from 1 to {MAX_OPERATIONS}", operations.len()));
     }
     let (identities, sources) = (identities(&operations), Sources::new(&document));
-    let has_misread_operations = operations.iter().any(first_release::overlooked);
+    // An operationId that two operations share names neither.
+    let overlooked = operations.iter().filter(|operation| first_release::overlooked(operation));
+    let overlooked_ids: HashSet<&str> =
+        overlooked.filter_map(|operation| operation.body["operationId"].as_str()).collect();
     let mut offer = Offer::new(include, room, identities.into_iter().zip(&operations), |identity, operation| {
         let settings = json!([identity.name, operation::base_path(&document, operation, source), source.headers]);
         let Source { digest, was_misread } = sources.of(operation, &settings);
-        let was_misread = was_misread || has_misread_operations;
+        let was_misread = was_misread
+            || first_release::overlooked(operation)
+            || operation.body["operationId"].as_str().is_some_and(|id| overlooked_ids.contains(id));
         match operation::define(&document, operation, source, identity) {
             Ok(defined) => {
                 Ok(Definition { source: Some(digest), was_misread: was_misread || defined.was_misread, ..defined })

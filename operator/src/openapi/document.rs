@@ -1,17 +1,14 @@
 //! An OpenAPI or Swagger document, parsed, and the operations in it.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::Value;
 
-use crate::offer::{MAX_DOCUMENT_BYTES, check_parsed_size};
+use crate::offer::{MAX_DOCUMENT_BYTES, MAX_TIME, check_parsed_size};
 use crate::reference::resolve;
 use crate::resource::document_reader;
 use crate::yaml::{self, slips};
-
-/// The largest real documents take under a second, and other sets wait meanwhile.
-pub const MAX_TIME: Duration = Duration::from_mins(1);
 
 const MAX_REFERENCE_HOPS: usize = 16;
 

@@ -4,7 +4,7 @@
 //! is read, as the document has it, and nothing that is made from that.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use aws_lc_rs::digest::{Context, Digest, SHA256};
@@ -32,26 +32,36 @@ pub struct Source {
     pub was_misread: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Side {
     Request,
     Answer,
 }
 
 /// A schema or another part that a reference leads to.
-type Target = (String, Side);
+#[derive(Clone, Copy)]
+struct Target<'a>(&'a Value, Side);
+
+/// One reference has many spellings, so a target is known by its address.
+type Place = (*const Value, Side);
+
+impl Target<'_> {
+    fn place(self) -> Place {
+        (std::ptr::from_ref(self.0), self.1)
+    }
+}
 
 /// One part of a document, without the parts that it refers to.
-struct Part {
+struct Part<'a> {
     digest: Digest,
-    references: Vec<Target>,
+    references: Vec<Target<'a>>,
     was_misread: bool,
 }
 
 /// Operations share most of their schemas, so each part is read once.
 pub struct Sources<'a> {
     document: &'a Document,
-    parts: RefCell<HashMap<Target, Rc<Part>>>,
+    parts: RefCell<HashMap<Place, Rc<Part<'a>>>>,
 }
 
 impl<'a> Sources<'a> {
@@ -73,30 +83,26 @@ impl<'a> Sources<'a> {
         }
         operation.successes().for_each(|answer| reader.read(answer, Side::Answer, false));
         let Reader { mut hasher, references: mut pending, mut was_misread, .. } = reader;
-        let mut seen = BTreeSet::new();
-        while let Some(target) = pending.pop() {
-            let part = self.part(&target);
-            seen.insert(target);
+        let mut seen: HashSet<Place> = pending.iter().map(|target| target.place()).collect();
+        // A document that is overdue is refused whole, so a digest that is cut short is never used.
+        while let Some(target) = pending.pop().filter(|_| !self.document.is_overdue()) {
+            let part = self.part(target);
             hasher.update(part.digest.as_ref());
             was_misread |= part.was_misread;
-            pending.extend(part.references.iter().filter(|next| seen.insert((*next).clone())).cloned());
+            pending.extend(part.references.iter().filter(|next| seen.insert(next.place())));
         }
         Source { digest: format!("sha256:{}", hex::encode(hasher.finish())), was_misread }
     }
 
-    fn part(&self, target: &Target) -> Rc<Part> {
-        if let Some(known) = self.parts.borrow().get(target) {
+    fn part(&self, target: Target<'a>) -> Rc<Part<'a>> {
+        if let Some(known) = self.parts.borrow().get(&target.place()) {
             return known.clone();
         }
-        let ((reference, side), mut reader) = (target, Reader::new(self.document));
-        let value = self.document.target(reference).unwrap_or(&Value::Null);
-        reader.read(value, *side, false);
-        if schema::discriminator(value).is_some() {
-            reader.references.extend(self.document.family(reference).into_iter().map(|kin| (kin.to_owned(), *side)));
-        }
+        let mut reader = Reader::new(self.document);
+        reader.read(target.0, target.1, false);
         let Reader { hasher, references, was_misread, .. } = reader;
         let part = Rc::new(Part { digest: hasher.finish(), references, was_misread });
-        self.parts.borrow_mut().insert(target.clone(), part.clone());
+        self.parts.borrow_mut().insert(target.place(), part.clone());
         part
     }
 }
@@ -104,13 +110,30 @@ impl<'a> Sources<'a> {
 struct Reader<'a> {
     document: &'a Document,
     hasher: Context,
-    references: Vec<Target>,
+    references: Vec<Target<'a>>,
+    spellings: HashSet<(String, Side)>,
     was_misread: bool,
 }
 
 impl<'a> Reader<'a> {
     fn new(document: &'a Document) -> Self {
-        Self { document, hasher: Context::new(&SHA256), references: Vec::new(), was_misread: false }
+        Self {
+            document,
+            hasher: Context::new(&SHA256),
+            references: Vec::new(),
+            spellings: HashSet::new(),
+            was_misread: false,
+        }
+    }
+
+    /// A schema with a discriminator stands for those that extend it too.
+    fn refer_to(&mut self, reference: &str, side: Side) {
+        let (document, is_new) = (self.document, self.spellings.insert((reference.to_owned(), side)));
+        if let Some(target) = document.target(reference).ok().filter(|_| is_new && !document.is_overdue()) {
+            let kin =
+                if schema::discriminator(target).is_some() { document.family(reference) } else { vec![reference] };
+            self.references.extend(kin.into_iter().filter_map(|one| Some(Target(document.target(one).ok()?, side))));
+        }
     }
 
     fn text(&mut self, text: &str) {
@@ -125,8 +148,9 @@ impl<'a> Reader<'a> {
                 let skips_samples = !has_names && (side == Side::Answer || has_idle_samples(value));
                 self.was_misread |= !has_names && side == Side::Request && first_release::misread(value);
                 let targets = value["$ref"].as_str().into_iter().chain(schema::mapping(value).map(|(_, to)| to));
-                let known = targets.filter(|target| self.document.target(target).is_ok());
-                self.references.extend(known.map(|target| (target.to_owned(), side)));
+                for target in targets {
+                    self.refer_to(target, side);
+                }
                 self.hasher.update(b"{");
                 for (name, field) in fields.iter().filter(|(name, _)| !(skips_samples && is_sample(name))) {
                     self.text(name);
