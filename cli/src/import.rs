@@ -85,13 +85,18 @@ pub async fn run(Source::Openapi(args): Source) -> anyhow::Result<()> {
     process::print(&text)?;
     let status = derived.status;
     for note in &status.skipped {
-        eprintln!("skipped {}: {}", note.operation, note.reason);
+        eprintln!("skipped {}: {}", note.operation, note.reason.replace("in openapi.headers", "with --header"));
     }
     for warning in &status.warnings {
         eprintln!("warning: {warning}");
     }
     eprintln!("{} tools, about {} bytes in a list; {} skipped", status.tools, status.list_bytes, status.skipped.len());
-    ensure!(status.tools > 0, "no operation became a tool; mark some with x-agent-tool, or use --operation or --all");
+    let advice = if status.skipped.is_empty() {
+        "mark some with x-agent-tool, or use --operation or --all"
+    } else {
+        "see why above"
+    };
+    ensure!(status.tools > 0, "no operation became a tool; {advice}");
     Ok(())
 }
 

@@ -11,22 +11,33 @@ mod merge;
 pub mod names;
 mod root;
 
+use std::cell::Cell;
+
 use serde_json::Value;
-use toolberth_table::schema::{InputSchema, MAX_BYTES, SchemaError};
+use toolberth_table::schema::{CONSTRAINT, InputSchema, MAX_BYTES, SchemaError};
 
 pub use merge::{Schema, listed, merge};
 pub use root::Arguments;
 
+/// Where a schema fails as a whole, each of its patterns is compiled alone, which is slow.
+const MAX_TRIED_PATTERNS: usize = 32;
+
 /// The input schema of an MCP server's tool, mended.
 pub fn input_schema(published: &Value) -> Result<Arguments, SchemaError> {
-    // Mending compiles each pattern, which a schema that can never fit should not get to ask for.
     if published.to_string().len() > 2 * MAX_BYTES {
         return Err(SchemaError::TooLarge);
     }
-    let attempt = |checks_patterns: bool| {
-        let arguments = root::plain(dialect::current(published, checks_patterns))?;
-        InputSchema::compile(&arguments.schema).map(|_| arguments)
+    let attempt = |keeps_pattern: &dyn Fn(&str) -> bool| {
+        let mut arguments = root::plain(dialect::current(published, keeps_pattern))?;
+        InputSchema::compile(&arguments.schema).or_else(|error| {
+            arguments.schema.as_object_mut().and_then(|root| root.remove(CONSTRAINT)).ok_or(error)?;
+            InputSchema::compile(&arguments.schema)
+        })?;
+        Ok(arguments)
     };
+    let tried = Cell::new(0);
+    let is_checkable =
+        |pattern: &str| tried.replace(tried.get() + 1) < MAX_TRIED_PATTERNS && keywords::can_check(pattern);
     // Patterns that can each be checked may still exceed the budget that they share.
-    attempt(true).or_else(|_| attempt(false))
+    attempt(&|_| true).or_else(|_: SchemaError| attempt(&is_checkable)).or_else(|_| attempt(&|_| false))
 }

@@ -5,6 +5,7 @@ mod graph;
 mod local_times;
 mod mirrored;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use jsonschema::{PatternOptions, Validator};
@@ -15,6 +16,10 @@ pub use mirrored::MirroredArgument;
 
 use crate::json;
 use graph::Graph;
+
+/// At the root of an input schema: a further schema that the arguments must fit. Clients are not shown it, so it can hold
+/// what model APIs refuse there, such as a union.
+pub const CONSTRAINT: &str = "x-constraint";
 
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_BYTES: usize = 64 << 10;
@@ -85,6 +90,7 @@ impl InputSchema {
         if schema["type"] != "object" || schema.get("$ref").is_some() {
             return Err(SchemaError::Root);
         }
+        let schema = &*with_constraint_applied(schema);
         let graph = Graph::new(schema)?;
         let fan_out = cost::fan_out(&graph)?;
 
@@ -127,6 +133,14 @@ impl InputSchema {
             enforced,
         ))
     }
+}
+
+fn with_constraint_applied(schema: &Value) -> Cow<'_, Value> {
+    let Some(constraint) = schema.get(CONSTRAINT) else { return Cow::Borrowed(schema) };
+    let mut applied = schema.clone();
+    applied["allOf"] = schema["allOf"].as_array().into_iter().flatten().chain([constraint]).cloned().collect();
+    applied.as_object_mut().and_then(|root| root.remove(CONSTRAINT));
+    Cow::Owned(applied)
 }
 
 /// Adds names that branches declare to the root, where `additionalProperties` can see them.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use toolberth_table::json::MAX_SAFE_INTEGER;
-use toolberth_table::schema::LOCAL_TIMES;
+use toolberth_table::schema::{CONSTRAINT, LOCAL_TIMES};
 use toolberth_table::{Risk, Tool};
 
 /// JavaScript rounds a long id as it reads the model's number, but leaves a string alone.
@@ -67,7 +67,9 @@ impl ListEntry {
 
 fn without_output_schema(tool: &Tool) -> Value {
     let mut schema = tool.input_schema.value();
-    schema.as_object_mut().and_then(|keywords| keywords.remove(LOCAL_TIMES));
+    if let Value::Object(keywords) = &mut schema {
+        keywords.retain(|keyword, _| keyword != LOCAL_TIMES && keyword != CONSTRAINT);
+    }
     offer_long_integers_as_strings(&mut schema);
     // One boolean schema here fails the whole list in the 1.x TypeScript client.
     for property in

@@ -1,8 +1,11 @@
 //! Converts a schema of an older draft, or one that is loosely written, to JSON Schema 2020-12 with the same meaning.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
-use super::keywords::{self, admit_null, can_check, declare_items};
+use super::keywords::{self, admit_null, declare_items};
 use super::merge::{Schema, listed, merge};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
@@ -26,13 +29,24 @@ const BESIDE_A_REFERENCE: [&str; 7] = ["$ref", "title", "description", "default"
 struct Converter<'a> {
     root: &'a Value,
     is_early_draft: bool,
-    checks_patterns: bool,
+    keeps_pattern: &'a dyn Fn(&str) -> bool,
+    /// Pointers to schemas under keys that JSON Schema does not know, such as `components`, which only references reach.
+    strays: RefCell<Vec<String>>,
 }
 
-pub fn current(published: &Value, checks_patterns: bool) -> Value {
+pub fn current(published: &Value, keeps_pattern: &dyn Fn(&str) -> bool) -> Value {
+    const MAX_STRAYS: usize = 256;
     let is_early_draft = published["$schema"].as_str().is_some_and(|dialect| dialect.contains("draft-0"));
-    let mut schema = published.clone();
-    Converter { root: published, is_early_draft, checks_patterns }.convert(&mut schema);
+    let converter = Converter { root: published, is_early_draft, keeps_pattern, strays: RefCell::default() };
+    let (mut schema, mut seen) = (published.clone(), HashSet::new());
+    converter.convert(&mut schema);
+    while let Some(pointer) = { converter.strays.borrow_mut().pop() } {
+        if let Some(stray) =
+            schema.pointer_mut(&pointer).filter(|_| seen.len() < MAX_STRAYS && seen.insert(pointer.clone()))
+        {
+            converter.convert(stray);
+        }
+    }
     schema
 }
 
@@ -56,7 +70,7 @@ impl Converter<'_> {
         convert_early_keywords(&mut schema);
 
         let had_pattern = schema.contains_key("pattern");
-        keywords::mend(&mut schema, self.checks_patterns);
+        keywords::mend(&mut schema, self.keeps_pattern);
         let lost_pattern = had_pattern && !schema.contains_key("pattern");
         let is_looser = lost_pattern | self.drop_unchecked_names(&mut schema) | self.convert_children(&mut schema);
         if schema.remove("nullable").is_some_and(|flag| flag == true) {
@@ -73,11 +87,23 @@ impl Converter<'_> {
         let mut steps: Vec<&str> = reference.split('/').collect();
         let mut place = self.root;
         for step in steps.iter_mut().skip(1) {
-            let is_tuple = *step == "items" && place["items"].is_array();
+            let is_tuple = place["items"].is_array();
             place = place.pointer(&format!("/{step}")).unwrap_or(&Value::Null);
-            *step = if is_tuple { "prefixItems" } else { step };
+            *step = match *step {
+                "items" if is_tuple => "prefixItems",
+                "additionalItems" if is_tuple => "items",
+                other => other,
+            };
         }
+        let is_stray =
+            steps.get(1).is_some_and(|first| ![&HOLD_ONE[..], &HOLD_A_LIST, &HOLD_A_MAP].concat().contains(first));
         *reference = steps.join("/");
+        if let Some(fragment) = reference.strip_prefix('#') {
+            self.strays.borrow_mut().extend(is_stray.then(|| fragment.to_owned()));
+            if self.root["$anchor"] == fragment {
+                *reference = "#".into();
+            }
+        }
         if self.is_early_draft {
             schema.retain(|keyword, _| BESIDE_A_REFERENCE.contains(&keyword.as_str()));
         }
@@ -85,7 +111,7 @@ impl Converter<'_> {
 
     fn drop_unchecked_names(&self, schema: &mut Schema) -> bool {
         let patterns = schema.get("patternProperties").and_then(Value::as_object);
-        let is_unchecked = patterns.is_some_and(|all| all.keys().any(|one| !self.checks_patterns || !can_check(one)));
+        let is_unchecked = patterns.is_some_and(|all| all.keys().any(|one| !(self.keeps_pattern)(one)));
         if is_unchecked {
             schema.remove("patternProperties");
             schema.insert("additionalProperties".into(), true.into());
@@ -142,10 +168,8 @@ fn convert_objects(schema: &mut Schema) {
     // In draft 3, each property says so itself.
     let properties = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
     let flagged = properties.filter(|(_, property)| property["required"] == true).map(|(name, _)| name.as_str());
-    let mut required: Vec<Value> = Vec::new();
-    for name in listed(&declared).iter().filter_map(Value::as_str).chain(flagged).map(Value::from) {
-        required.extend((!required.contains(&name)).then_some(name));
-    }
+    let (names, mut seen) = (listed(&declared).iter().filter_map(Value::as_str).chain(flagged), HashSet::new());
+    let required: Vec<Value> = names.filter(|name| seen.insert(*name)).map(Value::from).collect();
     schema.extend((!required.is_empty()).then(|| ("required".to_owned(), required.into())));
 
     let Some(Value::Object(dependencies)) = schema.remove("dependencies") else { return };

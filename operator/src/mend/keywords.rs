@@ -13,8 +13,8 @@ pub const FLAGS: [&str; 3] = ["uniqueItems", "deprecated", "readOnly"];
 /// Kubernetes says so in Swagger with a format, and in OpenAPI 3 with this extension.
 pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 
-/// Without `checks_patterns`, even a pattern that could be checked goes into the description.
-pub fn mend(schema: &mut Schema, checks_patterns: bool) {
+/// A pattern that is not kept goes into the description.
+pub fn mend(schema: &mut Schema, keeps_pattern: impl FnOnce(&str) -> bool) {
     mend_type(schema);
     mend_bounds(schema);
     schema.retain(|keyword, value| match keyword.as_str() {
@@ -27,7 +27,7 @@ pub fn mend(schema: &mut Schema, checks_patterns: bool) {
         schema.extend((!choices.is_empty()).then(|| ("enum".to_owned(), choices.into())));
     }
     let pattern = schema.get("pattern").and_then(Value::as_str);
-    if let Some(pattern) = pattern.filter(|pattern| !checks_patterns || !can_check(pattern)) {
+    if let Some(pattern) = pattern.filter(|pattern| !keeps_pattern(pattern)) {
         let sentence = format!("Must match {pattern:.200}");
         schema.remove("pattern");
         add_to_description(schema, &sentence);
@@ -107,11 +107,17 @@ fn mend_bounds(schema: &mut Schema) {
     }
 }
 
-/// A choice or a sample in the schema's own type, if it can be had in that. Some generators write numbers as text there.
+/// A choice or a sample in the schema's own type, if it can be had in that. Generators write numbers as text there, and
+/// YAML's authors leave the quotes off a text.
 pub fn fitted(schema: &Schema, value: &Value) -> Option<Value> {
     let types = types(schema);
     let fits = |value: &Value| types.is_empty() || value.is_null() || types.iter().any(|name| has_type(value, name));
-    if fits(value) { Some(value.clone()) } else { serde_json::from_str(value.as_str()?).ok().filter(fits) }
+    match value {
+        _ if fits(value) => Some(value.clone()),
+        Value::String(text) => serde_json::from_str(text).ok().filter(fits),
+        Value::Bool(_) | Value::Number(_) if !value.is_f64() => Some(value.to_string().into()).filter(fits),
+        _ => None,
+    }
 }
 
 fn has_type(value: &Value, name: &Value) -> bool {
@@ -137,6 +143,9 @@ pub fn admit_null(schema: &mut Schema) {
 /// Several model APIs refuse an array that does not say what its items are.
 pub fn declare_items(schema: &mut Schema) {
     if types(schema).contains(&"array".into()) {
-        schema.entry("items").or_insert_with(|| json!({}));
+        let items = schema.entry("items").or_insert(true.into());
+        if *items == true {
+            *items = json!({});
+        }
     }
 }

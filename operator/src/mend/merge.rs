@@ -1,5 +1,7 @@
 //! Folds the parts of an `allOf` into one schema, since models read those badly and some APIs refuse them.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 pub type Schema = Map<String, Value>;
@@ -22,12 +24,13 @@ pub fn merge(into: &mut Schema, other: Schema) {
             }
             ("items" | "additionalProperties", Value::Object(ours), Value::Object(theirs)) => merge(ours, theirs),
             ("required", Value::Array(ours), Value::Array(theirs)) => {
-                let added: Vec<Value> = theirs.into_iter().filter(|name| !ours.contains(name)).collect();
+                let known: HashSet<&Value> = ours.iter().collect();
+                let added: Vec<Value> = theirs.into_iter().filter(|name| !known.contains(name)).collect();
                 ours.extend(added);
             }
             ("allOf", Value::Array(ours), Value::Array(theirs)) => ours.extend(theirs),
             ("type" | "enum", ours, theirs) => {
-                let theirs = listed(&theirs);
+                let theirs: HashSet<&Value> = listed(&theirs).iter().collect();
                 let common: Vec<Value> =
                     listed(ours).iter().filter(|choice| theirs.contains(choice)).cloned().collect();
                 match common.as_slice() {

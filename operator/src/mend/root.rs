@@ -1,13 +1,13 @@
 //! Makes the root of an input schema a plain object whose arguments have portable names.
 //!
 //! A union becomes one object with the arguments of all its branches, so the server gets them in its own shape. Which of
-//! them go together is told to the model, and judged by the server.
+//! them go together is told to the model in words, and checked by a constraint that it is not shown.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use toolberth_table::names::is_portable_argument;
-use toolberth_table::schema::SchemaError;
+use toolberth_table::schema::{CONSTRAINT, MAX_BYTES, SchemaError};
 
 use super::keywords::{add_to_description, types};
 use super::merge::{Schema, listed, merge};
@@ -21,6 +21,8 @@ const NAMING_ARGUMENTS: [&str; 6] = ["if", "then", "else", "dependentRequired", 
 const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
 const ORIGINAL_ROOT: &str = "toolberth.root";
 const MAX_PARTS: usize = 256;
+/// References can repeat a part, and each repeat is copied.
+const MAX_PART_BYTES: usize = 8 * MAX_BYTES;
 
 pub struct Arguments {
     pub schema: Value,
@@ -29,7 +31,9 @@ pub struct Arguments {
 }
 
 pub fn plain(published: Value) -> Result<Arguments, SchemaError> {
-    let mut root = Flattener { root: &published, parts_left: MAX_PARTS }.flatten(&published)?;
+    let mut flattener =
+        Flattener { root: &published, parts_left: MAX_PARTS, bytes_left: MAX_PART_BYTES, is_loosened: false };
+    let mut root = flattener.flatten(&published)?;
     if !may_be_object(&root) {
         return Err(SchemaError::Root);
     }
@@ -39,8 +43,13 @@ pub fn plain(published: Value) -> Result<Arguments, SchemaError> {
     for name in required(&root) {
         properties.entry(name).or_insert(json!({}));
     }
-    let renamed = rename(&mut root, &mut properties);
+    let renamed = rename(&mut root, &mut properties)?;
     root.insert("properties".into(), properties.into());
+    // The constraint would name the arguments as the server does.
+    if flattener.is_loosened && renamed.is_empty() {
+        let parts = NOT_AT_THE_ROOT.iter().filter_map(|keyword| Some((*keyword, published.get(keyword)?.clone())));
+        root.insert(CONSTRAINT.into(), parts.collect());
+    }
 
     let mut schema = Value::from(root);
     if !renamed.is_empty() || NOT_AT_THE_ROOT.iter().any(|keyword| published.get(keyword).is_some()) {
@@ -53,7 +62,11 @@ fn may_be_object(schema: &Schema) -> bool {
     types(schema).is_empty() || types(schema).contains(&"object".into())
 }
 
-fn required(schema: &Schema) -> Vec<&str> {
+fn declares(schema: &Schema, name: &str) -> bool {
+    schema.get("properties").is_some_and(|all| all.get(name).is_some())
+}
+
+fn required(schema: &Schema) -> BTreeSet<&str> {
     schema.get("required").map_or(&[][..], listed).iter().filter_map(Value::as_str).collect()
 }
 
@@ -64,11 +77,17 @@ fn properties(schema: &Schema) -> impl Iterator<Item = (&String, &Value)> {
 struct Flattener<'a> {
     root: &'a Value,
     parts_left: usize,
+    bytes_left: usize,
+    /// Whether the plain object admits more than the schema does.
+    is_loosened: bool,
 }
 
 impl Flattener<'_> {
     fn flatten(&mut self, schema: &Value) -> Result<Schema, SchemaError> {
         self.parts_left = self.parts_left.checked_sub(1).ok_or(SchemaError::TooCostly)?;
+        self.bytes_left = self.bytes_left.checked_sub(schema.to_string().len()).ok_or(SchemaError::TooCostly)?;
+        self.is_loosened |=
+            ["anyOf", "oneOf", "not", "enum", "const"].iter().any(|keyword| schema.get(keyword).is_some());
         let mut flat = schema.as_object().cloned().unwrap_or_default();
         flat.retain(|keyword, _| !NOT_AT_THE_ROOT.contains(&keyword.as_str()) && keyword != "$anchor");
         if let Some(reference) = schema["$ref"].as_str() {
@@ -99,7 +118,7 @@ fn join(into: &mut Schema, branches: &[Schema]) {
         variants.entry(name).or_default().push(variant);
     }
     // What only some branches say of an argument must not narrow what stands beside the union.
-    variants.retain(|name, all| all.len() == branches.len() || !properties(into).any(|(own, _)| own == *name));
+    variants.retain(|name, all| all.len() == branches.len() || !declares(into, name));
     let either = |(name, all): (&String, Vec<&Value>)| {
         let mut distinct: Vec<&Value> = Vec::new();
         for variant in all.into_iter().filter(|variant| **variant != false) {
@@ -110,32 +129,46 @@ fn join(into: &mut Schema, branches: &[Schema]) {
     };
     let mut joined = Schema::from_iter([("properties".to_owned(), variants.into_iter().filter_map(either).collect())]);
 
-    let mut always = required(first);
-    always.retain(|name| branches.iter().all(|branch| required(branch).contains(name)));
+    let always = branches.iter().map(required).fold(required(first), |common, own| &common & &own);
     joined.extend((!always.is_empty()).then(|| ("required".to_owned(), json!(always))));
     let is_open = |branch: &Schema| {
         branch.contains_key("patternProperties") || branch.get("additionalProperties").is_some_and(|rest| rest != false)
     };
     joined.extend(branches.iter().any(is_open).then(|| ("additionalProperties".to_owned(), true.into())));
-    for name in branches.iter().flat_map(required).filter(|name| !properties(into).any(|(own, _)| own == name)) {
+    for name in branches.iter().flat_map(required).filter(|name| !declares(into, name)) {
         if let Some(Value::Object(all)) = joined.get_mut("properties") {
             all.entry(name).or_insert(json!({}));
         }
     }
     merge(into, joined);
 
-    let further = |branch| required(branch).into_iter().filter(|name| !always.contains(name)).collect::<Vec<_>>();
-    let choices: BTreeSet<String> = branches.iter().map(|branch| further(branch).join(" and ")).collect();
+    let choices: BTreeSet<String> = branches.iter().map(|branch| demands(branch, &always)).collect();
     if choices.len() > 1 && !choices.contains("") {
         add_to_description(into, &format!("Give {:.1000}.", Vec::from_iter(choices).join(", or ")));
     }
 }
 
+/// What sets a branch apart: the values that it fixes, and the arguments that it requires beyond those of all.
+fn demands(branch: &Schema, always: &BTreeSet<&str>) -> String {
+    let only_value = |name: &str| {
+        let schema = branch.get("properties")?.get(name)?;
+        schema.get("const").or(if let [only] = listed(&schema["enum"]) { Some(only) } else { None })
+    };
+    let demand = |name: &str| match only_value(name) {
+        Some(value) => Some(format!("`{name}` as {value}")),
+        None => (!always.contains(name)).then(|| format!("`{name}`")),
+    };
+    required(branch).into_iter().filter_map(demand).collect::<Vec<_>>().join(" and ")
+}
+
 /// Returns the original of each name that it has changed.
-fn rename(root: &mut Schema, properties: &mut Schema) -> BTreeMap<String, String> {
+fn rename(root: &mut Schema, properties: &mut Schema) -> Result<BTreeMap<String, String>, SchemaError> {
     let (mut names, mut renamed) = (Names::default(), BTreeMap::new());
     let (portable, others): (Vec<String>, Vec<String>) =
         properties.keys().cloned().partition(|name| is_portable_argument(name));
+    if others.len() > MAX_PARTS {
+        return Err(SchemaError::TooLarge);
+    }
     for name in &portable {
         names.claim(name);
     }
@@ -144,12 +177,15 @@ fn rename(root: &mut Schema, properties: &mut Schema) -> BTreeMap<String, String
         let mut schema = properties.remove(&original).and_then(|own| own.as_object().cloned()).unwrap_or_default();
         note_original(&mut schema, &original, &name);
         properties.insert(name.clone(), schema.into());
+        if let Some(Value::String(description)) = root.get_mut("description") {
+            *description = description.replace(&format!("`{original}`"), &format!("`{name}`"));
+        }
         let required = root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten();
         required.filter(|required| **required == original).for_each(|required| *required = json!(name));
         root.retain(|keyword, _| !NAMING_ARGUMENTS.contains(&keyword.as_str()));
         renamed.insert(name, original);
     }
-    renamed
+    Ok(renamed)
 }
 
 /// References into the root get a copy of it as it was. Definitions that nothing refers to any more are left out.
@@ -180,6 +216,8 @@ fn keep_references(schema: &mut Value, mut published: Value) {
     {
         original.retain(|keyword, _| !is_definitions(keyword) && keyword != "$schema");
         redirect(&mut published);
-        schema["$defs"][ORIGINAL_ROOT] = published;
+        let mut definitions = schema["$defs"].as_object().cloned().unwrap_or_default();
+        definitions.insert(ORIGINAL_ROOT.into(), published);
+        schema["$defs"] = definitions.into();
     }
 }

@@ -28,7 +28,9 @@ impl Argument {
         let declared = media.map_or(parameter, |(_, media)| media).get("schema");
         let mut schema = inliner.inline(declared.unwrap_or(parameter))?;
         schema.extend(description(parameter).map(|text| ("description".to_owned(), text.into())));
-        add_example(&mut schema, example(document, parameter));
+        for holder in media.map(|(_, media)| media).into_iter().chain([parameter]) {
+            add_example(&mut schema, example(document, holder));
+        }
         let is_required = location == Location::Path || parameter["required"] == true;
         if is_required {
             forbid_nothing(&mut schema, location);
@@ -55,7 +57,7 @@ impl Argument {
 fn example<'a>(document: &'a Document, parameter: &'a Value) -> &'a Value {
     let named = parameter["examples"].as_object().and_then(|all| document.follow(all.values().next()?).ok());
     let named = named.and_then(|example| example.get("dataValue").or(example.get("value")));
-    parameter.get("example").or(parameter.get("x-example")).or(named).unwrap_or(&Value::Null)
+    parameter.get("example").or(parameter.get("x-example")).or(named).unwrap_or(&parameter["examples"][0])
 }
 
 /// Outside JSON, null and an empty list are sent as nothing, which a required value cannot be.

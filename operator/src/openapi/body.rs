@@ -64,7 +64,13 @@ pub fn arguments<'a>(
                 .collect(),
         )
     };
-    let is_list = |media: &'a Value| document.follow(&media["schema"]).is_ok_and(|schema| schema["type"] == "array");
+    let is_list = |media: &'a Value| {
+        let schema = document.follow(&media["schema"]).unwrap_or(&Value::Null);
+        listed(&schema["allOf"])
+            .iter()
+            .chain([schema])
+            .any(|part| document.follow(part).is_ok_and(|part| can_be(part, "array")))
+    };
     offered.sort_by_key(|(declared, media)| preference(declared, is_list(media)));
     let mut first_fault = None;
     for (declared, media) in offered.into_iter().take(MAX_TRIED) {
@@ -106,7 +112,9 @@ fn of_type<'a>(
     if is_empty && encoding.is_form() && holder["required"] != true {
         return Ok(None);
     }
-    if is_shapeless && media_type == JSON_PATCH && operation.method == "patch" {
+    // Generators also publish one step of a JSON Patch, or the class that holds the steps, in place of the list.
+    let is_about_steps = schema.get("properties").is_some_and(|all| all.get("op").or(all.get("operations")).is_some());
+    if (is_shapeless || is_about_steps) && media_type == JSON_PATCH && operation.method == "patch" {
         schema = json_patch();
     }
     let may_be_left_out = holder["required"] == false
@@ -160,13 +168,12 @@ fn json_patch() -> Schema {
 fn preference(media_type: &str, is_list: bool) -> u8 {
     match (media_type, Encoding::of(media_type)) {
         (JSON, _) => 0,
-        (JSON_PATCH | MERGE_PATCH, _) if is_list == (media_type == JSON_PATCH) => 1,
-        (JSON_PATCH | MERGE_PATCH, _) => 3,
-        (_, Encoding::Json) if !media_type.contains('*') => 2,
-        _ if media_type.contains('*') && !media_type.starts_with("text/") => 4,
-        (_, Encoding::Form) => 5,
-        _ if media_type.starts_with("text/") => 6,
-        _ => 7,
+        (JSON_PATCH | MERGE_PATCH, _) if is_list != (media_type == JSON_PATCH) => 2,
+        (_, Encoding::Json) if !media_type.contains('*') => 1,
+        _ if media_type.contains('*') && !media_type.starts_with("text/") => 3,
+        (_, Encoding::Form) => 4,
+        _ if media_type.starts_with("text/") => 5,
+        _ => 6,
     }
 }
 
@@ -186,6 +193,7 @@ fn flattened(schema: &Schema, encoding: Encoding, styles: &Value) -> Option<Vec<
         is_required: required.contains(&name.as_str().into()),
         style: match styles[name].get("style").or(styles[name].get("explode")) {
             _ if !encoding.is_form() => json!({}),
+            None if encoding == Encoding::Multipart && styles[name]["contentType"] == JSON => json!({"style": "Json"}),
             None if can_be(property, "object") || can_be(&property["items"], "object") => json!({"style": "Json"}),
             _ => style(&styles[name], property, Location::Body, false),
         },

@@ -108,10 +108,16 @@ fn request(
     let variables: Vec<&str> =
         operation.path.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).collect();
     let mut arguments = Vec::new();
+    let mut obstacles = Vec::new();
     for parameter in &parameters {
-        if let Some(location) = location(document, parameter, source, &variables)? {
-            arguments.push(Argument::of_parameter(document, parameter, location, &mut inliner)?);
+        match location(document, parameter, source, &variables) {
+            Ok(Some(location)) => arguments.push(Argument::of_parameter(document, parameter, location, &mut inliner)?),
+            Ok(None) => {}
+            Err(obstacle) => obstacles.push(obstacle),
         }
+    }
+    if !obstacles.is_empty() {
+        return Err(obstacles.join(", and ").into());
     }
     for variable in &variables {
         if !arguments.iter().any(|argument| argument.location == Location::Path && argument.name == *variable) {

@@ -117,7 +117,7 @@ impl<'a> Inliner<'a> {
         kept.extend(schema.get("const").map(|only| ("enum".to_owned(), json!([only]))));
         let prose = description(schema).filter(|_| level <= self.detail.depth);
         kept.extend(prose.map(|prose| ("description".to_owned(), prose.into())));
-        keywords::mend(&mut kept, self.detail.has_patterns);
+        keywords::mend(&mut kept, |pattern| self.detail.has_patterns && keywords::can_check(pattern));
         if level < self.detail.depth {
             kept.extend(sample(&kept, &schema["default"]).map(|default| ("default".to_owned(), default)));
             add_example(&mut kept, schema.get("example").unwrap_or(&schema["examples"][0]));
@@ -147,8 +147,9 @@ impl<'a> Inliner<'a> {
         if !properties.is_empty() {
             inlined.insert("properties".into(), properties.into());
         }
-        // What was cut must stay possible to send.
-        if schema["additionalProperties"] == false && !is_cut && schema.get("patternProperties").is_none() {
+        // What was cut must stay possible to send, and so must the fields that only a union's branches declare.
+        let is_whole = !is_cut && schema.get("oneOf").or(schema.get("anyOf")).is_none();
+        if schema["additionalProperties"] == false && is_whole && schema.get("patternProperties").is_none() {
             inlined.insert("additionalProperties".into(), false.into());
         } else if schema["additionalProperties"] == true || schema.get("patternProperties").is_some() {
             inlined.insert("additionalProperties".into(), true.into());

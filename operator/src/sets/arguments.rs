@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 use toolberth_crds::HeaderName;
+use toolberth_table::schema::{CONSTRAINT, LOCAL_TIMES};
 
+use crate::mend::keywords::declare_items;
 use crate::mend::listed;
 
 const SCHEMAS: [&str; 2] = ["inputSchema", "serviceSchema"];
@@ -41,6 +43,7 @@ pub fn patch(spec: &mut Value, patch: &Value, headers: &[HeaderName]) {
     for field in SCHEMAS {
         let Some(schema) = spec.get_mut(field).filter(|schema| !schema.is_null()) else { continue };
         json_patch::merge(schema, patch);
+        declare_all_items(schema);
         if let Some(Value::Array(required)) = schema.get_mut("required") {
             required.retain(|argument| !is_removed(argument));
         }
@@ -53,6 +56,49 @@ pub fn patch(spec: &mut Value, patch: &Value, headers: &[HeaderName]) {
         } else if parameters(spec).iter().any(|parameter| parameter["in"] == "WholeBody") {
             place(spec, name, "Query");
         }
+    }
+}
+
+fn declare_all_items(schema: &mut Value) {
+    let Value::Object(keywords) = schema else { return };
+    declare_items(keywords);
+    for (keyword, inner) in keywords {
+        match (keyword.as_str(), inner) {
+            ("properties", Value::Object(all)) => all.values_mut().for_each(declare_all_items),
+            ("anyOf" | "oneOf" | "allOf", Value::Array(all)) => all.iter_mut().for_each(declare_all_items),
+            ("items" | "additionalProperties", inner) => declare_all_items(inner),
+            _ => {}
+        }
+    }
+}
+
+/// What a patch of the `derived` schema does that its author is unlikely to mean.
+pub fn slips_in(patch: &Value, derived: &Value) -> Vec<String> {
+    let of_root = patch.as_object().into_iter().flatten().filter_map(|(keyword, change)| match keyword.as_str() {
+        "anyOf" | "oneOf" | "allOf" | "not" if !change.is_null() => {
+            Some(format!("puts {keyword} at the root, where model APIs refuse it; put it under {CONSTRAINT}"))
+        }
+        "properties" | "required" | "type" | "description" | "title" => None,
+        name => derived["properties"].get(name).map(|_| format!("has {name} at its root; put it under properties")),
+    });
+    let named = patch["properties"].as_object().into_iter().flatten();
+    let idle = named.filter(|(name, change)| change.is_null() && derived["properties"].get(name).is_none());
+    of_root.chain(idle.map(|(name, _)| format!("removes {name:.100}, which is no argument"))).collect()
+}
+
+/// The constraint of an MCP server's union would undo what the set says of the arguments that it names.
+pub fn drop_contrary_constraint(spec: &mut Value, patches: &[&Value]) {
+    let constraint = spec["inputSchema"][CONSTRAINT].to_string();
+    let changed = patches.iter().map(|patch| &patch["properties"]).chain([&spec["fixedArguments"]]);
+    let names = changed.filter_map(Value::as_object).flat_map(|all| all.keys()).collect::<Vec<_>>();
+    let is_own = patches.iter().any(|patch| patch.get(CONSTRAINT).is_some());
+    let is_contrary =
+        names.iter().any(|name| constraint.contains(&json!(name).to_string()) || constraint.contains(r#""$ref":"#));
+    if is_contrary
+        && !is_own
+        && let Value::Object(schema) = &mut spec["inputSchema"]
+    {
+        schema.remove(CONSTRAINT);
     }
 }
 
@@ -99,7 +145,7 @@ pub fn admit_local_times(spec: &mut Value) {
         if (text.contains(r#""format":"date-time""#) || text.contains(r#""format":"time""#))
             && let Value::Object(schema) = &mut spec[field]
         {
-            schema.entry(toolberth_table::schema::LOCAL_TIMES).or_insert(true.into());
+            schema.entry(LOCAL_TIMES).or_insert(true.into());
         }
     }
 }

@@ -6,6 +6,7 @@ use toolberth_crds::{AgentToolSetSpec, AgentToolSetStatus, PublishedOperation};
 use toolberth_table::json::Compact;
 use toolberth_table::names::folded;
 
+use super::arguments;
 use super::hold::{self, Decision};
 use super::template::{major, name, overrides, tool_spec};
 use crate::offer::{Definition, Offer, Unfit};
@@ -61,7 +62,14 @@ pub fn derive(set: &str, spec: &AgentToolSetSpec, offer: Option<&Offer>, pinned:
         let idle = spec.overrides.keys().filter(|key| !aliases.contains(key));
         let idle =
             idle.map(|key| printable(&format!("spec.overrides has {key:.256}, which matches no chosen operation.")));
-        derivation.status.warnings = offer.unmatched.iter().cloned().chain(idle).collect();
+        let slips = offer.definitions.iter().flat_map(|definition| {
+            let patches = overrides(spec, &definition.identity).filter_map(|own| own.input_schema.as_ref());
+            let slips = patches.flat_map(|patch| arguments::slips_in(patch, &definition.input_schema.value()));
+            slips.map(|slip| {
+                printable(&format!("The override of {:.256}'s inputSchema {slip}.", definition.identity.key))
+            })
+        });
+        derivation.status.warnings = offer.unmatched.iter().cloned().chain(idle).chain(slips.take(MAX_NOTES)).collect();
     }
     derivation.status.published.sort_by(|a, b| a.operation.cmp(&b.operation));
     derivation

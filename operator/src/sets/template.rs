@@ -62,6 +62,10 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
     let risk = own().rev().find_map(|own| own.risk).or(floor.max(mark.risk));
     spec["risk"] = json!(risk.filter(|risk| *risk != Risk::Read || definition.identity.method != Some(Method::Delete)));
     arguments::fix_under_own_names(&mut spec);
+    arguments::drop_contrary_constraint(
+        &mut spec,
+        &own().filter_map(|own| own.input_schema.as_ref()).collect::<Vec<_>>(),
+    );
     arguments::send_constant_headers(&mut spec, headers);
     arguments::admit_local_times(&mut spec);
     ask_for_json_if_shaped(&mut spec);

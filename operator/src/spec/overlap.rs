@@ -6,17 +6,20 @@ use serde_json::Value;
 
 use crate::mend::listed;
 
-/// Both schemas are as they are enforced. The result says what no call can get right.
-pub fn contradiction(published: &Value, service: &Value, path: &str) -> Option<String> {
+/// Both schemas are as they are enforced. The result says what no call can get right. `is_mended` says whether the gateway
+/// may mend a value into a type that only the service's schema has.
+pub fn contradiction(published: &Value, service: &Value, is_mended: bool, path: &str) -> Option<String> {
     let required = listed(&published["required"]).iter().chain(listed(&service["required"]));
     required.filter_map(Value::as_str).find_map(|name| {
         let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
         match [published, service].map(|schema| property(schema, name)) {
             [None, _] => Some(format!("the service now requires `{path:.100}`, which inputSchema does not admit")),
             [_, None] => Some(format!("inputSchema requires `{path:.100}`, which the service no longer admits")),
-            [Some(old), Some(new)] if are_disjoint(old, new) => Some(format!("no value of `{path:.100}` fits both")),
+            [Some(old), Some(new)] if are_disjoint(old, new, is_mended) => {
+                Some(format!("no value of `{path:.100}` fits both"))
+            }
             [Some(old), Some(new)] if old["type"] == "object" || new["type"] == "object" => {
-                contradiction(old, new, &path)
+                contradiction(old, new, is_mended, &path)
             }
             [Some(_), Some(_)] => None,
         }
@@ -29,8 +32,8 @@ fn property<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
     schema["properties"].get(name).or((!is_closed).then_some(&Value::Null))
 }
 
-fn are_disjoint(old: &Value, new: &Value) -> bool {
-    let share_none = |keyword: &str, is_same: fn(&Value, &Value) -> bool| {
+fn are_disjoint(old: &Value, new: &Value, is_mended: bool) -> bool {
+    let share_none = |keyword: &str, is_same: &dyn Fn(&Value, &Value) -> bool| {
         let (old, new) = (listed(&old[keyword]), listed(&new[keyword]));
         !old.is_empty() && !new.is_empty() && !old.iter().any(|one| new.iter().any(|other| is_same(one, other)))
     };
@@ -38,13 +41,14 @@ fn are_disjoint(old: &Value, new: &Value) -> bool {
         let is_number = low["type"] == "integer" || low["type"] == "number";
         is_number && low["maximum"].as_f64().zip(high["minimum"].as_f64()).is_some_and(|(most, least)| most < least)
     };
-    // The gateway mends text into other types, and an integer into text.
+
     let may_be_same_type = |one: &Value, other: &Value| {
         let is_number = |name: &Value| name == "integer" || name == "number";
-        one == other || one == "string" || (is_number(one) && (is_number(other) || other == "string"))
+        let can_become = one == "string" || (is_number(one) && other == "string");
+        one == other || (is_number(one) && is_number(other)) || (is_mended && can_become)
     };
-    share_none("type", may_be_same_type)
-        || (old["type"] == new["type"] && share_none("enum", Value::eq))
+    share_none("type", &may_be_same_type)
+        || (old["type"] == new["type"] && share_none("enum", &Value::eq))
         || is_below(old, new)
         || is_below(new, old)
 }

@@ -107,7 +107,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     if let Some(name) = schema.declared.iter().find(|name| !is_portable_argument(name)) {
         return Err(invalid_schema(format!(
             "model APIs refuse the argument name {name:.100?}; use up to 64 letters, digits, _, . and -, and give the \
-             service's own name in the backend's parameters"
+             service's own name in the backend's parameters. A set's override uses the name that the tool lists"
         )));
     }
 
@@ -115,7 +115,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let mut service_schema = spec.service_schema;
     let accepted = service_schema.as_mut().map(|document| {
         policy::hide(document, &fixed_arguments)?;
-        check_service_schema(document, &enforced, &claim.version)
+        check_service_schema(document, &enforced, spec.rules.is_empty(), &claim.version)
     });
     let accepted = accepted.transpose()?;
     let (sent, sent_document) = accepted.as_ref().zip(service_schema.as_ref()).unwrap_or((&schema, &input_schema));
@@ -175,10 +175,15 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
 }
 
 /// A tool that no call can satisfy is not Ready.
-fn check_service_schema(document: &Value, published: &Value, version: &Version) -> Result<InputSchema, Finding> {
+fn check_service_schema(
+    document: &Value,
+    published: &Value,
+    is_mended: bool,
+    version: &Version,
+) -> Result<InputSchema, Finding> {
     let (schema, enforced) = InputSchema::with_enforced(document)
         .map_err(|error| Finding::new(Reason::InvalidSchema, format!("spec.serviceSchema: {error}.")))?;
-    let Some(problem) = overlap::contradiction(published, &enforced, "") else { return Ok(schema) };
+    let Some(problem) = overlap::contradiction(published, &enforced, is_mended, "") else { return Ok(schema) };
     let message = format!(
         "No call can fit both inputSchema and serviceSchema: {problem}. Publish the change as version {}.0.0; for a set's \
          tool, in spec.overrides.",

@@ -10,7 +10,8 @@ const MERGE_PATCH: &str = "application/merge-patch+json";
 async fn a_patch_is_sent_in_the_type_that_fits_its_schema() {
     let (object, list) = (json!({"a": 1}), json!([{"op": "remove", "path": "/a"}]));
     for (consumes, kind, body, media_type) in [
-        (json!([JSON_PATCH, "application/strategic-merge-patch+json", MERGE_PATCH]), "object", &object, MERGE_PATCH),
+        (json!([JSON_PATCH, MERGE_PATCH, "application/strategic-merge-patch+json"]), "object", &object, MERGE_PATCH),
+        (json!(["application/fhir+json", MERGE_PATCH]), "object", &object, "application/fhir+json"),
         (json!([MERGE_PATCH, JSON_PATCH]), "array", &list, JSON_PATCH),
         (json!([JSON_PATCH]), "object", &list, JSON_PATCH),
     ] {

@@ -129,11 +129,13 @@ async fn a_bound_or_count_that_is_written_as_text_holds() {
 async fn a_parameter_shows_its_own_example() {
     let parameters = json!([
         {"name": "month", "example": "202603", "schema": {"type": "string", "example": "other"}},
+        {"name": "year", "examples": [2026], "schema": {"type": "string", "enum": [2026, 2027]}},
         {"name": "page", "examples": {"first": {"$ref": "#/components/examples/one"}}, "schema": {"type": "integer"}},
     ]);
     let api = merged(getting(parameters), json!({"components": {"examples": {"one": {"value": "1"}}}}));
     let properties = listed(&serving(api, json!({})).await, "get").await["inputSchema"]["properties"].take();
     assert_eq!([&properties["month"]["examples"], &properties["page"]["examples"]], [&json!(["202603"]), &json!([1])]);
+    assert_eq!(properties["year"], json!({"type": "string", "enum": ["2026", "2027"], "examples": ["2026"]}));
 }
 
 #[tokio::test]
@@ -159,4 +161,31 @@ async fn an_int_or_string_is_sent_as_it_was_given() {
     for arguments in [json!({"a": 8080, "b": "8080"}), json!({"a": "8080", "b": 8080})] {
         assert_eq!(sent(&served, "post", arguments.clone()).await.body, arguments.to_string());
     }
+}
+
+#[tokio::test]
+async fn a_closed_object_admits_the_fields_of_its_union() {
+    let field = json!({"additionalProperties": false, "oneOf": [{"properties": {"a": {}}, "required": ["a"]}]});
+    let post = with_body("post", "application/json", json!({"properties": {"v": field}}));
+    let served = serving(document(json!({"/a": {"post": post}}), json!({})), json!({})).await;
+    assert_eq!(sent(&served, "post", json!({"v": {"a": 1}})).await.body, r#"{"v":{"a":1}}"#);
+}
+
+#[test]
+fn an_import_names_every_header_that_an_operation_needs() {
+    let api = getting(["A", "B"].map(|name| json!({"name": name, "in": "header", "required": true})).into());
+    let printed = import(&api.to_string()).unwrap_err();
+    assert!(
+        printed.contains("the header A") && printed.contains("the header B") && !printed.contains("--all"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn many_spellings_of_one_reference_are_read_as_one() {
+    let spelling =
+        |bits: usize| -> String { (0..12).map(|place| if bits >> place & 1 == 1 { "%61" } else { "a" }).collect() };
+    let references: Value = (0..4096).map(|bits| json!({"$ref": format!("#/{}", spelling(bits))})).collect();
+    let api = merged(getting(json!([{"name": "n", "x-more": references[0]}])), json!({spelling(0): references}));
+    assert_has(import(&api.to_string()).unwrap(), "plans_get");
 }

@@ -126,3 +126,38 @@ async fn a_held_tool_that_no_call_can_satisfy_is_not_ready_until_it_has_its_new_
     served.process.stderr.find("held getPlan").await;
     served.acme.call("getPlan", json!({"state": "open"})).await.success();
 }
+
+#[tokio::test]
+async fn a_patch_that_is_likely_a_slip_is_warned_of_and_its_arrays_get_items() {
+    let patch = json!({"id": {"type": "string"}, "anyOf": [{}], "properties": {"ids": {"type": "array"}}});
+    let mut resource = everything(json!({"overrides": {"getPlan": {"inputSchema": patch}}}));
+    resource["spec"]["overrides"]["getPlan"]["inputSchema"]["properties"]["olld"] = Value::Null;
+    let served = Served::start(&[acme(), in_config_map(&plans(json!([query("id", json!({}))]))), resource]).await;
+    for words in ["has id at its root", "puts anyOf at the root", "removes olld, which is no argument"] {
+        served.process.stderr.find(words).await;
+    }
+    assert_eq!(listed(&served, "getPlan").await["inputSchema"]["properties"]["ids"]["items"], json!({}));
+}
+
+#[tokio::test]
+async fn a_set_can_fix_an_argument_of_an_mcp_servers_union() {
+    let union = json!({"anyOf": [{"required": ["id"]}, {"required": ["email"]}]});
+    let fixing = json!({"overrides": {"t": {"fixedArguments": {"id": {"value": 7}}}}});
+    let served = offering(json!([{"name": "t", "inputSchema": union}]), fixing).await;
+    assert_eq!(served.acme.call("t", json!({})).await.success(), r#"{"id":7}"#);
+}
+
+#[tokio::test]
+async fn a_held_change_of_type_is_mended_unless_rules_depend_on_the_type() {
+    for (rules, names) in
+        [(json!([]), &["getPlan", "putPlan"][..]), (json!([{"expression": "arguments.id != '1'"}]), &["putPlan"])]
+    {
+        let resources = |kind: &str| {
+            let api = in_config_map(&plans(json!([query("id", json!({"type": kind}))])));
+            [acme(), api, everything(json!({"overrides": {"getPlan": {"rules": rules}}}))]
+        };
+        let served = Served::start(&resources("string")).await;
+        served.reload(&resources("integer")).await;
+        assert_eq!(served.acme.names().await, names);
+    }
+}

@@ -50,8 +50,9 @@ async fn a_union_at_the_root_becomes_one_object_that_says_what_to_give() {
     for root in [json!({"anyOf": union}), json!({"type": "object", "oneOf": union})] {
         let (served, shown) = with_schema(root).await;
         let properties = json!({"id": {"type": "string"}, "email": {"type": "string"}});
-        assert_eq!(shown, json!({"type": "object", "properties": properties, "description": "Give email, or id."}));
-        assert_passes_only(&served, &[json!({"id": "7"}), json!({"email": "a"})], &[json!({"id": []})]).await;
+        assert_eq!(shown, json!({"type": "object", "properties": properties, "description": "Give `email`, or `id`."}));
+        assert_passes_only(&served, &[json!({"id": "7"}), json!({"email": "a"})], &[json!({"id": []}), json!({})])
+            .await;
     }
 }
 
@@ -61,7 +62,7 @@ async fn one_branch_of_a_union_does_not_narrow_the_others() {
     let one = merged(kind("a"), json!({"properties": {"n": {"maximum": 1}}}));
     let (served, _) = with_schema(json!({"properties": {"n": {"type": "integer"}}, "oneOf": [one, kind("b")]})).await;
     let valid = [json!({"kind": "a"}), json!({"kind": "b", "n": 5})];
-    assert_passes_only(&served, &valid, &[json!({"kind": "c"}), json!({"n": 1})]).await;
+    assert_passes_only(&served, &valid, &[json!({"kind": "c"}), json!({"n": 1}), json!({"kind": "a", "n": 5})]).await;
 }
 
 #[tokio::test]
@@ -178,4 +179,44 @@ async fn a_server_with_only_the_older_transport_is_told_from_a_wrong_path() {
         served.reload(&of_orders(json!({"mcp": {"path": path}}))).await;
         served.process.stderr.find(words).await;
     }
+}
+
+#[tokio::test]
+async fn the_words_for_a_union_use_the_listed_names_and_each_branchs_tag() {
+    let tagged = |tag: &str| json!({"properties": {"op": {"const": tag}}, "required": ["op"]});
+    let deleting = merged(tagged("delete"), json!({"required": ["op", "$id"]}));
+    let (_, shown) = with_schema(json!({"oneOf": [tagged("list"), deleting]})).await;
+    assert_eq!(shown["description"], r#"Give `id` and `op` as "delete", or `op` as "list"."#);
+}
+
+#[tokio::test]
+async fn references_still_lead_to_their_schemas_and_those_are_mended() {
+    let (served, shown) = with_schema(
+        json!({"type": "object", "$anchor": "node", "components": {"list": {"type": "array"}}, "properties": {
+            "child": {"$ref": "#node"},
+            "tuple": {"items": [{}], "additionalItems": {"type": "object"}},
+            "rest": {"$ref": "#/properties/tuple/additionalItems"},
+            "list": {"$ref": "#/components/list"},
+        }}),
+    )
+    .await;
+    assert_eq!(shown["components"]["list"]["items"], json!({}));
+    assert_passes_only(&served, &[json!({"child": {"rest": {}}})], &[json!({"child": {"rest": []}})]).await;
+}
+
+#[tokio::test]
+async fn a_schema_that_is_odd_or_costly_to_mend_costs_no_other_tool() {
+    let names: Vec<String> = (0..2000).map(|number| format!("n{number}")).collect();
+    let patterns: Value =
+        names[..1500].iter().map(|name| (name, json!({"pattern": format!(r"\p{{L}}{{999}}{name}")}))).collect();
+    let schemas = [
+        json!({"$ref": "#/x", "x": {"$defs": [], "properties": {"a": {"$ref": "#"}}}}),
+        json!({"anyOf": vec![json!({"$ref": "#/$defs/a"}); 120], "$defs": {"a": {"required": names}}}),
+        json!({"properties": patterns}),
+    ];
+    let tools =
+        schemas.iter().enumerate().map(|(index, schema)| json!({"name": format!("t{index}"), "inputSchema": schema}));
+    let served = offering(tools.collect(), json!({})).await;
+    served.acme.call("plain", json!({})).await.success();
+    served.process.stderr.find("skipped t1: its inputSchema cannot be used: its references loop or multiply").await;
 }
