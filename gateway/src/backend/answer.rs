@@ -23,7 +23,7 @@ pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, 
     };
     let media =
         body.map(|body| (!body.is_empty()).then(|| Media::decode(content_type.as_ref(), body).scrubbed(scrubber)));
-    let text = media.as_ref().ok().and_then(|media| media.as_ref()?.text());
+    let text = media.as_ref().ok().and_then(|media| media.as_ref().map_or(Some("null"), Media::text));
     let mut notes = headers.into_notes(scrubber, &endpoint.shaping, text);
     let is_empty = matches!(media, Ok(None));
     let (outcome, mut result) = of_body(endpoint, status, retry_after, media);

@@ -34,12 +34,12 @@ impl ShownHeaders {
         Self(shown.take(MAX_HEADERS).collect())
     }
 
-    /// A header that repeats a value which `redact` hides in the `body` is hidden too.
+    /// A header that repeats a value which `redact` hides in the `body` is hidden too, and so is any if the body is unread.
     pub fn into_notes(self, scrubber: &Scrubber, shaping: &Shaping, body: Option<&str>) -> Vec<String> {
         if self.0.is_empty() {
             return Vec::new();
         }
-        let hidden = body.map(|body| shaping.hidden_texts(body)).unwrap_or_default();
+        let hidden = shaping.hidden_texts(body);
         let note = |(name, value): (&str, HeaderValue)| {
             let mut text = String::from_utf8_lossy(value.as_bytes()).into_owned();
             scrubber.text(&mut text);
@@ -48,8 +48,10 @@ impl ShownHeaders {
             }
             let forms = [text.clone(), percent_decode_str(&text).decode_utf8_lossy().into_owned()];
             let forms = [&forms[..], &[forms[1].replace('+', " ")]].concat();
-            let is_hidden = hidden.len() * text.len() > MAX_SEARCHED_BYTES
-                || hidden.iter().any(|secret| forms.iter().any(|form| has_word(form, secret)));
+            let is_hidden = hidden.as_ref().is_none_or(|hidden| {
+                hidden.len() * text.len() > MAX_SEARCHED_BYTES
+                    || hidden.iter().any(|secret| forms.iter().any(|form| has_word(form, secret)))
+            });
             format!("{name}: {}", if is_hidden { "[redacted]" } else { &text })
         };
         self.0.into_iter().map(note).collect()

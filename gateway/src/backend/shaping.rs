@@ -99,9 +99,9 @@ impl Shaping {
         if self.redacts() { self.redacted(&text, &parse(&text)?) } else { Ok(text) }
     }
 
-    /// The strings and numbers that `redact` hides in this answer.
-    pub fn hidden_texts(&self, text: &str) -> HashSet<String> {
-        let body = Some(text).filter(|_| self.redacts()).and_then(|text| parse(text).ok()).unwrap_or_default();
+    /// The strings and numbers that `redact` hides in an answer. `None` if that is unknown, since it has no readable `text`.
+    pub fn hidden_texts(&self, text: Option<&str>) -> Option<HashSet<String>> {
+        let body = if self.redacts() { parse(text?).ok()? } else { Value::Null };
         let (mut pending, mut seen): (Vec<&Value>, _) = (self.hidden(&body).collect(), HashSet::new());
         let mut texts = HashSet::new();
         while let Some(value) = pending.pop() {
@@ -114,7 +114,7 @@ impl Shaping {
                 _ => {}
             }
         }
-        texts
+        Some(texts)
     }
 
     /// A path may be written for the whole answer or for the selected part; either way its values are hidden.

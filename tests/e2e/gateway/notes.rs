@@ -109,18 +109,22 @@ async fn a_header_shows_neither_a_credential_nor_a_value_that_is_redacted() {
         served.acme.call("t", json!({})).await.body["result"]["structuredContent"][NOTES],
         json!(["Location: [redacted]", "Link: </next?token=[redacted]>", "X-Total-Count: 70"])
     );
+    for (body, is_shown) in [("", true), ("user 7", false), (r#"{"user": 7, "user": 7}"#, false)] {
+        served.backend.answer("/t", ([("location", "/users/7")], body));
+        assert_eq!(served.acme.call("t", json!({})).await.raw.contains("/users/7"), is_shown, "{body}");
+    }
 }
 
 #[tokio::test]
 async fn a_results_meta_is_relayed_and_redacted_but_not_the_keys_of_the_protocol_or_the_gateway() {
     let meta = json!({
-        "example.com/cost": "7 credits", "example.com/user": {"email": "private"},
+        "com.example.mcp/cost": "7 credits", "example.com/user": {"email": "private"},
         "toolberth.dev/replayed": true, "io.modelcontextprotocol/related-task": "private", "progressToken": "private",
     });
     let result = json!({"content": [], "structuredContent": {}, "_meta": meta});
     let served =
         with_server(json!({"response": {"redact": ["$.email"]}}), move |id| reply(id, "result", &result)).await;
-    let expected = json!({"example.com/cost": "7 credits", "example.com/user": {"email": "[redacted]"}});
+    let expected = json!({"com.example.mcp/cost": "7 credits", "example.com/user": {"email": "[redacted]"}});
     let caller = served.acme.speaking("2025-11-25");
     assert_eq!(send(caller.keyed("t", json!({}), "K")).await.body["result"]["_meta"], expected);
     let replayed = merged(expected, json!({"toolberth.dev/replayed": true}));
@@ -142,4 +146,11 @@ async fn the_data_of_a_servers_error_is_shown_capped_and_redacted() {
         let answer = with_server(changes, move |id| reply(id, "error", &error)).await.acme.call("t", json!({})).await;
         assert!(answer.failure().ends_with(ending), "{}", answer.raw);
     }
+}
+
+#[tokio::test]
+async fn a_malformed_demand_for_capabilities_is_still_answered() {
+    let error = json!({"code": -32021, "message": "Lacking.", "data": "text"});
+    let served = with_server(json!({}), move |id| reply(id, "error", &error)).await;
+    assert_eq!(served.acme.call("t", json!({})).await.error().1, -32021);
 }

@@ -63,7 +63,9 @@ pub fn read(endpoint: &Endpoint, scrubber: &Scrubber, reply: &upstream::Reply, m
             return if may_ask {
                 answered(
                     Outcome::InputRequired,
-                    Reply::MissingCapabilities(error["data"]["requiredCapabilities"].take()),
+                    Reply::MissingCapabilities(
+                        error.pointer_mut("/data/requiredCapabilities").map(Value::take).unwrap_or_default(),
+                    ),
                 )
             } else {
                 cannot_ask()
@@ -124,8 +126,11 @@ fn relayed_meta(shaping: &Shaping, meta: &RawValue) -> Option<BTreeMap<String, B
 fn is_reserved(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     match key.split_once('/') {
+        // MCP's revisions reserve its names as the second label of a prefix, and as any label that another follows.
         Some((prefix, _)) => {
-            prefix.split('.').any(|label| ["modelcontextprotocol", "mcp", "toolberth"].contains(&label))
+            let labels: Vec<&str> = prefix.split('.').collect();
+            let mut telling = labels.iter().take((labels.len() - 1).max(2));
+            telling.any(|label| ["modelcontextprotocol", "mcp", "toolberth"].contains(label))
         }
         None => ["progresstoken", "traceparent", "tracestate", "baggage"].contains(&key.as_str()),
     }
