@@ -84,7 +84,7 @@ async fn steps(
 
     let verdict = if let Some(text) = text {
         match read(text) {
-            Ok(arguments) => request.arguments = arguments,
+            Ok(read) => (request.arguments, request.has_whole_float) = read,
             Err(flaw) => request.flaw = Some(flaw),
         }
         call::check(&mut request, None, |_, _| ()).await.and_then(|checked| checked.consent).map(drop)
@@ -157,14 +157,15 @@ fn failure(refusal: &Refusal, CallRequest { tenant, caller, .. }: &CallRequest, 
     }
 }
 
-/// Reads the arguments within an MCP message, so that they meet every limit that those of a call do.
-fn read(arguments: &str) -> Result<Value, Refusal> {
+/// Reads the arguments within an MCP message, so that they meet every limit that those of a call do. Also says whether
+/// they have a whole float.
+fn read(arguments: &str) -> Result<(Value, bool), Refusal> {
     let message =
         format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{{"name":"","arguments":{arguments}}}}}"#);
     let faulty = |error: RpcError| Refusal::Contradictory(error.message().to_owned());
     match Envelope::parse(message.as_bytes()).map_err(faulty)? {
-        Envelope::One(message) if message.is_rounded => Err(ArgumentError::Rounded.into()),
-        Envelope::One(mut message) => message.take_arguments().map_err(faulty),
+        Envelope::One(message) if message.numbers.is_rounded => Err(ArgumentError::Rounded.into()),
+        Envelope::One(mut message) => Ok((message.take_arguments().map_err(faulty)?, message.numbers.has_whole_float)),
         Envelope::Batch(_) => unreachable!("the message is an object"),
     }
 }

@@ -47,9 +47,9 @@ impl ArgumentPolicy<'_> {
         &self,
         caller: &Caller,
         given: Value,
+        mut mending: Mending,
         null_use: impl Fn(&str) -> NullUse,
     ) -> Result<(Value, Mending), ArgumentError> {
-        let mut mending = Mending::default();
         let mut valid = arguments::check(&self.schemas.input, given, &mut mending).map_err(ArgumentError::Invalid)?;
         if let Some(schema) = &self.schemas.service {
             valid = arguments::check(schema, valid, &mut mending).map_err(ArgumentError::Outdated)?;
@@ -59,10 +59,8 @@ impl ArgumentPolicy<'_> {
                 ));
             }
         }
-        let mut paths = mending.left_out.iter().map(|pointer| &pointer[1..]);
-        let argument = |path: &str| path.split('/').next().unwrap_or_default().replace("~1", "/").replace("~0", "~");
-        if let Some(path) = paths.find(|path| null_use(&argument(path)).may_clear) {
-            return Err(ArgumentError::CannotClear(path.to_owned()));
+        if let Some(names) = mending.nulls_of(|argument| null_use(argument).may_clear) {
+            return Err(ArgumentError::CannotClear(names));
         }
         fix_arguments(self.tool, self.schemas.fixed.as_ref(), caller, &mut valid)?;
         // Rules must see what the service will.

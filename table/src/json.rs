@@ -19,19 +19,30 @@ pub struct Bounded<'a> {
     depth: usize,
     cut: bool,
     is_lenient: bool,
-    saw_float: Option<&'a Cell<bool>>,
+    floats: Option<&'a Cell<Floats>>,
+}
+
+/// Which numbers of a text are no 64-bit integers as they are written. The parsed value no longer shows that.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Floats {
+    #[default]
+    None,
+    /// They may have been rounded.
+    Some,
+    /// Besides, one such as `1.0` has become an integer.
+    SomeWhole,
 }
 
 impl<'a> Bounded<'a> {
     /// Fails on a value nested deeper than `levels`.
     pub fn refusing_past(levels: usize) -> Self {
-        Self { levels, depth: 0, cut: false, is_lenient: false, saw_float: None }
+        Self { levels, depth: 0, cut: false, is_lenient: false, floats: None }
     }
 
     /// Reads what is nested deeper than `levels` as null, so that the rest of the document stays readable. The reader
     /// must then refuse the part that reaches this depth.
     pub fn cutting_past(levels: usize) -> Self {
-        Self { levels, depth: 0, cut: true, is_lenient: false, saw_float: None }
+        Self { levels, depth: 0, cut: true, is_lenient: false, floats: None }
     }
 
     /// For a document that a service wrote, and that its reader cannot correct: of a key that stands twice the last value
@@ -41,10 +52,9 @@ impl<'a> Bounded<'a> {
         Self { is_lenient: true, ..self }
     }
 
-    /// Sets the flag at any number that is no 64-bit integer as it is written, and so may have been rounded.
     #[must_use]
-    pub fn noting_floats(self, flag: &'a Cell<bool>) -> Self {
-        Self { saw_float: Some(flag), ..self }
+    pub fn noting(self, floats: &'a Cell<Floats>) -> Self {
+        Self { floats: Some(floats), ..self }
     }
 
     pub fn parse(self, json: &[u8]) -> serde_json::Result<Value> {
@@ -114,8 +124,9 @@ impl<'de> Visitor<'de> for Bounded<'_> {
     /// A whole number becomes an integer, as in the API server: `1e10` and `5.0` are ids as much as `5` is.
     #[allow(clippy::cast_possible_truncation, clippy::cast_precision_loss, reason = "exact in this range")]
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        self.saw_float.inspect(|flag| flag.set(true));
-        if value.fract() == 0.0 && value.abs() <= MAX_SAFE_INTEGER as f64 {
+        let is_whole = value.fract() == 0.0 && value.abs() <= MAX_SAFE_INTEGER as f64;
+        self.floats.inspect(|seen| seen.set(seen.get().max(if is_whole { Floats::SomeWhole } else { Floats::Some })));
+        if is_whole {
             return Ok((value as i64).into());
         }
         let number = Number::from_f64(value).map(Value::Number);

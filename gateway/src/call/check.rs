@@ -14,7 +14,7 @@ use super::rounds::State;
 use crate::backend::{self, Prepared, Relaying};
 use crate::catalog::{Route, ServedTool};
 use crate::credential::{self, Pending, Sources};
-use crate::policy::ArgumentError;
+use crate::policy::{ArgumentError, Mending};
 
 use crate::writes::approval::{MAX_ARGUMENT_BYTES, is_reviewable};
 
@@ -59,9 +59,10 @@ pub async fn check<'a>(
         Some((limited, _)) if !may_be_repeat(request, tool) => return Err(limited.into()),
         other => other,
     };
+    let mending = Mending::new(request.has_whole_float);
     let null_use = |name: &str| tool.endpoint.null_use(name);
     let (valid, mending) =
-        turns.compute(is_heavy, || policy.validate(caller, request.arguments.take(), null_use)).await??;
+        turns.compute(is_heavy, || policy.validate(caller, request.arguments.take(), mending, null_use)).await??;
     request.arguments = valid;
     tenant.capacity.parsed_bodies.add_at_once(&mut request.charge, mending.decoded_bytes)?;
     let is_heavy = is_heavy || (mending.decoded_bytes > 0 && policy.is_heavy(&request.arguments));

@@ -23,6 +23,8 @@ pub struct CallRequest<'a> {
     pub route: Option<&'a Arc<Route>>,
     /// A JSON object.
     pub arguments: Value,
+    /// Whether some integer among them was written as a float, such as `1.0`.
+    pub has_whole_float: bool,
     /// What the body that held them is charged.
     pub charge: BodyCharge,
     /// A fault that the front found in its own format. Only a caller who may use the tool is told of it.
@@ -74,6 +76,7 @@ impl<'a> CallRequest<'a> {
             name,
             route: tenant.route(name, Some(caller)),
             arguments,
+            has_whole_float: false,
             charge: BodyCharge::default(),
             flaw: None,
             mirrors: None,

@@ -43,7 +43,8 @@ pub fn read<'a>(
         progress: None,
     };
 
-    request.flaw = message.is_rounded.then(|| ArgumentError::Rounded.into());
+    request.has_whole_float = message.numbers.has_whole_float;
+    request.flaw = message.numbers.is_rounded.then(|| ArgumentError::Rounded.into());
     request.mirrors = is_modern.then_some(&access.headers);
     request
 }

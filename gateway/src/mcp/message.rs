@@ -5,7 +5,7 @@ use std::cell::Cell;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use toolberth_table::json::Bounded;
+use toolberth_table::json::{Bounded, Floats};
 
 use super::error::RpcError;
 use crate::backend::numbers;
@@ -26,27 +26,38 @@ pub struct Message {
     pub method: String,
     /// An object, or null.
     pub params: Value,
-    /// Whether parsing has rounded a number that a service would get.
+    pub numbers: Numbers,
+}
+
+/// What parsing has done to a message's numbers.
+#[derive(Clone, Copy)]
+pub struct Numbers {
+    /// It has rounded one that a service would get.
     pub is_rounded: bool,
+    /// It has made an integer of one such as `1.0`.
+    pub has_whole_float: bool,
 }
 
 impl Envelope {
     pub fn parse(body: &[u8]) -> Result<Self, RpcError> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let saw_float = Cell::new(false);
-        let is_rounded = |message: &[u8]| saw_float.get() && is_rounded(message);
-        let document = (Bounded::refusing_past(MAX_NESTING).noting_floats(&saw_float).parse(body))
+        let floats = Cell::default();
+        let numbers = |message: &[u8]| Numbers {
+            is_rounded: floats.get() != Floats::None && is_rounded(message),
+            has_whole_float: floats.get() == Floats::SomeWhole,
+        };
+        let document = (Bounded::refusing_past(MAX_NESTING).noting(&floats).parse(body))
             .map_err(|error| RpcError::parse(format!("The body is not acceptable JSON: {error}.")))?;
         match document {
             Value::Array(items) if (1..=MAX_BATCH).contains(&items.len()) => {
                 let texts: Vec<&RawValue> = serde_json::from_slice(body).unwrap_or_default();
                 let messages = items.into_iter().zip(texts);
                 Ok(Self::Batch(
-                    messages.map(|(item, text)| Message::new(item, is_rounded(text.get().as_bytes()))).collect(),
+                    messages.map(|(item, text)| Message::new(item, numbers(text.get().as_bytes()))).collect(),
                 ))
             }
             Value::Array(_) => Err(RpcError::invalid_request(format!("A batch holds from 1 to {MAX_BATCH} messages."))),
-            one => Message::new(one, is_rounded(body)).map(Self::One),
+            one => Message::new(one, numbers(body)).map(Self::One),
         }
     }
 }
@@ -77,7 +88,7 @@ fn is_rounded(message: &[u8]) -> bool {
 }
 
 impl Message {
-    fn new(document: Value, is_rounded: bool) -> Result<Self, RpcError> {
+    fn new(document: Value, numbers: Numbers) -> Result<Self, RpcError> {
         let mut fields = match document {
             Value::Object(fields) if fields.get("jsonrpc").is_some_and(|version| version == "2.0") => fields,
             _ => return Err(RpcError::invalid_request(r#"A message is an object with "jsonrpc": "2.0"."#)),
@@ -86,7 +97,7 @@ impl Message {
             Some(Value::String(method)) => method,
             // A response. Nothing was asked, so it is taken like a notification.
             None if fields.contains_key("result") || fields.contains_key("error") => {
-                return Ok(Self { id: None, method: String::new(), params: Value::Null, is_rounded });
+                return Ok(Self { id: None, method: String::new(), params: Value::Null, numbers });
             }
             _ => return Err(RpcError::invalid_request("A message needs a method.")),
         };
@@ -97,7 +108,7 @@ impl Message {
             )));
         }
         match fields.get_mut("params").map(Value::take).unwrap_or_default() {
-            params @ (Value::Object(_) | Value::Null) => Ok(Self { id, method, params, is_rounded }),
+            params @ (Value::Object(_) | Value::Null) => Ok(Self { id, method, params, numbers }),
             _ => Err(RpcError::invalid_request("params must be an object.")),
         }
     }

@@ -76,8 +76,22 @@ fn has_rounded_number(value: &Value) -> bool {
     }
 }
 
+/// Where just one branch of a union takes a value of this kind, and fails only within it, that branch's fault is the cause.
+fn cause_within_union<'a>(error: &'a ValidationError) -> Option<&'a ValidationError<'a>> {
+    let (ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context }) = error.kind() else {
+        return None;
+    };
+    let is_within =
+        |cause: &ValidationError| cause.instance_path().as_str().len() > error.instance_path().as_str().len();
+    let mut fitting = context.iter().filter(|branch| branch.iter().all(is_within));
+    fitting.next().filter(|_| fitting.next().is_none())?.first()
+}
+
 /// Values are left out: the model has them, and they may be long.
 fn explain(schema: &InputSchema, error: &ValidationError) -> String {
+    if let Some(cause) = cause_within_union(error) {
+        return explain(schema, cause);
+    }
     let place = match error.instance_path().as_str().strip_prefix('/') {
         Some(path) => format!("`{path:.100}`"),
         None => "the arguments object".to_owned(),

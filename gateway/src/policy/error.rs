@@ -13,7 +13,7 @@ pub enum ArgumentError {
     Rounded,
     /// In the body of a PUT or PATCH, leaving it out could keep a value that the caller meant to clear.
     #[error(
-        "invalid arguments: `{0:.100}` cannot be null, so it cannot be cleared that way. To keep its value, leave the \
+        "invalid arguments: {0} cannot be null, and so cannot be cleared that way. To keep a value, leave the \
          field out and call again."
     )]
     CannotClear(String),

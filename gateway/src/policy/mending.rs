@@ -2,13 +2,14 @@
 //!
 //! Only what the schema refuses is touched, so a string that may be one stays a string, and null reaches a nullable field.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::types::JsonType;
 use serde_json::Value;
-use toolberth_table::json::{Bounded, MAX_SAFE_INTEGER, parsed_size};
+use toolberth_table::json::{Bounded, Floats, MAX_SAFE_INTEGER, parsed_size};
 
 use crate::backend::numbers::has_inexact;
 
@@ -31,12 +32,18 @@ enum Mend {
 #[derive(Default)]
 pub struct Mending {
     /// The JSON Pointers of the nulls that count as absent.
-    pub left_out: Vec<String>,
+    left_out: Vec<String>,
+    /// An integer may then have been `1.0`, whose text would lose its end.
+    has_whole_float: bool,
     /// The memory that decoded text takes, for which the request's body was not charged.
     pub decoded_bytes: usize,
 }
 
 impl Mending {
+    pub fn new(has_whole_float: bool) -> Self {
+        Self { has_whole_float, ..Self::default() }
+    }
+
     /// Mends what the validator finds now, and returns whether there was anything. Decoded text may need another round.
     pub fn round(&mut self, validator: &jsonschema::Validator, arguments: &mut Value) -> bool {
         let mends: BTreeMap<String, Mend> =
@@ -46,26 +53,36 @@ impl Mending {
 
     /// Names the nulls that were left out, for a caller who may think that they were written.
     pub fn note_of_nulls(&self) -> Option<String> {
-        let shown = self.left_out.iter().take(MAX_NAMED_NULLS).map(|pointer| format!("`{:.100}`", &pointer[1..]));
-        let more = if self.left_out.len() > MAX_NAMED_NULLS { ", and more" } else { "" };
-        let names = Some(shown.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())?;
-        Some(format!("These were null, which they cannot be, so they were not sent: {names}{more}."))
+        Some(format!("These were null, which they cannot be, so they were not sent: {}.", self.nulls_of(|_| true)?))
+    }
+
+    /// The places of the nulls that were left out within some arguments, as a list in words.
+    pub fn nulls_of(&self, is_among: impl Fn(&str) -> bool) -> Option<String> {
+        let paths = self.left_out.iter().map(|pointer| &pointer[1..]);
+        let mut paths = paths.filter(|path| is_among(&unescaped(path.split('/').next().unwrap_or_default())));
+        let mut shown: Vec<String> =
+            paths.by_ref().take(MAX_NAMED_NULLS).map(|path| format!("`{path:.100}`")).collect();
+        shown.extend(paths.next().map(|_| "and more".to_owned()));
+        (!shown.is_empty()).then(|| shown.join(", "))
     }
 
     fn apply(&mut self, arguments: &mut Value, pointer: String, mend: Mend) -> Option<()> {
         match mend {
             Mend::LeaveOut => {
                 let (parent, name) = pointer.rsplit_once('/')?;
-                arguments.pointer_mut(parent)?.as_object_mut()?.remove(&name.replace("~1", "/").replace("~0", "~"))?;
+                arguments.pointer_mut(parent)?.as_object_mut()?.remove(&unescaped(name))?;
                 self.left_out.push(pointer);
             }
+            Mend::Replace(Value::String(_)) if self.has_whole_float => return None,
             Mend::Replace(mended) => *arguments.pointer_mut(&pointer)? = mended,
             Mend::Decode => {
                 let value = arguments.pointer_mut(&pointer)?;
                 let text = value.as_str()?;
                 let bytes =
                     Some(self.decoded_bytes + parsed_size(text.as_bytes())).filter(|all| *all <= MAX_DECODED_BYTES)?;
-                *value = parse_exactly(text, MAX_NESTING.checked_sub(pointer.matches('/').count())?)?;
+                let (levels, floats) = (MAX_NESTING.checked_sub(pointer.matches('/').count())?, Cell::default());
+                *value = parse_exactly(text, Bounded::refusing_past(levels).noting(&floats))?;
+                self.has_whole_float |= floats.get() == Floats::SomeWhole;
                 self.decoded_bytes = bytes;
             }
         }
@@ -82,8 +99,13 @@ pub fn encoded_type(text: &str) -> Option<JsonType> {
     }
 }
 
-fn parse_exactly(text: &str, levels: usize) -> Option<Value> {
-    Bounded::refusing_past(levels).parse(text.as_bytes()).ok().filter(|_| !has_inexact(text.as_bytes()))
+/// One step of a JSON Pointer, as the name that it stands for.
+fn unescaped(step: &str) -> String {
+    step.replace("~1", "/").replace("~0", "~")
+}
+
+fn parse_exactly(text: &str, reader: Bounded) -> Option<Value> {
+    reader.parse(text.as_bytes()).ok().filter(|_| !has_inexact(text.as_bytes()))
 }
 
 /// The mends that remove the error, if any do. Of a union's branches, the one that needs the fewest counts.
@@ -109,7 +131,7 @@ fn mends(error: &ValidationError) -> Option<Vec<(String, Mend)>> {
 fn in_other_type(value: &Value) -> Option<Value> {
     match value {
         Value::String(text) if text.len() <= MAX_NUMBER_BYTES && text.trim() == text => {
-            parse_exactly(text, 0).filter(|parsed| parsed.is_number() || parsed.is_boolean())
+            parse_exactly(text, Bounded::refusing_past(0)).filter(|parsed| parsed.is_number() || parsed.is_boolean())
         }
         _ => value
             .as_i64()

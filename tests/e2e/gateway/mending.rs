@@ -61,9 +61,10 @@ async fn null_for_an_optional_property_counts_as_absent_at_any_depth() {
 async fn null_in_the_body_of_an_update_is_refused_since_it_may_mean_to_clear() {
     let served = Served::start(&[acme(), taking("put", "PUT", json!({})), taking("patch", "PATCH", json!({}))]).await;
     for name in ["put", "patch"] {
-        let refused = served.acme.call(name, json!({"address": {"city": "x", "zip": null}})).await;
-        assert_has(refused.failure(), "`address/zip` cannot be null");
-        assert_has(refused.failure(), "To keep its value, leave the field out");
+        let refused =
+            served.acme.call(name, json!({"address": {"city": "x", "zip": null}, "code": null, "text": null})).await;
+        assert_has(refused.failure(), "`address/zip`, `text` cannot be null");
+        assert_has(refused.failure(), "To keep a value, leave the field out");
         let seen = sent(&served, name, json!({"code": null, "maybe": null})).await;
         assert_eq!([seen.target, seen.body], [format!("/{name}"), r#"{"maybe":null}"#.into()]);
     }
@@ -93,6 +94,7 @@ async fn json_text_becomes_the_object_or_array_that_the_schema_wants() {
         "{",
         "[]",
         r#"{"zip": "no city"}"#,
+        r#"{"city": 1.0}"#,
         r#"{"city": "a", "city": "b"}"#,
         r#"{"city": "x", "n": 0.12345678901234567891}"#,
     ];
@@ -120,7 +122,8 @@ async fn text_becomes_a_number_or_boolean_and_a_safe_integer_becomes_text() {
     .await;
     let numbers = ["many", "", " 2", "02", "2,5", "NaN", "0.12345678901234567891"].map(|text| json!({"number": text}));
     assert_refused(&numbers).await;
-    let texts = [json!(1.1), json!(9_007_199_254_740_992_u64), json!(true)].map(|value| json!({"text": value}));
+    let texts =
+        [json!(1.1), json!(1.0), json!(9_007_199_254_740_992_u64), json!(true)].map(|value| json!({"text": value}));
     assert_refused(&[&texts[..], &[json!({"flag": "True"}), json!({"flag": 1}), json!({"integer": "2.5"})]].concat())
         .await;
 }
@@ -136,4 +139,10 @@ async fn rules_and_the_audit_record_see_the_mended_value() {
     assert_eq!(served.audit_line(0).await["arguments"], json!({"number": 2.5, "address": {"city": "7"}}));
     served.acme.call("t", given("3.5")).await.failure();
     assert_eq!(served.backend.seen().len(), 1);
+}
+
+#[tokio::test]
+async fn a_fault_within_the_one_branch_that_fits_is_named() {
+    let served = Served::start(&[acme(), taking("t", "POST", json!({}))]).await;
+    assert_has(served.acme.call("t", json!({"maybe": {"city": []}})).await.failure(), "`maybe/city` is not of type");
 }
