@@ -1,6 +1,7 @@
 //! The table in the form that requests read. Each tenant and tool holds what the steps have prepared for it, such as
 //! compiled rules, keys and an endpoint, so that a call looks up nothing twice.
 
+mod changes;
 mod current;
 mod listing;
 mod route;

@@ -93,7 +93,7 @@ impl Catalog {
         }
         self.current.store(Some(Arc::new(Served { settings, tenants })));
         for tenant in rebuilt {
-            tenant.changed.send_replace(());
+            tenant.changed.announce();
         }
         refused
     }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use aws_lc_rs::hmac;
-use tokio::sync::watch;
 use toolberth_outbound::Clients;
 use toolberth_table::expression::{CALLER, TOOL, Variable};
 use toolberth_table::{Settings, Tenant};
 
+use super::changes::Changes;
 use super::route::{Route, Versions};
 use super::tool::ServedTool;
 use crate::auth::{Authenticator, Caller, Challenges};
@@ -52,7 +52,7 @@ pub struct ServedTenant {
     /// Present if only tools have changed since the previous edition.
     pub step: Option<Step>,
     /// Fires when this has been replaced or removed.
-    pub changed: watch::Sender<()>,
+    pub changed: Changes,
 }
 
 /// How a tenant differs from its previous edition, so that each open stream need look only at that.

@@ -1,0 +1,59 @@
+//! Tells a tenant's notification streams that it has been rebuilt.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+const GROUPS: usize = 16;
+/// Waking this many streams at once delays no call by much.
+const FEW: usize = 64;
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// Thousands of streams that woke at once would stand before every other call in the threads' queues, so they wake in
+/// groups. Clones share their streams.
+#[derive(Clone)]
+pub struct Changes(Arc<[watch::Sender<()>; GROUPS]>);
+
+impl Default for Changes {
+    fn default() -> Self {
+        Self(Arc::new(std::array::from_fn(|_| watch::Sender::new(()))))
+    }
+}
+
+impl Changes {
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.0[fastrand::usize(..GROUPS)].subscribe()
+    }
+
+    pub fn announce(&self) {
+        if self.0.iter().map(watch::Sender::receiver_count).sum::<usize>() <= FEW {
+            self.0.iter().for_each(|group| group.send_replace(()));
+            return;
+        }
+        let groups = self.0.clone();
+        tokio::spawn(async move {
+            for group in groups.iter() {
+                group.send_replace(());
+                tokio::time::sleep(PAUSE).await;
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn many_streams_wake_in_groups_and_none_is_left_out() {
+        let changes = Changes::default();
+        let mut streams: Vec<_> = (0..1000).map(|_| changes.subscribe()).collect();
+        changes.announce();
+        tokio::task::yield_now().await;
+        assert!(streams.iter().filter(|stream| stream.has_changed().unwrap()).count() < 500);
+        for stream in &mut streams {
+            stream.changed().await.unwrap();
+        }
+    }
+}
