@@ -165,7 +165,8 @@ async fn an_int_or_string_is_sent_as_it_was_given() {
 
 #[tokio::test]
 async fn a_closed_object_admits_the_fields_of_its_union() {
-    let field = json!({"additionalProperties": false, "oneOf": [{"properties": {"a": {}}, "required": ["a"]}]});
+    let branches = ["a", "b"].map(|name| json!({"properties": {name: {}}, "required": [name]}));
+    let field = json!({"additionalProperties": false, "oneOf": branches});
     let post = with_body("post", "application/json", json!({"properties": {"v": field}}));
     let served = serving(document(json!({"/a": {"post": post}}), json!({})), json!({})).await;
     assert_eq!(sent(&served, "post", json!({"v": {"a": 1}})).await.body, r#"{"v":{"a":1}}"#);
