@@ -51,6 +51,8 @@ fn near(text: &str, stopped_at: usize) -> Option<String> {
         let is_yaml = !text.trim_start().starts_with('{');
         if indentation(line).contains(NO_BREAK_SPACE) {
             Some(no_break_spaces(number))
+        } else if line.contains(":\u{a0}") || line.trim_start().starts_with("-\u{a0}") {
+            Some(format!("line {number} has a no-break space after its colon or dash; use a plain space"))
         } else if is_yaml && indentation(line).contains('\t') {
             Some(format!("line {number} is indented with a tab, which YAML does not allow; use spaces"))
         } else {

@@ -44,6 +44,7 @@ fn what_copying_does_to_a_document_is_named_with_its_line() {
         (format!("{api:#}").replace("\"3.0.3\",", "\"3.0.3\", // the version: 3"), "line 2 has a comment"),
         (format!("```yaml\n{YAML}```\n"), "line 1 is a Markdown fence"),
         (format!("Here it is:\n\n```json\n{api}\n```\n"), "line 3 is a Markdown fence"),
+        (YAML.replace("openapi: ", "openapi:\u{a0}"), "line 1 has a no-break space after its colon"),
         (YAML.replace("  /orders", "\t/orders"), "line 3 is indented with a tab"),
         (YAML.replace("      summary", "\u{a0}\u{a0}summary"), "line 5 is indented with a no-break space"),
         (YAML.replace("  /orders", "\u{a0}\u{a0}/orders"), "line 3 is indented with a no-break space"),
