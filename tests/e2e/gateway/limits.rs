@@ -169,7 +169,7 @@ async fn faults_in_large_branching_arguments_are_not_listed() {
     let served = Served::start(&[acme(), http_tool("post", json!({"method": "POST"}), schema)]).await;
     let deep = (0..12).fold(json!({"x": vec![0; 10_000]}), |inner, _| json!({"x": [inner]}));
     assert_has(served.acme.call("post", json!({"a": deep})).await.failure(), "too large for the fault to be named");
-    assert_has(served.acme.call("post", json!({"a": {"x": [0]}})).await.failure(), "anyOf");
+    assert_has(served.acme.call("post", json!({"a": {"x": [0]}})).await.failure(), "`a/x/0` is not of type");
 }
 
 #[tokio::test]

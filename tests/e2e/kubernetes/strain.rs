@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::derived::openapi::{everything, in_config_map};
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -223,14 +224,11 @@ async fn what_only_a_finalizer_holds_counts_as_gone() {
 
 #[test]
 fn a_set_or_document_past_the_limits_on_memory_is_refused() {
-    let import = |document: Value| {
-        let words = "import openapi /dev/stdin --service=plans:8080 --tenant=acme".split(' ');
-        run(toolberth().args(words), &document.to_string()).unwrap_err()
-    };
+    let refusal = |document: Value| check(&[acme(), in_config_map(&document), everything(json!({}))]).unwrap_err();
     let wordy = (0..28).map(|number| (format!("f{number}"), json!({"enum": ["x".repeat(2000)]})));
     assert_has(
-        import(document((0..400).map(|number| format!("t{number}")), wordy.collect()).0),
+        refusal(document((0..400).map(|number| format!("t{number}")), wordy.collect()).0),
         "16 MiB of definitions",
     );
-    assert_has(import(json!({"openapi": "3.1.0", "x": vec![json!({"a": 1}); 400_000]})), "256 MiB once parsed");
+    assert_has(refusal(json!({"openapi": "3.1.0", "x": vec![json!({"a": 1}); 400_000]})), "256 MiB once parsed");
 }
