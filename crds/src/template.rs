@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     Audit, BackendAuth, Deduplicate, Deprecation, Duration, FixedArgument, Host, PolicyRule, RateLimit, Response, Risk,
-    Scope, ShortText, Tls, ToolApproval, ToolName, Version,
+    Scope, ShortText, Tag, Tls, ToolApproval, ToolName, Version,
 };
 
 /// Serde cannot both flatten a struct and refuse unknown fields.
@@ -22,6 +22,9 @@ macro_rules! with_policy_fields {
             pub version: Option<Version>,
             /// As in an AgentTool.
             pub deprecation: Option<Deprecation>,
+            /// Replaces the tags that an OpenAPI operation has.
+            #[schemars(length(max = crate::MAX_TAGS))]
+            pub tags: Option<Vec<Tag>>,
             /// As in an AgentTool.
             pub risk: Option<Risk>,
             /// As in an AgentTool.

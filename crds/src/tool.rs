@@ -9,8 +9,10 @@ use serde_json::Value;
 
 use crate::{
     AgentToolStatus, Audit, Backend, Deduplicate, DnsLabel, FixedArgument, PolicyRule, RateLimit, Response, Scope,
-    ShortText, Time, ToolName, Version,
+    ShortText, Tag, Time, ToolName, Version,
 };
+
+pub const MAX_TAGS: usize = 16;
 
 /// What the tool does, who may use it, and the request that it makes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -60,6 +62,10 @@ pub struct AgentToolSpec {
     /// Tells the model what the tool does and when to use it.
     #[schemars(length(min = 1, max = 8192))]
     pub description: String,
+    /// Subjects by which a tenant's views choose the tool, and a search finds it.
+    #[serde(default)]
+    #[schemars(length(max = MAX_TAGS))]
+    pub tags: Vec<Tag>,
     /// Read, Write or Destructive. Default: GET is Read, DELETE and MCP are Destructive, the rest Write.
     pub risk: Option<Risk>,
     /// Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE.

@@ -35,6 +35,8 @@ pub struct Tool {
     pub version: String,
     pub title: Option<String>,
     pub description: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     pub risk: Risk,
     pub idempotent: bool,
     pub scopes: Vec<String>,

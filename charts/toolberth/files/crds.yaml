@@ -1437,6 +1437,14 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+              tags:
+                description: Subjects by which a tenant's views choose the tool, and a search finds it.
+                items:
+                  maxLength: 64
+                  pattern: ^.+$
+                  type: string
+                maxItems: 16
+                type: array
               tenants:
                 description: The AgentTenants to publish in. Each must admit this namespace.
                 items:
@@ -2068,6 +2076,14 @@ spec:
                         type: string
                       maxItems: 32
                       type: array
+                    tags:
+                      description: Replaces the tags that an OpenAPI operation has.
+                      items:
+                        maxLength: 64
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 16
+                      type: array
                     title:
                       description: As in an AgentTool.
                       maxLength: 256
@@ -2420,6 +2436,14 @@ spec:
                       pattern: ^[!#-\[\]-~]+$
                       type: string
                     maxItems: 32
+                    type: array
+                  tags:
+                    description: Replaces the tags that an OpenAPI operation has.
+                    items:
+                      maxLength: 64
+                      pattern: ^.+$
+                      type: string
+                    maxItems: 16
                     type: array
                   version:
                     description: As in an AgentTool.

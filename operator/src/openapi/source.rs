@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 use super::document::{Document, Operation};
 use super::{first_release, schema};
 
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 11] = [
     "operationId",
+    "tags",
     "summary",
     "description",
     "deprecated",

@@ -113,11 +113,11 @@ pub fn pin_digest(set: &AgentToolSetSpec, definition: &Definition) -> Option<Str
     definition.source.clone().filter(|_| is_pinning(set))
 }
 
-/// All that the model reads of an operation, and all that decides its request.
+/// All that the model reads of an operation, and all that decides its request and its views.
 fn pinned_parts(definition: &Definition, has_ignored_samples: fn(&Value) -> bool) -> Value {
     let Definition { identity, mark, title, description, input_schema, output_schema, backend, .. } = definition;
     without_samples(
-        json!([identity.name, mark, title, description, input_schema, output_schema, backend]),
+        json!([identity.name, identity.tags, mark, title, description, input_schema, output_schema, backend]),
         has_ignored_samples,
     )
 }
@@ -200,7 +200,7 @@ fn change(before: Option<&Definition>, offered: &Definition) -> String {
     match before {
         Some(before) if prose(before) != prose(offered) => format!("its description is now {:.300?}", prose(offered)),
         Some(before) if before.input_schema != offered.input_schema => "its input schema has changed".to_owned(),
-        Some(_) if offered.digest.is_none() => "its title, mark, request or output schema has changed".to_owned(),
+        Some(_) if offered.digest.is_none() => "its tags, mark, request or output schema have changed".to_owned(),
         Some(before) if before.digest != offered.digest => {
             "its title, output schema or annotations have changed".to_owned()
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSetSpec, Method, Risk, ToolOverride};
+use toolberth_crds::{AgentToolSetSpec, MAX_TAGS, Method, Risk, ToolOverride};
 
 use super::arguments;
 use crate::mend::listed;
@@ -13,6 +13,7 @@ use crate::spec::{Encoding, output};
 
 /// Clients put their own prefix before a name, and refuse more than 64 characters.
 const MAX_NAME_LENGTH: usize = 48;
+const MAX_TAG_CHARACTERS: usize = 64;
 
 pub fn overrides<'a>(
     spec: &'a AgentToolSetSpec,
@@ -31,6 +32,7 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
     let mut spec = plain_spec(definition, &name(set, definition));
     (spec["tenants"], spec["backend"]["service"], spec["scopes"]) =
         (json!(set.tenants), json!(set.service), Value::Null);
+    spec["tags"] = tags(&definition.identity);
     let headers = set.openapi.as_ref().map_or(&[][..], |source| &source.headers);
     for mut policy in std::iter::once(json!(set.template)).chain(own().map(|own| json!(own))) {
         prune_nulls(&mut policy);
@@ -76,6 +78,18 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
     };
     prune_nulls(&mut spec);
     spec
+}
+
+/// The operation's tags, within the bounds of a tool's, so that an odd tag costs no tool. Null if it has none.
+fn tags(identity: &Identity) -> Value {
+    let on_one_line = identity.tags.iter().map(|tag| tag.split_whitespace().collect::<Vec<_>>().join(" "));
+    let mut seen = BTreeSet::new();
+    let tags: Vec<String> = on_one_line
+        .map(|tag| format!("{tag:.MAX_TAG_CHARACTERS$}"))
+        .filter(|tag| !tag.is_empty() && seen.insert(tag.clone()))
+        .take(MAX_TAGS)
+        .collect();
+    if tags.is_empty() { Value::Null } else { tags.into() }
 }
 
 /// `select`, `redact` and `error` work only on JSON, whatever types the document declares.

@@ -144,6 +144,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         version: claim.version.to_string(),
         title: spec.title.map(|title| title.0),
         description: spec.description,
+        tags: fields::strings(&spec.tags),
         risk: match risk {
             Risk::Read => table::Risk::Read,
             Risk::Write => table::Risk::Write,

@@ -36,9 +36,9 @@ pub fn tool(tool: &Tool) -> Option<Tool> {
         tenants: _, published_name: _, family: _, version: _, title: _, description: _, risk: _, idempotent: _, scopes: _,
         input_schema: _, output_schema: _, service_schema: _, deprecation: _, fixed_arguments: _, fixed_schema: _,
         rules: _, rate_limits: _, max_concurrent_calls: _, deduplicate: _, approver_scope: _, audits_arguments: _,
-        response: _, backend: _, holds_only_retries: _, approval,
+        response: _, backend: _, holds_only_retries: _, tags: _, approval,
     } = tool;
-    let mut older = Tool { holds_only_retries: false, ..tool.clone() };
+    let mut older = Tool { holds_only_retries: false, tags: Vec::new(), ..tool.clone() };
     let is_understood = match &mut older.backend.target {
         Target::Http(operation) => {
             operation.accept = None;

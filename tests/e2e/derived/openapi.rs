@@ -437,3 +437,29 @@ async fn a_mark_publishes_nothing_beyond_what_the_set_includes() {
     }
     served.process.stderr.find("Marked with x-agent-tool, but not included: inner.").await;
 }
+
+#[test]
+fn an_operation_gives_its_tags_to_its_tool_and_no_odd_one_costs_the_tool() {
+    let many: Vec<String> = (0..20).map(|number| format!("tag{number}")).collect();
+    let paths = json!({
+        "/odd": {"get": {"operationId": "odd", "tags": ["工单", " two\nlines ", "", "工单", "x".repeat(70), 7]}},
+        "/many": {"get": {"operationId": "many", "tags": many}},
+        "/none": {"get": {"operationId": "none"}},
+    });
+    let tools = imported(&document(paths, json!({})));
+    assert_eq!(tools["odd"]["tags"], json!(["工单", "two lines", "x".repeat(64)]));
+    assert_eq!(tools["many"]["tags"], json!(many[..16]));
+    assert_eq!(tools["none"].get("tags"), None);
+    check(&[acme(), tool("odd", json!({"tags": tools["odd"]["tags"]}))]).unwrap();
+}
+
+/// The specs that `toolberth import` prints for a document, by the names of their tools.
+pub fn imported(document: &Value) -> Value {
+    let folder = tempfile::TempDir::new().unwrap();
+    std::fs::write(folder.path().join("api.json"), document.to_string()).unwrap();
+    let words = "import openapi api.json --all --service=orders:8080 --tenant=acme --prefix=";
+    let printed = toolberth().current_dir(&folder).args(words.split(' ')).output().unwrap().stdout;
+    let manifests = serde_yaml::Deserializer::from_slice(&printed);
+    let specs = manifests.map(|manifest| <Value as serde::Deserialize>::deserialize(manifest).unwrap()["spec"].take());
+    specs.map(|spec| (spec["name"].as_str().unwrap().to_owned(), spec)).collect()
+}
