@@ -17,6 +17,7 @@ use toolberth_table::schema::InputSchema;
 
 pub use verdict::Verdict;
 
+#[derive(PartialEq)]
 pub struct Contract {
     pub input: Value,
     /// The output schema as it is published, reduced to names and descriptions.

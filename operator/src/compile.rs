@@ -45,6 +45,7 @@ pub use inputs::ClusterIssuer;
 pub use installation::{AllowedBackends, Installation, StandIn};
 pub use write::{Change, StoredRecord, Write};
 
+use crate::compatibility::Contract;
 use crate::offer::Definition;
 use crate::providers::Provider;
 use crate::report::{Finding, Report, Status, printable};
@@ -138,6 +139,13 @@ impl Compiler {
         self.inputs.tools.iter().filter_map(|(key, input)| {
             Some((key, &input.checked.claim.as_ref().filter(|claim| claim.enabled)?.version, input.checked.tool()?))
         })
+    }
+
+    /// What a tool promises its callers. A derived one lists only an outline of its answer, and promises all of it.
+    pub fn contract_of(&self, key: &Key, tool: &Tool) -> Contract {
+        let set = self.inputs.tools.get(key).and_then(|input| self.sets.get(&input.set(key)?));
+        let listed = Contract::from(tool);
+        Contract { output: set.and_then(|set| set.whole_output(&key.name)).or(listed.output), ..listed }
     }
 
     pub fn compile(&mut self, now: Timestamp) -> Compiled {

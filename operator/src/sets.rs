@@ -12,12 +12,14 @@ mod derive;
 mod follow;
 mod hold;
 mod mcp;
+mod outline;
 mod template;
 
 use toolberth_crds::AgentToolSetSpec;
 
 pub use derive::{Derivation, Derived, derive};
 pub use follow::{Discovery, Endpoint, Followers, Offered, Place};
+pub use template::whole_output;
 
 use crate::offer::Room;
 use crate::openapi;

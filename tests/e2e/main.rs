@@ -21,8 +21,8 @@ mod derived {
     mod holds;
     pub mod mcp;
     pub mod openapi;
+    mod outlines;
     mod overrides;
-
     pub mod servers;
 }
 mod services {

@@ -67,6 +67,11 @@ impl SetInput {
         Some(self.derived.as_ref()?.tools.values().map(|tool| &tool.definition).collect())
     }
 
+    /// All that the source says of the answer of the tool with this resource name.
+    pub fn whole_output(&self, resource: &str) -> Option<Value> {
+        sets::whole_output(self.spec.as_ref().ok()?, &self.derived.as_ref()?.tools.get(resource)?.definition)
+    }
+
     pub fn offered(&mut self, offer: Result<Arc<Offer>, Finding>) {
         (self.offer, self.is_stale) = (Some(offer), true);
     }

@@ -22,14 +22,18 @@ pub fn between(before: &Compiler, after: &Compiler) -> BTreeMap<Key, Verdict> {
     let mut verdicts = BTreeMap::new();
     for (name, versions) in &later {
         let Some(earlier) = earlier.get(name) else { continue };
-        for contract @ (key, version, tool) in versions.iter().filter(|contract| !earlier.contains(contract)) {
+        let is_untouched = |contract @ (key, _, tool): &_| {
+            earlier.contains(contract) && before.contract_of(key, tool) == after.contract_of(key, tool)
+        };
+        for contract @ (key, version, tool) in versions.iter().filter(|contract| !is_untouched(contract)) {
             let own = earlier
                 .iter()
                 .find(|(own, ..)| own == key)
                 .or_else(|| earlier.iter().rfind(|(_, other, _)| other <= version));
             let baselines = own.into_iter().chain(earlier.last().filter(|_| versions.last() == Some(contract)));
-            let each =
-                baselines.map(|(_, baseline, old)| compare((*old).into(), (*tool).into()).explained(name.1, baseline));
+            let each = baselines.map(|(old_key, baseline, old)| {
+                compare(before.contract_of(old_key, old), after.contract_of(key, tool)).explained(name.1, baseline)
+            });
             verdicts.insert((*key).clone(), each.collect());
         }
     }

@@ -8,7 +8,7 @@ use toolberth_table::names::folded;
 
 use super::arguments;
 use super::hold::{self, Decision};
-use super::template::{major, name, overrides, tool_spec};
+use super::template::{major, name, overrides, published_spec};
 use crate::offer::{Definition, Offer, Unfit};
 use crate::report::printable;
 use crate::resource::derived_suffix;
@@ -158,7 +158,7 @@ impl Derivation {
     }
 
     fn add(&mut self, set: &str, set_spec: &AgentToolSetSpec, definition: &Definition, is_offered: bool) {
-        let (identity, mut spec) = (&definition.identity, tool_spec(set_spec, definition));
+        let (identity, mut spec) = (&definition.identity, published_spec(set_spec, definition));
         let digests = hold::accepted_digest(set_spec, definition).zip(definition.digest.as_ref());
         if !is_offered || digests.is_some_and(|(accepted, own)| accepted != own) {
             spec["enabled"] = false.into();

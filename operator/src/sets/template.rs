@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, MAX_TAGS, Method, Risk, ToolOverride};
 
 use super::arguments;
+use super::outline::outline;
 use crate::mend::listed;
 use crate::offer::{Definition, Identity, Schema, hex_digest, plain_spec};
 use crate::spec::fields::prune_nulls;
@@ -27,6 +28,23 @@ pub fn major(spec: &Value) -> u64 {
     spec["version"].as_str().and_then(|version| version.split('.').next()?.parse().ok()).unwrap_or(1).max(1)
 }
 
+/// The spec as it is written to its `AgentTool`. An output schema that the set gives itself is not shortened.
+pub fn published_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
+    let mut spec = tool_spec(set, definition);
+    let is_given = set.template.iter().any(|template| template.output_schema.is_some())
+        || overrides(set, &definition.identity).any(|own| own.output_schema.is_some());
+    if let Some(schema) = spec.get_mut("outputSchema").filter(|_| !is_given) {
+        *schema = outline(schema.take());
+    }
+    spec
+}
+
+/// The output schema that the tool would list if it were not shortened. Its callers may rely on every field of it.
+pub fn whole_output(set: &AgentToolSetSpec, definition: &Definition) -> Option<Value> {
+    tool_spec(set, definition).get("outputSchema").map(output::listed)
+}
+
+/// The spec with all that the source says of the answer, by which changes are judged.
 pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
     let (mark, own) = (&definition.mark, || overrides(set, &definition.identity));
     let mut spec = plain_spec(definition, &name(set, definition));

@@ -21,8 +21,9 @@ pub fn describe(root: &Value, schema: &Value) -> Value {
     DEPTHS.into_iter().find_map(attempt).unwrap_or_default().into()
 }
 
-/// Clients demand an object, so the gateway puts any other answer under `result`.
-pub fn rooted(mut description: Value) -> Value {
+/// An output schema as clients get it. They demand an object, so the gateway puts any other answer under `result`.
+pub fn listed(schema: &Value) -> Value {
+    let mut description = describe(schema, schema);
     if description.get("items").is_some() && description.get("properties").is_none() {
         description = json!({"properties": {"result": description}});
     }

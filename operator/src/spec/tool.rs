@@ -174,7 +174,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         input_schema: input_schema.into(),
         service_schema: service_schema.map(Into::into),
         deprecation: spec.deprecation.map(policy::deprecation).transpose()?,
-        output_schema: spec.output_schema.map(|schema| output::rooted(output::describe(&schema, &schema)).into()),
+        output_schema: spec.output_schema.map(|schema| output::listed(&schema).into()),
     };
     Ok(Draft { tool, host: backend.host.map(|host| host.0), warnings })
 }
