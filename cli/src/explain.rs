@@ -24,6 +24,9 @@ pub struct Args {
     /// The tenant's name
     #[arg(long, value_name = "NAME")]
     tenant: String,
+    /// The view at which the call comes [default: the tenant's own endpoint]
+    #[arg(long, value_name = "NAME")]
+    view: Option<String>,
     /// The tool's published name
     #[arg(long, value_name = "NAME")]
     tool: String,
@@ -68,7 +71,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let name = args.tool.replace('.', "_");
     let absent = absence(reports.values(), &args.tenant, &name);
     let Some(Explanation { steps, request }) =
-        gateway.explain(&args.tenant, &name, proof, args.arguments.as_deref(), &absent).await
+        gateway.explain(&args.tenant, args.view.as_deref(), &name, proof, args.arguments.as_deref(), &absent).await
     else {
         let fault =
             reports.get(&Key::new(Kind::AgentTenant, "", &args.tenant)).and_then(|report| report.faults().next());

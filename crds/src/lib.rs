@@ -24,6 +24,7 @@ mod status;
 mod template;
 mod tenant;
 mod tool;
+mod view;
 
 pub use authentication::*;
 pub use backend::*;
@@ -39,6 +40,7 @@ pub use status::*;
 pub use template::*;
 pub use tenant::*;
 pub use tool::*;
+pub use view::*;
 
 pub const GROUP: &str = "toolberth.dev";
 pub const API_VERSION: &str = "toolberth.dev/v1alpha1";

@@ -61,6 +61,7 @@ bounded_string!(HttpUrl, 2048, "^https?://[!-~]+$");
 bounded_string!(RedirectUri, 512, "^[a-z][a-z0-9+.-]*:[!-~]+$");
 bounded_string!(UrlScheme, 64, "^[a-z][a-z0-9+.-]*$");
 bounded_string!(ToolName, 64, "^[A-Za-z][A-Za-z0-9_.-]*$");
+bounded_string!(ToolPattern, 72, r"^[A-Za-z][A-Za-z0-9_.-]*\*?$");
 bounded_string!(Version, 64, r"^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})(-[0-9A-Za-z.-]+)?$");
 bounded_string!(
     Time,

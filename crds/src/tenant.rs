@@ -72,6 +72,11 @@ pub struct AgentTenantSpec {
     #[serde(default)]
     #[schemars(length(max = 8))]
     pub rate_limits: Vec<RateLimit>,
+    /// Parts of the tenant's tools, each served at <endpoint>/<name>. A name has up to 63 lower-case letters, digits and
+    /// hyphens. Every tenant has the view `read` without being told.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 32))]
+    pub views: BTreeMap<String, crate::View>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]

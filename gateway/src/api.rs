@@ -12,7 +12,7 @@ use http::StatusCode;
 use serde_json::Value;
 
 use crate::state::Gateway;
-use crate::web::{Access, HttpError, NamedTenant};
+use crate::web::{Access, HttpError, NamedTenant, NamedView};
 use approvals::Approver;
 use sessions::{Selection, SessionKeeper};
 
@@ -22,6 +22,8 @@ pub fn routes() -> Router<&'static Gateway> {
     Router::new()
         .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp", get(resource_metadata))
         .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp/", get(resource_metadata))
+        .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp/{view}", get(resource_metadata))
+        .route("/.well-known/oauth-protected-resource/t/{tenant}/mcp/{view}/", get(resource_metadata))
         .route("/t/{tenant}/.well-known/openid-configuration", get(assertion_discovery))
         .route("/t/{tenant}/.well-known/jwks.json", get(assertion_keys))
         .route("/t/{tenant}/approvals", get(list_approvals))
@@ -31,9 +33,8 @@ pub fn routes() -> Router<&'static Gateway> {
         .route("/t/{tenant}/sessions/{id}", delete(end_session))
 }
 
-async fn resource_metadata(tenant: NamedTenant) -> Document {
-    let metadata = tenant.unless_faulty()?.challenges.metadata();
-    metadata.map(Json).ok_or_else(|| {
+async fn resource_metadata(named: NamedView) -> Document {
+    named.view().challenges.metadata().map(Json).ok_or_else(|| {
         HttpError::new(StatusCode::NOT_FOUND, "This tenant needs no token from an authorization server.")
     })
 }

@@ -9,6 +9,7 @@ mod route;
 mod series;
 mod tenant;
 mod tool;
+mod view;
 
 pub use current::Catalog;
 pub use listing::way_forward;
@@ -16,3 +17,4 @@ pub use route::{Route, tool_variable};
 pub use series::register_series;
 pub use tenant::ServedTenant;
 pub use tool::ServedTool;
+pub use view::ServedView;

@@ -9,7 +9,7 @@ use toolberth_table::Consent;
 
 use crate::auth::Caller;
 use crate::call::{self, CallRequest, Refusal};
-use crate::catalog::{Route, ServedTenant, way_forward};
+use crate::catalog::{Route, ServedTenant, ServedView, way_forward};
 use crate::credential::CredentialError;
 use crate::mcp::read_arguments;
 use crate::state::Gateway;
@@ -46,12 +46,18 @@ impl Gateway {
     pub async fn explain(
         &self,
         tenant: &str,
+        view: Option<&str>,
         name: &str,
         proof: Proof,
         arguments: Option<&str>,
         absent: &str,
     ) -> Option<Explanation> {
         let tenant = self.catalog.tenant(tenant).filter(|tenant| !tenant.spec.is_faulty)?;
+        let Some(view) = tenant.view(view) else {
+            let known: Vec<_> = tenant.views.iter().filter_map(|view| view.name.as_deref()).collect();
+            let words = format!("View: the tenant has only {}.", known.join(", "));
+            return Some(Explanation { steps: vec![Err(words)], request: None });
+        };
         let caller = match proof {
             Proof::Token(header) => {
                 let headers: HeaderMap = header.map(|header| (AUTHORIZATION, header)).into_iter().collect();
@@ -60,9 +66,9 @@ impl Gateway {
             Proof::Claims(claims) => tenant.entrance.authenticator.suppose(&claims),
         };
         Some(match caller {
-            Ok(caller) => steps(&tenant, &caller, name, arguments, absent).await,
+            Ok(caller) => steps(&tenant, view, &caller, name, arguments, absent).await,
             Err(error) => {
-                let words = format!("Caller: {}", tenant.challenges.unauthenticated(error).words);
+                let words = format!("Caller: {}", view.challenges.unauthenticated(error).words);
                 Explanation { steps: vec![Err(words)], request: None }
             }
         })
@@ -71,6 +77,7 @@ impl Gateway {
 
 async fn steps(
     tenant: &Arc<ServedTenant>,
+    view: &ServedView,
     caller: &Arc<Caller>,
     name: &str,
     text: Option<&str>,
@@ -80,10 +87,16 @@ async fn steps(
     let mut steps = vec![Ok(format!("Caller: {}.", who.as_deref().unwrap_or("anonymous")))];
 
     // The token is never sent, so any will do.
-    let mut request = CallRequest { token: Some("supposed"), ..CallRequest::new(tenant, caller, name, Value::Null) };
+    let mut request =
+        CallRequest { token: Some("supposed"), ..CallRequest::new(tenant, view, caller, name, Value::Null) };
     let Some(route) = request.route else {
-        let is_canary = tenant.routes.contains_key(name);
-        let cause = if is_canary { "no version serves this caller's share of a canary." } else { absent };
+        let cause = if tenant.route(tenant.whole(), name, Some(caller)).is_some() {
+            "the tenant has it, but this view leaves it out."
+        } else if tenant.routes.contains_key(name) {
+            "no version serves this caller's share of a canary."
+        } else {
+            absent
+        };
         steps.push(Err(format!("Tool: {cause}")));
         return Explanation { steps, request: None };
     };

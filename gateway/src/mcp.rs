@@ -38,7 +38,8 @@ use crate::web::{Access, RequestBody};
 
 pub fn routes() -> Router<&'static Gateway> {
     // Both spellings are served, since clients drop their token on a redirect.
-    Router::new().route("/t/{tenant}/mcp", any(endpoint)).route("/t/{tenant}/mcp/", any(endpoint))
+    let paths = ["/t/{tenant}/mcp", "/t/{tenant}/mcp/", "/t/{tenant}/mcp/{view}", "/t/{tenant}/mcp/{view}/"];
+    paths.into_iter().fold(Router::new(), |router, path| router.route(path, any(endpoint)))
 }
 
 async fn endpoint(method: Method, access: Access, body: Body) -> Result<Response, RpcError> {

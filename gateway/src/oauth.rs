@@ -77,14 +77,4 @@ impl AuthorizationServer {
     pub fn issuer(&self) -> &str {
         &self.sessions().tokens.issuer
     }
-
-    /// Refuses any `resource` but the tenant's endpoint. Clients differ in case, default ports and a last slash.
-    pub fn check_resource(&self, given: Option<&str>) -> Result<(), OAuthError> {
-        let own = &self.sessions().tokens.resource;
-        if given.is_none_or(|given| url::Url::parse(given).is_ok_and(|url| url.as_str().trim_end_matches('/') == own)) {
-            Ok(())
-        } else {
-            Err(OAuthError::new(ErrorCode::InvalidTarget, format!("The resource must be {own}.")))
-        }
-    }
 }

@@ -23,6 +23,7 @@ mod problem;
 mod refresh;
 mod register;
 mod request;
+mod resource;
 mod revoke;
 mod token;
 mod visit;

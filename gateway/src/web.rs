@@ -6,7 +6,7 @@ mod error;
 mod page;
 pub mod reviewer;
 
-pub use access::{Access, NamedTenant, authorization_server};
+pub use access::{Access, NamedTenant, NamedView, authorization_server};
 pub use body::RequestBody;
 pub use error::HttpError;
 pub use page::{Look, Page, is_from_own_page};

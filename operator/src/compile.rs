@@ -30,6 +30,7 @@ mod tenant;
 mod tests;
 mod tool_scopes;
 mod versions;
+mod views;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};

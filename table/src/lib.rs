@@ -25,6 +25,7 @@ pub mod stream;
 mod tenant;
 mod tool;
 mod update;
+mod view;
 
 pub use delegation::*;
 pub use operation::*;
@@ -34,3 +35,4 @@ pub use sign_in::*;
 pub use tenant::*;
 pub use tool::*;
 pub use update::*;
+pub use view::View;

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     AuditPolicy, ClientCredentials, Consent, ConsentRule, RateLimit, Risk, Rule, Secret, SignIn, TokenEndpoint, Trust,
+    View,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,9 +36,17 @@ pub struct Tenant {
     pub approval: Approval,
     #[serde(default, skip_serializing_if = "AuditPolicy::is_default")]
     pub audit: AuditPolicy,
+    /// Only those that the tenant defines itself.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub views: BTreeMap<String, View>,
 }
 
 impl Tenant {
+    /// Its own views and the built-in ones, by name.
+    pub fn all_views(&self) -> BTreeMap<String, View> {
+        View::built_in().map(|(name, view)| (name.to_owned(), view)).into_iter().chain(self.views.clone()).collect()
+    }
+
     /// The issuer at which `sign_in` signs people in.
     pub fn sign_in_provider(&self) -> Option<&Issuer> {
         let (Authentication::Issuers(issuers), Some(sign_in)) = (&self.authentication, &self.sign_in) else {
@@ -71,6 +80,7 @@ impl Tenant {
             token_endpoints: Vec::new(),
             approval,
             audit: AuditPolicy::default(),
+            views: BTreeMap::new(),
         }
     }
 }

@@ -28,6 +28,10 @@ impl Settings {
         format!("{}/t/{tenant}/mcp", self.public_url)
     }
 
+    pub fn view_url(&self, tenant: &str, view: &str) -> String {
+        format!("{}/{view}", self.endpoint_url(tenant))
+    }
+
     /// The `iss` of the gateway's own access tokens, and the start of the URLs of its OAuth endpoints.
     pub fn sign_in_issuer(&self, tenant: &str) -> String {
         format!("{}/t/{tenant}/oauth", self.public_url)

@@ -68,6 +68,10 @@ mod released {
 }
 mod sign_in;
 mod tools;
+mod views {
+    mod narrowing;
+    mod tokens;
+}
 mod writes {
     pub mod approval;
     mod audit;

@@ -824,6 +824,48 @@ spec:
                 required:
                 - namespaces
                 type: object
+              views:
+                additionalProperties:
+                  description: A tool is in the view if it matches every field that is given, and within a list, any one entry.
+                  properties:
+                    maxRisk:
+                      description: 'Tools of at most this risk: Read, Write or Destructive.'
+                      enum:
+                      - Read
+                      - Write
+                      - Destructive
+                      type: string
+                    namespaces:
+                      description: Tools from one of these namespaces.
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    tags:
+                      description: Tools with one of these tags. Each tool's author chooses its tags.
+                      items:
+                        maxLength: 64
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    tools:
+                      description: Tools by name, with all of their major versions. A * may end a name.
+                      items:
+                        maxLength: 72
+                        pattern: ^[A-Za-z][A-Za-z0-9_.-]*\*?$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                  type: object
+                description: Parts of the tenant's tools, each served at <endpoint>/<name>. A name has up to 63 lower-case letters, digits and hyphens. Every tenant has the view `read` without being told.
+                maxProperties: 32
+                type: object
             required:
             - authentication
             - namespaces

@@ -42,7 +42,7 @@ impl SessionKeeper {
         if whose == Some(&self.subject) {
             Ok(())
         } else if !needed().all(|scope| self.caller.scopes.contains(scope)) {
-            Err(tenant.challenges.insufficient_scope(needed()).into())
+            Err(tenant.whole().challenges.insufficient_scope(needed()).into())
         } else {
             let refusal = |_| HttpError::new(StatusCode::FORBIDDEN, "A rule of the tenant keeps you out.");
             tenant.check_rules_for_any_tool(&self.caller).map_err(refusal)
@@ -106,11 +106,11 @@ impl SessionKeeper {
     }
 }
 
-fn shown(Session { id, person, application, consented, began, issued, expires, .. }: &Session) -> Value {
+fn shown(Session { id, person, application, consented, view, began, issued, expires, .. }: &Session) -> Value {
     let time = |seconds: &u64| format_time(seconds * 1000);
     json!({
         "id": id, "subject": person.subject, "name": person.name,
-        "application": application.name, "client": application.client, "consentedScopes": consented,
+        "application": application.name, "client": application.client, "consentedScopes": consented, "view": view,
         "beganAt": time(began), "refreshedAt": time(issued), "expiresAt": time(expires),
     })
 }

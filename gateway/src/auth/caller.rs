@@ -21,6 +21,8 @@ pub struct Caller {
     withheld_scopes: BTreeSet<String>,
     /// The places, among its issuer's `grants`, of those whose condition ended in an error.
     pub undecided_grants: Vec<usize>,
+    /// The view for which its token was issued. `None` for a token that is good throughout the tenant.
+    pub only_view: Option<Arc<str>>,
     pub audited: Arc<AuditedCaller>,
     /// The token's claims, kept as text until a tool needs them, since many callers are cached.
     claims_json: Box<str>,

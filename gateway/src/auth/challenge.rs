@@ -44,7 +44,8 @@ pub struct Challenges {
 }
 
 impl Challenges {
-    pub fn new(tenant: &str, settings: &Settings, spec: &Tenant, advertised: &[String]) -> Self {
+    /// `url` is that of the tenant's endpoint, or of one of its views.
+    pub fn new(tenant: &str, url: &str, settings: &Settings, spec: &Tenant, advertised: &[String]) -> Self {
         let all = match &spec.authentication {
             Authentication::Anonymous => &[][..],
             Authentication::Issuers(issuers) => issuers,
@@ -59,11 +60,13 @@ impl Challenges {
         issuers.splice(..0, signs_people_in.then(|| settings.sign_in_issuer(tenant)));
         let names_scopes = |claim: &Claim| ["scope", "scp"].iter().any(|word| claim.0.to_lowercase().contains(word));
         let reads_only_roles = offered.first().is_some_and(|first| !first.scope_claims.iter().any(names_scopes));
+        let origin = &settings.public_url;
         let mut challenges = Self {
             asks_only_for_advertised: reads_only_roles && spec.advertised_scopes.is_some() && !signs_people_in,
             signs_people_in,
-            resource: settings.endpoint_url(tenant),
-            metadata_url: format!("{}/.well-known/oauth-protected-resource/t/{tenant}/mcp", settings.public_url),
+            // A provider knows one audience for the tenant, so only the gateway can issue a token for a view.
+            resource: if signs_people_in { url.to_owned() } else { settings.endpoint_url(tenant) },
+            metadata_url: format!("{origin}/.well-known/oauth-protected-resource{}", &url[origin.len()..]),
             issuers,
             provider: offered.first().filter(|_| !signs_people_in).copied().cloned(),
             unknown_scopes: spec.unknown_scopes.iter().cloned().collect(),

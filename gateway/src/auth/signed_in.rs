@@ -43,7 +43,7 @@ impl SignedIn {
 
     /// `stale` is the last verdict on this token.
     pub async fn verify(&self, token: &str, stale: Option<Verified>) -> Result<Verified, AuthError> {
-        let claims = self.sessions.tokens.open_access_token(token).map_err(|error| match error.kind() {
+        let (claims, view) = self.sessions.tokens.open_access_token(token).map_err(|error| match error.kind() {
             ErrorKind::ExpiredSignature => EXPIRED,
             _ => AuthError::Invalid("The token was not issued by this tenant"),
         })?;
@@ -55,7 +55,8 @@ impl SignedIn {
         let caller = if let Some(stale) = stale.filter(is_unchanged) {
             stale.caller
         } else {
-            let caller = self.caller(&session, Some(claims.exp))?;
+            let mut caller = self.caller(&session, Some(claims.exp))?;
+            caller.only_view = view;
             let given: std::collections::HashSet<&str> = claims.scope.split(' ').collect();
             Arc::new(caller.narrowed(|scope| given.contains(scope)))
         };

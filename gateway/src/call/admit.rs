@@ -21,6 +21,7 @@ use crate::telemetry::{Record, Trace};
 pub async fn admit(pipeline: &'static Pipeline, request: CallRequest<'_>, trace: Trace) -> Admission {
     let CallRequest { tenant, caller, name, route, .. } = request;
     let mut record = pipeline.begin_record(tenant, Some(caller), name, route.map(Arc::as_ref), trace).await;
+    record.view.clone_from(&request.view.name);
     let verdict = acquire(pipeline, request, &mut record).await;
     Admission { pipeline, verdict, record }
 }
@@ -69,7 +70,7 @@ async fn acquire(
         Ok(credential) => credential,
         Err(error) => {
             Box::pin(pipeline.limits.give_back(slot, &usage)).await;
-            return Err(Refusal::for_credential(tenant, error).into());
+            return Err(Refusal::for_credential(request.view, error).into());
         }
     };
     credential.context.extend(record.trace.headers().chain(fingerprint.header_for_backend()));

@@ -121,11 +121,11 @@ pub async fn check_without_arguments(request: &CallRequest<'_>) -> Result<(), Re
 
 /// The tool, if it is one that this caller would find in the list.
 pub fn check_access<'a>(
-    &CallRequest { tenant, caller, name, route, .. }: &CallRequest<'a>,
+    &CallRequest { tenant, view, caller, name, route, .. }: &CallRequest<'a>,
 ) -> Result<&'a Arc<Route>, Refusal> {
     if !tenant.has_scopes(caller, route.map(Arc::as_ref)) {
         let needed = tenant.needed_scopes(route.map(Arc::as_ref));
-        return Err(Refusal::InsufficientScope(tenant.challenges.insufficient_scope(needed)));
+        return Err(Refusal::InsufficientScope(view.challenges.insufficient_scope(needed)));
     }
     let route = route.ok_or_else(|| Refusal::UnknownTool(name.to_owned()))?;
     tenant.check_rules(caller, route).map_err(Refusal::TenantRule)?;
@@ -137,7 +137,7 @@ pub fn check_access<'a>(
 }
 
 fn choose_credential<'a>(
-    &CallRequest { tenant, caller, token, .. }: &CallRequest<'a>,
+    &CallRequest { tenant, view, caller, token, .. }: &CallRequest<'a>,
     tool: &'a ServedTool,
 ) -> Result<Pending<'a>, Refusal> {
     let sources = Sources {
@@ -147,5 +147,5 @@ fn choose_credential<'a>(
         namespace: &tool.namespace,
     };
     credential::choose(&tool.spec.backend.credential, &sources, caller, token)
-        .map_err(|error| Refusal::for_credential(tenant, error))
+        .map_err(|error| Refusal::for_credential(view, error))
 }

@@ -10,7 +10,7 @@ use toolberth_table::{Risk, Tool};
 
 use crate::auth::{Challenge, EXPIRED};
 use crate::backend::RequestError;
-use crate::catalog::{ServedTenant, way_forward};
+use crate::catalog::{ServedView, way_forward};
 use crate::credential::CredentialError;
 use crate::limits::Limited;
 use crate::policy::{ArgumentError, Denied};
@@ -112,10 +112,10 @@ impl Refusal {
         if let Self::Limit(limited) = self { Some(limited.wait()) } else { None }
     }
 
-    /// Only the client can replace an expired token, so that refusal carries the tenant's challenge.
-    pub fn for_credential(tenant: &ServedTenant, error: CredentialError) -> Self {
+    /// Only the client can replace an expired token, so that refusal carries the endpoint's challenge.
+    pub fn for_credential(view: &ServedView, error: CredentialError) -> Self {
         if matches!(error, CredentialError::Expired) {
-            Self::TokenExpired(tenant.challenges.unauthenticated(EXPIRED))
+            Self::TokenExpired(view.challenges.unauthenticated(EXPIRED))
         } else {
             Self::Credential(error)
         }

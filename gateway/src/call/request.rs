@@ -9,17 +9,19 @@ use toolberth_table::schema::MirroredArgument;
 
 use super::refusal::Refusal;
 use crate::auth::Caller;
-use crate::catalog::{Route, ServedTenant};
+use crate::catalog::{Route, ServedTenant, ServedView};
 use crate::limits::BodyCharge;
 
 pub struct CallRequest<'a> {
     pub tenant: &'a Arc<ServedTenant>,
+    /// The endpoint at which the call has come.
+    pub view: &'a ServedView,
     /// Already authenticated.
     pub caller: &'a Arc<Caller>,
     /// The caller's access token, for a tool that passes it on or exchanges it.
     pub token: Option<&'a str>,
     pub name: &'a str,
-    /// The version that the name means for this caller, if there is one.
+    /// The version that the name means for this caller, if there is one and the view has it.
     pub route: Option<&'a Arc<Route>>,
     /// A JSON object.
     pub arguments: Value,
@@ -71,13 +73,20 @@ pub struct Dialogue<'a> {
 
 impl<'a> CallRequest<'a> {
     /// A plain call of one round, with no token to pass on and no idempotency key.
-    pub fn new(tenant: &'a Arc<ServedTenant>, caller: &'a Arc<Caller>, name: &'a str, arguments: Value) -> Self {
+    pub fn new(
+        tenant: &'a Arc<ServedTenant>,
+        view: &'a ServedView,
+        caller: &'a Arc<Caller>,
+        name: &'a str,
+        arguments: Value,
+    ) -> Self {
         Self {
             tenant,
+            view,
             caller,
             token: None,
             name,
-            route: tenant.route(name, Some(caller)),
+            route: tenant.route(view, name, Some(caller)),
             arguments,
             has_whole_float: false,
             charge: BodyCharge::default(),

@@ -12,7 +12,8 @@ use super::changes::Changes;
 use super::entrance::Entrance;
 use super::route::{Route, Versions};
 use super::tool::ServedTool;
-use crate::auth::{Caller, Challenges};
+use super::view::ServedView;
+use crate::auth::Caller;
 use crate::credential::{Signer, TokenEndpoints};
 use crate::limits::{Call, Capacity, TenantCapacity, Usage};
 use crate::policy::{ConsentRules, Denied, Rules};
@@ -32,12 +33,10 @@ pub struct ServedTenant {
     /// Keys caches. It stays through edits, but a tenant that is deleted and made again gets a new one.
     pub id: u64,
     pub spec: Arc<Tenant>,
-    pub endpoint_url: String,
     console_url: String,
     pub entrance: Entrance,
-    /// The scopes that clients are told to ask for, without any prefix.
-    pub advertised_scopes: Vec<String>,
-    pub challenges: Challenges,
+    /// Its own endpoint, and then its views.
+    pub views: Vec<ServedView>,
     pub signer: Arc<Signer>,
     /// For the state that clients carry between the rounds of a call.
     pub sealer: Arc<Sealer>,
@@ -105,7 +104,8 @@ impl ServedTenant {
         }
         let all = || routes.values().flat_map(|versions| versions.0.iter());
         let sunsets = all().filter_map(|route| route.tool.spec.sunset()).collect();
-        let advertised_scopes = advertised_scopes(&spec, all().filter(|route| route.is_listed()));
+        let listed: Vec<_> = all().filter(|route| route.is_listed()).collect();
+        let views = ServedView::all_of(name, &spec, settings, &listed);
         let entrance = match previous.filter(|previous| previous.entrance.serves_on(&previous.spec, &spec, settings)) {
             Some(previous) => previous.entrance.clone(),
             None => Entrance::new(name, &spec, settings, &commons.clients, &commons.store),
@@ -123,11 +123,9 @@ impl ServedTenant {
             id: previous
                 .filter(|previous| previous.spec.uid == spec.uid)
                 .map_or_else(unique_id, |previous| previous.id),
-            challenges: Challenges::new(name, settings, &spec, &advertised_scopes),
-            endpoint_url: settings.endpoint_url(name),
             console_url: settings.console_url(name),
             entrance,
-            advertised_scopes,
+            views,
             signer,
             sealer: Arc::new(Sealer::new("request state", name, settings)),
             vault: Arc::new(Vault::new(name, &spec.uid, settings)),
@@ -162,8 +160,23 @@ impl ServedTenant {
         issuers.is_some_and(|(sign_in, identity)| *sign_in.issuer == *identity.issuer) && !caller.is_machine()
     }
 
-    pub fn route(&self, name: &str, caller: Option<&Caller>) -> Option<&Arc<Route>> {
-        self.routes.get(name)?.for_caller(caller)
+    /// The tenant's own endpoint, which has all of its tools.
+    pub fn whole(&self) -> &ServedView {
+        &self.views[0]
+    }
+
+    /// The view's place in `views`. With no name, that of the tenant's own endpoint.
+    pub fn place_of_view(&self, name: Option<&str>) -> Option<usize> {
+        self.views.iter().position(|view| view.name.as_deref() == name)
+    }
+
+    pub fn view(&self, name: Option<&str>) -> Option<&ServedView> {
+        self.place_of_view(name).map(|place| &self.views[place])
+    }
+
+    /// The version that the name means for this caller. Outside the view, a name means nothing.
+    pub fn route(&self, view: &ServedView, name: &str, caller: Option<&Caller>) -> Option<&Arc<Route>> {
+        self.routes.get(name)?.for_caller(caller).filter(|route| view.admits(route))
     }
 
     /// The keyed digest by which audit records and idempotency know a call's arguments.
@@ -223,18 +236,23 @@ impl ServedTenant {
         self.routes.len() * if self.rules.uses(&TOOL) { RULE_WEIGHT } else { 1 } > MAX_INLINE_ROUTES
     }
 
-    pub fn listed_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<ServedTool>> {
-        self.listed_among(self.routes.values(), caller)
+    pub fn listed_for<'a>(
+        &'a self,
+        view: &'a ServedView,
+        caller: &'a Caller,
+    ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
+        self.listed_among(self.routes.values(), view, caller)
     }
 
     pub fn listed_among<'a>(
         &'a self,
         names: impl Iterator<Item = &'a Versions>,
+        view: &'a ServedView,
         caller: &'a Caller,
     ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
         let (is_same_for_all, mut is_admitted) = (!self.rules.uses(&TOOL), None);
         let is_listed = move |route: &&Arc<Route>| {
-            route.is_listed() && self.has_scopes(caller, Some(route)) && {
+            route.is_listed() && view.admits(route) && self.has_scopes(caller, Some(route)) && {
                 let verdict =
                     is_admitted.filter(|_| is_same_for_all).unwrap_or_else(|| self.check_rules(caller, route).is_ok());
                 *is_admitted.insert(verdict)
@@ -242,16 +260,6 @@ impl ServedTenant {
         };
         names.filter_map(|versions| versions.for_caller(Some(caller))).filter(is_listed).map(|route| &route.tool)
     }
-}
-
-/// The tenant's own list replaces the default, unless the gateway signs people in: no scope can then fail a sign-in.
-fn advertised_scopes<'a>(spec: &'a Tenant, listed: impl Iterator<Item = &'a Arc<Route>>) -> Vec<String> {
-    if let (Some(own), None) = (&spec.advertised_scopes, &spec.sign_in) {
-        return own.clone();
-    }
-    let of_tenant = spec.scopes.iter().chain(spec.advertised_scopes.iter().flatten());
-    let all: BTreeSet<_> = of_tenant.chain(listed.flat_map(|route| &route.tool.spec.scopes)).collect();
-    all.into_iter().cloned().collect()
 }
 
 /// What tenants and tools draw on together.

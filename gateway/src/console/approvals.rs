@@ -131,7 +131,8 @@ fn standing(viewer: &Viewer, request: &Request) -> Markup {
 
 /// For a call that was tried in the console, which has no agent to make it again.
 fn run_now(viewer: &Viewer, request: &Request) -> Markup {
-    let (mut given, route) = (request.arguments.clone(), viewer.tenant.route(&request.tool, Some(&viewer.caller)));
+    let (mut given, route) =
+        (request.arguments.clone(), viewer.tenant.route(viewer.tenant.whole(), &request.tool, Some(&viewer.caller)));
     if let (Value::Object(fields), Some(route)) = (&mut given, route) {
         fields.retain(|name, _| !route.tool.spec.fixed_arguments.contains_key(name));
     }

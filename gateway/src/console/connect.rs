@@ -8,7 +8,7 @@ use super::layout::{Section, snippet};
 use super::viewer::Viewer;
 
 pub async fn show(viewer: Viewer) -> Response {
-    let (name, url, signs_in) = (&*viewer.tenant.name, &viewer.tenant.endpoint_url, viewer.session.is_some());
+    let (name, url, signs_in) = (&*viewer.tenant.name, &viewer.tenant.whole().url, viewer.session.is_some());
     let then = |words: &'static str| if signs_in { words } else { "" };
     let clients = [
         (

@@ -5,7 +5,6 @@ use axum::extract::Path;
 use axum::response::Response;
 use http::StatusCode;
 use maud::{Markup, html};
-use serde_json::Value;
 use toolberth_table::Consent;
 
 use super::layout::Section;
@@ -21,7 +20,7 @@ pub async fn show(Path((_, name)): Path<(String, String)>, viewer: Viewer) -> Re
 
 /// `result` is that of a trial, and `filled` what its form held.
 pub async fn page(viewer: &Viewer, name: &str, filled: &Fields, result: Option<Markup>) -> Response {
-    let request = CallRequest::new(&viewer.tenant, &viewer.caller, name, Value::Null);
+    let request = viewer.call_request(name);
     let (route, obstacle) = match call::check_access(&request) {
         Ok(route) => (route, call::check_without_arguments(&request).await.err()),
         Err(refusal) => return unusable(viewer, &request, &refusal),

@@ -23,7 +23,7 @@ pub async fn list(RawQuery(query): RawQuery, viewer: Viewer) -> Result<Response,
     let (wanted, wanted_risk) = (query.trimmed("q").unwrap_or_default(), query.get("risk"));
     let words: Vec<String> = wanted.split_whitespace().take(MAX_WORDS).map(str::to_lowercase).collect();
     let search = || {
-        let listed = tenant.listed_for(&viewer.caller).map(|tool| tool.spec.clone());
+        let listed = tenant.listed_for(tenant.whole(), &viewer.caller).map(|tool| tool.spec.clone());
         let of_risk = listed.filter(|tool| wanted_risk.is_none_or(|risk| risk == format!("{:?}", tool.risk)));
         of_risk.filter(|tool| has_words(tool, &words)).collect::<Vec<_>>()
     };

@@ -38,7 +38,8 @@ pub async fn try_tool(
     Member(viewer): Member,
     body: Body,
 ) -> Result<Response, Response> {
-    let (filled, route) = (viewer.read_form(body).await?, viewer.tenant.route(&name, Some(&viewer.caller)));
+    let (filled, route) =
+        (viewer.read_form(body).await?, viewer.tenant.route(viewer.tenant.whole(), &name, Some(&viewer.caller)));
     if filled.get(CHANGE).is_some() {
         return Ok(tool::page(&viewer, &name, &filled, None).await);
     }
@@ -88,7 +89,7 @@ pub async fn try_tool(
 
 impl<'a> Trial<'a> {
     fn request(&self) -> CallRequest<'a> {
-        let mut request = CallRequest::new(&self.viewer.tenant, &self.viewer.caller, self.name, Value::Null);
+        let mut request = self.viewer.call_request(self.name);
         match read_arguments(self.json) {
             Ok(read) => (request.arguments, request.has_whole_float) = read,
             Err(flaw) => request.flaw = Some(flaw),

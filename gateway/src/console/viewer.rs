@@ -14,6 +14,7 @@ use toolberth_table::{Authentication, Secret, is_loopback};
 use url::{Url, form_urlencoded};
 
 use crate::auth::Caller;
+use crate::call::CallRequest;
 use crate::catalog::ServedTenant;
 use crate::signin::{Visit, console};
 use crate::state::Gateway;
@@ -105,6 +106,11 @@ impl Viewer {
         format!("/t/{}/console{page}", self.tenant.name)
     }
 
+    /// A call of this tool by the viewer, with no arguments yet.
+    pub fn call_request<'a>(&'a self, tool: &'a str) -> CallRequest<'a> {
+        CallRequest::new(&self.tenant, self.tenant.whole(), &self.caller, tool, serde_json::Value::Null)
+    }
+
     pub fn reviewer(&self) -> Reviewer {
         Reviewer { pipeline: &self.gateway.pipeline, tenant: self.tenant.clone(), caller: self.caller.clone() }
     }
@@ -151,7 +157,7 @@ fn to_sign_in(visit: &Visit, parts: &Parts) -> Response {
 fn is_rebound(tenant: &ServedTenant, headers: &HeaderMap) -> bool {
     let is_local = |url: &str| Url::parse(url).is_ok_and(|url| is_loopback(&url));
     let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-    is_local(&tenant.endpoint_url) && !is_local(&format!("http://{host}"))
+    is_local(&tenant.whole().url) && !is_local(&format!("http://{host}"))
 }
 
 fn unavailable(HttpError { status, message, .. }: HttpError) -> Response {
@@ -164,7 +170,7 @@ fn not_done(cause: &str) -> Response {
 }
 
 fn needs_sign_in(tenant: &ServedTenant) -> Response {
-    let public_url = tenant.endpoint_url.trim_end_matches("mcp");
+    let public_url = tenant.whole().url.trim_end_matches("mcp");
     let content = html! {
         p { "This page must know who you are, and the tenant " strong { (tenant.name) } " signs nobody in yet. Its administrator can change that:" }
         ol {

@@ -27,7 +27,8 @@ pub fn read<'a>(
     arguments: Value,
 ) -> CallRequest<'a> {
     let (params, is_modern) = (&message.params, revision == Revision::Modern);
-    let mut request = CallRequest::new(&access.tenant, caller, message.name().unwrap_or_default(), arguments);
+    let mut request =
+        CallRequest::new(&access.tenant, access.view(), caller, message.name().unwrap_or_default(), arguments);
     request.token = request.needs_token().then(|| bearer_token(&access.headers).ok()).flatten();
     request.idempotency_key = idempotency_key(&access.headers, params);
 

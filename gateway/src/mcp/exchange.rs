@@ -143,8 +143,10 @@ impl Exchange<'_> {
         let trace = Trace::of(&self.access.headers, &message.params["_meta"]);
         let Access { gateway, tenant, .. } = self.access;
         let (caller, name) = (self.access.caller().ok().map(Arc::as_ref), message.name().unwrap_or_default());
-        let route = tenant.route(name, caller).map(Arc::as_ref);
+        let view = self.access.view();
+        let route = tenant.route(view, name, caller).map(Arc::as_ref);
         let mut record = Box::pin(gateway.pipeline.begin_record(tenant, caller, name, route, trace)).await;
+        record.view.clone_from(&view.name);
         record.note_reason(error.message());
         let error = error.of_call(record.id);
         record.finish(if caller.is_some() { Outcome::InvalidRequest } else { Outcome::Unauthenticated });

@@ -11,15 +11,16 @@ use super::pieces::Pieces;
 use super::reply::{CACHING, Reply, ResultWriter};
 use super::revision::Revision;
 use crate::auth::Caller;
-use crate::catalog::{ServedTenant, ServedTool};
+use crate::catalog::ServedTool;
 use crate::limits::{Meter, Permit};
+use crate::web::Access;
 
 const PIECE_BYTES: usize = 64 << 10;
 /// The id, and the fields beside the list.
 const ENVELOPE_BYTES: usize = 512;
 
 pub async fn answer(
-    tenant: &ServedTenant,
+    access: &Access,
     caller: &Caller,
     id: &Value,
     revision: Revision,
@@ -28,7 +29,8 @@ pub async fn answer(
     if !params["cursor"].is_null() {
         return Err(RpcError::invalid_params("The list has one page, so no cursor is valid."));
     }
-    let listing = || tenant.listed_for(caller).collect::<Vec<_>>();
+    let tenant = &access.tenant;
+    let listing = || tenant.listed_for(access.view(), caller).collect::<Vec<_>>();
     let tools = tenant.capacity.turns.compute(tenant.is_listing_heavy(), listing).await?;
     // The first revision has no structured content, so it must not be promised any.
     let has_output_schemas = revision != Revision::First;

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use super::error::RpcError;
 use crate::auth::Caller;
-use crate::catalog::{ServedTenant, ServedTool};
+use crate::catalog::{ServedTenant, ServedTool, ServedView};
 use crate::limits::Permit;
 use crate::runtime::Busy;
 use crate::state::Gateway;
@@ -34,6 +34,7 @@ pub struct Subscription {
 struct Listener {
     gateway: &'static Gateway,
     tenant: Arc<str>,
+    view: Option<Arc<str>>,
     credentials: HeaderMap,
     subscription: Option<Subscription>,
     changes: watch::Receiver<()>,
@@ -51,19 +52,25 @@ struct KnownList {
 }
 
 impl KnownList {
-    async fn of(tenant: &ServedTenant, caller: &Caller, before: Option<&Self>) -> Result<Self, Busy> {
+    async fn of(
+        tenant: &ServedTenant,
+        view: &ServedView,
+        caller: &Caller,
+        before: Option<&Self>,
+    ) -> Result<Self, Busy> {
         let now = Timestamp::now();
         let combine = |digest: u64, tool: &Arc<ServedTool>| digest ^ tool.list_digest;
         let digest = match (before.filter(|before| before.next_sunset.is_none_or(|sunset| now < sunset)), &tenant.step)
         {
             (Some(before), _) if before.edition == tenant.edition => before.digest,
             (Some(before), Some(step)) if before.edition == step.from_edition => {
-                tenant.listed_among(step.versions.iter(), caller).fold(before.digest, combine)
+                tenant.listed_among(step.versions.iter(), view, caller).fold(before.digest, combine)
             }
             // A change wakes all of the tenant's streams at once, so even a short list adds up.
             _ => {
                 let is_heavy = before.is_some() || tenant.is_listing_heavy();
-                Box::pin(tenant.capacity.turns.compute(is_heavy, || tenant.listed_for(caller).fold(0, combine))).await?
+                let listing = || tenant.listed_for(view, caller).fold(0, combine);
+                Box::pin(tenant.capacity.turns.compute(is_heavy, listing)).await?
             }
         };
         Ok(Self { digest, edition: tenant.edition, next_sunset: tenant.sunsets.range(now..).next().copied() })
@@ -74,12 +81,13 @@ pub async fn open(access: &Access, caller: &Caller, subscription: Option<Subscri
     let full =
         || RpcError::http(StatusCode::SERVICE_UNAVAILABLE, "Too many notification streams are open. Try again later.");
     let place = access.tenant.capacity.open_stream(caller.subject().map(|subject| &**subject)).ok_or_else(full)?;
-    let list = KnownList::of(&access.tenant, caller, None).await?;
+    let list = KnownList::of(&access.tenant, access.view(), caller, None).await?;
     // Copied, so that the stream does not keep the connection's read buffer alive.
     let token = access.headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
     let mut listener = Listener {
         gateway: access.gateway,
         tenant: access.tenant.name.clone(),
+        view: access.view().name.clone(),
         credentials: token.map(|token| (AUTHORIZATION, token)).into_iter().collect(),
         subscription,
         changes: access.tenant.changed.subscribe(),
@@ -109,7 +117,7 @@ pub async fn open(access: &Access, caller: &Caller, subscription: Option<Subscri
 }
 
 impl Listener {
-    /// `None` when the gateway stops, the tenant goes, or the token is no longer good.
+    /// `None` when the gateway stops, the tenant or its view goes, or the token is no longer good.
     async fn next(&mut self) -> Option<Event> {
         let keep_alive_at = tokio::time::Instant::now() + KEEP_ALIVE;
         loop {
@@ -124,6 +132,7 @@ impl Listener {
                 () = self.gateway.closing.released() => return None,
             };
             let tenant = self.gateway.catalog.tenant(&self.tenant)?;
+            let view = tenant.view(self.view.as_deref())?;
             let caller =
                 tenant.entrance.authenticator.authenticate(&self.gateway.callers, &self.credentials).await.ok()?;
             if !is_change {
@@ -131,7 +140,7 @@ impl Listener {
             }
             let catching_up = async {
                 let _alone = tenant.capacity.catching_up.lock().await;
-                KnownList::of(&tenant, &caller, Some(&self.list)).await.ok()
+                KnownList::of(&tenant, view, &caller, Some(&self.list)).await.ok()
             };
             let list = tokio::select! {
                 list = Box::pin(catching_up) => list,

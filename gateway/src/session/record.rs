@@ -22,6 +22,9 @@ pub struct Session {
     pub application: Application,
     /// The scopes that the person agreed to. The application has those of them that the person holds at the time.
     pub consented: BTreeSet<String>,
+    /// The one view that the person agreed to. `None` for the whole tenant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<String>,
     /// `None` for a session that began with an ID-JAG.
     pub code: Option<CodeTerms>,
     pub began: u64,
@@ -101,6 +104,7 @@ impl Session {
             issuer: self.person.issuer.clone(),
             client: self.application.client.clone(),
             application: self.application.name.clone(),
+            view: self.view.clone(),
             reason,
             by: None,
         }

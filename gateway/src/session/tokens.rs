@@ -4,10 +4,11 @@
 //! kind can pass for the other.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jsonwebtoken::errors::Error;
+use jsonwebtoken::errors::{Error, ErrorKind};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 use toolberth_table::Settings;
@@ -18,7 +19,7 @@ use crate::store::derived_key;
 pub struct Tokens {
     pub issuer: String,
     /// The tenant's endpoint.
-    pub resource: String,
+    resource: String,
     ticket_key: hmac::Key,
     signing_key: EncodingKey,
     verifying_key: DecodingKey,
@@ -70,10 +71,11 @@ impl Tokens {
         Some(Ticket { session: session.to_owned(), generation: generation.parse().ok()? })
     }
 
-    pub fn access_token(&self, session: &Session, scopes: &BTreeSet<String>) -> String {
+    /// With a `view`, the token is good only there.
+    pub fn access_token(&self, session: &Session, view: Option<&str>, scopes: &BTreeSet<String>) -> String {
         let claims = AccessClaims {
             iss: self.issuer.clone(),
-            aud: self.resource.clone(),
+            aud: view.map_or_else(|| self.resource.clone(), |view| format!("{}/{view}", self.resource)),
             sub: session.person.subject.clone(),
             client_id: session.application.client.clone(),
             scope: scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
@@ -86,13 +88,19 @@ impl Tokens {
         jsonwebtoken::encode(&header, &claims, &self.signing_key).expect("plain data, and a key that fits")
     }
 
-    pub fn open_access_token(&self, token: &str) -> Result<AccessClaims, Error> {
+    /// The token's claims, and the view that it is for, if it is for one.
+    pub fn open_access_token(&self, token: &str) -> Result<(AccessClaims, Option<Arc<str>>), Error> {
         let mut validation = Validation::new(Algorithm::HS256);
         validation.set_issuer(&[&self.issuer]);
-        validation.set_audience(&[&self.resource]);
+        validation.validate_aud = false;
         // The gateways share a clock, and the provider's token behind this one may expire at the same second.
         validation.leeway = 0;
         validation.reject_tokens_expiring_in_less_than = 1;
-        jsonwebtoken::decode(token, &self.verifying_key, &validation).map(|verified| verified.claims)
+        let claims: AccessClaims = jsonwebtoken::decode(token, &self.verifying_key, &validation)?.claims;
+        let view = match claims.aud.strip_prefix(&self.resource) {
+            Some("") => None,
+            rest => Some(rest.and_then(|rest| rest.strip_prefix('/')).ok_or(ErrorKind::InvalidAudience)?.into()),
+        };
+        Ok((claims, view))
     }
 }

@@ -8,12 +8,12 @@ use axum::response::{IntoResponse, Response};
 use jsonwebtoken::get_current_timestamp;
 use toolberth_table::Redirect;
 
-use super::consent_page;
 use super::cookies::{Cookies, STEP_SECONDS};
 use super::parameters::Parameters;
 use super::problem::Problem;
-use super::request::{PackedScopes, Request, WayBack, asked_scopes, or_advertised, send_to};
+use super::request::{PackedScopes, Request, WayBack, asked_scopes, send_to};
 use super::visit::Visit;
+use super::{consent_page, resource};
 use crate::oauth::{ErrorCode, OAuthError, Provenance};
 
 const MAX_STATE_BYTES: usize = 1024;
@@ -27,9 +27,11 @@ pub async fn authorize(visit: Visit, RawQuery(query): RawQuery) -> Result<Respon
     let redirect_uri = applications.redirect_uri(&known, parameters.get("redirect_uri"))?;
     let way_back = WayBack { redirect_uri, state: parameters.get("state").map(str::to_owned) };
 
-    let checked = check(&visit, &parameters)
-        .and_then(|challenge| Ok((challenge, asked_scopes(&visit, parameters.get("scope"))?)));
-    let (challenge, scopes) = match checked {
+    let checked = check(&parameters).and_then(|challenge| {
+        let view = resource::asked(&visit.tenant, parameters.get("resource"))?.unwrap_or(visit.tenant.whole());
+        Ok((challenge, view, asked_scopes(&visit, parameters.get("scope"))?))
+    });
+    let (challenge, view, scopes) = match checked {
         Ok(checked) => checked,
         // Anyone may register any site. A redirect there before the person is asked would lend it the gateway's name.
         Err(error) => {
@@ -40,18 +42,19 @@ pub async fn authorize(visit: Visit, RawQuery(query): RawQuery) -> Result<Respon
         }
     };
 
-    let shown_scopes = or_advertised(&visit, scopes);
+    let shown_scopes = scopes.unwrap_or_else(|| view.advertised_scopes.iter().cloned().collect());
     let scopes = PackedScopes::new(&visit, &shown_scopes);
     let expires = get_current_timestamp() + STEP_SECONDS;
-    let request = Request { application: known.application.clone(), way_back, challenge, scopes, expires };
+    let view = view.name.as_deref().map(str::to_owned);
+    let request = Request { application: known.application.clone(), way_back, challenge, scopes, view, expires };
     let mut cookies = Cookies::of(&visit);
     let form = visit.server.sealer.seal(&cookies.name_browser(), &request);
-    let page = consent_page::render(&visit, &known, &request.way_back.redirect_uri, &shown_scopes, &form);
+    let page = consent_page::render(&visit, &known, &request, &shown_scopes, &form);
     Ok((cookies.changes, page).into_response())
 }
 
 /// Returns PKCE's challenge.
-fn check(visit: &Visit, parameters: &Parameters) -> Result<String, OAuthError> {
+fn check(parameters: &Parameters) -> Result<String, OAuthError> {
     if parameters.need("response_type")? != "code" {
         return Err(OAuthError::new(ErrorCode::UnsupportedResponseType, "The response_type must be code."));
     } else if parameters.get("response_mode").is_some_and(|mode| mode != "query") {
@@ -59,7 +62,6 @@ fn check(visit: &Visit, parameters: &Parameters) -> Result<String, OAuthError> {
     } else if parameters.get("state").is_some_and(|state| state.len() > MAX_STATE_BYTES) {
         return Err(OAuthError::invalid_request(format!("The state is longer than {MAX_STATE_BYTES} bytes.")));
     }
-    visit.server.check_resource(parameters.get("resource"))?;
     match (parameters.get("code_challenge"), parameters.get("code_challenge_method")) {
         (Some(challenge), Some("S256")) if challenge.len() == CHALLENGE_BYTES => Ok(challenge.to_owned()),
         _ => Err(OAuthError::invalid_request(

@@ -23,9 +23,10 @@ pub async fn come_back(visit: Visit, RawQuery(query): RawQuery) -> Result<Respon
     let Pending { purpose, attempt, .. } =
         parameters.get("state").and_then(|state| cookies.take(state)).ok_or_else(Problem::stale)?;
     let response = match purpose {
-        Purpose::Application(Request { application, way_back, challenge, scopes, .. }) => {
+        Purpose::Application(Request { application, way_back, challenge, scopes, view, .. }) => {
             let terms = CodeTerms { redirect_uri: way_back.redirect_uri.clone(), challenge };
-            let draft = |person| visit.draft(person, application, scopes.unpack(&visit), Some(terms));
+            let draft =
+                |person| Session { view, ..visit.draft(person, application, scopes.unpack(&visit), Some(terms)) };
             match complete(&visit, &parameters, &attempt, draft).await {
                 Ok(session) => send_to(&way_back.with_code(&visit, &visit.server.sessions().tokens.ticket(&session))),
                 Err((problem, code)) => way_back.offered_on(problem, &visit, code).into_response(),

@@ -7,12 +7,13 @@ use maud::html;
 use toolberth_table::Redirect;
 use url::Url;
 
+use super::request::Request;
 use super::visit::Visit;
 use crate::oauth::{Known, Provenance};
 use crate::web::Page;
 
-pub fn render(visit: &Visit, known: &Known, redirect_uri: &str, scopes: &BTreeSet<String>, form: &str) -> Page {
-    let (name, tenant) = (&known.application.name, &visit.tenant.name);
+pub fn render(visit: &Visit, known: &Known, request: &Request, scopes: &BTreeSet<String>, form: &str) -> Page {
+    let (name, tenant, redirect_uri) = (&known.application.name, &visit.tenant.name, &request.way_back.redirect_uri);
     let provider = Url::parse(&visit.server.spec.issuer).ok();
     let (place, caution) = match Redirect::of(redirect_uri) {
         Ok(Redirect::Site(host)) => (host.clone(), format!("Continue only if you have just asked {host} to connect.")),
@@ -32,6 +33,10 @@ pub fn render(visit: &Visit, known: &Known, redirect_uri: &str, scopes: &BTreeSe
                         Provenance::Nobody => "It chose this name itself. Nobody has checked it.",
                     }
                 }
+            }
+            @if let Some(view) = &request.view {
+                dt { "It gets only the tools of the view" }
+                dd { strong { (view) } }
             }
             dt { "Your access will be sent to" }
             dd { strong { (place) } small { code { (redirect_uri) } } }

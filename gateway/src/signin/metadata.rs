@@ -10,7 +10,8 @@ use super::visit::Visit;
 
 pub async fn of_oauth(visit: Visit) -> Json<Value> {
     let (tenant, server, issuer) = (&visit.tenant, &visit.server, visit.server.issuer());
-    let scopes: Vec<&str> = tenant.advertised_scopes.iter().map(String::as_str).chain(["offline_access"]).collect();
+    let scopes: Vec<&str> =
+        tenant.whole().advertised_scopes.iter().map(String::as_str).chain(["offline_access"]).collect();
     let routes = tenant.routes.values().flat_map(|versions| versions.0.iter());
     let of_approvers = routes.filter_map(|route| route.tool.spec.approver_scope.as_ref());
     let staff_scopes: BTreeSet<_> =

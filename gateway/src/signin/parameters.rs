@@ -21,7 +21,7 @@ const JWT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bea
 pub struct Parameters(HashMap<String, String>);
 
 impl Parameters {
-    /// OAuth takes an empty parameter for none, and allows none twice but `resource`. A tenant has one resource.
+    /// OAuth takes an empty parameter for none, and allows none twice but `resource`. A token here is for one resource.
     pub fn parse(encoded: &[u8]) -> Result<Self, OAuthError> {
         let mut all = HashMap::new();
         for (name, value) in form_urlencoded::parse(encoded).filter(|(_, value)| !value.is_empty()) {

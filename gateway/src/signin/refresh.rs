@@ -9,7 +9,9 @@ use backon::{ConstantBuilder, Retryable};
 use jsonwebtoken::get_current_timestamp;
 use toolberth_outbound::oauth::ProviderError;
 
+use super::resource;
 use super::visit::Visit;
+use crate::catalog::ServedView;
 use crate::oauth::{ClientProof, OAuthError, UpstreamError};
 use crate::session::{Found, Session};
 use crate::telemetry::SessionEvent;
@@ -24,13 +26,19 @@ const POLL_EVERY: Duration = Duration::from_millis(100);
 /// The provider has spent its refresh token by then, so a short outage of the store is worth waiting out.
 const UNTIL_STORED: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(6);
 
-pub async fn refresh(visit: &Visit, token: &str, proof: &ClientProof) -> Result<Session, OAuthError> {
+pub async fn refresh(
+    visit: &Visit,
+    token: &str,
+    proof: &ClientProof,
+    asked: Option<&ServedView>,
+) -> Result<Session, OAuthError> {
     let (sessions, started) = (visit.server.sessions(), Instant::now());
     let ticket = sessions.tokens.open_ticket(token).filter(|ticket| ticket.generation > 0).ok_or_else(ended)?;
     loop {
         let found = sessions.find(&ticket.session).await?.ok_or_else(ended)?;
         let (session, now) = (&found.session, get_current_timestamp());
         visit.server.applications.check_owner(proof, session).await?;
+        resource::check_within(session, asked)?;
         if ticket.generation + 1 == session.generation && now <= session.issued + GRACE_SECONDS {
             return Ok(found.session);
         } else if ticket.generation != session.generation {

@@ -21,6 +21,8 @@ pub struct Request {
     pub way_back: WayBack,
     pub challenge: String,
     pub scopes: PackedScopes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<String>,
     /// In Unix seconds.
     pub expires: u64,
 }
@@ -100,5 +102,5 @@ pub fn asked_scopes(visit: &Visit, scope: Option<&str>) -> Result<Option<BTreeSe
 }
 
 pub fn or_advertised(visit: &Visit, scopes: Option<BTreeSet<String>>) -> BTreeSet<String> {
-    scopes.unwrap_or_else(|| visit.tenant.advertised_scopes.iter().cloned().collect())
+    scopes.unwrap_or_else(|| visit.tenant.whole().advertised_scopes.iter().cloned().collect())
 }

@@ -11,7 +11,7 @@ pub async fn revoke(visit: Visit, body: Body) -> Result<(), OAuthError> {
     let form = Parameters::of_form(&visit, body).await?;
     let (token, proof, sessions) = (form.need("token")?, form.client_proof(&visit.headers)?, visit.server.sessions());
     let of_refresh_token = sessions.tokens.open_ticket(token).map(|ticket| ticket.session);
-    let Some(id) = of_refresh_token.or_else(|| Some(sessions.tokens.open_access_token(token).ok()?.sid)) else {
+    let Some(id) = of_refresh_token.or_else(|| Some(sessions.tokens.open_access_token(token).ok()?.0.sid)) else {
         return Ok(());
     };
     if let Some(found) = sessions.find(&id).await? {

@@ -9,10 +9,11 @@ use jsonwebtoken::get_current_timestamp;
 use serde_json::{Value, json};
 
 use super::parameters::{Parameters, uncached};
-use super::refresh;
 use super::request::{asked_scopes, or_advertised};
 use super::visit::Visit;
+use super::{refresh, resource};
 use crate::auth::{AuthError, expiry_of};
+use crate::catalog::ServedView;
 use crate::oauth::{ClientProof, ErrorCode, OAuthError, challenge_of};
 use crate::session::Session;
 
@@ -36,28 +37,31 @@ async fn grant(visit: &Visit, form: &Parameters) -> Result<Value, OAuthError> {
         let proof = form.client_proof(&visit.headers)?;
         visit.server.applications.check_id(&proof.id).map(|()| proof)
     };
-    visit.server.check_resource(form.get("resource"))?;
+    let asked = resource::asked(&visit.tenant, form.get("resource"))?;
     let narrower = asked_scopes(visit, form.get("scope"))?;
     let session = match grant_type {
-        "authorization_code" => redeem_code(visit, form, &proof()?).await?,
-        "refresh_token" => refresh::refresh(visit, form.need("refresh_token")?, &proof()?).await?,
-        JWT_BEARER => redeem_identity_grant(visit, form.need("assertion")?, &proof()?).await?,
+        "authorization_code" => redeem_code(visit, form, &proof()?, asked).await?,
+        "refresh_token" => refresh::refresh(visit, form.need("refresh_token")?, &proof()?, asked).await?,
+        JWT_BEARER => redeem_identity_grant(visit, form.need("assertion")?, &proof()?, asked).await?,
         _ => {
             let words = "The grant_type must be authorization_code, refresh_token or jwt-bearer.";
             return Err(OAuthError::new(ErrorCode::UnsupportedGrantType, words));
         }
     };
+    let view = session.view.as_deref().or(asked.and_then(|view| view.name.as_deref()));
     match visit.admit(&session) {
-        Ok(scopes) => Ok(answer(visit, &session, &narrower.map_or_else(|| scopes.clone(), |asked| &asked & &scopes))),
+        Ok(scopes) => {
+            Ok(answer(visit, &session, view, &narrower.map_or_else(|| scopes.clone(), |asked| &asked & &scopes)))
+        }
         Err(reason) => Err(visit.end_and_refuse(&session.id, &reason).await),
     }
 }
 
-fn answer(visit: &Visit, session: &Session, scopes: &BTreeSet<String>) -> Value {
+fn answer(visit: &Visit, session: &Session, view: Option<&str>, scopes: &BTreeSet<String>) -> Value {
     let tokens = &visit.server.sessions().tokens;
     let mut answer = json!({
         "token_type": "Bearer",
-        "access_token": tokens.access_token(session, scopes),
+        "access_token": tokens.access_token(session, view, scopes),
         "expires_in": session.token_expires.saturating_sub(get_current_timestamp()),
         "scope": scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
     });
@@ -68,7 +72,12 @@ fn answer(visit: &Visit, session: &Session, scopes: &BTreeSet<String>) -> Value 
     answer
 }
 
-async fn redeem_code(visit: &Visit, form: &Parameters, proof: &ClientProof) -> Result<Session, OAuthError> {
+async fn redeem_code(
+    visit: &Visit,
+    form: &Parameters,
+    proof: &ClientProof,
+    asked: Option<&ServedView>,
+) -> Result<Session, OAuthError> {
     let (sessions, verifier) = (visit.server.sessions(), form.need("code_verifier")?);
     let unknown = || OAuthError::invalid_grant("The code has expired, or is not one of this tenant's.");
     let ticket =
@@ -84,6 +93,7 @@ async fn redeem_code(visit: &Visit, form: &Parameters, proof: &ClientProof) -> R
         } else if found.session.generation > 0 {
             return Err(visit.end_and_refuse(&ticket.session, "The code was used a second time.").await);
         }
+        resource::check_within(&found.session, asked)?;
         found.session.advance(visit.server.spec.token_lifetime.as_secs());
         if sessions.update(&mut found).await? {
             return Ok(found.session);
@@ -92,7 +102,12 @@ async fn redeem_code(visit: &Visit, form: &Parameters, proof: &ClientProof) -> R
 }
 
 /// Enterprise-managed authorization: the provider's administrator has consented in the person's place.
-async fn redeem_identity_grant(visit: &Visit, assertion: &str, proof: &ClientProof) -> Result<Session, OAuthError> {
+async fn redeem_identity_grant(
+    visit: &Visit,
+    assertion: &str,
+    proof: &ClientProof,
+    asked: Option<&ServedView>,
+) -> Result<Session, OAuthError> {
     let (server, sessions) = (&visit.server, visit.server.sessions());
     let person = server.upstream.accept_grant(assertion, &proof.id).await.map_err(|error| match error {
         AuthError::Invalid(words) => OAuthError::invalid_grant(format!("{words}.")),
@@ -103,21 +118,16 @@ async fn redeem_identity_grant(visit: &Visit, assertion: &str, proof: &ClientPro
     }
     let application = server.applications.find(&proof.id).await?.application;
     server.applications.authenticate(proof, application.is_confidential).await?;
-    if let Some(resources) = person.claims.get("resource") {
-        let mut all = resources.as_array().map_or(std::slice::from_ref(resources), Vec::as_slice).iter();
-        if !all.any(|resource| resource.is_string() && server.check_resource(resource.as_str()).is_ok()) {
-            return Err(OAuthError::new(ErrorCode::InvalidTarget, "The assertion is for another resource."));
-        }
-    }
+    let view = granted_view(visit, person.claims.get("resource"), asked)?;
     let scopes = person.claims.get("scope").map(|scope| scope.as_str().unwrap_or_default().split_ascii_whitespace());
     let consented = or_advertised(visit, scopes.map(|scopes| scopes.map(str::to_owned).collect()));
 
-    let mut session = visit.draft(person, application, consented, None);
+    let mut session = Session { view, ..visit.draft(person, application, consented, None) };
     session.advance(server.spec.token_lifetime.as_secs());
     visit.admit_newcomer(&session).await.map_err(OAuthError::invalid_grant)?;
     // A client may send an assertion again. Within each period of a token's lifetime, that begins only one session.
     let period = get_current_timestamp() / server.spec.token_lifetime.as_secs();
-    let proof = format!("{period}.{assertion}");
+    let proof = format!("{period}.{}.{assertion}", session.view.as_deref().unwrap_or_default());
     if visit.begin(&session, &proof).await? {
         return Ok(session);
     }
@@ -125,4 +135,20 @@ async fn redeem_identity_grant(visit: &Visit, assertion: &str, proof: &ClientPro
     earlier
         .map(|found| found.session)
         .ok_or_else(|| OAuthError::invalid_grant("The assertion's session has been ended."))
+}
+
+/// The view to which an ID-JAG's claim `resource` holds its session. `None` if it grants the whole tenant.
+fn granted_view(
+    visit: &Visit,
+    claim: Option<&Value>,
+    asked: Option<&ServedView>,
+) -> Result<Option<String>, OAuthError> {
+    let Some(claim) = claim else { return Ok(None) };
+    let resources = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter();
+    let granted = resources.filter_map(|resource| resource::named(&visit.tenant, resource.as_str()?));
+    let covers_request = |view: &&ServedView| view.name.is_none() || asked.is_none_or(|asked| asked.name == view.name);
+    let widest = granted.filter(covers_request).min_by_key(|view| view.name.is_some());
+    let view =
+        widest.ok_or_else(|| OAuthError::new(ErrorCode::InvalidTarget, "The assertion is for another resource."))?;
+    Ok(view.name.as_deref().map(str::to_owned))
 }

@@ -67,6 +67,7 @@ impl Visit {
             person,
             application,
             consented,
+            view: None,
             code,
             began: now,
             expires: now + self.server.spec.session_lifetime.as_secs(),

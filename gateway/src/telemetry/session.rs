@@ -12,6 +12,9 @@ pub struct SessionEvent {
     pub issuer: String,
     pub client: String,
     pub application: String,
+    /// The one view that the session is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub view: Option<String>,
     pub reason: Option<String>,
     /// The caller who ended the session through the API.
     pub by: Option<String>,

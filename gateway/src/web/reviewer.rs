@@ -48,12 +48,12 @@ impl Reviewer {
         if needed().all(|scope| self.caller.scopes.contains(scope)) {
             Ok(())
         } else {
-            Err(self.tenant.challenges.insufficient_scope(needed()).into())
+            Err(self.tenant.whole().challenges.insufficient_scope(needed()).into())
         }
     }
 
     fn check_rules(&self, request: &Request) -> Result<(), HttpError> {
-        let serving = || Some(&self.tenant.route(&request.tool, None)?.tool.namespace);
+        let serving = || Some(&self.tenant.route(self.tenant.whole(), &request.tool, None)?.tool.namespace);
         let namespace = request.namespace.as_ref().or_else(serving).map_or("", String::as_str);
         let tool = tool_variable(&family_of(&request.tool), &request.version, namespace, request.risk);
         self.tenant.check_rules_for(&self.caller, &tool).map_err(|denied| {

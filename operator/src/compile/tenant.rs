@@ -9,7 +9,7 @@ use toolberth_table::expression::{CALLER, TOOL};
 use toolberth_table::{Authentication, Claim, Grant, Tenant, TokenEndpoint};
 
 use super::inputs::Inputs;
-use super::{advertised, api_keys, issuers, sign_in};
+use super::{advertised, api_keys, issuers, sign_in, views};
 use crate::providers::Provider;
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Key, Kind};
@@ -17,7 +17,6 @@ use crate::spec::fields::{self, require};
 use crate::spec::policy;
 
 static BOUNDS: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<AgentTenantSpec>);
-static NAME: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<crds::DnsLabel>);
 
 /// Keeps the status to a size that an API server stores.
 const MAX_LISTED_SCOPES: usize = 1000;
@@ -30,7 +29,7 @@ pub fn check(name: &str, mut spec: Value) -> Result<AgentTenantSpec, Finding> {
     let (namespaces, authentication) = (&spec.namespaces, &spec.authentication);
 
     require(
-        NAME.is_valid(&name.into()),
+        fields::is_dns_label(name),
         "metadata.name: a tenant's name has at most 63 lower-case letters, digits and hyphens",
     )?;
     require(
@@ -58,6 +57,7 @@ pub fn check(name: &str, mut spec: Value) -> Result<AgentTenantSpec, Finding> {
          tokenExchange cannot apply; remove them, or add issuers",
     )?;
     super::pins::check(&spec)?;
+    views::build(&spec)?;
     issuers::check(authentication)?;
     sign_in::check(authentication)?;
 
@@ -154,6 +154,7 @@ fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, 
         rules: policy::rules(&spec.rules, &[CALLER, TOOL])?,
         rate_limits: fields::rate_limits(&spec.rate_limits)?,
         audit: policy::audit(spec.audit.clone().unwrap_or_default())?,
+        views: views::build(spec)?,
         approval: super::approval::build(inputs, spec)?,
         sign_in: sign_in::build(inputs, spec)?,
         uid: inputs.tenants[name].identity.uid.clone(),

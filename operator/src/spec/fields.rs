@@ -1,5 +1,6 @@
 //! Decoding a spec under the same bounds as the API server's, and the values that tools and tenants share.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use jsonschema::Validator;
@@ -7,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use toolberth_crds::{self as crds, Reason};
-use toolberth_table::{Per, RateLimit};
+use toolberth_table::{Per, RateLimit, Risk};
 
 use crate::report::Finding;
 use crate::resource::decode_field;
@@ -26,6 +27,12 @@ pub fn require(holds: bool, problem: &str) -> Result<(), Finding> {
 
 pub fn bounds_of<T: JsonSchema>() -> Validator {
     jsonschema::validator_for(schemars::schema_for!(T).as_value()).expect("a generated schema is valid")
+}
+
+/// For names that stand where no schema reaches: a resource's own, or a key of a map.
+pub fn is_dns_label(name: &str) -> bool {
+    static LABEL: LazyLock<Validator> = LazyLock::new(bounds_of::<crds::DnsLabel>);
+    LABEL.is_valid(&name.into())
 }
 
 pub fn decode<T: DeserializeOwned>(spec: &mut Value, bounds: &Validator) -> Result<T, Finding> {
@@ -73,6 +80,14 @@ pub fn duration(field: &str, text: &crds::Duration, max: Duration) -> Result<Dur
     duration.ok_or_else(|| {
         invalid(format!("{field}: {text} must be above zero and at most {}", humantime::format_duration(max)))
     })
+}
+
+pub fn risk(risk: crds::Risk) -> Risk {
+    match risk {
+        crds::Risk::Read => Risk::Read,
+        crds::Risk::Write => Risk::Write,
+        crds::Risk::Destructive => Risk::Destructive,
+    }
 }
 
 pub fn rate_limits(limits: &[crds::RateLimit]) -> Result<Vec<RateLimit>, Finding> {

@@ -145,11 +145,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         title: spec.title.map(|title| title.0),
         description: spec.description,
         tags: fields::strings(&spec.tags),
-        risk: match risk {
-            Risk::Read => table::Risk::Read,
-            Risk::Write => table::Risk::Write,
-            Risk::Destructive => table::Risk::Destructive,
-        },
+        risk: fields::risk(risk),
         idempotent,
         max_concurrent_calls: spec.max_concurrent_calls,
         deduplicate: policy::window(spec.deduplicate.as_ref(), risk != Risk::Read && !idempotent)?,

@@ -4,6 +4,8 @@
 //! withheld instead, with `None`. The patterns here name every field, so that a new one does not compile until that is
 //! decided. A new field of a nested type needs the same decision.
 
+use std::collections::BTreeMap;
+
 use crate::{Authentication, Body, Issuer, KeySource, Target, Tenant, Tool};
 
 pub fn tenant(tenant: &Tenant) -> Option<Tenant> {
@@ -11,14 +13,14 @@ pub fn tenant(tenant: &Tenant) -> Option<Tenant> {
     let Tenant {
         instructions: _, authentication, advertised_scopes: _, scopes: _, rules: _, rate_limits: _,
         assertion_claims: _, token_endpoints: _, approval, uid: _, unknown_scopes: _, is_faulty, sign_in,
-        audit,
+        audit, views: _,
     } = tenant;
     let is_understood = match authentication {
         Authentication::Anonymous => true,
         Authentication::Issuers(issuers) => issuers.iter().all(is_understood),
     };
     (is_understood && !is_faulty && sign_in.is_none() && approval.rules.is_empty() && audit.is_default())
-        .then(|| Tenant { uid: String::new(), unknown_scopes: Vec::new(), ..tenant.clone() })
+        .then(|| Tenant { uid: String::new(), unknown_scopes: Vec::new(), views: BTreeMap::new(), ..tenant.clone() })
 }
 
 fn is_understood(issuer: &Issuer) -> bool {

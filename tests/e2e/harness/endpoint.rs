@@ -49,6 +49,18 @@ impl Endpoint {
         self.with_token(KEY.token(claims))
     }
 
+    pub fn view(&self, name: &str) -> Self {
+        Self { url: format!("{}/{name}", self.url), ..self.clone() }
+    }
+
+    /// The document that the endpoint's challenge points to.
+    pub async fn metadata(&self) -> Value {
+        let refused = self.with_token(None).list().await;
+        get(refused.challenge().split("resource_metadata=\"").nth(1).unwrap().split('"').next().unwrap().into())
+            .await
+            .body
+    }
+
     pub fn speaking(&self, revision: &'static str) -> Self {
         Self { revision, ..self.clone() }
     }

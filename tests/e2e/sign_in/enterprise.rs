@@ -65,6 +65,16 @@ async fn an_id_jag_must_be_one_and_be_for_this_tenant_and_application() {
         .assert_oauth_error("invalid_client", "secret");
 }
 
+#[tokio::test]
+async fn an_id_jag_for_a_view_gets_a_token_for_that_view_alone() {
+    let (Scene { app, served, .. }, claims) = start().await;
+    let assertion = KEY.typed_token(ID_JAG, merged(claims, json!({"resource": served.acme.view("read").url})));
+    let caller = app.caller(&present(&app, &assertion, json!({})).await.tokens());
+    assert_eq!([caller.view("read").list().await.status, caller.list().await.status], [200, 401]);
+    let wider = present(&app, &assertion, json!({"resource": served.acme.url})).await;
+    wider.assert_oauth_error("invalid_target", "another resource");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn the_official_client_presents_an_id_jag() {

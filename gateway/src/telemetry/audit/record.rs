@@ -78,6 +78,7 @@ pub struct Record {
     tenant: Arc<TenantMetrics>,
     caller: Option<Arc<AuditedCaller>>,
     tool: Result<Arc<AuditedTool>, String>,
+    pub view: Option<Arc<str>>,
     pub trace: Trace,
     arguments: Option<(hmac::Tag, Option<Box<RawValue>>)>,
     target: Option<String>,
@@ -110,6 +111,7 @@ impl Record {
             tenant: tenant.clone(),
             caller: caller.cloned(),
             tool: tool.cloned().map_err(asked_for),
+            view: None,
             trace,
             arguments: None,
             target: None,
@@ -187,6 +189,7 @@ impl Record {
         let approver = self.approver.as_deref();
         line.optional("caller_name", identity.and_then(|identity| identity.name.as_deref()))
             .optional("application", identity.and_then(|identity| identity.application.as_deref()))
+            .optional("view", self.view.as_deref())
             .optional("target", self.target.as_deref())
             .optional("approver_name", approver.and_then(|approver| approver.name.as_deref()));
         match &self.arguments {

@@ -1,0 +1,32 @@
+//! Compiles a tenant's views.
+
+use std::collections::BTreeMap;
+
+use toolberth_crds::{self as crds, AgentTenantSpec};
+use toolberth_table::View;
+use toolberth_table::names::folded;
+
+use crate::report::Finding;
+use crate::spec::fields::{self, require};
+
+pub fn build(spec: &AgentTenantSpec) -> Result<BTreeMap<String, View>, Finding> {
+    spec.views.iter().map(|(name, view)| Ok((name.clone(), build_one(name, view)?))).collect()
+}
+
+fn build_one(name: &str, view: &crds::View) -> Result<View, Finding> {
+    let require = |holds: bool, problem: &str| require(holds, &format!("spec.views.{name:.100}: {problem}"));
+    require(fields::is_dns_label(name), "a view's name has at most 63 lower-case letters, digits and hyphens")?;
+    // A built-in name means the same in every tenant, so a tenant can only add to what it says.
+    let built_in = View::built_in().into_iter().find(|(own, _)| *own == name).map(|(_, view)| view).unwrap_or_default();
+    let max_risk = view.max_risk.map(fields::risk);
+    require(
+        max_risk.is_none_or(|risk| built_in.admits_risk(risk)),
+        "this view has only Read tools; give a wider one another name",
+    )?;
+    Ok(View {
+        tags: fields::strings(view.tags.as_deref().unwrap_or_default()),
+        namespaces: fields::strings(view.namespaces.as_deref().unwrap_or_default()),
+        tools: view.tools.iter().flatten().map(|pattern| folded(pattern)).collect(),
+        max_risk: max_risk.or(built_in.max_risk),
+    })
+}
