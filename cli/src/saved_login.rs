@@ -103,8 +103,13 @@ impl SavedLogin {
         std::fs::remove_file(self.path()).with_context(|| format!("cannot remove {}", self.path().display()))
     }
 
-    /// `None` if nobody has logged in.
+    /// `None` if nobody has logged in. At a view that has no login of its own, the tenant's is good too.
     pub async fn access_token(&self) -> anyhow::Result<Option<String>> {
+        let of_tenant = Self { tenant: self.tenant.without_view(), folder: self.folder.clone() };
+        if self.path().exists() { self.own_access_token().await } else { of_tenant.own_access_token().await }
+    }
+
+    async fn own_access_token(&self) -> anyhow::Result<Option<String>> {
         let tokens = match self.read()? {
             // A task of its own, so that a cancelled request cannot lose the new refresh token.
             Some(tokens) if tokens.are_due() => tokio::spawn(self.clone().refresh()).await??,

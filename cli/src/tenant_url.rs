@@ -18,9 +18,12 @@ const ANSWER_TIME: Duration = Duration::from_mins(1);
 /// Longer than any tool's timeout.
 const CALL_TIME: Duration = Duration::from_mins(15);
 
-/// The endpoint's URL without its `/mcp`.
 #[derive(Clone)]
-pub struct TenantUrl(String);
+pub struct TenantUrl {
+    /// The endpoint's URL, up to its `/mcp`.
+    base: String,
+    view: Option<String>,
+}
 
 pub struct Answer {
     pub status: StatusCode,
@@ -32,15 +35,28 @@ impl TenantUrl {
     pub fn new(endpoint: &Uri) -> Self {
         let url = Url::parse(&endpoint.to_string()).map_or_else(|_| endpoint.to_string(), String::from);
         let url = url.trim_end_matches('/');
-        Self(url.strip_suffix("/mcp").unwrap_or(url).to_owned())
+        let (whole, view) = match url.rsplitn(5, '/').collect::<Vec<_>>()[..] {
+            [view, "mcp", _, "t", _] => (&url[..url.len() - view.len() - 1], Some(view.to_owned())),
+            _ => (url, None),
+        };
+        Self { base: whole.strip_suffix("/mcp").unwrap_or(whole).to_owned(), view }
+    }
+
+    /// The tenant's own endpoint, where this is one of its views.
+    pub fn without_view(&self) -> Self {
+        Self { base: self.base.clone(), view: None }
     }
 
     pub fn endpoint(&self) -> String {
-        self.join("/mcp")
+        self.join(&self.endpoint_path())
+    }
+
+    fn endpoint_path(&self) -> String {
+        self.view.as_ref().map_or_else(|| "/mcp".to_owned(), |view| format!("/mcp/{view}"))
     }
 
     pub fn join(&self, path: &str) -> String {
-        format!("{}{path}", self.0)
+        format!("{}{path}", self.base)
     }
 
     /// Calls the API as the token's holder.
@@ -68,7 +84,8 @@ impl TenantUrl {
 
     /// Sends an MCP message to the endpoint.
     pub async fn send_message(&self, request: request::Builder, json: String) -> anyhow::Result<Answer> {
-        let answer = self.send(request.header(CONTENT_TYPE, "application/json"), "/mcp", json, CALL_TIME).await;
+        let answer =
+            self.send(request.header(CONTENT_TYPE, "application/json"), &self.endpoint_path(), json, CALL_TIME).await;
         answer.context("if this was a call, it may have taken effect")
     }
 

@@ -121,3 +121,18 @@ async fn login_says_why_it_cannot_start() {
     let other_name = Terminal::new(&served.acme.url.replace("127.0.0.1", "localhost"));
     assert_has(other_name.run("login URL").unwrap_err(), &format!("{}; use that URL", served.acme.url));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_login_at_a_view_is_good_only_there_and_the_tenants_at_every_view() {
+    let Scene { served, provider: _provider, .. } = Scene::with(json!({}), &[write_tool("pay", json!({}))]).await;
+    let at_view = Terminal::new(&served.acme.view("read").url);
+    at_view.login("").await;
+    assert_has(at_view.list_tools(), "The orders tool.");
+    at_view.run("call URL orders").unwrap();
+    assert_has(at_view.run(&format!("tools {}", served.acme.url)).unwrap_err(), "401");
+
+    let at_tenant = Terminal::new(&served.acme.url);
+    at_tenant.login("").await;
+    let tools = at_tenant.run("tools URL/read").unwrap();
+    assert!(tools.contains("orders") && !tools.contains("pay"), "{tools}");
+}
