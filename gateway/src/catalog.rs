@@ -2,6 +2,7 @@
 //! compiled rules, keys and an endpoint, so that a call looks up nothing twice.
 
 mod changes;
+mod compression;
 mod current;
 mod entrance;
 mod listing;
@@ -11,6 +12,7 @@ mod tenant;
 mod tool;
 mod view;
 
+pub use compression::{Compressed, CompressedLists, ListKey};
 pub use current::Catalog;
 pub use listing::way_forward;
 pub use route::{Route, tool_variable};

@@ -17,7 +17,7 @@ pub use origin::Origin;
 
 use crate::auth::CallerCache;
 use crate::call::Pipeline;
-use crate::catalog::{Catalog, register_series};
+use crate::catalog::{Catalog, CompressedLists, register_series};
 use crate::limits::Capacity;
 use crate::runtime::Latch;
 use crate::store::{Store, Valkey, note_deletion};
@@ -28,6 +28,7 @@ pub struct Gateway {
     pub(crate) config: Config,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) callers: CallerCache,
+    pub(crate) compressed_lists: CompressedLists,
     pub(crate) pipeline: Pipeline,
     is_draining: AtomicBool,
     /// Fires once the listeners have closed, and tells connections and streams to finish.
@@ -53,6 +54,7 @@ impl Gateway {
             config,
             catalog,
             callers: CallerCache::new(),
+            compressed_lists: CompressedLists::default(),
             pipeline: Pipeline::new(store, audit, metrics),
             is_draining: AtomicBool::new(false),
             closing: Latch::default(),

@@ -36,6 +36,7 @@ mod gateway {
     mod answers;
     mod api_keys;
     mod authentication;
+    mod compression;
     mod delegation;
     mod floods;
     mod governance;

@@ -13,11 +13,13 @@ use super::listing::{ListEntry, notice};
 use crate::backend::Endpoint;
 use crate::credential::ApiKey;
 use crate::policy::{ArgumentPolicy, ConsentRules, Rules, Schemas};
-use crate::runtime::{Busy, Turns};
+use crate::runtime::{Busy, Turns, unique_id};
 
 const MAX_INLINE_SCHEMA_BYTES: usize = 2 << 10;
 
 pub struct ServedTool {
+    /// Tells this from every other tool, and from its own earlier states.
+    pub id: u64,
     pub spec: Arc<Tool>,
     /// The resource, as `namespace/name`.
     pub resource: Arc<str>,
@@ -45,6 +47,7 @@ impl ServedTool {
         let rules = Rules::compile(&spec.rules, &[CALLER, ARGUMENTS]);
         rules.check_compiled()?;
         Ok(Self {
+            id: unique_id(),
             endpoint: Endpoint::new(spec.clone(), resource.clone(), clients)?,
             resource,
             limit_owner: format!("{}/{}", id.namespace, spec.family).into(),

@@ -84,9 +84,9 @@ impl Exchange<'_> {
         let reply = match (&id, message.method.as_str()) {
             (Some(id), "tools/call") => self.call(id, message, charge, framing).await,
             (Some(id), method) => {
-                let started = std::time::Instant::now();
+                let (started, is_alone) = (std::time::Instant::now(), matches!(framing, Framing::Alone { .. }));
                 let reply = match self.member() {
-                    Ok(caller) => Box::pin(methods::answer(self.access, caller, id, &message)).await,
+                    Ok(caller) => Box::pin(methods::answer(self.access, caller, id, &message, is_alone)).await,
                     Err(error) => Err(error),
                 };
                 self.access.tenant.metrics.observe_request(method, reply.is_err(), started.elapsed());

@@ -1,8 +1,9 @@
-//! Headers that repeat parts of the body. Proxies may act on them, so they must agree with it.
+//! Reads a request's headers. Some repeat parts of the body; proxies may act on those, so they must agree with it.
 
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderName};
 use serde_json::Value;
 use toolberth_table::schema::MirroredArgument;
@@ -64,4 +65,13 @@ pub fn check_mirrored(headers: &HeaderMap, mirrored: &[MirroredArgument], argume
         }
     }
     Ok(())
+}
+
+pub fn accepts_gzip(headers: &HeaderMap) -> bool {
+    let values = headers.get_all(ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok());
+    values.flat_map(|value| value.split(',')).any(|choice| {
+        let (coding, weight) = choice.split_once(';').unwrap_or((choice, "q=1"));
+        let weight = weight.split_once('=').and_then(|(_, number)| number.trim().parse::<f32>().ok());
+        coding.trim().eq_ignore_ascii_case("gzip") && weight.is_some_and(|weight| weight > 0.0)
+    })
 }

@@ -2,29 +2,37 @@
 
 use std::sync::Arc;
 
+use axum::response::IntoResponse;
 use bytes::Bytes;
 use http::StatusCode;
+use http::header::CONTENT_ENCODING;
 use serde_json::Value;
 
 use super::error::RpcError;
+use super::headers::accepts_gzip;
 use super::pieces::Pieces;
 use super::reply::{CACHING, Reply, ResultWriter};
 use super::revision::Revision;
 use crate::auth::Caller;
-use crate::catalog::ServedTool;
+use crate::catalog::{Compressed, ListKey, ServedTool};
 use crate::limits::{Meter, Permit};
+use crate::runtime::Busy;
 use crate::web::Access;
 
 const PIECE_BYTES: usize = 64 << 10;
 /// The id, and the fields beside the list.
 const ENVELOPE_BYTES: usize = 512;
+/// A list that fits a packet or two gains nothing by compression.
+const MIN_COMPRESSED_BYTES: usize = 2 << 10;
 
+/// `may_compress` is false in a batch, whose answers share one body.
 pub async fn answer(
     access: &Access,
     caller: &Caller,
     id: &Value,
     revision: Revision,
     params: &Value,
+    may_compress: bool,
 ) -> Result<Reply, RpcError> {
     if !params["cursor"].is_null() {
         return Err(RpcError::invalid_params("The list has one page, so no cursor is valid."));
@@ -37,30 +45,73 @@ pub async fn answer(
     let entries = tools.iter().map(|tool| tool.list_entry.text(has_output_schemas));
     let length = entries.clone().map(|[start, end]| start.len() + end.len() + 1).sum::<usize>().saturating_sub(1);
 
+    if may_compress && length >= MIN_COMPRESSED_BYTES && accepts_gzip(&access.headers) {
+        let list = compressed(access, &tools, has_output_schemas).await?;
+        let blocks = Reply::charge(list.blocks.clone(), take_room(access, list.blocks.len())?);
+        let (before, after) = envelope(id, revision);
+        let [start, end] = list.gzip_around(&before, &after);
+        let reply = Reply::Long(Pieces::from(start).followed_by(blocks).followed_by(end));
+        return Ok(Reply::Other(([(CONTENT_ENCODING, "gzip")], reply).into_response()));
+    }
     // A long list holds its tools, the piece that is being written, and the next.
     let long_bytes = size_of_val(&*tools) + 2 * PIECE_BYTES;
-    let (meter, is_short) = (Meter::new(Some(&tenant.capacity.answer_bytes)), length <= long_bytes);
-    if !meter.admits(length.min(long_bytes)) {
-        let words = "Too many long answers are in progress. Try again shortly.";
-        return Err(RpcError::http(StatusCode::SERVICE_UNAVAILABLE, words));
+    let room = take_room(access, length.min(long_bytes))?;
+    if length <= long_bytes {
+        return Ok(Reply::charged(written(id, revision, length, entries).0, room));
     }
-    let mut result = ResultWriter::new(id, revision, ENVELOPE_BYTES + if is_short { length } else { 0 });
-    result.raw_field(r#""tools":["#);
-    let gap = result.length();
-    for [start, end] in entries.take_while(|_| is_short) {
+    let (before, after) = envelope(id, revision);
+    let entries = Pieces::new(length, Entries::new(&tools, has_output_schemas, room));
+    Ok(Reply::Long(Pieces::from(before).followed_by(entries).followed_by(after)))
+}
+
+/// The whole answer, and where in it the entries start. They have about `length` bytes.
+fn written<'a>(
+    id: &Value,
+    revision: Revision,
+    length: usize,
+    entries: impl IntoIterator<Item = [&'a str; 2]>,
+) -> (Bytes, usize) {
+    let mut result = ResultWriter::new(id, revision, ENVELOPE_BYTES + length);
+    let start_of_entries = result.raw_field(r#""tools":["#).length();
+    for [start, end] in entries {
         result.raw_field(start).raw(end);
     }
     result.raw("]");
     if revision == Revision::Modern {
         result.raw_field(CACHING);
     }
-    let mut json = result.into_json([]);
-    if is_short {
-        return Ok(Reply::charged(json, meter.into_permit()));
+    (result.into_json([]), start_of_entries)
+}
+
+/// What comes before the entries, and what comes after them.
+fn envelope(id: &Value, revision: Revision) -> (Bytes, Bytes) {
+    let (mut json, gap) = written(id, revision, 0, []);
+    (json.split_to(gap), json)
+}
+
+fn take_room(access: &Access, bytes: usize) -> Result<Option<Permit>, RpcError> {
+    let meter = Meter::new(Some(&access.tenant.capacity.answer_bytes));
+    if meter.admits(bytes) {
+        return Ok(meter.into_permit());
     }
-    let tools = tools.into_iter().cloned().collect();
-    let entries = Entries { tools, written: 0, has_output_schemas, _room: meter.into_permit() };
-    Ok(Reply::Long(Pieces::from(json.split_to(gap)).followed_by(Pieces::new(length, entries)).followed_by(json)))
+    Err(RpcError::http(StatusCode::SERVICE_UNAVAILABLE, "Too many long answers are in progress. Try again shortly."))
+}
+
+/// Clients that hear of a change all ask at once. They take turns, and all but the first then find the list compressed.
+async fn compressed(
+    access: &Access,
+    tools: &[&Arc<ServedTool>],
+    has_output_schemas: bool,
+) -> Result<Arc<Compressed>, Busy> {
+    let (lists, key) = (&access.gateway.compressed_lists, ListKey::of(tools, has_output_schemas));
+    if let Some(list) = lists.get(key) {
+        return Ok(list);
+    }
+    let compress = || {
+        access.gateway.pipeline.metrics.lists_compressed.inc();
+        lists.compress(key, Entries::new(tools, has_output_schemas, None))
+    };
+    access.tenant.capacity.preparing.compute(true, || lists.get(key).unwrap_or_else(compress)).await
 }
 
 /// A list's entries with commas between, a piece at a time.
@@ -69,6 +120,12 @@ struct Entries {
     written: usize,
     has_output_schemas: bool,
     _room: Option<Permit>,
+}
+
+impl Entries {
+    fn new(tools: &[&Arc<ServedTool>], has_output_schemas: bool, room: Option<Permit>) -> Self {
+        Self { tools: tools.iter().copied().cloned().collect(), written: 0, has_output_schemas, _room: room }
+    }
 }
 
 impl Iterator for Entries {

@@ -17,10 +17,16 @@ use super::revision::{self, LEGACY, Revision, SUPPORTED};
 use crate::auth::Caller;
 use crate::web::Access;
 
-pub async fn answer(access: &Access, caller: &Arc<Caller>, id: &Value, message: &Message) -> Result<Reply, RpcError> {
+pub async fn answer(
+    access: &Access,
+    caller: &Arc<Caller>,
+    id: &Value,
+    message: &Message,
+    is_alone: bool,
+) -> Result<Reply, RpcError> {
     let revision = revision::negotiate(&access.headers, message)?;
     match (message.method.as_str(), revision == Revision::Modern) {
-        ("tools/list", _) => list::answer(access, caller, id, revision, &message.params).await,
+        ("tools/list", _) => list::answer(access, caller, id, revision, &message.params, is_alone).await,
         ("server/discover", true) => {
             let mut result = introduction(access, ResultWriter::new(id, revision, 512));
             result.field("supportedVersions", &SUPPORTED).raw_field(CACHING);

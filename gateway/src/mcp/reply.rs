@@ -52,10 +52,14 @@ impl AsRef<[u8]> for Charged {
 
 impl Reply {
     pub fn charged(json: Bytes, room: Option<Permit>) -> Self {
-        Self::Json(match room {
+        Self::Json(Self::charge(json, room))
+    }
+
+    pub fn charge(json: Bytes, room: Option<Permit>) -> Bytes {
+        match room {
             Some(room) => Bytes::from_owner(Charged { json, _room: room }),
             None => json,
-        })
+        }
     }
 
     pub fn size(&self) -> usize {

@@ -14,7 +14,7 @@ pub use tenant::{CallCounts, OPERATION_SECONDS, TenantMetrics};
 pub struct Metrics {
     pub connections: IntGauge,
     pub notification_streams: IntGauge,
-
+    pub lists_compressed: IntCounter,
     pub audit_lines_lost: IntCounter,
     pub approvals: IntCounterVec,
     sign_in_events: IntCounterVec,
@@ -38,6 +38,11 @@ impl Metrics {
         Ok(Self {
             connections: gauge("toolberth_connections", "Open client connections.")?,
             notification_streams: gauge("toolberth_notification_streams", "Open streams of list changes.")?,
+            lists_compressed: register_int_counter_with_registry!(
+                "toolberth_lists_compressed_total",
+                "Lists of tools that were compressed, and not found in the cache.",
+                registry
+            )?,
             audit_lines_lost: register_int_counter_with_registry!(
                 "toolberth_audit_lines_lost_total",
                 "Audit lines that could not be written.",
