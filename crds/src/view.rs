@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DnsLabel, Risk, Tag, ToolPattern};
+use crate::{DnsLabel, Risk, Size, Tag, ToolPattern};
 
 /// A tool is in the view if it matches every field that is given, and within a list, any one entry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,4 +20,6 @@ pub struct View {
     pub tools: Option<Vec<ToolPattern>>,
     /// Tools of at most this risk: Read, Write or Destructive.
     pub max_risk: Option<Risk>,
+    /// A longer answer is cut at whole items, and says what was left out. From 1Ki to 16Mi. Default: no budget.
+    pub answer_budget: Option<Size>,
 }

@@ -23,6 +23,7 @@ pub use self::http::request::target;
 pub use endpoint::Endpoint;
 pub use error::RequestError;
 pub use mcp::{Links, Relaying};
+pub use media::Media;
 pub use notes::ACCEPTED;
 pub use reply::{Answered, Effect, Reply};
 pub use result::{Content, OUTCOME_UNKNOWN, ToolResult};

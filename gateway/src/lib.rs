@@ -8,7 +8,7 @@
 //! | Fronts | `mcp`, `api`, `signin`, `console`, `explain`, on top of `web` and `state` |
 //! | Core | `call` |
 //! | Catalog | `catalog` |
-//! | Steps | `oauth`, `auth`, `session`, `policy`, `writes`, `limits`, `credential`, `backend` |
+//! | Steps | `oauth`, `auth`, `session`, `policy`, `writes`, `limits`, `credential`, `backend`, `fitting` |
 //! | Ground | `store`, `telemetry`, `runtime` |
 //!
 //! To follow a tool call, start at `call`.
@@ -22,6 +22,7 @@ mod console;
 mod credential;
 mod explain;
 pub mod feed;
+mod fitting;
 #[doc(hidden)]
 pub mod fuzzing;
 mod limits;

@@ -1,5 +1,6 @@
 //! Reading untrusted documents into values, with a bound on nesting and no duplicate keys.
 
+mod members;
 mod size;
 
 use std::cell::Cell;
@@ -10,6 +11,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
 
+pub use members::for_each_member;
 pub use size::{after_string, parsed_size, rough_parsed_size};
 
 /// Reads a [`Value`] from any format.

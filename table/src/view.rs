@@ -14,6 +14,8 @@ pub struct View {
     /// [`folded`] names, each of which may end in `*`.
     pub tools: Vec<String>,
     pub max_risk: Option<Risk>,
+    /// In bytes.
+    pub answer_budget: Option<usize>,
 }
 
 impl View {

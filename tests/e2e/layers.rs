@@ -15,7 +15,7 @@ const GATEWAY: &[&str] = &[
     "web state",
     "call",
     "catalog",
-    "oauth auth session policy writes limits credential backend",
+    "oauth auth session policy writes limits credential backend fitting",
     "store telemetry runtime",
 ];
 const OPERATOR: &[&str] = &[

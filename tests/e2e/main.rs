@@ -70,6 +70,7 @@ mod released {
 mod sign_in;
 mod tools;
 mod views {
+    mod budget;
     mod narrowing;
     mod tokens;
 }

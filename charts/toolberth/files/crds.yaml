@@ -828,6 +828,11 @@ spec:
                 additionalProperties:
                   description: A tool is in the view if it matches every field that is given, and within a list, any one entry.
                   properties:
+                    answerBudget:
+                      description: 'A longer answer is cut at whole items, and says what was left out. From 1Ki to 16Mi. Default: no budget.'
+                      maxLength: 12
+                      pattern: ^[1-9][0-9]{0,8}(Ki|Mi|k|M)?$
+                      type: string
                     maxRisk:
                       description: 'Tools of at most this risk: Read, Write or Destructive.'
                       enum:

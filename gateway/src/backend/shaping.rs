@@ -4,15 +4,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
-use std::fmt;
 
 use aws_lc_rs::digest;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use toolberth_table::ResponsePolicy;
 use toolberth_table::expression::{Allotment, BODY, Condition};
-use toolberth_table::json::Bounded;
+use toolberth_table::json::{Bounded, for_each_member};
 use toolberth_table::json_path::{self, JsonPath};
 
 const MAX_DEPTH: usize = 64;
@@ -142,18 +139,14 @@ fn steps(pointer: &str) -> impl Iterator<Item = String> {
 }
 
 fn part<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
-    steps(pointer)
-        .try_fold(json, |json, step| Some(members(json).ok()?.into_iter().find(|(name, _)| *name == step)?.1.get()))
+    steps(pointer).try_fold(json, |json, step| Some(members(json).ok()?.into_iter().find(|(name, _)| *name == step)?.1))
 }
 
 /// The fields of an object, or the items of an array under their indexes.
-fn members(json: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
-    if json.starts_with('[') {
-        let items: Vec<&RawValue> = serde_json::from_str(json)?;
-        Ok(items.into_iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect())
-    } else {
-        serde_json::from_str(json).map(|Fields(fields)| fields)
-    }
+fn members(json: &str) -> serde_json::Result<Vec<(String, &str)>> {
+    let mut members = Vec::new();
+    for_each_member(json, |name, member| members.push((name.unwrap_or_else(|| members.len().to_string()), member)))?;
+    Ok(members)
 }
 
 #[derive(Default)]
@@ -191,37 +184,13 @@ impl Places {
         let mut copied = 0;
         for (name, member) in members(json)? {
             if let Some(places) = self.below.get(&name) {
-                let start = member.get().as_ptr().addr() - json.as_ptr().addr();
+                let start = member.as_ptr().addr() - json.as_ptr().addr();
                 shown.push_str(&json[copied..start]);
-                places.hide(member.get(), shown)?;
-                copied = start + member.get().len();
+                places.hide(member, shown)?;
+                copied = start + member.len();
             }
         }
         shown.push_str(&json[copied..]);
         Ok(())
-    }
-}
-
-/// The fields of a JSON object, in the order in which its text has them.
-struct Fields<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Fields<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Fields<'de> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
-        while let Some(field) = fields.next_entry()? {
-            self.0.push(field);
-        }
-        Ok(self)
     }
 }

@@ -41,6 +41,15 @@ pub enum Unsent {
 }
 
 impl CallOutcome {
+    /// The result that a service gave, to this call or to the one that it repeats.
+    pub fn result_mut(&mut self) -> Option<&mut ToolResult> {
+        match self {
+            Self::Answered { result, .. } => Some(result),
+            Self::Unsent(Unsent::Replayed(result)) => Some(result),
+            Self::NeedsInput { .. } | Self::NeedsCapabilities(_) | Self::Unsent(_) => None,
+        }
+    }
+
     pub fn take_receipt(&mut self) -> Option<Receipt> {
         if let Self::Answered { receipt, .. } = self { receipt.take() } else { None }
     }

@@ -90,8 +90,7 @@ impl Collector for FromCatalog {
                     }
                 }
             }
-
-            families.extend(tenant.metrics.durations());
+            families.extend(tenant.metrics.families());
         }
         families.push(calls);
         families.extend(tools.collect());

@@ -16,7 +16,9 @@ use super::reply::Reply;
 use super::revision::{self, Revision};
 use super::{call_request, methods, notifications, progress};
 use crate::auth::Caller;
-use crate::call;
+use crate::call::{self, CallOutcome};
+use crate::catalog::ServedTenant;
+use crate::fitting::Fitting;
 use crate::limits::BodyCharge;
 use crate::telemetry::{Outcome, Trace};
 use crate::web::{Access, RequestBody};
@@ -123,16 +125,29 @@ impl Exchange<'_> {
         (request.dialogue.progress, request.charge) = (progress, charge);
 
         let tool = request.route.map(|route| route.tool.clone());
+        let budget = self.access.view().spec.answer_budget;
+        let fitting = budget
+            .zip(tool.as_ref())
+            .map(|(budget, tool)| Box::new((Fitting { budget, risk: tool.spec.risk }, self.access.tenant.clone())));
         let admission =
             call::admit(&self.access.gateway.pipeline, request, Trace::of(&self.access.headers, meta)).await;
         let rendering = Rendering { id: id.clone(), call_id: admission.call_id(), revision, tool };
         // From here on, the call is charged only for what it has kept.
         drop(message);
         if let Some((token, reports)) = token.zip(reports) {
-            let replying = admission.run().map(move |outcome| rendering.reply(outcome)).boxed();
-            return Ok(Box::pin(progress::follow(token, reports, replying)).await);
+            let replying = async move {
+                let mut outcome = admission.run().await;
+                if let Some(fitting) = fitting {
+                    fit(fitting, &mut outcome).await;
+                }
+                rendering.reply(outcome)
+            };
+            return Ok(Box::pin(progress::follow(token, reports, replying.boxed())).await);
         }
         let mut outcome = admission.run().await;
+        if let Some(fitting) = fitting {
+            Box::pin(fit(fitting, &mut outcome)).await;
+        }
         if let Framing::InBatch(receipts) = framing {
             receipts.extend(outcome.take_receipt());
         }
@@ -183,5 +198,14 @@ impl Exchange<'_> {
             if started.elapsed() > CLIENT_PATIENCE { receipt.may_be_lost().await } else { receipt.delivered() }
         }
         Reply::batch(replies)
+    }
+}
+
+async fn fit(fitting: Box<(Fitting, Arc<ServedTenant>)>, outcome: &mut CallOutcome) {
+    let (fitting, tenant) = *fitting;
+    if let Some(result) = outcome.result_mut()
+        && fitting.apply(result, &tenant.capacity.turns).await
+    {
+        tenant.metrics.answers_cut.inc();
     }
 }

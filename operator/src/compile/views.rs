@@ -9,6 +9,8 @@ use toolberth_table::names::folded;
 use crate::report::Finding;
 use crate::spec::fields::{self, require};
 
+const BUDGETS: std::ops::RangeInclusive<usize> = 1 << 10..=16 << 20;
+
 pub fn build(spec: &AgentTenantSpec) -> Result<BTreeMap<String, View>, Finding> {
     spec.views.iter().map(|(name, view)| Ok((name.clone(), build_one(name, view)?))).collect()
 }
@@ -23,7 +25,10 @@ fn build_one(name: &str, view: &crds::View) -> Result<View, Finding> {
         max_risk.is_none_or(|risk| built_in.admits_risk(risk)),
         "this view has only Read tools; give a wider one another name",
     )?;
+    let answer_budget = view.answer_budget.as_ref().map(fields::bytes);
+    require(answer_budget.is_none_or(|bytes| BUDGETS.contains(&bytes)), "answerBudget must be from 1Ki to 16Mi")?;
     Ok(View {
+        answer_budget,
         tags: fields::strings(view.tags.as_deref().unwrap_or_default()),
         namespaces: fields::strings(view.namespaces.as_deref().unwrap_or_default()),
         tools: view.tools.iter().flatten().map(|pattern| folded(pattern)).collect(),

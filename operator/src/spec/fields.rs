@@ -82,6 +82,18 @@ pub fn duration(field: &str, text: &crds::Duration, max: Duration) -> Result<Dur
     })
 }
 
+pub fn bytes(size: &crds::Size) -> usize {
+    let (number, unit) = size.split_at(size.find(char::is_alphabetic).unwrap_or(size.len()));
+    let unit: usize = match unit {
+        "Ki" => 1 << 10,
+        "Mi" => 1 << 20,
+        "k" => 1_000,
+        "M" => 1_000_000,
+        _ => 1,
+    };
+    number.parse().unwrap_or(usize::MAX).saturating_mul(unit)
+}
+
 pub fn risk(risk: crds::Risk) -> Risk {
     match risk {
         crds::Risk::Read => Risk::Read,

@@ -148,16 +148,7 @@ pub fn response(response: Response) -> Result<ResponsePolicy, Finding> {
 }
 
 fn answer_bytes(size: &Size) -> Result<usize, Finding> {
-    let (number, unit) = size.split_at(size.find(char::is_alphabetic).unwrap_or(size.len()));
-    let unit: usize = match unit {
-        "Ki" => 1 << 10,
-        "Mi" => 1 << 20,
-        "k" => 1_000,
-        "M" => 1_000_000,
-        _ => 1,
-    };
-    let bytes = number.parse::<usize>().ok().and_then(|number| number.checked_mul(unit));
-    bytes
+    Some(fields::bytes(size))
         .filter(|bytes| *bytes <= MAX_ANSWER_BYTES)
         .ok_or_else(|| fields::invalid("spec.response.maxSize is at most 16Mi"))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
-use prometheus::{Histogram, HistogramOpts, HistogramVec};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, Opts};
 
 use crate::telemetry::outcome::Outcome;
 
@@ -40,6 +40,7 @@ pub struct TenantMetrics {
     pub name: Arc<str>,
     /// A name that a client made up never becomes a label.
     pub calls_to_no_tool: CallCounts,
+    pub answers_cut: IntCounter,
     operation_seconds: HistogramVec,
     /// The series of `operation_seconds` for calls that succeed, which saves looking it up.
     call_seconds: Histogram,
@@ -56,8 +57,11 @@ impl TenantMetrics {
         let operation = options(OPERATION_SECONDS, "Time from an MCP request to its answer.", &MCP_SECONDS);
         let operation_seconds =
             HistogramVec::new(operation, &["mcp_method_name", "error_type"]).expect("the names are valid");
+        let counted = |name: &str, help: &str| Opts::new(name, help).const_label("tenant", tenant);
+        let answers_cut = counted("toolberth_answers_cut_total", "Answers that were cut to a view's budget.");
         Self {
             name: tenant.into(),
+            answers_cut: IntCounter::with_opts(answers_cut).expect("the name is valid"),
             calls_to_no_tool: CallCounts::default(),
             call_seconds: operation_seconds.with_label_values(&["tools/call", ""]),
             operation_seconds,
@@ -74,8 +78,10 @@ impl TenantMetrics {
         }
     }
 
-    pub fn durations(&self) -> Vec<MetricFamily> {
-        [self.operation_seconds.collect(), self.gateway_seconds.collect(), self.backend_seconds.collect()].concat()
+    pub fn families(&self) -> Vec<MetricFamily> {
+        let all: [&dyn Collector; _] =
+            [&self.operation_seconds, &self.gateway_seconds, &self.backend_seconds, &self.answers_cut];
+        all.into_iter().flat_map(Collector::collect).collect()
     }
 
     pub fn observe_call(&self, outcome: Outcome, whole: Duration, backend: Option<Duration>) {

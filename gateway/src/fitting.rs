@@ -1,0 +1,121 @@
+//! Makes an answer fit a model's context: it cuts what passes a view's budget, and says so.
+//!
+//! This comes last, after redaction and after the result was kept for replays. So it is no part of a call's identity, and
+//! cannot make an error of a call that has worked.
+
+mod cut;
+
+use serde_json::Value;
+use toolberth_table::Risk;
+
+use crate::backend::{Content, Media, ToolResult};
+use crate::runtime::Turns;
+use cut::{Cuts, MIN_BYTES};
+
+const MAX_INLINE_BYTES: usize = 64 << 10;
+
+pub struct Fitting {
+    /// The most bytes that the answer may have. The notes about it come beside that.
+    pub budget: usize,
+    pub risk: Risk,
+}
+
+impl Fitting {
+    /// Returns whether anything was left out.
+    pub async fn apply(&self, result: &mut ToolResult, turns: &Turns) -> bool {
+        let size = size_of_content(&result.content);
+        if size <= self.budget {
+            return false;
+        }
+        let advice = self.advice(result);
+        let fitted = turns.compute(size > MAX_INLINE_BYTES, || self.fit(&result.content)).await;
+        let (content, left_out) = fitted.unwrap_or_else(|_| {
+            (Content::Text("The answer is not shown.".into()), Some("all of it, since the gateway is busy".into()))
+        });
+        result.content = content;
+        let Some(left_out) = left_out else { return false };
+        result.notes.push(format!("The answer was cut to fit {} bytes. Left out: {left_out}. {advice}", self.budget));
+        true
+    }
+
+    /// Only a Read may be repeated to see more.
+    fn advice(&self, result: &ToolResult) -> &'static str {
+        match self.risk {
+            Risk::Read => {
+                "To see the rest, narrow the call with the tool's filters or a smaller page. A next page would skip what \
+                 was left out."
+            }
+            Risk::Write | Risk::Destructive if result.is_error || result.is_only_accepted() => {
+                "Do not repeat the call to see more."
+            }
+            Risk::Write | Risk::Destructive => "The work was done. Do not repeat the call to see more.",
+        }
+    }
+
+    /// The content within the budget, and what it lacks.
+    fn fit(&self, content: &Content) -> (Content, Option<String>) {
+        let mut cuts = Cuts::default();
+        let fitted = match content {
+            Content::Json { text, .. } => Media::Json(cuts.json(text, self.budget)).into_content(),
+            Content::Text(text) => Content::Text(cuts.text(text, self.budget)),
+            Content::Binary { media_type, base64 } => {
+                cuts.note(format!("all {} bytes of {media_type}", base64.len() / 4 * 3));
+                Content::Text(format!("The answer holds {media_type}, and is too large to show."))
+            }
+            Content::Blocks { blocks, structured } => Content::Blocks {
+                structured: structured.as_ref().map(|json| cuts.json(json, self.budget)),
+                blocks: self.fit_blocks(blocks, &mut cuts),
+            },
+        };
+        (fitted, cuts.in_words())
+    }
+
+    /// An MCP server's blocks share the budget, in their order.
+    fn fit_blocks(&self, blocks: &[Value], cuts: &mut Cuts) -> Vec<Value> {
+        let (mut kept, mut room) = (Vec::new(), self.budget);
+        for block in blocks {
+            let fitted = match block["text"].as_str() {
+                _ if size_of_block(block) <= room => block.clone(),
+                Some(text) if room >= MIN_BYTES => {
+                    let shortened = match Media::Json(text.to_owned()).into_content() {
+                        Content::Json { text, .. } => cuts.json(&text, room),
+                        _ => cuts.text(text, room),
+                    };
+                    serde_json::json!({"type": "text", "text": shortened})
+                }
+                _ => continue,
+            };
+            room -= size_of_block(&fitted);
+            kept.push(fitted);
+        }
+        if kept.len() < blocks.len() {
+            cuts.note(format!("{} of its {} blocks of content", blocks.len() - kept.len(), blocks.len()));
+        }
+        kept
+    }
+}
+
+/// Clients show a model either the text or the structured content, so the larger counts.
+fn size_of_content(content: &Content) -> usize {
+    match content {
+        Content::Text(text) | Content::Json { text, .. } => text.len(),
+        Content::Binary { media_type, .. } if is_seen_or_heard(media_type) => 0,
+        Content::Binary { base64, .. } => base64.len(),
+        Content::Blocks { blocks, structured } => {
+            blocks.iter().map(size_of_block).sum::<usize>().max(structured.as_ref().map_or(0, String::len))
+        }
+    }
+}
+
+fn size_of_block(block: &Value) -> usize {
+    match (block["type"].as_str().unwrap_or_default(), block["text"].as_str()) {
+        (kind, _) if is_seen_or_heard(kind) => 0,
+        ("text", Some(text)) => text.len(),
+        _ => block.to_string().len(),
+    }
+}
+
+/// A model does not read these as text, so their bytes say nothing of the room that they take.
+fn is_seen_or_heard(media_type: &str) -> bool {
+    matches!(media_type.split('/').next(), Some("image" | "audio"))
+}
