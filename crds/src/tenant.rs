@@ -73,7 +73,7 @@ pub struct AgentTenantSpec {
     #[schemars(length(max = 8))]
     pub rate_limits: Vec<RateLimit>,
     /// Parts of the tenant's tools, each served at <endpoint>/<name>. A name has up to 63 lower-case letters, digits and
-    /// hyphens. Every tenant has the view `read` without being told.
+    /// hyphens. Every tenant has the views `read` and `search` without being told.
     #[serde(default)]
     #[schemars(extend("maxProperties" = 32))]
     pub views: BTreeMap<String, crate::View>,

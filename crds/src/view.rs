@@ -20,6 +20,9 @@ pub struct View {
     pub tools: Option<Vec<ToolPattern>>,
     /// Tools of at most this risk: Read, Write or Destructive.
     pub max_risk: Option<Risk>,
-    /// A longer answer is cut at whole items, and says what was left out. From 1Ki to 16Mi. Default: no budget.
+    /// Lists find_tools, and tools that call what it finds, in place of the view's own. For more tools than a client takes.
+    pub search: Option<bool>,
+    /// A longer answer is cut at whole items, and says what was left out. From 1Ki to 16Mi. Default: 32Ki with search,
+    /// and otherwise no budget.
     pub answer_budget: Option<Size>,
 }

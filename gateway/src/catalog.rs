@@ -5,15 +5,18 @@ mod changes;
 mod compression;
 mod current;
 mod entrance;
+mod finder;
 mod listing;
 mod route;
 mod series;
 mod tenant;
 mod tool;
 mod view;
+mod visibility;
 
 pub use compression::{Compressed, CompressedLists, ListKey};
 pub use current::Catalog;
+pub use finder::Found;
 pub use listing::way_forward;
 pub use route::{Route, tool_variable};
 pub use series::register_series;

@@ -182,8 +182,9 @@ fn failure(refusal: &Refusal, CallRequest { tenant, caller, .. }: &CallRequest, 
         Refusal::Unsendable(error) => (Stage::Arguments, format!("Request: {error}.")),
         Refusal::TokenExpired(_) => (Stage::Credential, format!("Credential: {}.", CredentialError::Expired)),
         Refusal::Credential(error) => (Stage::Credential, format!("Credential: {error}.")),
-        // These need a missing tool, an idempotency key, a later round or the store, and so do not come up here.
+        // These need a missing tool, a dispatcher, an idempotency key, a later round or the store, and so do not come up here.
         Refusal::UnknownTool(_)
+        | Refusal::RiskAboveRequest { .. }
         | Refusal::UnusableKey
         | Refusal::AnonymousKey
         | Refusal::StaleState

@@ -1,9 +1,11 @@
-//! Makes an answer fit a model's context: it cuts what passes a view's budget, and says so.
+//! Makes an answer fit a model's context: it chooses the `fields` that were asked for, cuts what passes a view's budget, and
+//! says so.
 //!
 //! This comes last, after redaction and after the result was kept for replays. So it is no part of a call's identity, and
 //! cannot make an error of a call that has worked.
 
 mod cut;
+mod fields;
 
 use serde_json::Value;
 use toolberth_table::Risk;
@@ -11,6 +13,7 @@ use toolberth_table::Risk;
 use crate::backend::{Content, Media, ToolResult};
 use crate::runtime::Turns;
 use cut::{Cuts, MIN_BYTES};
+pub use fields::Fields;
 
 const MAX_INLINE_BYTES: usize = 64 << 10;
 
@@ -18,29 +21,45 @@ pub struct Fitting {
     /// The most bytes that the answer may have. The notes about it come beside that.
     pub budget: usize,
     pub risk: Risk,
+    /// Whether the model could have asked for `fields`, and those that it has.
+    pub takes_fields: bool,
+    pub fields: Option<Fields>,
 }
 
 impl Fitting {
-    /// Returns whether anything was left out.
+    /// Returns whether the answer was cut to the budget.
     pub async fn apply(&self, result: &mut ToolResult, turns: &Turns) -> bool {
-        let size = size_of_content(&result.content);
-        if size <= self.budget {
+        let (size, fields) = (size_of_content(&result.content), self.fields.as_ref().filter(|_| !result.is_error));
+        if size <= self.budget && fields.is_none() {
             return false;
         }
         let advice = self.advice(result);
-        let fitted = turns.compute(size > MAX_INLINE_BYTES, || self.fit(&result.content)).await;
-        let (content, left_out) = fitted.unwrap_or_else(|_| {
-            (Content::Text("The answer is not shown.".into()), Some("all of it, since the gateway is busy".into()))
+        let work = || {
+            result.notes.extend(fields.and_then(|fields| choose(fields, &mut result.content)));
+            let mut cuts = Cuts::default();
+            if size_of_content(&result.content) > self.budget {
+                result.content = self.cut(&result.content, &mut cuts);
+            }
+            let note =
+                |left_out| format!("The answer was cut to fit {} bytes. Left out: {left_out}. {advice}", self.budget);
+            cuts.in_words().map(note)
+        };
+        let note = turns.compute(size > MAX_INLINE_BYTES, work).await.unwrap_or_else(|_| {
+            result.content = Content::Text("The answer is not shown.".into());
+            Some(format!("The gateway is too busy to shorten so long an answer. {advice}"))
         });
-        result.content = content;
-        let Some(left_out) = left_out else { return false };
-        result.notes.push(format!("The answer was cut to fit {} bytes. Left out: {left_out}. {advice}", self.budget));
-        true
+        let is_cut = note.is_some();
+        result.notes.extend(note);
+        is_cut
     }
 
     /// Only a Read may be repeated to see more.
     fn advice(&self, result: &ToolResult) -> &'static str {
         match self.risk {
+            Risk::Read if self.takes_fields => {
+                "To see the rest, ask for only the `fields` that you need, or narrow the call with the tool's filters or a \
+                 smaller page. A next page would skip what was left out."
+            }
             Risk::Read => {
                 "To see the rest, narrow the call with the tool's filters or a smaller page. A next page would skip what \
                  was left out."
@@ -52,10 +71,8 @@ impl Fitting {
         }
     }
 
-    /// The content within the budget, and what it lacks.
-    fn fit(&self, content: &Content) -> (Content, Option<String>) {
-        let mut cuts = Cuts::default();
-        let fitted = match content {
+    fn cut(&self, content: &Content, cuts: &mut Cuts) -> Content {
+        match content {
             Content::Json { text, .. } => Media::Json(cuts.json(text, self.budget)).into_content(),
             Content::Text(text) => Content::Text(cuts.text(text, self.budget)),
             Content::Binary { media_type, base64 } => {
@@ -64,23 +81,19 @@ impl Fitting {
             }
             Content::Blocks { blocks, structured } => Content::Blocks {
                 structured: structured.as_ref().map(|json| cuts.json(json, self.budget)),
-                blocks: self.fit_blocks(blocks, &mut cuts),
+                blocks: self.cut_blocks(blocks, cuts),
             },
-        };
-        (fitted, cuts.in_words())
+        }
     }
 
     /// An MCP server's blocks share the budget, in their order.
-    fn fit_blocks(&self, blocks: &[Value], cuts: &mut Cuts) -> Vec<Value> {
+    fn cut_blocks(&self, blocks: &[Value], cuts: &mut Cuts) -> Vec<Value> {
         let (mut kept, mut room) = (Vec::new(), self.budget);
         for block in blocks {
             let fitted = match block["text"].as_str() {
                 _ if size_of_block(block) <= room => block.clone(),
                 Some(text) if room >= MIN_BYTES => {
-                    let shortened = match Media::Json(text.to_owned()).into_content() {
-                        Content::Json { text, .. } => cuts.json(&text, room),
-                        _ => cuts.text(text, room),
-                    };
+                    let shortened = if is_json(text) { cuts.json(text, room) } else { cuts.text(text, room) };
                     serde_json::json!({"type": "text", "text": shortened})
                 }
                 _ => continue,
@@ -93,6 +106,36 @@ impl Fitting {
         }
         kept
     }
+}
+
+/// Returns what the model must know of the fields that were not there.
+fn choose(fields: &Fields, content: &mut Content) -> Option<String> {
+    let mut found = Vec::new();
+    match content {
+        Content::Json { text, .. } => {
+            if let Some(chosen) = fields.choose(text, &mut found) {
+                *content = Media::Json(chosen).into_content();
+            }
+        }
+        Content::Blocks { blocks, structured } => {
+            let texts = blocks.iter_mut().filter_map(|block| match block.get_mut("text") {
+                Some(Value::String(text)) if is_json(text) => Some(text),
+                _ => None,
+            });
+            for json in texts.chain(structured) {
+                if let Some(chosen) = fields.choose(json, &mut found) {
+                    *json = chosen;
+                }
+            }
+        }
+        Content::Text(_) | Content::Binary { .. } => {}
+    }
+    fields.note(&found)
+}
+
+/// Many MCP servers give their JSON only as text.
+fn is_json(text: &str) -> bool {
+    matches!(Media::Json(text.to_owned()).into_content(), Content::Json { .. })
 }
 
 /// Clients show a model either the text or the structured content, so the larger counts.

@@ -8,7 +8,7 @@
 //! | Fronts | `mcp`, `api`, `signin`, `console`, `explain`, on top of `web` and `state` |
 //! | Core | `call` |
 //! | Catalog | `catalog` |
-//! | Steps | `oauth`, `auth`, `session`, `policy`, `writes`, `limits`, `credential`, `backend`, `fitting` |
+//! | Steps | `oauth`, `auth`, `session`, `policy`, `writes`, `limits`, `credential`, `backend`, `fitting`, `search` |
 //! | Ground | `store`, `telemetry`, `runtime` |
 //!
 //! To follow a tool call, start at `call`.
@@ -30,6 +30,7 @@ mod mcp;
 mod oauth;
 mod policy;
 mod runtime;
+mod search;
 mod server;
 mod session;
 mod signin;

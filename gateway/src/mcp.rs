@@ -1,13 +1,17 @@
 //! The MCP front: Streamable HTTP in the stateless 2026 revision and the three of 2025, with no state per client.
 //!
 //! `exchange` takes a request apart into `message`s. A `tools/call` goes through `call_request` to the core, and its
-//! outcome comes back through `rendering` and `refusal`. `methods` answers all others from the catalog.
+//! outcome comes back through `rendering` and `refusal`. `methods` answers all others from the catalog. At a search
+//! view, `find_tools` answers a search, and `dispatch` turns any other call into one of the tool that it names.
 
 mod arguments;
 mod call_request;
 mod confirmation;
+mod dispatch;
 mod error;
 mod exchange;
+mod find_tools;
+mod fitter;
 mod headers;
 mod list;
 mod message;
@@ -19,6 +23,7 @@ mod refusal;
 mod rendering;
 mod reply;
 mod revision;
+mod search_view;
 mod structured;
 
 use axum::Router;

@@ -14,14 +14,22 @@ pub struct View {
     /// [`folded`] names, each of which may end in `*`.
     pub tools: Vec<String>,
     pub max_risk: Option<Risk>,
+    /// Its tools are found by a search and called through dispatchers, and not listed.
+    pub is_search: bool,
     /// In bytes.
     pub answer_budget: Option<usize>,
 }
 
 impl View {
+    /// About 8,000 tokens of JSON.
+    pub const SEARCH_BUDGET: usize = 32 << 10;
+
     /// The views that every tenant has, unless it defines its own of the same name.
-    pub fn built_in() -> [(&'static str, Self); 1] {
-        [("read", Self { max_risk: Some(Risk::Read), ..Self::default() })]
+    pub fn built_in() -> [(&'static str, Self); 2] {
+        [
+            ("read", Self { max_risk: Some(Risk::Read), ..Self::default() }),
+            ("search", Self { is_search: true, answer_budget: Some(Self::SEARCH_BUDGET), ..Self::default() }),
+        ]
     }
 
     pub fn admits(&self, namespace: &str, tool: &Tool) -> bool {

@@ -15,7 +15,7 @@ const GATEWAY: &[&str] = &[
     "web state",
     "call",
     "catalog",
-    "oauth auth session policy writes limits credential backend fitting",
+    "oauth auth session policy writes limits credential backend fitting search",
     "store telemetry runtime",
 ];
 const OPERATOR: &[&str] = &[

@@ -71,7 +71,11 @@ mod sign_in;
 mod tools;
 mod views {
     mod budget;
+    mod dispatchers;
+    mod fields;
+    mod finding;
     mod narrowing;
+    mod recall;
     mod tokens;
 }
 mod writes {

@@ -829,7 +829,7 @@ spec:
                   description: A tool is in the view if it matches every field that is given, and within a list, any one entry.
                   properties:
                     answerBudget:
-                      description: 'A longer answer is cut at whole items, and says what was left out. From 1Ki to 16Mi. Default: no budget.'
+                      description: 'A longer answer is cut at whole items, and says what was left out. From 1Ki to 16Mi. Default: 32Ki with search, and otherwise no budget.'
                       maxLength: 12
                       pattern: ^[1-9][0-9]{0,8}(Ki|Mi|k|M)?$
                       type: string
@@ -849,6 +849,9 @@ spec:
                       maxItems: 64
                       minItems: 1
                       type: array
+                    search:
+                      description: Lists find_tools, and tools that call what it finds, in place of the view's own. For more tools than a client takes.
+                      type: boolean
                     tags:
                       description: Tools with one of these tags. Each tool's author chooses its tags.
                       items:
@@ -868,7 +871,7 @@ spec:
                       minItems: 1
                       type: array
                   type: object
-                description: Parts of the tenant's tools, each served at <endpoint>/<name>. A name has up to 63 lower-case letters, digits and hyphens. Every tenant has the view `read` without being told.
+                description: Parts of the tenant's tools, each served at <endpoint>/<name>. A name has up to 63 lower-case letters, digits and hyphens. Every tenant has the views `read` and `search` without being told.
                 maxProperties: 32
                 type: object
             required:

@@ -121,7 +121,7 @@ pub async fn check_without_arguments(request: &CallRequest<'_>) -> Result<(), Re
 
 /// The tool, if it is one that this caller would find in the list.
 pub fn check_access<'a>(
-    &CallRequest { tenant, view, caller, name, route, .. }: &CallRequest<'a>,
+    &CallRequest { tenant, view, caller, name, route, max_risk, .. }: &CallRequest<'a>,
 ) -> Result<&'a Arc<Route>, Refusal> {
     if !tenant.has_scopes(caller, route.map(Arc::as_ref)) {
         let needed = tenant.needed_scopes(route.map(Arc::as_ref));
@@ -133,7 +133,13 @@ pub fn check_access<'a>(
     if route.standing.is_risk_refused {
         return Err(Refusal::RiskRefused { tool: name.to_owned(), risk: tool.risk, tenant: tenant.name.clone() });
     }
-    if route.is_retired() { Err(Refusal::Retired(tool.clone())) } else { Ok(route) }
+    if route.is_retired() {
+        return Err(Refusal::Retired(tool.clone()));
+    }
+    if tool.risk > max_risk {
+        return Err(Refusal::RiskAboveRequest { tool: name.to_owned(), risk: tool.risk });
+    }
+    Ok(route)
 }
 
 fn choose_credential<'a>(

@@ -38,6 +38,8 @@ pub enum Refusal {
          that an administrator would have to allow them."
     )]
     RiskRefused { tool: String, risk: Risk, tenant: Arc<str> },
+    #[error("Not run: {tool} is a {risk:?} tool, and was called as one of a lower risk.")]
+    RiskAboveRequest { tool: String, risk: Risk },
     #[error("Not run: {} has been retired.{}", .0.published_name, way_forward(.0))]
     Retired(Arc<Tool>),
 
@@ -89,7 +91,7 @@ impl Refusal {
             Self::TenantRule(_) | Self::Arguments(ArgumentError::Rule(_) | ArgumentError::MissingClaim(_)) => {
                 Outcome::RuleDenied
             }
-            Self::RiskRefused { .. } => Outcome::RiskRefused,
+            Self::RiskRefused { .. } | Self::RiskAboveRequest { .. } => Outcome::RiskRefused,
             Self::Retired(_) => Outcome::Sunset,
             Self::Contradictory(_) | Self::UnusableKey | Self::AnonymousKey | Self::StaleState => {
                 Outcome::InvalidRequest

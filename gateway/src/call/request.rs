@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::mpsc;
-use toolberth_table::Credential;
 use toolberth_table::schema::MirroredArgument;
+use toolberth_table::{Credential, Risk};
 
 use super::refusal::Refusal;
 use crate::auth::Caller;
@@ -23,6 +23,8 @@ pub struct CallRequest<'a> {
     pub name: &'a str,
     /// The version that the name means for this caller, if there is one and the view has it.
     pub route: Option<&'a Arc<Route>>,
+    /// The highest risk that the client has taken the call to have.
+    pub max_risk: Risk,
     /// A JSON object.
     pub arguments: Value,
     /// Whether some integer among them was written as a float, such as `1.0`.
@@ -87,6 +89,7 @@ impl<'a> CallRequest<'a> {
             token: None,
             name,
             route: tenant.route(view, name, Some(caller)),
+            max_risk: Risk::Destructive,
             arguments,
             has_whole_float: false,
             charge: BodyCharge::default(),

@@ -1,5 +1,7 @@
 //! What the model reads of a tool.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
 use toolberth_table::json::MAX_SAFE_INTEGER;
 use toolberth_table::schema::{CONSTRAINT, LOCAL_TIMES};
@@ -46,26 +48,33 @@ pub fn way_forward(tool: &Tool) -> String {
 #[derive(Hash)]
 pub struct ListEntry {
     json: Box<str>,
-    /// Where the fields before the output schema end.
-    plain_end: usize,
+    /// Where the input schema stands. It is the last field before the output schema.
+    input_schema: Range<usize>,
 }
 
 impl ListEntry {
     pub fn new(tool: &Tool) -> Self {
-        let mut json = without_output_schema(tool).to_string();
+        let mut json = without_schemas(tool).to_string();
         json.pop();
-        let plain_end = json.len();
+        json.push_str(r#","inputSchema":"#);
+        let start = json.len();
+        json.push_str(&input_schema(tool).to_string());
+        let input_schema = start..json.len();
         json.extend(tool.output_schema.iter().flat_map(|schema| [r#","outputSchema":"#, schema.text()]));
-        Self { json: (json + "}").into(), plain_end }
+        Self { json: (json + "}").into(), input_schema }
+    }
+
+    pub fn input_schema(&self) -> &str {
+        &self.json[self.input_schema.clone()]
     }
 
     /// The entry's text, in two pieces.
     pub fn text(&self, has_output_schema: bool) -> [&str; 2] {
-        if has_output_schema { [&self.json, ""] } else { [&self.json[..self.plain_end], "}"] }
+        if has_output_schema { [&self.json, ""] } else { [&self.json[..self.input_schema.end], "}"] }
     }
 }
 
-fn without_output_schema(tool: &Tool) -> Value {
+fn input_schema(tool: &Tool) -> Value {
     let mut schema = tool.input_schema.value();
     if let Value::Object(keywords) = &mut schema {
         keywords.retain(|keyword, _| keyword != LOCAL_TIMES && keyword != CONSTRAINT);
@@ -79,10 +88,13 @@ fn without_output_schema(tool: &Tool) -> Value {
             *property = if admits { json!({}) } else { json!({"not": {}}) };
         }
     }
+    schema
+}
+
+fn without_schemas(tool: &Tool) -> Value {
     let mut entry = json!({
         "name": tool.published_name,
         "description": notice(tool).map_or_else(|| tool.description.clone(), |notice| format!("{notice}\n\n{}", tool.description)),
-        "inputSchema": schema,
         "annotations": {
             "readOnlyHint": tool.risk == Risk::Read,
             "destructiveHint": tool.risk == Risk::Destructive,

@@ -66,8 +66,10 @@ impl Collector for FromCatalog {
             Opts::new("toolberth_open_circuits", "Services and tools to which a tenant's calls are held back."),
             &["tenant"],
         );
-        let (Some(served), Ok(tools), Ok(deprecated), Ok(breakers)) =
-            (self.catalog.current().clone(), tools, deprecated, breakers)
+        let indexes =
+            IntGaugeVec::new(Opts::new("toolberth_search_index_bytes", "The size of a tenant's index."), &["tenant"]);
+        let (Some(served), Ok(tools), Ok(deprecated), Ok(breakers), Ok(indexes)) =
+            (self.catalog.current().clone(), tools, deprecated, breakers, indexes)
         else {
             return Vec::new();
         };
@@ -90,12 +92,16 @@ impl Collector for FromCatalog {
                     }
                 }
             }
+            if let Some(finder) = tenant.finder.get() {
+                indexes.with_label_values(&[name]).set(finder.index_bytes().try_into().unwrap_or_default());
+            }
             families.extend(tenant.metrics.families());
         }
         families.push(calls);
         families.extend(tools.collect());
         families.extend(deprecated.collect());
         families.extend(breakers.collect());
+        families.extend(indexes.collect());
         families
     }
 }

@@ -1,7 +1,7 @@
 //! A tenant, with all that its calls need ready: keys, compiled rules and routes.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use aws_lc_rs::hmac;
 use toolberth_outbound::Clients;
@@ -10,6 +10,7 @@ use toolberth_table::{Consent, Settings, Tenant};
 
 use super::changes::Changes;
 use super::entrance::Entrance;
+use super::finder::Finder;
 use super::route::{Route, Versions};
 use super::tool::ServedTool;
 use super::view::ServedView;
@@ -24,9 +25,6 @@ use crate::telemetry::metrics::TenantMetrics;
 use crate::writes::approval::Webhook;
 
 const MAX_NAMES_IN_A_STEP: usize = 8;
-const MAX_INLINE_ROUTES: usize = 4096;
-/// Checking a rule costs about as much as listing this many tools.
-const RULE_WEIGHT: usize = 16;
 
 pub struct ServedTenant {
     pub name: Arc<str>,
@@ -52,7 +50,9 @@ pub struct ServedTenant {
     /// By published name, which is also the order of the list.
     pub routes: BTreeMap<Arc<str>, Versions>,
     /// The times at which tools retire, and so the tenant's list changes without an update of the table.
-    pub sunsets: BTreeSet<jiff::Timestamp>,
+    pub(super) sunsets: BTreeSet<jiff::Timestamp>,
+    /// Empty until someone searches.
+    pub(super) finder: Arc<OnceLock<Finder>>,
     pub metrics: Arc<TenantMetrics>,
     /// Tells this from every other state of any tenant.
     pub edition: u64,
@@ -89,6 +89,8 @@ impl ServedTenant {
         for tool in &tools.added {
             changed.entry(&tool.spec.published_name).or_default().push(tool.clone());
         }
+        let finder =
+            previous.filter(|_| changed.is_empty()).map(|previous| previous.finder.clone()).unwrap_or_default();
         let mut step = (previous.filter(|previous| previous.spec == spec && changed.len() <= MAX_NAMES_IN_A_STEP))
             .map(|previous| Step { from_edition: previous.edition, versions: Vec::new() });
         for (published, mut versions) in changed {
@@ -141,6 +143,7 @@ impl ServedTenant {
             consent_rules: ConsentRules::compile(&spec.approval.rules, &[CALLER, TOOL, ARGUMENTS]),
             routes,
             sunsets,
+            finder,
             metrics: previous.map_or_else(|| Arc::new(TenantMetrics::new(name)), |previous| previous.metrics.clone()),
             edition: unique_id(),
             step,
@@ -229,36 +232,6 @@ impl ServedTenant {
 
     pub fn needed_scopes<'a>(&'a self, route: Option<&'a Route>) -> impl Iterator<Item = &'a String> {
         self.spec.scopes.iter().chain(route.into_iter().flat_map(|route| &route.tool.spec.scopes))
-    }
-
-    /// Whether working out a caller's list would hold up the other calls on a serving thread.
-    pub fn is_listing_heavy(&self) -> bool {
-        self.routes.len() * if self.rules.uses(&TOOL) { RULE_WEIGHT } else { 1 } > MAX_INLINE_ROUTES
-    }
-
-    pub fn listed_for<'a>(
-        &'a self,
-        view: &'a ServedView,
-        caller: &'a Caller,
-    ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
-        self.listed_among(self.routes.values(), view, caller)
-    }
-
-    pub fn listed_among<'a>(
-        &'a self,
-        names: impl Iterator<Item = &'a Versions>,
-        view: &'a ServedView,
-        caller: &'a Caller,
-    ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
-        let (is_same_for_all, mut is_admitted) = (!self.rules.uses(&TOOL), None);
-        let is_listed = move |route: &&Arc<Route>| {
-            route.is_listed() && view.admits(route) && self.has_scopes(caller, Some(route)) && {
-                let verdict =
-                    is_admitted.filter(|_| is_same_for_all).unwrap_or_else(|| self.check_rules(caller, route).is_ok());
-                *is_admitted.insert(verdict)
-            }
-        };
-        names.filter_map(|versions| versions.for_caller(Some(caller))).filter(is_listed).map(|route| &route.tool)
     }
 }
 

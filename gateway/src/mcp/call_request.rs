@@ -18,17 +18,17 @@ use crate::web::Access;
 const KEY_HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 const KEY_IN_META: &str = "toolberth.dev/idempotencyKey";
 
-/// `arguments` are those that were taken out of the message.
+/// `arguments` are those that were taken out of the message. `name` is the message's, or the one that a dispatcher was given.
 pub fn read<'a>(
     access: &'a Access,
     caller: &'a Arc<Caller>,
     message: &'a Message,
     revision: Revision,
+    name: &'a str,
     arguments: Value,
 ) -> CallRequest<'a> {
     let (params, is_modern) = (&message.params, revision == Revision::Modern);
-    let mut request =
-        CallRequest::new(&access.tenant, access.view(), caller, message.name().unwrap_or_default(), arguments);
+    let mut request = CallRequest::new(&access.tenant, access.view(), caller, name, arguments);
     request.token = request.needs_token().then(|| bearer_token(&access.headers).ok()).flatten();
     request.idempotency_key = idempotency_key(&access.headers, params);
 

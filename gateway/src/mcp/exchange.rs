@@ -9,18 +9,20 @@ use http::header::ACCEPT;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+use super::dispatch::Dispatch;
 use super::error::RpcError;
+use super::fitter::Fitter;
 use super::message::{self, Envelope, Message};
 use super::rendering::Rendering;
 use super::reply::Reply;
 use super::revision::{self, Revision};
-use super::{call_request, methods, notifications, progress};
+use super::search_view::FIND_TOOLS;
+use super::{call_request, find_tools, methods, notifications, progress};
 use crate::auth::Caller;
-use crate::call::{self, CallOutcome};
-use crate::catalog::ServedTenant;
-use crate::fitting::Fitting;
+use crate::call::{self, CallOutcome, Unsent};
+use crate::catalog::Route;
 use crate::limits::BodyCharge;
-use crate::telemetry::{Outcome, Trace};
+use crate::telemetry::{Outcome, Record, Trace};
 use crate::web::{Access, RequestBody};
 use crate::writes::idempotency::{CLIENT_PATIENCE, Receipt};
 
@@ -118,35 +120,39 @@ impl Exchange<'_> {
             Ok(checked) => checked,
             Err(error) => return Err(self.refuse_call(&message, error).await),
         };
-        let mut request = call_request::read(self.access, caller, &message, revision, arguments);
+        let (is_search, outer_name) = (self.access.view().spec.is_search, message.name().unwrap_or_default());
+        if is_search && outer_name == FIND_TOOLS {
+            return Ok(Box::pin(self.find_tools(id, caller, &message, revision, &arguments)).await);
+        }
+        let dispatch = is_search.then(|| Dispatch::of(&message, &arguments));
+        let name = dispatch.as_ref().map_or(outer_name, |dispatch| &dispatch.name);
+        let mut request = call_request::read(self.access, caller, &message, revision, name, arguments);
         let (meta, may_stream) = (&message.params["_meta"], matches!(framing, Framing::Alone { may_stream: true }));
         let token = meta.get("progressToken").filter(|token| may_stream && message::is_id(token)).cloned();
         let (progress, reports) = token.as_ref().map(|_| mpsc::channel(progress::QUEUE)).unzip();
         (request.dialogue.progress, request.charge) = (progress, charge);
 
-        let tool = request.route.map(|route| route.tool.clone());
-        let budget = self.access.view().spec.answer_budget;
-        let fitting = budget
-            .zip(tool.as_ref())
-            .map(|(budget, tool)| Box::new((Fitting { budget, risk: tool.spec.risk }, self.access.tenant.clone())));
+        let fields = dispatch.as_ref().and_then(|dispatch| dispatch.unwrap(&mut request));
+        let (tool, fitter) = (request.route.map(|route| route.tool.clone()), Fitter::for_call(&request, fields));
+        let hides_tools = is_search && self.access.tenant.has_scopes(caller, None);
         let admission =
             call::admit(&self.access.gateway.pipeline, request, Trace::of(&self.access.headers, meta)).await;
-        let rendering = Rendering { id: id.clone(), call_id: admission.call_id(), revision, tool };
+        let rendering = Rendering { id: id.clone(), call_id: admission.call_id(), revision, tool, hides_tools };
         // From here on, the call is charged only for what it has kept.
         drop(message);
         if let Some((token, reports)) = token.zip(reports) {
             let replying = async move {
                 let mut outcome = admission.run().await;
-                if let Some(fitting) = fitting {
-                    fit(fitting, &mut outcome).await;
+                if let Some(fitter) = fitter {
+                    fitter.fit(&mut outcome).await;
                 }
                 rendering.reply(outcome)
             };
             return Ok(Box::pin(progress::follow(token, reports, replying.boxed())).await);
         }
         let mut outcome = admission.run().await;
-        if let Some(fitting) = fitting {
-            Box::pin(fit(fitting, &mut outcome)).await;
+        if let Some(fitter) = fitter {
+            Box::pin(fitter.fit(&mut outcome)).await;
         }
         if let Framing::InBatch(receipts) = framing {
             receipts.extend(outcome.take_receipt());
@@ -154,14 +160,43 @@ impl Exchange<'_> {
         Ok(rendering.reply(outcome))
     }
 
-    async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
+    /// A search is audited as a call of no resource. Its query is kept where the arguments of reads are.
+    async fn find_tools(
+        &self,
+        id: &Value,
+        caller: &Caller,
+        message: &Message,
+        revision: Revision,
+        arguments: &Value,
+    ) -> Reply {
+        let (tenant, mut record) = (&self.access.tenant, self.begin_record(message, FIND_TOOLS, None).await);
+        let rendering = Rendering { id: id.clone(), call_id: record.id, revision, tool: None, hides_tools: false };
+        rendering.reply(match find_tools::answer(self.access, caller, arguments).await {
+            Ok(result) => {
+                let kept = tenant.spec.audit.keeps_arguments_of_reads.then(|| tenant.audit_redaction.apply(arguments));
+                record.note_arguments(tenant.digest_of(arguments), kept.as_deref());
+                record.finish(Outcome::Ok);
+                CallOutcome::Answered { result, receipt: None }
+            }
+            Err(refusal) => Unsent::Refused(refusal).conclude(record),
+        })
+    }
+
+    async fn begin_record(&self, message: &Message, name: &str, route: Option<&Route>) -> Box<Record> {
         let trace = Trace::of(&self.access.headers, &message.params["_meta"]);
-        let Access { gateway, tenant, .. } = self.access;
-        let (caller, name) = (self.access.caller().ok().map(Arc::as_ref), message.name().unwrap_or_default());
-        let view = self.access.view();
-        let route = tenant.route(view, name, caller).map(Arc::as_ref);
-        let mut record = Box::pin(gateway.pipeline.begin_record(tenant, caller, name, route, trace)).await;
-        record.view.clone_from(&view.name);
+        let (Access { gateway, tenant, .. }, caller) = (self.access, self.access.caller().ok().map(Arc::as_ref));
+        let mut record = gateway.pipeline.begin_record(tenant, caller, name, route, trace).await;
+        record.view.clone_from(&self.access.view().name);
+        record
+    }
+
+    async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
+        let (view, caller) = (self.access.view(), self.access.caller().ok().map(Arc::as_ref));
+        let dispatch = view.spec.is_search.then(|| Dispatch::of(message, &message.params["arguments"]));
+        let name = dispatch.as_ref().map_or(message.name().unwrap_or_default(), |dispatch| &dispatch.name);
+        let names_tool = dispatch.as_ref().is_none_or(|dispatch| dispatch.max_risk.is_some());
+        let route = self.access.tenant.route(view, name, caller).filter(|_| names_tool).map(Arc::as_ref);
+        let mut record = Box::pin(self.begin_record(message, name, route)).await;
         record.note_reason(error.message());
         let error = error.of_call(record.id);
         record.finish(if caller.is_some() { Outcome::InvalidRequest } else { Outcome::Unauthenticated });
@@ -198,14 +233,5 @@ impl Exchange<'_> {
             if started.elapsed() > CLIENT_PATIENCE { receipt.may_be_lost().await } else { receipt.delivered() }
         }
         Reply::batch(replies)
-    }
-}
-
-async fn fit(fitting: Box<(Fitting, Arc<ServedTenant>)>, outcome: &mut CallOutcome) {
-    let (fitting, tenant) = *fitting;
-    if let Some(result) = outcome.result_mut()
-        && fitting.apply(result, &tenant.capacity.turns).await
-    {
-        tenant.metrics.answers_cut.inc();
     }
 }

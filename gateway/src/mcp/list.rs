@@ -13,6 +13,7 @@ use super::headers::accepts_gzip;
 use super::pieces::Pieces;
 use super::reply::{CACHING, Reply, ResultWriter};
 use super::revision::Revision;
+use super::search_view;
 use crate::auth::Caller;
 use crate::catalog::{Compressed, ListKey, ServedTool};
 use crate::limits::{Meter, Permit};
@@ -38,6 +39,10 @@ pub async fn answer(
         return Err(RpcError::invalid_params("The list has one page, so no cursor is valid."));
     }
     let tenant = &access.tenant;
+    if access.view().spec.is_search {
+        let entries = search_view::entries(&access.view().spec).map(|entry| [entry, ""]);
+        return Ok(Reply::Json(written(id, revision, 0, entries).0));
+    }
     let listing = || tenant.listed_for(access.view(), caller).collect::<Vec<_>>();
     let tools = tenant.capacity.turns.compute(tenant.is_listing_heavy(), listing).await?;
     // The first revision has no structured content, so it must not be promised any.
@@ -111,7 +116,7 @@ async fn compressed(
         access.gateway.pipeline.metrics.lists_compressed.inc();
         lists.compress(key, Entries::new(tools, has_output_schemas, None))
     };
-    access.tenant.capacity.preparing.compute(true, || lists.get(key).unwrap_or_else(compress)).await
+    access.tenant.capacity.discovery.compute(true, || lists.get(key).unwrap_or_else(compress)).await
 }
 
 /// A list's entries with commas between, a piece at a time.

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use toolberth_table::Secret;
 
 use super::error::RpcError;
-use super::list;
 use super::message::Message;
 use super::notifications::{self, Subscription};
 use super::reply::{CACHING, Reply, ResultWriter, server_info};
 use super::revision::{self, LEGACY, Revision, SUPPORTED};
+use super::{list, search_view};
 use crate::auth::Caller;
 use crate::web::Access;
 
@@ -48,8 +48,10 @@ pub async fn answer(
 
 fn introduction(access: &Access, mut result: ResultWriter) -> ResultWriter {
     result.field("capabilities", &json!({"tools": {"listChanged": true}}));
-    if let Some(instructions) = &access.tenant.spec.instructions {
-        result.field("instructions", instructions);
+    let about_search = access.view().spec.is_search.then_some(search_view::INSTRUCTIONS);
+    let instructions: Vec<&str> = access.tenant.spec.instructions.as_deref().into_iter().chain(about_search).collect();
+    if !instructions.is_empty() {
+        result.field("instructions", &instructions.join("\n\n"));
     }
     result
 }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::error::RpcError;
+use super::search_view;
 use crate::auth::Caller;
 use crate::catalog::{ServedTenant, ServedTool, ServedView};
 use crate::limits::Permit;
@@ -62,6 +63,8 @@ impl KnownList {
         let combine = |digest: u64, tool: &Arc<ServedTool>| digest ^ tool.list_digest;
         let digest = match (before.filter(|before| before.next_sunset.is_none_or(|sunset| now < sunset)), &tenant.step)
         {
+            // Its entries are fixed, so only their number can differ.
+            _ if view.spec.is_search => search_view::entries(&view.spec).count() as u64,
             (Some(before), _) if before.edition == tenant.edition => before.digest,
             (Some(before), Some(step)) if before.edition == step.from_edition => {
                 tenant.listed_among(step.versions.iter(), view, caller).fold(before.digest, combine)
@@ -73,7 +76,7 @@ impl KnownList {
                 Box::pin(tenant.capacity.turns.compute(is_heavy, listing)).await?
             }
         };
-        Ok(Self { digest, edition: tenant.edition, next_sunset: tenant.sunsets.range(now..).next().copied() })
+        Ok(Self { digest, edition: tenant.edition, next_sunset: tenant.next_sunset(now) })
     }
 }
 

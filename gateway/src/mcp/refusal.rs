@@ -1,14 +1,29 @@
 //! The form that each refusal takes in MCP.
 
 use super::error::RpcError;
+use super::search_view::dispatcher_for;
 use crate::backend::ToolResult;
 use crate::call::Refusal;
 use crate::writes::approval::ConsentError;
 
 /// What the model can act on is a tool result. What its client must act on is an error.
-pub fn render(refusal: Refusal) -> Result<ToolResult, RpcError> {
+pub fn render(refusal: Refusal, hides_tools: bool) -> Result<ToolResult, RpcError> {
     let words = refusal.to_string();
     match refusal {
+        Refusal::UnknownTool(_)
+        | Refusal::InsufficientScope(_)
+        | Refusal::TenantRule(_)
+        | Refusal::RiskRefused { .. }
+            if hides_tools =>
+        {
+            Ok(ToolResult::error(
+                "Not run: you have no such tool here. Search with find_tools. Then call the tool that a result's callWith \
+                 names, with that result's name in `name`.",
+            ))
+        }
+        Refusal::RiskAboveRequest { risk, .. } => {
+            Ok(ToolResult::error(format!("{words} Call it through {}.", dispatcher_for(risk))))
+        }
         Refusal::TokenExpired(challenge) | Refusal::InsufficientScope(challenge) => Err(challenge.into()),
         Refusal::UnknownTool(_) | Refusal::UnusableKey | Refusal::AnonymousKey => Err(RpcError::invalid_params(words)),
         Refusal::Contradictory(_) => Err(RpcError::header_mismatch(words)),

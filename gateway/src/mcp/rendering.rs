@@ -20,6 +20,8 @@ pub struct Rendering {
     pub call_id: CallId,
     pub revision: Revision,
     pub tool: Option<Arc<ServedTool>>,
+    /// Whether a tool that the caller may not use is to look like one that does not exist, as at a search view.
+    pub hides_tools: bool,
 }
 
 impl Rendering {
@@ -33,7 +35,7 @@ impl Rendering {
             }
             CallOutcome::NeedsInput { questions, state } => self.input_required(&questions, state.as_deref()),
             CallOutcome::NeedsCapabilities(required) => self.error(RpcError::missing_capability(required)),
-            CallOutcome::Unsent(Unsent::Refused(cause)) => match refusal::render(cause) {
+            CallOutcome::Unsent(Unsent::Refused(cause)) => match refusal::render(cause, self.hides_tools) {
                 Ok(result) => self.tool_result(&result, None),
                 Err(error) => self.error(error),
             },

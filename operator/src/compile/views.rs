@@ -25,10 +25,13 @@ fn build_one(name: &str, view: &crds::View) -> Result<View, Finding> {
         max_risk.is_none_or(|risk| built_in.admits_risk(risk)),
         "this view has only Read tools; give a wider one another name",
     )?;
+    let is_search = view.search.unwrap_or(built_in.is_search);
+    require(is_search || !built_in.is_search, "this view always searches; give one that lists another name")?;
     let answer_budget = view.answer_budget.as_ref().map(fields::bytes);
     require(answer_budget.is_none_or(|bytes| BUDGETS.contains(&bytes)), "answerBudget must be from 1Ki to 16Mi")?;
     Ok(View {
-        answer_budget,
+        is_search,
+        answer_budget: answer_budget.or(is_search.then_some(View::SEARCH_BUDGET)),
         tags: fields::strings(view.tags.as_deref().unwrap_or_default()),
         namespaces: fields::strings(view.namespaces.as_deref().unwrap_or_default()),
         tools: view.tools.iter().flatten().map(|pattern| folded(pattern)).collect(),

@@ -98,6 +98,11 @@ impl Endpoint {
         send(self.call_request(name, arguments)).await
     }
 
+    /// At a search view, the answer of `find_tools`.
+    pub async fn find(&self, query: &str) -> Value {
+        serde_json::from_str(self.call("find_tools", json!({"query": query})).await.success()).unwrap()
+    }
+
     pub async fn list(&self) -> Answer {
         send(self.request("tools/list", json!({}))).await
     }

@@ -1,6 +1,7 @@
 //! Gitea behind the gateway.
 
 use crate::harness::*;
+use crate::writes::approval::approvals;
 
 fn sudo() -> Value {
     json!({"mode": "Secret", "secret": {"name": "gitea", "key": "value"}, "callerHeader": {"name": "Sudo", "claim": "preferred_username"}})
@@ -41,4 +42,60 @@ async fn gitea_itself_decides_who_reads_a_private_repository() {
         .await;
     let first = &issues.body["result"]["structuredContent"]["result"][0];
     assert_eq!([&first["title"], &first["user"]["login"]], ["Seals leak", "owner"], "{}", issues.raw);
+}
+
+/// All of Gitea's operations, from its own document, in a tenant whose writes need approval.
+async fn with_all_tools(gitea: &Gitea) -> Served {
+    let all = set(
+        "gitea",
+        json!({
+            "service": {"name": "gitea"}, "openapi": {"path": "/swagger.v1.json"}, "refreshEvery": null, "prefix": null,
+            "include": [{"operations": ["*"]}], "template": {"backend": {"auth": sudo()}},
+        }),
+    );
+    let approving = tenant("acme", json!({"risk": {"write": "Approve", "destructive": "Approve"}}));
+    let resources = [approving, secret("support", "gitea", &gitea.admin_token), all];
+    Served::start_with(&resources, &[&format!("--service=gitea={}", gitea.address)]).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn official_clients_find_and_call_giteas_tools_through_the_search_view_with_approval_for_a_write() {
+    let gitea = Gitea::start().await;
+    let served = with_all_tools(&gitea).await;
+    let list = served.acme.list().await;
+    let count = tool_names(&list.body["result"]).len();
+    println!("Gitea's {count} tools list in {} bytes", list.raw.len());
+    assert!(count > 450 && list.raw.len() < 1000 * count);
+
+    let (token, search) = (KEY.token(json!({"preferred_username": "owner"})), served.acme.view("search"));
+    let approver = json!({"sub": "bob", "scope": "toolberth:approve"});
+    for which in OFFICIAL_CLIENTS {
+        let mut client = OfficialClient::connect(which, &search.url, &token).await;
+        assert_eq!(tool_names(&client.list().await).len(), 4);
+        let mut find = async |query: &str, name: &str| {
+            let found = client.call("find_tools", json!({"query": query})).await["structuredContent"]["tools"].take();
+            let tool = found.as_array().unwrap().iter().find(|tool| tool["name"] == name);
+            tool.unwrap_or_else(|| panic!("{found}"))["callWith"].as_str().unwrap().to_owned()
+        };
+        let write = find("create an issue", "gitea_issueCreateIssue").await;
+        let read = find("list a repository's issues", "gitea_issueListIssues").await;
+
+        let (title, repository) = (format!("From {which:?}"), json!({"owner": "owner", "repo": "plans"}));
+        let create =
+            json!({"name": "gitea_issueCreateIssue", "arguments": merged(repository.clone(), json!({"title": title}))});
+        let parked = client.call(&write, create.clone()).await;
+        let id =
+            parked["content"][0]["text"].as_str().unwrap().split("Request ").nth(1).unwrap().split(' ').next().unwrap();
+        assert_has(approvals(&served, approver.clone(), "list").await.unwrap(), "gitea_issueCreateIssue");
+        approvals(&served, approver.clone(), &format!("approve {id}")).await.unwrap();
+        let created = client.call(&write, merged(create, json!({"fields": ["title", "user.login"]}))).await;
+        assert_eq!(created["structuredContent"], json!({"title": title, "user": {"login": "owner"}}), "{created}");
+
+        let issues = client
+            .call(&read, json!({"name": "gitea_issueListIssues", "arguments": repository, "fields": ["title"]}))
+            .await;
+        let titles = issues["structuredContent"]["result"].as_array().unwrap();
+        assert_eq!(titles.iter().filter(|issue| **issue == json!({"title": title})).count(), 1, "{issues}");
+    }
 }

@@ -112,6 +112,7 @@ fn a_faulty_view_is_named_with_its_fault() {
     for (views, words) in [
         (json!({"read": {"maxRisk": "Write"}}), "spec.views.read: this view has only Read tools"),
         (json!({"tiny": {"answerBudget": "32"}}), "spec.views.tiny: answerBudget must be from 1Ki to 16Mi"),
+        (json!({"search": {"search": false}}), "spec.views.search: this view always searches"),
         (json!({"My View": {}}), "spec.views.My View: a view's name has at most 63"),
         (json!({"none": {"tags": []}}), "spec.views.none.tags: "),
         (json!({"inner": {"tools": ["a*b"]}}), "spec.views.inner.tools[0]: "),

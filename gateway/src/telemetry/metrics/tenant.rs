@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
-use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, Opts};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts};
 
 use crate::telemetry::outcome::Outcome;
 
@@ -41,6 +41,8 @@ pub struct TenantMetrics {
     /// A name that a client made up never becomes a label.
     pub calls_to_no_tool: CallCounts,
     pub answers_cut: IntCounter,
+    pub indexes_built: IntCounter,
+    searches: IntCounterVec,
     operation_seconds: HistogramVec,
     /// The series of `operation_seconds` for calls that succeed, which saves looking it up.
     call_seconds: Histogram,
@@ -57,11 +59,14 @@ impl TenantMetrics {
         let operation = options(OPERATION_SECONDS, "Time from an MCP request to its answer.", &MCP_SECONDS);
         let operation_seconds =
             HistogramVec::new(operation, &["mcp_method_name", "error_type"]).expect("the names are valid");
-        let counted = |name: &str, help: &str| Opts::new(name, help).const_label("tenant", tenant);
-        let answers_cut = counted("toolberth_answers_cut_total", "Answers that were cut to a view's budget.");
+        let of_tenant = |name: &str, help: &str| Opts::new(name, help).const_label("tenant", tenant);
+        let counter = |options: Opts| IntCounter::with_opts(options).expect("the name is valid");
+        let searches = of_tenant("toolberth_searches_total", "Searches for tools, by whether they found any.");
         Self {
             name: tenant.into(),
-            answers_cut: IntCounter::with_opts(answers_cut).expect("the name is valid"),
+            answers_cut: counter(of_tenant("toolberth_answers_cut_total", "Answers that were cut to a view's budget.")),
+            indexes_built: counter(of_tenant("toolberth_search_indexes_built_total", "Builds of the tenant's index.")),
+            searches: IntCounterVec::new(searches, &["outcome"]).expect("the names are valid"),
             calls_to_no_tool: CallCounts::default(),
             call_seconds: operation_seconds.with_label_values(&["tools/call", ""]),
             operation_seconds,
@@ -79,9 +84,19 @@ impl TenantMetrics {
     }
 
     pub fn families(&self) -> Vec<MetricFamily> {
-        let all: [&dyn Collector; _] =
-            [&self.operation_seconds, &self.gateway_seconds, &self.backend_seconds, &self.answers_cut];
+        let all: [&dyn Collector; _] = [
+            &self.operation_seconds,
+            &self.gateway_seconds,
+            &self.backend_seconds,
+            &self.answers_cut,
+            &self.indexes_built,
+            &self.searches,
+        ];
         all.into_iter().flat_map(Collector::collect).collect()
+    }
+
+    pub fn count_search(&self, has_found: bool) {
+        self.searches.with_label_values(&[if has_found { "found" } else { "missed" }]).inc();
     }
 
     pub fn observe_call(&self, outcome: Outcome, whole: Duration, backend: Option<Duration>) {

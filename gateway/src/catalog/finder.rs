@@ -1,0 +1,101 @@
+//! Searches among the tools that one caller would find in a list.
+//!
+//! A tenant's index is built at its first search, and again at the first one after its tools have changed. It holds every
+//! version of every tool, and each caller sees its own part.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use fixedbitset::FixedBitSet;
+use jiff::Timestamp;
+use quick_cache::sync::Cache;
+
+use super::route::Versions;
+use super::tool::ServedTool;
+use crate::search::{Index, Ranking};
+
+/// Working out what a caller sees costs more than a search. Each takes a bit for each tool.
+const REMEMBERED_SIGHTS: usize = 1024;
+const MAX_SUGGESTED_TAG_BYTES: usize = 1024;
+
+pub struct Finder {
+    /// In the order of a list.
+    tools: Vec<Arc<ServedTool>>,
+    index: Index,
+    sights: Cache<SightKey, Arc<Sight>>,
+}
+
+/// All that decides which tools a caller sees.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct SightKey {
+    pub edition: u64,
+    pub view: Option<Arc<str>>,
+    /// `None` for an anonymous caller.
+    pub token_id: Option<u64>,
+    pub next_sunset: Option<Timestamp>,
+}
+
+/// The tools that one caller sees.
+pub struct Sight {
+    visible: FixedBitSet,
+    tags: OnceLock<Vec<String>>,
+}
+
+pub struct Found {
+    /// The best first.
+    pub tools: Vec<Arc<ServedTool>>,
+    /// How many tools match at all.
+    pub matches: usize,
+    /// Whether the query is the name of the first.
+    pub is_by_name: bool,
+    /// If none matches, the commonest tags of the tools that the caller sees.
+    pub tags: Vec<String>,
+}
+
+impl Finder {
+    pub fn new<'a>(names: impl Iterator<Item = &'a Versions>) -> Self {
+        let tools: Vec<_> = names.flat_map(|versions| versions.0.iter()).map(|route| route.tool.clone()).collect();
+        Self { index: Index::new(tools.iter().map(|tool| &*tool.spec)), tools, sights: Cache::new(REMEMBERED_SIGHTS) }
+    }
+
+    pub fn index_bytes(&self) -> usize {
+        self.index.bytes() + size_of_val(&*self.tools)
+    }
+
+    /// `listed` gives the caller's list, in its order, and is read only if the caller is not remembered.
+    pub fn sight<'a>(&self, key: SightKey, listed: impl Iterator<Item = &'a Arc<ServedTool>>) -> Arc<Sight> {
+        self.sights.get(&key).unwrap_or_else(|| {
+            let (mut visible, mut all) = (FixedBitSet::with_capacity(self.tools.len()), self.tools.iter().enumerate());
+            visible.extend(listed.filter_map(|tool| Some(all.find(|(_, own)| Arc::ptr_eq(own, tool))?.0)));
+            let sight = Arc::new(Sight { visible, tags: OnceLock::new() });
+            self.sights.insert(key, sight.clone());
+            sight
+        })
+    }
+
+    pub fn find(&self, sight: &Sight, query: &str, most: usize) -> Found {
+        let Ranking { mut best, matches, named } = self.index.rank(query, &sight.visible, most);
+        // `order_get` and `orderGet` may be two tools. Each comes first for its own spelling.
+        best[..named].sort_by_key(|place| self.tools[*place].spec.published_name != query.trim());
+        Found {
+            tools: best.into_iter().map(|place| self.tools[place].clone()).collect(),
+            matches,
+            is_by_name: named > 0,
+            tags: if matches == 0 { sight.tags.get_or_init(|| self.commonest_tags(sight)).clone() } else { Vec::new() },
+        }
+    }
+
+    fn commonest_tags(&self, sight: &Sight) -> Vec<String> {
+        let mut counts: BTreeMap<&String, usize> = BTreeMap::new();
+        for tag in sight.visible.ones().flat_map(|place| &self.tools[place].spec.tags) {
+            *counts.entry(tag).or_default() += 1;
+        }
+        let (mut tags, mut bytes): (Vec<_>, _) = (counts.into_iter().collect(), 0);
+        tags.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        let fits = |tag: &&String| {
+            bytes += tag.len() + r#""","#.len();
+            bytes <= MAX_SUGGESTED_TAG_BYTES
+        };
+        tags.into_iter().map(|(tag, _)| tag).take_while(fits).cloned().collect()
+    }
+}

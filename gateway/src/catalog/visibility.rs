@@ -1,0 +1,82 @@
+//! Which of a tenant's tools a caller sees, in a list and in a search alike.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use toolberth_table::expression::TOOL;
+
+use super::finder::{Finder, Found, SightKey};
+use super::route::{Route, Versions};
+use super::tenant::ServedTenant;
+use super::tool::ServedTool;
+use super::view::ServedView;
+use crate::auth::Caller;
+use crate::runtime::Busy;
+
+const MAX_INLINE_ROUTES: usize = 4096;
+/// Checking a rule costs about as much as listing this many tools.
+const RULE_WEIGHT: usize = 16;
+/// A short query among this many tools takes less time than handing it to another thread.
+const MAX_INLINE_SEARCHED_ROUTES: usize = 1024;
+const MAX_INLINE_QUERY_BYTES: usize = 256;
+
+impl ServedTenant {
+    /// Whether working out a caller's list would hold up the other calls on a serving thread.
+    pub fn is_listing_heavy(&self) -> bool {
+        self.routes.len() * if self.rules.uses(&TOOL) { RULE_WEIGHT } else { 1 } > MAX_INLINE_ROUTES
+    }
+
+    pub fn listed_for<'a>(
+        &'a self,
+        view: &'a ServedView,
+        caller: &'a Caller,
+    ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
+        self.listed_among(self.routes.values(), view, caller)
+    }
+
+    pub fn listed_among<'a>(
+        &'a self,
+        names: impl Iterator<Item = &'a Versions>,
+        view: &'a ServedView,
+        caller: &'a Caller,
+    ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
+        let (is_same_for_all, mut is_admitted) = (!self.rules.uses(&TOOL), None);
+        let is_listed = move |route: &&Arc<Route>| {
+            route.is_listed() && view.admits(route) && self.has_scopes(caller, Some(route)) && {
+                let verdict =
+                    is_admitted.filter(|_| is_same_for_all).unwrap_or_else(|| self.check_rules(caller, route).is_ok());
+                *is_admitted.insert(verdict)
+            }
+        };
+        names.filter_map(|versions| versions.for_caller(Some(caller))).filter(is_listed).map(|route| &route.tool)
+    }
+
+    /// When the list changes next without an update of the table.
+    pub fn next_sunset(&self, now: Timestamp) -> Option<Timestamp> {
+        self.sunsets.range(now..).next().copied()
+    }
+
+    /// The `most` tools of the caller's list that match the query best.
+    pub async fn search(&self, view: &ServedView, caller: &Caller, query: &str, most: usize) -> Result<Found, Busy> {
+        let build = || {
+            self.finder.get_or_init(|| {
+                self.metrics.indexes_built.inc();
+                Finder::new(self.routes.values())
+            })
+        };
+        let finder = self.capacity.discovery.compute(self.finder.get().is_none(), build).await?;
+        let key = SightKey {
+            edition: self.edition,
+            view: view.name.clone(),
+            token_id: caller.identity.as_ref().map(|identity| identity.token_id),
+            next_sunset: self.next_sunset(Timestamp::now()),
+        };
+        let find = || finder.find(&finder.sight(key, self.listed_for(view, caller)), query, most);
+        let is_heavy = self.is_listing_heavy()
+            || self.routes.len() > MAX_INLINE_SEARCHED_ROUTES
+            || query.len() > MAX_INLINE_QUERY_BYTES;
+        let found = self.capacity.discovery.compute(is_heavy, find).await?;
+        self.metrics.count_search(found.matches > 0);
+        Ok(found)
+    }
+}

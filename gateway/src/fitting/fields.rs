@@ -1,0 +1,111 @@
+//! The parts of an answer that a model has asked for, by paths such as `user.login`.
+
+use serde_json::{Value, json};
+use toolberth_table::json::for_each_member;
+
+const MAX_PATHS: usize = 64;
+const MAX_PATH_BYTES: usize = 256;
+/// Some clients are shown a list under this name, since their structured content must be an object.
+const WRAPPER: &str = "result.";
+
+pub struct Fields(Vec<String>);
+
+/// A path's place among the [`Fields`], and what is left of it at some depth.
+type Rest<'a> = (usize, &'a str);
+
+impl Fields {
+    /// `None` for an empty list, which some models send for every argument that they do not use.
+    pub fn parse(given: Value) -> Result<Option<Self>, String> {
+        let paths: Vec<String> = serde_json::from_value(given)
+            .map_err(|_| r#"fields must be a list of paths, such as ["id", "user.login"]"#.to_owned())?;
+        if paths.len() > MAX_PATHS {
+            return Err(format!("fields may have {MAX_PATHS} paths"));
+        }
+        let is_plain = |path: &str| {
+            path.len() <= MAX_PATH_BYTES
+                && !path.contains(['[', ']', '*', ','])
+                && path.split('.').all(|step| !step.is_empty() && step != "$")
+        };
+        match paths.iter().find(|path| !is_plain(path)) {
+            Some(path) => Err(format!(
+                "{path:.100?} in fields is no path; write names with dots between, and nothing for a list, as in items.user.login"
+            )),
+            None => Ok((!paths.is_empty()).then_some(Self(paths))),
+        }
+    }
+
+    /// The chosen parts of valid JSON, or `None` if it has none of them. Marks in `found` each path that it has.
+    pub fn choose(&self, json: &str, found: &mut Vec<bool>) -> Option<String> {
+        let (json, mut here) = (json.trim(), vec![false; self.0.len()]);
+        let mut paths: Vec<Rest> = self.0.iter().map(String::as_str).enumerate().collect();
+        if json.starts_with('[') {
+            paths.extend(
+                self.0.iter().enumerate().filter_map(|(place, path)| Some((place, path.strip_prefix(WRAPPER)?))),
+            );
+        }
+        let mut chosen = String::new();
+        write_chosen(json, &paths, &mut here, &mut chosen);
+        found.resize(here.len(), false);
+        found.iter_mut().zip(&here).for_each(|(anywhere, here)| *anywhere |= here);
+        here.contains(&true).then_some(chosen)
+    }
+
+    /// What the model must know of the paths that the answer did not have.
+    pub fn note(&self, found: &[bool]) -> Option<String> {
+        let missing = self.0.iter().zip(found).filter(|(_, is_found)| !**is_found).map(|(path, _)| path.as_str());
+        match missing.collect::<Vec<_>>() {
+            _ if found.is_empty() => Some("The answer is not JSON, so `fields` was not applied.".into()),
+            missing if missing.is_empty() => None,
+            _ if !found.contains(&true) => Some("The answer has none of `fields`, so they were not applied.".into()),
+            missing => Some(format!("The answer lacks these of `fields`: {:.400}.", missing.join(", "))),
+        }
+    }
+}
+
+/// A path goes through a list to each of its items.
+fn write_chosen(json: &str, paths: &[Rest], found: &mut [bool], chosen: &mut String) {
+    let (open, close) = match json.as_bytes().first() {
+        Some(b'{') => ('{', '}'),
+        Some(b'[') if !json[1..].trim_start().starts_with(']') => ('[', ']'),
+        first => {
+            // Null and an empty list say that there is nothing here, and not that the path is wrong.
+            if matches!(first, Some(b'n' | b'[')) {
+                mark(paths, found);
+            }
+            return chosen.push_str(json);
+        }
+    };
+    chosen.push(open);
+    let start = chosen.len();
+    let _ = for_each_member(json, |name, member| {
+        let separator = if chosen.len() > start { "," } else { "" };
+        let Some(name) = name else {
+            chosen.push_str(separator);
+            return write_chosen(member, paths, found, chosen);
+        };
+        let below: Vec<Rest> = paths.iter().filter_map(|(place, path)| Some((*place, after(path, &name)?))).collect();
+        if below.is_empty() {
+            return;
+        }
+        chosen.extend([separator, &json!(name).to_string(), ":"]);
+        if below.iter().any(|(_, rest)| rest.is_empty()) {
+            mark(&below, found);
+            chosen.push_str(member);
+        } else {
+            write_chosen(member, &below, found, chosen);
+        }
+    });
+    chosen.push(close);
+}
+
+fn mark(paths: &[Rest], found: &mut [bool]) {
+    for (place, _) in paths {
+        found[*place] = true;
+    }
+}
+
+/// What is left of the path after this name, which may have dots of its own, as `@odata.count` has.
+fn after<'a>(path: &'a str, name: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(name)?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('.') }
+}

@@ -1,0 +1,13 @@
+//! Ranks tools by the words of a query, with BM25F. It needs no model, service or download.
+//!
+//! `words` splits and stems text. `terms` makes of those words what a tool is indexed under and what a query looks up, and
+//! `index` counts and scores them. Nothing here knows a tenant or a caller: a search is told which tools it may see.
+
+mod index;
+mod terms;
+mod words;
+
+pub use index::{Index, Ranking};
+
+/// Room for a whole task in prose, with a document pasted into it. Longer queries are refused.
+pub const MAX_QUERY_CHARACTERS: usize = 20_000;

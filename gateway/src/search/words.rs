@@ -1,0 +1,114 @@
+//! Splits text into stemmed words, whatever its script or case style.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
+use frostem::{Algorithm, Stemmer};
+use heck::ToSnakeCase;
+use unicode_normalization::UnicodeNormalization;
+
+static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| stop_words::get("en").iter().copied().collect());
+
+/// A stem is known by its hash, which takes less room than its letters.
+pub type Stem = u64;
+
+#[derive(Clone)]
+pub struct Word {
+    /// In lower case, and not stemmed.
+    pub spelling: Rc<str>,
+    pub stem: Stem,
+}
+
+#[derive(Default)]
+pub struct Words {
+    /// In their order, without stop words.
+    pub all: Vec<Word>,
+    /// What was split at its capitals, such as `GitHub`, as one word.
+    pub unsplit: Vec<Stem>,
+    /// Each Chinese character, since one may be a word on its own.
+    pub characters: Vec<char>,
+}
+
+/// It remembers the runs of letters that it has read, since tools repeat each other's words.
+#[derive(Default)]
+pub struct Splitter(HashMap<Box<str>, Vec<Word>>);
+
+impl Splitter {
+    /// The first `most` words of the text.
+    pub fn split(&mut self, text: &str, most: usize) -> Words {
+        let (text, mut words) = (normalized(text), Words::default());
+        for run in runs(&text) {
+            if run.starts_with(is_written_without_spaces) {
+                words.all.extend(overlapping_pairs(run).take(most).map(word));
+                words.characters.extend(run.chars().filter(|character| is_han(*character)).take(most));
+            } else {
+                let parts = match self.0.get(run) {
+                    Some(known) => known,
+                    None => self.0.entry(run.into()).or_insert_with(|| parts_of(run)),
+                };
+                let is_split = parts.first().is_some_and(|first| first.spelling.len() < run.len());
+                words.unsplit.extend(is_split.then(|| stem(&run.to_lowercase())));
+                words.all.extend_from_slice(parts);
+            }
+            if words.all.len() >= most {
+                words.all.truncate(most);
+                break;
+            }
+        }
+        words
+    }
+}
+
+/// A name's letters and digits, which are the same in every case style.
+pub fn letters_of(name: &str) -> String {
+    normalized(name).chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub fn stem(lower_case: &str) -> Stem {
+    FixedState::default().hash_one(Stemmer::new(Algorithm::English).stem(lower_case))
+}
+
+/// Japanese text often has Latin letters in full width, and katakana in half width.
+fn normalized(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfkc().collect() }
+}
+
+fn word(lower_case: &str) -> Word {
+    Word { spelling: lower_case.into(), stem: stem(lower_case) }
+}
+
+fn parts_of(run: &str) -> Vec<Word> {
+    run.to_snake_case().split('_').filter(|part| !STOP_WORDS.contains(part)).map(word).collect()
+}
+
+/// Runs of letters and digits. A run also ends where a script with spaces meets one without.
+fn runs(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|character: char| !character.is_alphanumeric()).flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let kind = is_written_without_spaces(rest.chars().next()?);
+            let run;
+            (run, rest) =
+                rest.split_at(rest.find(|next| is_written_without_spaces(next) != kind).unwrap_or(rest.len()));
+            Some(run)
+        })
+    })
+}
+
+/// With no dictionary to find the words, each two neighbouring characters count as one. A lone character does too.
+fn overlapping_pairs(run: &str) -> impl Iterator<Item = &str> {
+    let starts = run.char_indices().map(|(start, _)| start);
+    starts.clone().zip(starts.skip(2).chain([run.len()])).map(|(start, end)| &run[start..end])
+}
+
+/// Chinese and Japanese, and Korean, whose words carry their particles.
+fn is_written_without_spaces(character: char) -> bool {
+    is_han(character) || matches!(character, '\u{3005}' | '\u{3040}'..='\u{30ff}' | '\u{ac00}'..='\u{d7af}')
+}
+
+fn is_han(character: char) -> bool {
+    matches!(character, '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
+}

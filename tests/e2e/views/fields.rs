@@ -1,0 +1,81 @@
+//! The dispatchers' `fields`.
+
+use axum::Json;
+
+use super::budget::{notes, parsed, rows};
+use super::dispatchers::dispatch;
+use crate::harness::*;
+
+async fn start() -> Served {
+    let redacted = json!({"response": {"redact": ["$..phone"]}});
+    Served::start(&[acme(), tool("get", redacted), write_tool("post", json!({})), tool("text", json!({}))]).await
+}
+
+#[tokio::test]
+async fn fields_choose_parts_through_lists_and_after_redaction() {
+    let served = start().await;
+    let item = |user: Value| json!({"id": 1, "text": "Long.", "user": user});
+    let items = json!([item(json!({"login": "ann", "phone": "555", "mail": "a"})), item(Value::Null)]);
+    served.backend.answer("/get", Json(json!({"@odata.count": 2, "items": items, "more": true})));
+    let fields = json!(["@odata.count", "items.id", "items.user.login", "items.user.phone"]);
+    let answer = dispatch(&served.acme, "read", json!({"name": "get", "fields": fields})).await;
+    let chosen = json!({"@odata.count": 2, "items": [{"id": 1, "user": {"login": "ann", "phone": "[redacted]"}}, {"id": 1, "user": null}]});
+    assert_eq!([&parsed(&answer), &answer.body["result"]["structuredContent"]], [&chosen; 2]);
+}
+
+#[tokio::test]
+async fn a_search_view_cuts_at_32_kib_and_fields_come_before_that() {
+    let served = start().await;
+    served.backend.answer("/get", Json(rows(800)));
+    let whole = dispatch(&served.acme, "read", json!({"name": "get", "fields": []})).await;
+    assert_eq!(parsed(&whole), rows(327));
+    assert_has(notes(&whole), "ask for only the `fields` that you need");
+    for fields in [json!(["id"]), json!(["result.id"]), json!(r#"["id"]"#)] {
+        let chosen = parsed(&dispatch(&served.acme, "read", json!({"name": "get", "fields": fields})).await);
+        assert_eq!(chosen[799], json!({"id": 899}));
+    }
+}
+
+#[tokio::test]
+async fn faulty_fields_stop_a_write_before_it_is_sent() {
+    let served = start().await;
+    for fields in
+        [json!("id"), json!([7]), json!(["items[0].id"]), json!(["$.id"]), json!(["a..b"]), json!(vec!["a"; 65])]
+    {
+        let answer = dispatch(&served.acme, "write", json!({"name": "post", "fields": fields})).await;
+        assert!(answer.failure().starts_with("Not run: ") && answer.failure().contains("fields"), "{}", answer.raw);
+    }
+    assert!(served.backend.seen().is_empty());
+}
+
+#[tokio::test]
+async fn fields_that_the_answer_lacks_leave_a_write_a_success_and_are_named() {
+    let served = start().await;
+    served.backend.answer("/post", Json(json!({"id": 1, "state": "open"})));
+    served.backend.answer("/text", "Plain.");
+    for (name, fields, text, note) in [
+        ("post", json!(["id", "number"]), r#"{"id":1}"#, "The answer lacks these of `fields`: number."),
+        (
+            "post",
+            json!(["number"]),
+            r#"{"id":1,"state":"open"}"#,
+            "The answer has none of `fields`, so they were not applied.",
+        ),
+        ("text", json!(["id"]), "Plain.", "The answer is not JSON, so `fields` was not applied."),
+    ] {
+        let answer = dispatch(&served.acme, "write", json!({"name": name, "fields": fields})).await;
+        assert_eq!((answer.success(), notes(&answer)), (text, note));
+    }
+}
+
+#[tokio::test]
+async fn fields_are_no_part_of_a_calls_key() {
+    let served = start().await;
+    served.backend.answer("/post", Json(json!({"id": 1, "state": "open"})));
+    for (field, expected) in [("id", json!({"id": 1})), ("state", json!({"state": "open"}))] {
+        let request =
+            served.acme.view("search").keyed("call_write_tool", json!({"name": "post", "fields": [field]}), "key");
+        assert_eq!(parsed(&send(request).await), expected);
+    }
+    assert_eq!(served.backend.seen().len(), 1);
+}

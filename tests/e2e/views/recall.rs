@@ -1,0 +1,44 @@
+//! How well a search finds the right tools in public sets, from the folder that `TOOLBERTH_TEST_SEARCH` names.
+
+use crate::harness::*;
+
+/// Recall@5 of BM25F with stems and stop words, whose weights were chosen on these very queries.
+const BASELINES: [(&str, f64); 4] =
+    [("livemcpbench", 0.429), ("restbench", 0.547), ("metatool", 0.695), ("seal-tools", 0.901)];
+
+/// Only the names and descriptions of arguments are searched, and some sets' schemas are not valid.
+fn as_resource(tenant: &str, number: usize, entry: &Value) -> Value {
+    let arguments = entry["inputSchema"]["properties"].as_object().into_iter().flatten();
+    let portable = |name: &str| name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+    let prose = |argument: &Value| json!({"description": argument["description"].as_str().unwrap_or_default()});
+    let properties: serde_json::Map<_, _> =
+        arguments.map(|(name, argument)| (portable(name), prose(argument))).collect();
+    let spec = json!({
+        "tenants": [tenant], "name": entry["name"], "description": entry["description"],
+        "inputSchema": {"type": "object", "properties": properties},
+    });
+    tool(&format!("{tenant}-{number}"), spec)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[allow(clippy::cast_precision_loss, reason = "small counts")]
+async fn recall_at_five_is_at_least_that_of_bm25f_on_each_public_set() {
+    let Some(folder) = std::env::var_os("TOOLBERTH_TEST_SEARCH").map(std::path::PathBuf::from) else { return };
+    for (name, baseline) in BASELINES {
+        let set: Value = serde_json::from_slice(&std::fs::read(folder.join(format!("{name}.json"))).unwrap()).unwrap();
+        let (tools, queries) = (set["tools"].as_array().unwrap(), set["queries"].as_array().unwrap());
+        let resources = tools.iter().enumerate().map(|(number, entry)| as_resource(name, number, entry));
+        let served = Served::start(&resources.chain([tenant(name, json!({}))]).collect::<Vec<_>>()).await;
+        let (listed, search, mut sum) =
+            (served.endpoint(name).names().await.len(), served.endpoint(name).view("search"), 0.0);
+        for query in queries {
+            let found = tool_names(&search.find(query["text"].as_str().unwrap()).await);
+            let relevant = query["relevant"].as_array().unwrap();
+            let hits = relevant.iter().filter(|name| found.contains(&name.as_str().unwrap().replace('.', "_"))).count();
+            sum += hits as f64 / relevant.len() as f64;
+        }
+        let recall = sum / queries.len() as f64;
+        println!("{name}: recall@5 is {recall:.3}, with {listed} of {} tools served", tools.len());
+        assert!(recall >= baseline && listed * 100 >= tools.len() * 99, "{name}: {recall:.4} with {listed} tools");
+    }
+}
