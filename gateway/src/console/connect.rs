@@ -1,14 +1,24 @@
-//! The settings with which each common client reaches this tenant.
+//! The settings with which each common client reaches this tenant, or one of its views.
 
+use axum::extract::RawQuery;
 use axum::response::Response;
-use maud::html;
+use http::StatusCode;
+use maud::{Markup, html};
 use serde_json::json;
+use toolberth_table::{Risk, View};
 
 use super::layout::{Section, snippet};
-use super::viewer::Viewer;
+use super::viewer::{Fields, Viewer};
+use crate::catalog::ServedView;
+use crate::web::HttpError;
 
-pub async fn show(viewer: Viewer) -> Response {
-    let (name, url, signs_in) = (&*viewer.tenant.name, &viewer.tenant.whole().url, viewer.session.is_some());
+pub async fn show(RawQuery(query): RawQuery, viewer: Viewer) -> Response {
+    let Some(view) = viewer.tenant.view(Fields::of_query(query).get("view")) else {
+        let error = HttpError::new(StatusCode::NOT_FOUND, "This tenant has no such view.");
+        return viewer.problem(Section::Connect, "Connect", &error);
+    };
+    let name = &view.name.iter().fold(viewer.tenant.name.to_string(), |tenant, view| format!("{tenant}-{view}"));
+    let (url, signs_in) = (&view.url, viewer.session.is_some());
     let then = |words: &'static str| if signs_in { words } else { "" };
     let clients = [
         (
@@ -47,6 +57,7 @@ pub async fn show(viewer: Viewer) -> Response {
     let content = html! {
         h1 { "Connect" }
         p.lead { "Your client needs only this address." @if signs_in { " It opens a browser for you to sign in." } }
+        (choice_of_views(&viewer, view))
         div.card { (snippet("the address", url)) }
         @for (client, advice, settings) in &clients {
             h2 { (client) }
@@ -54,6 +65,34 @@ pub async fn show(viewer: Viewer) -> Response {
         }
     };
     viewer.page(Section::Connect, "Connect", &content)
+}
+
+fn choice_of_views(viewer: &Viewer, chosen: &ServedView) -> Markup {
+    html! {
+        form.filters {
+            label.wide { "Which tools" select name="view" {
+                @for view in &viewer.tenant.views {
+                    option value=(view.name.as_deref().unwrap_or_default()) selected[view.name == chosen.name] {
+                        @if let Some(name) = &view.name { (name) ": " (in_words(&view.spec)) } @else { "All of your tools" }
+                    }
+                }
+            } }
+            button { "Show settings" }
+        }
+        p.quiet { "Many clients take only 40 to 128 tools. If you have more, choose a view that searches." }
+    }
+}
+
+/// It names no tag, namespace or tool, since the viewer may not be meant to know of those.
+fn in_words(view: &View) -> String {
+    let is_part = [&view.tags, &view.namespaces, &view.tools].iter().any(|choices| !choices.is_empty());
+    let tools = match view.max_risk {
+        Some(Risk::Read) => "tools that only read",
+        Some(Risk::Write) => "tools that destroy nothing",
+        Some(Risk::Destructive) | None => "tools",
+    };
+    let how = if view.is_search { ", found by searching" } else { "" };
+    format!("{} {tools}{how}", if is_part { "some" } else { "all" })
 }
 
 fn python(url: &str, signs_in: bool) -> String {

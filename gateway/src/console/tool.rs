@@ -33,7 +33,9 @@ pub async fn page(viewer: &Viewer, name: &str, filled: &Fields, result: Option<M
     };
     let content = html! {
         h1 { (name) " " (risk(tool.risk)) @if tool.deprecation.is_some() { " " (badge("warn", "Deprecated")) } }
-        p.lead { @if let Some(title) = &tool.title { (text(title)) " · " } "Version " (tool.version) (consent(viewer, route)) }
+        p.lead { @if let Some(title) = &tool.title { (text(title)) " · " } "Version " (tool.version) (consent(viewer, route))
+            @if !tool.tags.is_empty() { " · Tags: " (text(&tool.tags.join(", "))) }
+        }
         @if let Some(result) = result { (result) }
         @if let Some(notice) = &route.tool.notice { p.card.warn { (text(notice)) } }
         @if let Some(refusal) = &obstacle { p.card.bad { "Your calls would be refused. " (text(&reason(&request, refusal))) } }

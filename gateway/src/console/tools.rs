@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::RawQuery;
 use axum::response::Response;
+use http::StatusCode;
 use maud::{Markup, html};
 use toolberth_table::Tool;
 use url::form_urlencoded;
@@ -11,25 +12,18 @@ use url::form_urlencoded;
 use super::layout::{Section, empty};
 use super::text::{badge, risk, text};
 use super::viewer::{Fields, Viewer};
+use crate::catalog::ServedTool;
+use crate::search::MAX_QUERY_CHARACTERS;
+use crate::web::HttpError;
 
 const PAGE_LENGTH: usize = 50;
-const MAX_WORDS: usize = 8;
 const SUMMARY_CHARACTERS: usize = 160;
-/// Searching more descriptions than this would hold up the calls on a serving thread.
-const MAX_INLINE_SEARCH: usize = 100;
 
 pub async fn list(RawQuery(query): RawQuery, viewer: Viewer) -> Result<Response, Response> {
     let (query, tenant) = (Fields::of_query(query), &viewer.tenant);
     let (wanted, wanted_risk) = (query.trimmed("q").unwrap_or_default(), query.get("risk"));
-    let words: Vec<String> = wanted.split_whitespace().take(MAX_WORDS).map(str::to_lowercase).collect();
-    let search = || {
-        let listed = tenant.listed_for(tenant.whole(), &viewer.caller).map(|tool| tool.spec.clone());
-        let of_risk = listed.filter(|tool| wanted_risk.is_none_or(|risk| risk == format!("{:?}", tool.risk)));
-        of_risk.filter(|tool| has_words(tool, &words)).collect::<Vec<_>>()
-    };
-    let is_heavy = tenant.is_listing_heavy() || !words.is_empty() && tenant.routes.len() > MAX_INLINE_SEARCH;
-    let found = tenant.capacity.turns.compute(is_heavy, search).await;
-    let found = found.map_err(|busy| viewer.problem(Section::Tools, "Tools", &busy.into()))?;
+    let mut found = matching(&viewer, wanted).await.map_err(|error| viewer.problem(Section::Tools, "Tools", &error))?;
+    found.retain(|tool| wanted_risk.is_none_or(|risk| risk == format!("{:?}", tool.spec.risk)));
 
     let start = query.get("from").and_then(|from| from.parse().ok()).unwrap_or(0).min(found.len());
     let shown = &found[start..found.len().min(start + PAGE_LENGTH)];
@@ -41,7 +35,7 @@ pub async fn list(RawQuery(query): RawQuery, viewer: Viewer) -> Result<Response,
         h1 { "Tools" }
         p.lead { "What your agent can call in " (tenant.name) "." }
         form.filters role="search" {
-            label.wide { "Search" input type="search" name="q" value=(wanted) placeholder="A name, or words of a description"; }
+            label.wide { "Search" input type="search" name="q" value=(wanted) placeholder="What you want to do, a name or a tag"; }
             label { "Risk" select name="risk" {
                 option value="" { "Any" }
                 @for name in ["Read", "Write", "Destructive"] { option selected[wanted_risk == Some(name)] { (name) } }
@@ -52,7 +46,7 @@ pub async fn list(RawQuery(query): RawQuery, viewer: Viewer) -> Result<Response,
             p { "Looking for a tool with this name? " a href=(viewer.url(&format!("/tools/{name}"))) { "See whether you can use " (name) } "." }
         }
         @if !shown.is_empty() {
-            ul.rows { @for tool in shown { (row(&viewer, tool)) } }
+            ul.rows { @for tool in shown { (row(&viewer, &tool.spec)) } }
             div.bar {
                 small { (start + 1) " to " (start + shown.len()) " of " (found.len()) }
                 span {
@@ -60,30 +54,33 @@ pub async fn list(RawQuery(query): RawQuery, viewer: Viewer) -> Result<Response,
                     @if start + shown.len() < found.len() { a href=(page_from(start + PAGE_LENGTH)) { "Next" } }
                 }
             }
-        } @else if words.is_empty() && wanted_risk.is_none() {
+        } @else if wanted.is_empty() && wanted_risk.is_none() {
             (empty("You have no tools here", &html! { "None is published yet, or you lack their scopes. Search for a tool's exact name to learn why." }))
         } @else {
-            (empty("No tool of yours matches", &html! { "Try fewer words, or any risk." }))
+            (empty("No tool of yours matches", &html! { "Try other words, written in full, or any risk." }))
         }
     };
     Ok(viewer.page(Section::Tools, "Tools", &content))
 }
 
-fn has_words(tool: &Tool, words: &[String]) -> bool {
-    words.is_empty() || {
-        let all = [&tool.published_name, tool.title.as_deref().unwrap_or_default(), &tool.description]
-            .join(" ")
-            .to_lowercase();
-        words.iter().all(|word| all.contains(word))
+/// The viewer's tools that a search view would find, the best first. With no query, all of them by name.
+async fn matching(Viewer { tenant, caller, .. }: &Viewer, query: &str) -> Result<Vec<Arc<ServedTool>>, HttpError> {
+    if query.is_empty() {
+        let listing = || tenant.listed_for(tenant.whole(), caller).cloned().collect();
+        Ok(tenant.capacity.turns.compute(tenant.is_listing_heavy(), listing).await?)
+    } else if query.chars().count() > MAX_QUERY_CHARACTERS {
+        Err(HttpError::new(StatusCode::BAD_REQUEST, format!("A search may have {MAX_QUERY_CHARACTERS} characters.")))
+    } else {
+        Ok(tenant.search(tenant.whole(), caller, query, usize::MAX).await?.tools)
     }
 }
 
 /// The search as a tool's name, if it could be one. It is offered whether or not such a tool exists.
-fn named_but_unlisted(wanted: &str, found: &[Arc<Tool>]) -> Option<String> {
+fn named_but_unlisted(wanted: &str, found: &[Arc<ServedTool>]) -> Option<String> {
     let name = wanted.replace('.', "_");
     let could_be_name = (1..=128).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    let is_meant = found.is_empty() || name.contains('_') && found.iter().all(|tool| tool.published_name != name);
+    let is_meant = found.is_empty() || name.contains('_') && found.iter().all(|tool| tool.spec.published_name != name);
     (could_be_name && is_meant).then_some(name)
 }
 

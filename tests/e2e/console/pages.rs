@@ -43,6 +43,8 @@ async fn the_catalogue_is_searched_and_paged_and_has_only_the_persons_tools() {
         ("", "1 to 50 of 61"),
         ("?from=50", "51 to 61 of 61"),
         ("?q=PAYS", "1 to 1 of 1"),
+        ("?q=paying+a+customer", "1 to 1 of 1"),
+        ("?q=tool&risk=Read&from=50", "51 to 60 of 60"),
         ("?risk=Write", "Deprecated"),
         ("?from=999", "no tools"),
     ] {
@@ -50,6 +52,17 @@ async fn the_catalogue_is_searched_and_paged_and_has_only_the_persons_tools() {
         assert_has(&page, part);
         assert!(!page.contains("payroll"));
     }
+}
+
+#[tokio::test]
+async fn the_connect_page_offers_each_view_and_names_none_of_its_tags() {
+    let scene = start(json!({"views": {"desk": {"tags": ["payroll"], "maxRisk": "Write"}}}), &[]).await;
+    let page = scene.alice.open("/connect?view=desk").await.raw;
+    assert_has(&page, &format!("claude mcp add --transport http acme-desk {}/desk<", scene.served.acme.url));
+    assert_has(&page, "selected>desk: some tools that destroy nothing<");
+    assert_has(&page, "search: all tools, found by searching<");
+    assert!(!page.contains("payroll"));
+    assert_eq!(scene.alice.open("/connect?view=absent").await.status, 404);
 }
 
 #[tokio::test]
