@@ -24,6 +24,13 @@ pub struct AgentTenantStatus {
     /// The endpoint to give MCP clients.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// How many tools the endpoint lists for a caller who may use them all.
+    pub tools: usize,
+    /// About how long that list is before compression. Every conversation pays for it.
+    pub list_bytes: usize,
+    /// The tenant's views, the built-in ones included.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub views: Vec<ViewStatus>,
     /// Where people approve calls, find tools and read the audit trail.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub console_url: Option<String>,
@@ -39,6 +46,20 @@ pub struct AgentTenantStatus {
     /// Things that work, but deserve a look.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ViewStatus {
+    /// The view.
+    pub name: String,
+    /// Its endpoint.
+    pub url: String,
+    /// How many tools it has.
+    pub tools: usize,
+    /// About how long its list is. Absent for a view that searches, whose list is always short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub list_bytes: Option<usize>,
 }
 
 /// What the operator made of the tool.

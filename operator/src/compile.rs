@@ -18,6 +18,7 @@ mod inputs;
 mod installation;
 mod issuers;
 mod ledger;
+mod list_sizes;
 mod ownership;
 mod pins;
 mod service;
@@ -39,7 +40,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use toolberth_crds::Reason;
 use toolberth_table::names::family_of;
-use toolberth_table::{Changes, Table, Tenant, Tool};
+use toolberth_table::{Changes, Table, Tenant, Tool, ToolId};
 
 pub use alone::own_fault;
 pub use inputs::ClusterIssuer;
@@ -54,6 +55,7 @@ use crate::resource::{Key, Kind};
 use crate::sets::Discovery;
 use inputs::Inputs;
 use ledger::Tenure;
+use list_sizes::ListSizes;
 use set_input::SetInput;
 
 #[derive(Default)]
@@ -74,6 +76,7 @@ pub struct Compiled {
 pub struct Compiler {
     inputs: Inputs,
     table: Table,
+    list_sizes: ListSizes,
     families: BTreeMap<String, Vec<Key>>,
     stale_tenants: BTreeSet<String>,
     stale_families: BTreeSet<String>,
@@ -93,6 +96,7 @@ impl Compiler {
         Self {
             inputs: Inputs::new(installation),
             table: Table::default(),
+            list_sizes: ListSizes::default(),
             families: BTreeMap::new(),
             stale_tenants: BTreeSet::new(),
             stale_families: BTreeSet::new(),
@@ -194,7 +198,9 @@ impl Compiler {
             let old = self.table.tools.get(id).map(Arc::as_ref);
             self.stale_tenants.extend(self.inputs.tool_scopes.replace(old, tool.as_deref()));
         }
+        let compiled_ids: Vec<ToolId> = tools.iter().map(|(id, _)| id.clone()).collect();
         let tools = self.table.apply(Changes { tenants: Vec::new(), tools }).tools;
+        self.count_lists(&compiled_ids, &mut tenant_reports);
         // What a tenant advertises follows its tools' scopes.
         self.stale_tenants
             .retain(|name| self.table.tenants.get(name).and_then(|own| advertised::provider_of(own)).is_some());
@@ -214,7 +220,9 @@ impl Compiler {
         // As with a set, a tenant is not reported until its provider has been asked, so that a restart changes no status.
         tenant_reports
             .retain(|name, _| !self.table.tenants.get(name).is_some_and(|tenant| self.awaits_provider(tenant)));
-        compiled.reports.splice(..0, tenant_reports.into_values().map(|report| self.with_idle_pins(report)));
+        compiled
+            .reports
+            .splice(..0, tenant_reports.into_values().map(|report| self.with_list_sizes(self.with_idle_pins(report))));
         compiled
     }
 
@@ -224,6 +232,7 @@ impl Compiler {
         for name in std::mem::take(&mut self.stale_tenants) {
             let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
             reports.extend(report.map(|report| (name.clone(), report)));
+            self.list_sizes.follow_tenant(&name, tenant.as_ref());
             let tenant = tenant.map(Arc::new);
             if family::is_served(tenant.as_ref()) != family::is_served(self.table.tenants.get(&name)) {
                 self.touch_dependents(&Key::new(Kind::AgentTenant, "", &name));
@@ -231,6 +240,28 @@ impl Compiler {
             tenants.push((name, tenant));
         }
         self.table.apply(Changes { tenants, tools: Vec::new() }).tenants.into_iter().collect()
+    }
+
+    /// Follows these tools of the table, and reports again on each tenant whose lists they have changed.
+    fn count_lists(&mut self, ids: &[ToolId], reports: &mut BTreeMap<String, Report>) {
+        let mut touched = BTreeSet::new();
+        for id in ids {
+            let listed =
+                self.table.tools.get(id).filter(|tool| tool.sunset().is_none_or(|time| self.inputs.now < time));
+            self.list_sizes.follow_tool(id, listed, &mut touched);
+        }
+        touched.retain(|name| !reports.contains_key(name));
+        reports.extend(
+            touched.into_iter().filter_map(|name| Some((name.clone(), tenant::compile(&self.inputs, &name)?.0))),
+        );
+    }
+
+    fn with_list_sizes(&self, mut report: Report) -> Report {
+        if let (Status::Tenant(details), Some(tenant)) = (&mut report.details, self.table.tenants.get(&report.key.name))
+        {
+            self.list_sizes.report(&report.key.name, tenant, &self.inputs.installation.settings, details);
+        }
+        report
     }
 
     pub fn providers(&self) -> HashSet<Provider> {

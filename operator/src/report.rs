@@ -96,6 +96,14 @@ impl Status {
         conditions.iter().find(|condition| condition.type_ == kind)
     }
 
+    /// Whether the two say the same of the resource's own entry in the table. A tenant's sizes and warnings follow its tools.
+    pub fn has_outcome_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Tenant(own), Self::Tenant(other)) => own.conditions == other.conditions,
+            _ => self == other,
+        }
+    }
+
     /// What a set has skipped or held, and all warnings.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();

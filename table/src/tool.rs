@@ -64,7 +64,18 @@ pub struct Tool {
     pub backend: Backend,
 }
 
+/// What an entry of a list has beside its name, prose and schemas.
+pub const LIST_ENTRY_BYTES: usize = 170;
+
 impl Tool {
+    /// About how many bytes it adds to a list.
+    pub fn list_bytes(&self) -> usize {
+        let schemas = self.output_schema.iter().chain([&self.input_schema]).map(|schema| schema.text().len());
+        // A title stands among the annotations too.
+        let titles = 2 * self.title.as_ref().map_or(0, String::len);
+        LIST_ENTRY_BYTES + self.published_name.len() + titles + self.description.len() + schemas.sum::<usize>()
+    }
+
     pub fn sunset(&self) -> Option<Timestamp> {
         self.deprecation.as_ref()?.sunset
     }

@@ -76,6 +76,7 @@ mod views {
     mod finding;
     mod narrowing;
     mod recall;
+    mod status;
     mod tokens;
 }
 mod writes {

@@ -26,6 +26,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.tools
+      name: Tools
+      priority: 1
+      type: integer
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -922,6 +926,10 @@ spec:
               consoleUrl:
                 description: Where people approve calls, find tools and read the audit trail.
                 type: string
+              listBytes:
+                description: About how long that list is before compression. Every conversation pays for it.
+                minimum: 0.0
+                type: integer
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -929,6 +937,10 @@ spec:
               signInRedirectUri:
                 description: With signIn, the redirect URI to give the gateway's client at the identity provider.
                 type: string
+              tools:
+                description: How many tools the endpoint lists for a caller who may use them all.
+                minimum: 0.0
+                type: integer
               unadvertisedScopes:
                 description: Scopes of tools that the identity provider does not know, and that clients are therefore not told to ask for.
                 items:
@@ -937,6 +949,26 @@ spec:
               url:
                 description: The endpoint to give MCP clients.
                 type: string
+              views:
+                description: The tenant's views, the built-in ones included.
+                items:
+                  properties:
+                    listBytes:
+                      description: About how long its list is. Absent for a view that searches, whose list is always short.
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: The view.
+                      type: string
+                    tools:
+                      description: How many tools it has.
+                      minimum: 0.0
+                      type: integer
+                    url:
+                      description: Its endpoint.
+                      type: string
+                  type: object
+                type: array
               warnings:
                 description: Things that work, but deserve a look.
                 items:

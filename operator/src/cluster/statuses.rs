@@ -119,7 +119,7 @@ impl Statuses {
             self.waiting.remove(&report.key);
             let Some(entry) = self.entries.get(&report.key) else { continue };
             // An outcome that was acknowledged once stays so, even when no gateway is connected.
-            let is_unchanged = entry.status_for(&report, true, self.refusal_of(&report)) == *entry.latest();
+            let is_unchanged = entry.status_for(&report, true, self.refusal_of(&report)).has_outcome_of(entry.latest());
             if is_unchanged || revision <= self.acknowledged {
                 self.decide(&report, true);
             } else {

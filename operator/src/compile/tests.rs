@@ -300,7 +300,9 @@ fn a_change_compiles_only_what_depends_on_it() {
     }
     world.compiler.set(tool("b/get", 0, &json!({})));
     world.compiler.set(service("a", &json!({})));
-    assert_eq!(world.compiler.compile(Timestamp::UNIX_EPOCH).reports.len(), 1);
+    let reported: Vec<_> =
+        world.compiler.compile(Timestamp::UNIX_EPOCH).reports.into_iter().map(|report| report.key).collect();
+    assert_eq!(reported, [Key::new(Kind::AgentTenant, "", "acme"), key("b/get")]);
 }
 
 /// Whatever happened before, a restarted operator that reads the stored statuses reaches the same table and statuses.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use toolberth_crds::{AgentToolSetSpec, AgentToolSetStatus, PublishedOperation};
+use toolberth_table::LIST_ENTRY_BYTES;
 use toolberth_table::json::Compact;
 use toolberth_table::names::folded;
 
@@ -16,8 +17,6 @@ use crate::resource::derived_suffix;
 const MAX_NOTES: usize = 200;
 /// Each is a resource, and those of tools that have gone count too.
 const MAX_PINS: usize = 1500;
-/// What a list entry has beside its name, prose and schemas.
-const ENTRY_BYTES: usize = 170;
 
 #[derive(Default)]
 pub struct Derivation {
@@ -169,7 +168,7 @@ impl Derivation {
         let resource = format!("{set:.180}-{slug}-{}", derived_suffix(set, &identity.key)).replace(".-", "-");
         if spec["enabled"] != false {
             let size = |field: &str| spec.get(field).map_or(0, |value| value.to_string().len());
-            self.status.list_bytes += ENTRY_BYTES
+            self.status.list_bytes += LIST_ENTRY_BYTES
                 + ["name", "title", "description", "inputSchema", "outputSchema"].map(size).iter().sum::<usize>();
             self.status.tools += 1;
             self.status.published.push(PublishedOperation {

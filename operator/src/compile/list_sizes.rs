@@ -1,0 +1,130 @@
+//! Counts the tools and bytes of each tenant's list, and of its views' lists, as tools come and go.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use toolberth_crds::{AgentTenantStatus, ViewStatus};
+use toolberth_table::{Settings, Tenant, Tool, ToolId, View};
+
+/// The strictest common clients take this many tools, and the most generous 128.
+const MAX_TOOLS: usize = 40;
+/// About 50,000 tokens, which is a quarter of a common context window.
+const MAX_BYTES: usize = 200_000;
+
+#[derive(Default)]
+pub struct ListSizes {
+    /// The tools that are counted, so that each is taken out as it was put in.
+    counted: HashMap<ToolId, Arc<Tool>>,
+    tenants: BTreeMap<String, Lists>,
+}
+
+struct Lists {
+    whole: Size,
+    views: BTreeMap<String, (View, Size)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    tools: usize,
+    bytes: usize,
+}
+
+impl Size {
+    fn change(&mut self, tool: &Tool, sign: isize) {
+        self.tools = self.tools.saturating_add_signed(sign);
+        self.bytes = self.bytes.saturating_add_signed(sign * tool.list_bytes().cast_signed());
+    }
+
+    fn is_too_long(self) -> bool {
+        self.tools > MAX_TOOLS || self.bytes > MAX_BYTES
+    }
+
+    fn in_words(self) -> String {
+        format!("up to {} tools in about {} KB", self.tools, self.bytes.div_ceil(1000))
+    }
+}
+
+impl Lists {
+    fn change(&mut self, id: &ToolId, tool: &Tool, sign: isize) {
+        self.whole.change(tool, sign);
+        let admitting = self.views.values_mut().filter(|(view, _)| view.admits(&id.namespace, tool));
+        admitting.for_each(|(_, size)| size.change(tool, sign));
+    }
+}
+
+/// During a canary a name has two versions, and a list has only one. The one that caller 0 gets stands for both.
+fn listing_tenants(tool: &Tool) -> impl Iterator<Item = &String> {
+    let listing =
+        tool.tenants.iter().filter(|(_, standing)| !standing.is_risk_refused && standing.callers.contains(&0));
+    listing.map(|(tenant, _)| tenant)
+}
+
+impl ListSizes {
+    /// Counts all tools again, but only if the tenant's views have changed. `None` is for a tenant that has gone.
+    pub fn follow_tenant(&mut self, name: &str, tenant: Option<&Tenant>) {
+        let Some(views) = tenant.map(Tenant::all_views) else {
+            self.tenants.remove(name);
+            return;
+        };
+        let are_same = |lists: &Lists| lists.views.iter().map(|(name, (view, _))| (name, view)).eq(&views);
+        if self.tenants.get(name).is_some_and(are_same) {
+            return;
+        }
+        let views = views.into_iter().map(|(name, view)| (name, (view, Size::default()))).collect();
+        let mut lists = Lists { whole: Size::default(), views };
+        for (id, tool) in self.counted.iter().filter(|(_, tool)| listing_tenants(tool).any(|own| own == name)) {
+            lists.change(id, tool, 1);
+        }
+        self.tenants.insert(name.to_owned(), lists);
+    }
+
+    /// `listed` is `None` for a tool that has gone or is retired. Adds to `touched` the tenants whose sizes may have changed.
+    pub fn follow_tool(&mut self, id: &ToolId, listed: Option<&Arc<Tool>>, touched: &mut BTreeSet<String>) {
+        let before = match listed {
+            Some(tool) => self.counted.insert(id.clone(), tool.clone()),
+            None => self.counted.remove(id),
+        };
+        if before.as_ref() == listed {
+            return;
+        }
+        for (tool, sign) in before.iter().map(|tool| (tool, -1)).chain(listed.map(|tool| (tool, 1))) {
+            for name in listing_tenants(tool) {
+                self.tenants.get_mut(name).into_iter().for_each(|lists| lists.change(id, tool, sign));
+                touched.insert(name.clone());
+            }
+        }
+    }
+
+    /// Fills in the sizes, and warns of lists that clients would not take, and of views that have no tool.
+    pub fn report(&self, name: &str, tenant: &Tenant, settings: &Settings, status: &mut AgentTenantStatus) {
+        let Some(Lists { whole, views }) = self.tenants.get(name).filter(|_| !tenant.is_faulty) else { return };
+        (status.tools, status.list_bytes) = (whole.tools, whole.bytes);
+        for (view_name, (view, size)) in views {
+            let (url, list_bytes) = (settings.view_url(name, view_name), (!view.is_search).then_some(size.bytes));
+            status.views.push(ViewStatus { name: view_name.clone(), url, tools: size.tools, list_bytes });
+            if !tenant.views.contains_key(view_name) {
+                continue;
+            }
+            if size.tools == 0 {
+                status.warnings.push(format!("The view {view_name} matches no tool."));
+            } else if size.is_too_long() && !view.is_search {
+                let size = size.in_words();
+                status.warnings.push(format!(
+                    "The view {view_name} lists {size}, which is more than some clients take. Narrow it, or use one with search: true."
+                ));
+            }
+        }
+        if whole.is_too_long() {
+            let fitting =
+                views.iter().filter(|(_, (view, size))| size.tools > 0 && (view.is_search || !size.is_too_long()));
+            let names: Vec<&str> = fitting.map(|(name, _)| name.as_str()).collect();
+            status.warnings.push(format!(
+                "The endpoint lists {}, and clients take only 40 to 128 tools or a short list. Give them a view at {}, or \
+                 define one in spec.views. These fit: {}.",
+                whole.in_words(),
+                settings.view_url(name, "VIEW"),
+                if names.is_empty() { "none".to_owned() } else { names.join(", ") },
+            ));
+        }
+    }
+}
