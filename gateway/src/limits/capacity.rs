@@ -53,7 +53,7 @@ pub struct TenantCapacity {
     /// Repeats of a call that is still running.
     pub waiting: Allowance,
     pub turns: Turns,
-    /// For compressing lists, building the index and searching, so that no call waits behind those.
+    /// For compressing lists, building the index and searching.
     pub discovery: Turns,
     /// Streams work out a changed list one at a time, so that they do not fill the queue in which calls wait too.
     pub catching_up: tokio::sync::Mutex<()>,
@@ -85,7 +85,7 @@ impl Capacity {
             parsed_bodies: self.parsed_bodies.for_tenant(),
             waiting: Allowance::new(CALLS.tenant),
             turns: Turns::default(),
-            discovery: Turns::default(),
+            discovery: Turns::for_discovery(),
             catching_up: tokio::sync::Mutex::default(),
             backends: self.backends.clone(),
             bulkheads: WeakMap::default(),

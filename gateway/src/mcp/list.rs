@@ -50,8 +50,11 @@ pub async fn answer(
     let entries = tools.iter().map(|tool| tool.list_entry.text(has_output_schemas));
     let length = entries.clone().map(|[start, end]| start.len() + end.len() + 1).sum::<usize>().saturating_sub(1);
 
-    if may_compress && length >= MIN_COMPRESSED_BYTES && accepts_gzip(&access.headers) {
-        let list = compressed(access, &tools, has_output_schemas).await?;
+    if may_compress
+        && length >= MIN_COMPRESSED_BYTES
+        && accepts_gzip(&access.headers)
+        && let Ok(list) = compressed(access, &tools, has_output_schemas).await
+    {
         let blocks = Reply::charge(list.blocks.clone(), take_room(access, list.blocks.len())?);
         let (before, after) = envelope(id, revision);
         let [start, end] = list.gzip_around(&before, &after);

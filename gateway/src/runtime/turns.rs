@@ -13,12 +13,14 @@ pub const MAX_WAIT: Duration = Duration::from_secs(5);
 const MAX_WAITING: usize = 1024;
 
 static THREADS: Semaphore = Semaphore::const_new(2);
+static DISCOVERY_THREADS: Semaphore = Semaphore::const_new(2);
 
 /// One tenant's queue for heavy work. Only its first job queues for a thread, so no tenant waits for more than one job
 /// of each other tenant, and a single busy tenant leaves a thread free.
 pub struct Turns {
     first: Semaphore,
     waiting: Semaphore,
+    threads: &'static Semaphore,
 }
 
 /// The tenant has more heavy work than can start within [`MAX_WAIT`].
@@ -27,11 +29,16 @@ pub struct Busy;
 
 impl Default for Turns {
     fn default() -> Self {
-        Self { first: Semaphore::new(1), waiting: Semaphore::new(MAX_WAITING) }
+        Self { first: Semaphore::new(1), waiting: Semaphore::new(MAX_WAITING), threads: &THREADS }
     }
 }
 
 impl Turns {
+    /// A queue with threads of its own, for lists and searches, so that no call of any tenant waits behind those.
+    pub fn for_discovery() -> Self {
+        Self { threads: &DISCOVERY_THREADS, ..Self::default() }
+    }
+
     /// Light work is done at once, on this thread.
     pub async fn compute<T>(&self, is_heavy: bool, work: impl FnOnce() -> T) -> Result<T, Busy> {
         if !is_heavy {
@@ -39,7 +46,7 @@ impl Turns {
         }
         let _waiting = self.waiting.try_acquire().map_err(|_| Busy)?;
         // Boxed, so that light work does not carry the state of the wait.
-        let turn = Box::pin(timeout(MAX_WAIT, async { (self.first.acquire().await, THREADS.acquire().await) }));
+        let turn = Box::pin(timeout(MAX_WAIT, async { (self.first.acquire().await, self.threads.acquire().await) }));
         let _turn = turn.await.map_err(|_| Busy)?;
         Ok(if is_heavy_thread() { work() } else { block_in_place(work) })
     }
