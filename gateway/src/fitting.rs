@@ -35,7 +35,9 @@ impl Fitting {
         }
         let advice = self.advice(result);
         let work = || {
-            result.notes.extend(fields.and_then(|fields| choose(fields, &mut result.content)));
+            if let Some(note) = fields.and_then(|fields| choose(fields, &mut result.content)) {
+                result.notes.push(if self.risk == Risk::Read { note } else { format!("{note} {advice}") });
+            }
             let mut cuts = Cuts::default();
             if size_of_content(&result.content) > self.budget {
                 result.content = self.cut(&result.content, &mut cuts);
@@ -56,13 +58,13 @@ impl Fitting {
     /// Only a Read may be repeated to see more.
     fn advice(&self, result: &ToolResult) -> &'static str {
         match self.risk {
+            Risk::Read if result.is_error => "The call has failed, as its start says.",
             Risk::Read if self.takes_fields => {
-                "To see the rest, ask for only the `fields` that you need, or narrow the call with the tool's filters or a \
-                 smaller page. A next page would skip what was left out."
+                "To see the rest, ask for only the `fields` that you need, or narrow the call if the tool has filters or \
+                 pages. A next page would skip what was left out."
             }
             Risk::Read => {
-                "To see the rest, narrow the call with the tool's filters or a smaller page. A next page would skip what \
-                 was left out."
+                "To see the rest, narrow the call if the tool has filters or pages. A next page would skip what was left out."
             }
             Risk::Write | Risk::Destructive if result.is_error || result.is_only_accepted() => {
                 "Do not repeat the call to see more."
@@ -90,19 +92,26 @@ impl Fitting {
     fn cut_blocks(&self, blocks: &[Value], cuts: &mut Cuts) -> Vec<Value> {
         let (mut kept, mut room) = (Vec::new(), self.budget);
         for block in blocks {
-            let fitted = match block["text"].as_str() {
+            let place = if block["type"] == "resource" { "/resource/text" } else { "/text" };
+            let beside_text = |text: &str| size_of_block(block).saturating_sub(text.len());
+            let fitted = match block.pointer(place).and_then(Value::as_str) {
                 _ if size_of_block(block) <= room => block.clone(),
-                Some(text) if room >= MIN_BYTES => {
-                    let shortened = if is_json(text) { cuts.json(text, room) } else { cuts.text(text, room) };
-                    serde_json::json!({"type": "text", "text": shortened})
+                Some(text) if room >= MIN_BYTES + beside_text(text) => {
+                    let (left, mut fitted) = (room - beside_text(text), block.clone());
+                    let shortened = if is_json(text) { cuts.json(text, left) } else { cuts.text(text, left) };
+                    *fitted.pointer_mut(place).expect("the text was read from there") = shortened.into();
+                    fitted
                 }
                 _ => continue,
             };
-            room -= size_of_block(&fitted);
+            room = room.saturating_sub(size_of_block(&fitted));
             kept.push(fitted);
         }
         if kept.len() < blocks.len() {
             cuts.note(format!("{} of its {} blocks of content", blocks.len() - kept.len(), blocks.len()));
+        }
+        if kept.is_empty() && !blocks.is_empty() {
+            kept.push(serde_json::json!({"type": "text", "text": "The answer is too large to show."}));
         }
         kept
     }
@@ -151,9 +160,11 @@ fn size_of_content(content: &Content) -> usize {
 }
 
 fn size_of_block(block: &Value) -> usize {
-    match (block["type"].as_str().unwrap_or_default(), block["text"].as_str()) {
-        (kind, _) if is_seen_or_heard(kind) => 0,
-        ("text", Some(text)) => text.len(),
+    let resource = &block["resource"];
+    match (block["type"].as_str().unwrap_or_default(), block["text"].as_str(), resource["text"].as_str()) {
+        (kind, ..) if is_seen_or_heard(kind) => 0,
+        ("text", Some(text), _) => text.len(),
+        ("resource", _, Some(text)) => text.len() + resource["uri"].as_str().map_or(0, str::len),
         _ => block.to_string().len(),
     }
 }

@@ -7,7 +7,7 @@ use toolberth_table::json::for_each_member;
 
 /// In less room than this, a part of a value is of no use.
 pub const MIN_BYTES: usize = 128;
-/// An object with more long fields than this is a collection, whose members are kept whole or not at all.
+/// An object with more long fields than this is a collection, whose members are kept whole or not at all, if any fits.
 const MAX_CUT_FIELDS: usize = 8;
 const MAX_NOTES: usize = 8;
 const MAX_NAMED_FIELDS: usize = 5;
@@ -148,7 +148,8 @@ fn share_of_a_long_field(object: &str, budget: usize) -> Option<usize> {
         let long_fields = sizes.len() - index;
         let share = room / long_fields;
         if *size > share {
-            return (long_fields <= MAX_CUT_FIELDS && share >= MIN_BYTES).then_some(share);
+            let is_collection = long_fields > MAX_CUT_FIELDS && *size <= room;
+            return (!is_collection && share >= MIN_BYTES).then_some(share);
         }
         room -= size;
     }

@@ -13,6 +13,15 @@ pub struct Fields(Vec<String>);
 /// A path's place among the [`Fields`], and what is left of it at some depth.
 type Rest<'a> = (usize, &'a str);
 
+/// What an answer has shown of one path. Each item of a list may show more, and the greatest counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Presence {
+    /// It led only to nulls and empty lists, which do not say that it is wrong.
+    Unknown,
+    Lacking,
+    Found,
+}
+
 impl Fields {
     /// `None` for an empty list, which some models send for every argument that they do not use.
     pub fn parse(given: Value) -> Result<Option<Self>, String> {
@@ -34,9 +43,9 @@ impl Fields {
         }
     }
 
-    /// The chosen parts of valid JSON, or `None` if it has none of them. Marks in `found` each path that it has.
-    pub fn choose(&self, json: &str, found: &mut Vec<bool>) -> Option<String> {
-        let (json, mut here) = (json.trim(), vec![false; self.0.len()]);
+    /// The chosen parts of valid JSON, or `None` if it has none of them. Notes in `found` what it shows of each path.
+    pub fn choose(&self, json: &str, found: &mut Vec<Presence>) -> Option<String> {
+        let (json, mut here) = (json.trim(), vec![Presence::Unknown; self.0.len()]);
         let mut paths: Vec<Rest> = self.0.iter().map(String::as_str).enumerate().collect();
         if json.starts_with('[') {
             paths.extend(
@@ -45,38 +54,44 @@ impl Fields {
         }
         let mut chosen = String::new();
         write_chosen(json, &paths, &mut here, &mut chosen);
-        found.resize(here.len(), false);
-        found.iter_mut().zip(&here).for_each(|(anywhere, here)| *anywhere |= here);
-        here.contains(&true).then_some(chosen)
+        found.resize(here.len(), Presence::Unknown);
+        found.iter_mut().zip(&here).for_each(|(anywhere, here)| *anywhere = (*anywhere).max(*here));
+        here.iter().any(|presence| *presence != Presence::Lacking).then_some(chosen)
     }
 
     /// What the model must know of the paths that the answer did not have.
-    pub fn note(&self, found: &[bool]) -> Option<String> {
-        let missing = self.0.iter().zip(found).filter(|(_, is_found)| !**is_found).map(|(path, _)| path.as_str());
+    pub fn note(&self, found: &[Presence]) -> Option<String> {
+        let missing = self
+            .0
+            .iter()
+            .zip(found)
+            .filter(|(_, presence)| **presence == Presence::Lacking)
+            .map(|(path, _)| path.as_str());
         match missing.collect::<Vec<_>>() {
             _ if found.is_empty() => Some("The answer is not JSON, so `fields` was not applied.".into()),
             missing if missing.is_empty() => None,
-            _ if !found.contains(&true) => Some("The answer has none of `fields`, so they were not applied.".into()),
+            missing if missing.len() == found.len() => {
+                Some("The answer has none of `fields`, so they were not applied.".into())
+            }
             missing => Some(format!("The answer lacks these of `fields`: {:.400}.", missing.join(", "))),
         }
     }
 }
 
 /// A path goes through a list to each of its items.
-fn write_chosen(json: &str, paths: &[Rest], found: &mut [bool], chosen: &mut String) {
+fn write_chosen(json: &str, paths: &[Rest], found: &mut [Presence], chosen: &mut String) {
     let (open, close) = match json.as_bytes().first() {
         Some(b'{') => ('{', '}'),
         Some(b'[') if !json[1..].trim_start().starts_with(']') => ('[', ']'),
         first => {
-            // Null and an empty list say that there is nothing here, and not that the path is wrong.
-            if matches!(first, Some(b'n' | b'[')) {
-                mark(paths, found);
+            if !matches!(first, Some(b'n' | b'[')) {
+                mark(paths, Presence::Lacking, found);
             }
             return chosen.push_str(json);
         }
     };
     chosen.push(open);
-    let start = chosen.len();
+    let (start, mut unmatched) = (chosen.len(), if open == '{' { paths.to_vec() } else { Vec::new() });
     let _ = for_each_member(json, |name, member| {
         let separator = if chosen.len() > start { "," } else { "" };
         let Some(name) = name else {
@@ -87,20 +102,22 @@ fn write_chosen(json: &str, paths: &[Rest], found: &mut [bool], chosen: &mut Str
         if below.is_empty() {
             return;
         }
+        unmatched.retain(|(_, path)| after(path, &name).is_none());
         chosen.extend([separator, &json!(name).to_string(), ":"]);
         if below.iter().any(|(_, rest)| rest.is_empty()) {
-            mark(&below, found);
+            mark(&below, Presence::Found, found);
             chosen.push_str(member);
         } else {
             write_chosen(member, &below, found, chosen);
         }
     });
+    mark(&unmatched, Presence::Lacking, found);
     chosen.push(close);
 }
 
-fn mark(paths: &[Rest], found: &mut [bool]) {
+fn mark(paths: &[Rest], presence: Presence, found: &mut [Presence]) {
     for (place, _) in paths {
-        found[*place] = true;
+        found[*place] = found[*place].max(presence);
     }
 }
 

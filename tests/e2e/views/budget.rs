@@ -108,21 +108,35 @@ async fn whatever_is_cut_is_named() {
         assert_has(answer.success(), kept);
         assert_has(notes(&answer), left_out);
     }
+    served.backend.answer("/get", (StatusCode::BAD_REQUEST, "x".repeat(3000)));
+    assert!(notes(&small.call("get", json!({})).await).ends_with("The call has failed, as its start says."));
     served.backend.answer("/get", ([("content-type", "image/png")], "x".repeat(3000)));
     assert_eq!(small.call("get", json!({})).await.body["result"]["content"][0]["data"].as_str().unwrap().len(), 4000);
 }
 
-#[tokio::test]
-async fn an_mcp_servers_text_and_structured_content_are_both_cut() {
+async fn from_mcp_server(result: Value) -> Answer {
     let (served, small) = start().await;
-    served.backend.on("/mcp", |seen| {
-        let (id, page) = (serde_json::from_str::<Value>(&seen.body).unwrap()["id"].take(), json!({"data": rows(50)}));
-        let content =
-            json!([{"type": "text", "text": page.to_string()}, {"type": "text", "text": "More. ".repeat(50)}]);
-        let result = json!({"supportedVersions": [MODERN], "content": content, "structuredContent": page});
+    served.backend.on("/mcp", move |seen| {
+        let id = serde_json::from_str::<Value>(&seen.body).unwrap()["id"].take();
+        let result = merged(json!({"supportedVersions": [MODERN]}), result.clone());
         std::future::ready(Json(json!({"jsonrpc": "2.0", "id": id, "result": result})))
     });
-    let answer = small.call("server", json!({})).await;
+    small.call("server", json!({})).await
+}
+
+#[tokio::test]
+async fn a_file_that_an_mcp_server_embeds_keeps_its_start() {
+    let file = json!({"type": "resource", "resource": {"uri": "file:///log", "text": "A line.\n".repeat(500)}});
+    let answer = from_mcp_server(json!({"content": [file]})).await;
+    assert_eq!(answer.body["result"]["content"][0]["resource"]["text"], "A line.\n".repeat(125) + " [cut short]");
+    assert_has(notes(&answer), "the last 3000 of the 4000 characters");
+}
+
+#[tokio::test]
+async fn an_mcp_servers_text_and_structured_content_are_both_cut() {
+    let page = json!({"data": rows(50)});
+    let content = json!([{"type": "text", "text": page.to_string()}, {"type": "text", "text": "More. ".repeat(50)}]);
+    let answer = from_mcp_server(json!({"content": content, "structuredContent": page})).await;
     assert_eq!([&parsed(&answer)["data"], &answer.body["result"]["structuredContent"]["data"]], [&rows(10); 2]);
     assert_has(notes(&answer), "Left out: the last 40 of the 50 items of `data`; 1 of its 2 blocks of content.");
 }

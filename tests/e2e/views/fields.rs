@@ -64,8 +64,19 @@ async fn fields_that_the_answer_lacks_leave_a_write_a_success_and_are_named() {
         ("text", json!(["id"]), "Plain.", "The answer is not JSON, so `fields` was not applied."),
     ] {
         let answer = dispatch(&served.acme, "write", json!({"name": name, "fields": fields})).await;
-        assert_eq!((answer.success(), notes(&answer)), (text, note));
+        let advice = if name == "post" { " The work was done. Do not repeat the call to see more." } else { "" };
+        assert_eq!((answer.success(), notes(&answer)), (text, &*format!("{note}{advice}")));
     }
+}
+
+#[tokio::test]
+async fn a_null_in_one_item_does_not_hide_that_a_path_is_wrong() {
+    let served = start().await;
+    served
+        .backend
+        .answer("/get", Json(json!([{"owner": null, "team": null}, {"owner": {"login": "ann"}, "team": null}])));
+    let answer = dispatch(&served.acme, "read", json!({"name": "get", "fields": ["owner.logn", "team.name"]})).await;
+    assert_eq!(notes(&answer), "The answer lacks these of `fields`: owner.logn.");
 }
 
 #[tokio::test]
