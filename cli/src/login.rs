@@ -25,7 +25,7 @@ const LAST_PAGE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Endpoint {
-    /// The tenant's endpoint, which ends in /t/TENANT/mcp
+    /// The tenant's endpoint, which ends in /t/TENANT/mcp, or a view's
     #[arg(value_parser = options::http_url)]
     url: Uri,
 }

@@ -126,7 +126,7 @@ impl Serving {
 
 #[derive(clap::Args)]
 pub struct Remote {
-    /// The tenant's endpoint, which ends in /t/TENANT/mcp
+    /// The tenant's endpoint, which ends in /t/TENANT/mcp, or a view's
     #[arg(value_parser = http_url)]
     pub url: Uri,
     #[command(flatten)]

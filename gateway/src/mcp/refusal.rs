@@ -17,8 +17,8 @@ pub fn render(refusal: Refusal, hides_tools: bool) -> Result<ToolResult, RpcErro
             if hides_tools =>
         {
             Ok(ToolResult::error(
-                "Not run: you have no such tool here. Search with find_tools. Then call the tool that a result's callWith \
-                 names, with that result's name in `name`.",
+                "Not run: you have no such tool here, or called it directly. Search with find_tools. Then call the tool \
+                 that a result's callWith names, with that result's name in `name`.",
             ))
         }
         Refusal::RiskAboveRequest { risk, .. } => {

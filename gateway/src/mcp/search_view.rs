@@ -20,7 +20,7 @@ static FIND_TOOLS_ENTRY: LazyLock<String> = LazyLock::new(|| {
         "type": "string",
         "minLength": 1,
         "maxLength": MAX_QUERY_CHARACTERS,
-        "description": "What you want to do, in a few words, such as \"close an issue\"; or a tool's exact name.",
+        "description": "What you want to do, in a few words, such as \"create an issue\"; or a tool's exact name.",
     });
     let entry = json!({
         "name": FIND_TOOLS,

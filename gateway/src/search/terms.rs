@@ -23,7 +23,10 @@ const MAX_WORDS_OF_A_FIELD: usize = 400;
 /// These terms repeat what the words say, so they count for less than a word.
 const PAIR_WEIGHT: f32 = 0.25;
 const CHARACTER_WEIGHT: f32 = 0.25;
-const ACTION_WEIGHT: f32 = 0.5;
+/// A verb counts fully as its action. Which of that action's verbs it is matters less, however rare that one is.
+const VERB_WEIGHT: f32 = 0.5;
+/// Most queries that say "on" or "in" mean nothing by it, so it only settles near ties.
+const PARTICLE_WEIGHT: f32 = 0.1;
 
 static ACTION_OF_VERB: LazyLock<HashMap<Stem, usize>> = LazyLock::new(|| {
     let verbs = |(action, verbs): (usize, &'static str)| verbs.split(' ').map(move |verb| (stem(verb), action));
@@ -50,6 +53,8 @@ enum Term<'a> {
     Joined(Stem),
     Action(usize),
     Character(char),
+    /// One in a tool's name.
+    Particle(Stem),
     /// A tool's whole name.
     Name(&'a str),
 }
@@ -94,6 +99,7 @@ pub fn of_field(splitter: &mut Splitter, field: Field, text: &str, each: impl Fn
     (words.all.iter().map(|word| Term::Word(word.stem)))
         .chain(joined.into_iter().map(Term::Joined))
         .chain(words.characters.into_iter().map(Term::Character))
+        .chain(words.particles.into_iter().filter(|_| field == Field::Name).map(Term::Particle))
         .chain(telling.array_windows().map(pair))
         .chain(telling.iter().filter_map(action))
         .map(Term::id)
@@ -105,13 +111,14 @@ pub fn of_field(splitter: &mut Splitter, field: Field, text: &str, each: impl Fn
 pub fn of_query(query: &str) -> Vec<(TermId, f32)> {
     let words = Splitter::default().split(query, usize::MAX);
     let stems = words.all.iter().map(|word| word.stem).chain(words.unsplit);
-    let whole = stems.flat_map(|stem| [Term::Word(stem), Term::Joined(stem)]);
-    // `work order` finds `workorder_get`.
-    let joined = words.all.array_windows().map(|neighbours| Term::Word(run_together(neighbours)));
-    let mut terms: Vec<_> = (whole.chain(joined).map(|term| (term, 1.0)))
+    let weight_of = |stem| if ACTION_OF_VERB.contains_key(&stem) { VERB_WEIGHT } else { 1.0 };
+    let mut terms: Vec<_> = (stems.flat_map(|stem| [(Term::Word(stem), weight_of(stem)), (Term::Joined(stem), 1.0)]))
+        // `work order` finds `workorder_get`.
+        .chain(words.all.array_windows().map(|neighbours| (Term::Word(run_together(neighbours)), 1.0)))
         .chain(words.all.array_windows().map(|neighbours| (pair(neighbours), PAIR_WEIGHT)))
-        .chain(words.all.iter().filter_map(action).map(|term| (term, ACTION_WEIGHT)))
+        .chain(words.all.iter().filter_map(action).map(|term| (term, 1.0)))
         .chain(words.characters.into_iter().map(|character| (Term::Character(character), CHARACTER_WEIGHT)))
+        .chain(words.particles.into_iter().map(|particle| (Term::Particle(particle), PARTICLE_WEIGHT)))
         .map(|(term, weight)| (term.id(), weight))
         .collect();
     terms.sort_unstable_by_key(|(term, _)| *term);

@@ -11,6 +11,9 @@ use frostem::{Algorithm, Stemmer};
 use heck::ToSnakeCase;
 use unicode_normalization::UnicodeNormalization;
 
+/// Stop words that tell a tool from its opposite, as in `light_turn_on` and `scale_down`.
+const PARTICLES: [&str; 8] = ["on", "off", "up", "down", "in", "out", "all", "not"];
+
 static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| stop_words::get("en").iter().copied().collect());
 
 /// A stem is known by its hash, which takes less room than its letters.
@@ -31,6 +34,7 @@ pub struct Words {
     pub unsplit: Vec<Stem>,
     /// Each Chinese character, since one may be a word on its own.
     pub characters: Vec<char>,
+    pub particles: Vec<Stem>,
 }
 
 /// It remembers the runs of letters that it has read, since tools repeat each other's words.
@@ -52,7 +56,13 @@ impl Splitter {
                 };
                 let is_split = parts.first().is_some_and(|first| first.spelling.len() < run.len());
                 words.unsplit.extend(is_split.then(|| stem(&run.to_lowercase())));
-                words.all.extend_from_slice(parts);
+                for part in parts {
+                    if PARTICLES.contains(&&*part.spelling) {
+                        words.particles.push(part.stem);
+                    } else {
+                        words.all.push(part.clone());
+                    }
+                }
             }
             if words.all.len() >= most {
                 words.all.truncate(most);
@@ -82,7 +92,11 @@ fn word(lower_case: &str) -> Word {
 }
 
 fn parts_of(run: &str) -> Vec<Word> {
-    run.to_snake_case().split('_').filter(|part| !STOP_WORDS.contains(part)).map(word).collect()
+    run.to_snake_case()
+        .split('_')
+        .filter(|part| !STOP_WORDS.contains(part) || PARTICLES.contains(part))
+        .map(word)
+        .collect()
 }
 
 /// Runs of letters and digits. A run also ends where a script with spaces meets one without.
