@@ -105,7 +105,8 @@ impl ListSizes {
             if !tenant.views.contains_key(view_name) {
                 continue;
             }
-            if size.tools == 0 {
+            // A tenant with no tools yet, as in files that lack their Services, says nothing of its views.
+            if size.tools == 0 && whole.tools > 0 {
                 status.warnings.push(format!("The view {view_name} matches no tool."));
             } else if size.is_too_long() && !view.is_search {
                 let size = size.in_words();

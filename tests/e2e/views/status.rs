@@ -14,6 +14,7 @@ fn warnings(views: Value, tools: &[Value]) -> String {
 #[test]
 fn a_list_that_clients_would_not_take_is_warned_of_with_the_views_that_fit() {
     assert_eq!(warnings(json!({}), &numbered(40)), "");
+    assert_eq!(warnings(json!({"even": {"tags": ["t0"]}}), &[]), "");
     let words = warnings(json!({"even": {"tags": ["t0"]}, "all": {}, "typo": {"tags": ["T0"]}}), &numbered(41));
     for part in [
         "The endpoint lists up to 41 tools",
