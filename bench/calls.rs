@@ -8,7 +8,7 @@ use crate::harness::*;
 use crate::load::{Load, cpu_seconds, peak_mb, quantile, ratio_with_margin, resident_mb};
 use crate::rig::{Rig, SUCCESS, callers, ticket_call, ticket_tool};
 
-const CALLERS: usize = 256;
+pub const CALLERS: usize = 256;
 const ROUNDS: usize = 21;
 const PAIRS: usize = 20;
 const SECONDS_FOR_A_PAIR: u32 = 4;
@@ -16,7 +16,7 @@ const SECONDS_FOR_A_PAIR: u32 = 4;
 const TURN: Duration = Duration::from_millis(100);
 
 /// The cases take turns, so that a slow minute of the machine falls on all of them.
-async fn report(cases: &[(&str, &Rig, &Load)]) {
+pub async fn report(cases: &[(&str, &Rig, &Load)]) {
     let mut samples = vec![Vec::new(); cases.len()];
     for _ in 0..ROUNDS {
         for ((_, rig, load), samples) in cases.iter().zip(&mut samples) {

@@ -11,6 +11,7 @@
 mod api;
 mod calls;
 mod control;
+mod finding;
 mod floods;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/e2e/harness/mod.rs"]
@@ -22,10 +23,11 @@ mod search;
 mod sets;
 mod signed_in;
 
-const PARTS: [&str; 12] = [
+const PARTS: [&str; 13] = [
     "calls",
     "signed-in",
     "lists",
+    "find",
     "answers",
     "streams",
     "callers",
@@ -52,6 +54,7 @@ async fn main() {
             "signed-in" => signed_in::signed_in().await,
             "search" => search::search().await,
             "lists" => calls::lists().await,
+            "find" => finding::find().await,
             "answers" => calls::answers().await,
             "streams" => memory::streams().await,
             "callers" => memory::callers_level_off().await,
