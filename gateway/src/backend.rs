@@ -111,6 +111,13 @@ impl Endpoint {
         }
     }
 
+    pub fn reports_progress(&self) -> bool {
+        match &self.tool.backend.target {
+            Target::Http(_) => false,
+            Target::Mcp { .. } => true,
+        }
+    }
+
     pub fn null_use(&self, argument: &str) -> NullUse {
         match &self.tool.backend.target {
             Target::Http(operation) => NullUse {

@@ -62,6 +62,9 @@ mod explain;
 mod harness;
 mod hostile;
 mod layers;
+mod long_running {
+    mod keep_alive;
+}
 mod released {
     mod open;
     mod record;

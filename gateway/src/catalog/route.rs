@@ -52,6 +52,11 @@ impl Route {
         self.tool.spec.sunset().is_some_and(|sunset| sunset <= Timestamp::now())
     }
 
+    /// Whether a call may take longer than the most impatient proxies wait for a byte.
+    pub fn is_slow(&self) -> bool {
+        self.tool.spec.backend.timeout > std::time::Duration::from_secs(30)
+    }
+
     pub fn is_listed(&self) -> bool {
         !self.standing.is_risk_refused && !self.is_retired()
     }

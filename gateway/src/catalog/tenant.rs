@@ -51,6 +51,8 @@ pub struct ServedTenant {
     pub routes: BTreeMap<Arc<str>, Versions>,
     /// The times at which tools retire, and so the tenant's list changes without an update of the table.
     pub(super) sunsets: BTreeSet<jiff::Timestamp>,
+    /// Saves the calls of most tenants a second look for their tool.
+    pub has_slow_tools: bool,
     /// Empty until someone searches.
     pub(super) finder: Arc<OnceLock<Finder>>,
     pub metrics: Arc<TenantMetrics>,
@@ -107,6 +109,7 @@ impl ServedTenant {
         let all = || routes.values().flat_map(|versions| versions.0.iter());
         let sunsets = all().filter_map(|route| route.tool.spec.sunset()).collect();
         let listed: Vec<_> = all().filter(|route| route.is_listed()).collect();
+        let has_slow_tools = listed.iter().any(|route| route.is_slow());
         let views = ServedView::all_of(name, &spec, settings, &listed);
         let entrance = match previous.filter(|previous| previous.entrance.serves_on(&previous.spec, &spec, settings)) {
             Some(previous) => previous.entrance.clone(),
@@ -143,6 +146,7 @@ impl ServedTenant {
             consent_rules: ConsentRules::compile(&spec.approval.rules, &[CALLER, TOOL, ARGUMENTS]),
             routes,
             sunsets,
+            has_slow_tools,
             finder,
             metrics: previous.map_or_else(|| Arc::new(TenantMetrics::new(name)), |previous| previous.metrics.clone()),
             edition: unique_id(),

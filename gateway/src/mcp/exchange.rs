@@ -13,6 +13,7 @@ use super::dispatch::Dispatch;
 use super::error::RpcError;
 use super::fitter::Fitter;
 use super::message::{self, Envelope, Message};
+use super::progress::Waiting;
 use super::rendering::Rendering;
 use super::reply::Reply;
 use super::revision::{self, Revision};
@@ -86,7 +87,13 @@ impl Exchange<'_> {
     async fn answer(&self, mut message: Message, charge: BodyCharge, framing: Framing<'_>) -> Reply {
         let id = message.id.take();
         let reply = match (&id, message.method.as_str()) {
-            (Some(id), "tools/call") => self.call(id, message, charge, framing).await,
+            (Some(id), "tools/call") => match framing {
+                Framing::Alone { may_stream } if self.may_take_long(&message) => {
+                    Ok(Box::pin(self.call_with_progress(id.clone(), message, charge, may_stream)).await)
+                }
+                Framing::Alone { .. } => self.call(id, message, charge, None, None).await,
+                Framing::InBatch(receipts) => self.call(id, message, charge, None, Some(receipts)).await,
+            },
             (Some(id), method) => {
                 let (started, is_alone) = (std::time::Instant::now(), matches!(framing, Framing::Alone { .. }));
                 let reply = match self.member() {
@@ -105,12 +112,42 @@ impl Exchange<'_> {
         reply.unwrap_or_else(|error| Reply::Error(id, error))
     }
 
+    /// Whether the client has asked for progress, or the tool may outlast a proxy's patience.
+    fn may_take_long(&self, message: &Message) -> bool {
+        message.params["_meta"].get("progressToken").is_some()
+            || self.access.tenant.has_slow_tools && self.called(message).1.is_some_and(Route::is_slow)
+    }
+
+    /// The call runs on while its answer has begun, so it owns all that it needs.
+    async fn call_with_progress(
+        &self,
+        id: Value,
+        message: Message,
+        charge: BodyCharge,
+        accepts_streams: bool,
+    ) -> Reply {
+        let token = message.params["_meta"]
+            .get("progressToken")
+            .filter(|token| accepts_streams && message::is_id(token))
+            .cloned();
+        let has_own_progress = self.called(&message).1.is_some_and(|route| route.tool.endpoint.reports_progress());
+        let ((progress, reports), access) = (mpsc::channel(progress::QUEUE), self.access.clone());
+        let progress = token.is_some().then_some(progress);
+        let call = async move {
+            let reply = Exchange { access: &access }.call(&id, message, charge, progress, None).await;
+            reply.unwrap_or_else(|error| Reply::Error(Some(id), error))
+        };
+        progress::follow(Waiting { accepts_streams, token, has_own_progress, reports }, call.boxed()).await
+    }
+
+    /// `receipts` are those of the batch that the call is in, if it is in one.
     async fn call(
         &self,
         id: &Value,
         mut message: Message,
         charge: BodyCharge,
-        framing: Framing<'_>,
+        progress: Option<mpsc::Sender<Value>>,
+        receipts: Option<&mut Vec<Receipt>>,
     ) -> Result<Reply, RpcError> {
         let checked = self.access.caller().map_err(RpcError::from).and_then(|caller| {
             let revision = revision::negotiate(&self.access.headers, &message)?;
@@ -127,9 +164,7 @@ impl Exchange<'_> {
         let dispatch = is_search.then(|| Dispatch::of(&message, &arguments));
         let name = dispatch.as_ref().map_or(outer_name, |dispatch| &dispatch.name);
         let mut request = call_request::read(self.access, caller, &message, revision, name, arguments);
-        let (meta, may_stream) = (&message.params["_meta"], matches!(framing, Framing::Alone { may_stream: true }));
-        let token = meta.get("progressToken").filter(|token| may_stream && message::is_id(token)).cloned();
-        let (progress, reports) = token.as_ref().map(|_| mpsc::channel(progress::QUEUE)).unzip();
+        let meta = &message.params["_meta"];
         (request.dialogue.progress, request.charge) = (progress, charge);
 
         let fields = dispatch.as_ref().and_then(|dispatch| dispatch.unwrap(&mut request));
@@ -140,21 +175,11 @@ impl Exchange<'_> {
         let rendering = Rendering { id: id.clone(), call_id: admission.call_id(), revision, tool, hides_tools };
         // From here on, the call is charged only for what it has kept.
         drop(message);
-        if let Some((token, reports)) = token.zip(reports) {
-            let replying = async move {
-                let mut outcome = admission.run().await;
-                if let Some(fitter) = fitter {
-                    fitter.fit(&mut outcome).await;
-                }
-                rendering.reply(outcome)
-            };
-            return Ok(Box::pin(progress::follow(token, reports, replying.boxed())).await);
-        }
         let mut outcome = admission.run().await;
         if let Some(fitter) = fitter {
             Box::pin(fitter.fit(&mut outcome)).await;
         }
-        if let Framing::InBatch(receipts) = framing {
+        if let Some(receipts) = receipts {
             receipts.extend(outcome.take_receipt());
         }
         Ok(rendering.reply(outcome))
@@ -190,16 +215,25 @@ impl Exchange<'_> {
         record
     }
 
-    async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
+    /// The name of the tool that a call is for, also through a dispatcher, and its route.
+    fn called(&self, message: &Message) -> (String, Option<&Route>) {
         let (view, caller) = (self.access.view(), self.access.caller().ok().map(Arc::as_ref));
-        let dispatch = view.spec.is_search.then(|| Dispatch::of(message, &message.params["arguments"]));
-        let name = dispatch.as_ref().map_or(message.name().unwrap_or_default(), |dispatch| &dispatch.name);
-        let names_tool = dispatch.as_ref().is_none_or(|dispatch| dispatch.max_risk.is_some());
-        let route = self.access.tenant.route(view, name, caller).filter(|_| names_tool).map(Arc::as_ref);
-        let mut record = Box::pin(self.begin_record(message, name, route)).await;
+        let (name, names_tool) = if view.spec.is_search {
+            let Dispatch { name, max_risk } = Dispatch::of(message, &message.params["arguments"]);
+            (name, max_risk.is_some())
+        } else {
+            (message.name().unwrap_or_default().to_owned(), true)
+        };
+        let route = self.access.tenant.route(view, &name, caller).filter(|_| names_tool);
+        (name, route.map(Arc::as_ref))
+    }
+
+    async fn refuse_call(&self, message: &Message, error: RpcError) -> RpcError {
+        let (name, route) = self.called(message);
+        let mut record = Box::pin(self.begin_record(message, &name, route)).await;
         record.note_reason(error.message());
         let error = error.of_call(record.id);
-        record.finish(if caller.is_some() { Outcome::InvalidRequest } else { Outcome::Unauthenticated });
+        record.finish(if self.access.caller().is_ok() { Outcome::InvalidRequest } else { Outcome::Unauthenticated });
         error
     }
 

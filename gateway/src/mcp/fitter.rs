@@ -6,7 +6,6 @@ use crate::call::{CallOutcome, CallRequest};
 use crate::catalog::ServedTenant;
 use crate::fitting::{Fields, Fitting};
 
-/// It borrows nothing, since a call with progress outlives its request.
 pub struct Fitter {
     tenant: Arc<ServedTenant>,
     fitting: Fitting,

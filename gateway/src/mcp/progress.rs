@@ -1,44 +1,106 @@
-//! Answers a call with a stream, once there is progress to report.
+//! Answers a call with a stream, once there is progress to report or it has run so long that a proxy might take it for dead.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
+use axum::body::Body;
 use axum::response::IntoResponse;
-use axum::response::sse::{Event, KeepAlive, Sse};
-use futures::StreamExt;
+use axum::response::sse::{Event, Sse};
+use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::stream;
+use futures::{FutureExt, Stream, StreamExt, stream};
+use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
 use super::reply::Reply;
 
 pub const QUEUE: usize = 32;
+/// Well within the idle timeouts of common proxies, which start at 30 seconds.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");
 
-/// A call that reports nothing gets plain JSON, and keeps the HTTP status of its error.
-pub async fn follow(token: Value, mut reports: mpsc::Receiver<Value>, mut call: BoxFuture<'static, Reply>) -> Reply {
-    let (first, call) = tokio::select! {
-        biased;
-        Some(report) = reports.recv() => (report, call),
-        reply = &mut call => match reports.try_recv() {
-            Ok(report) => (report, Box::pin(std::future::ready(reply)) as BoxFuture<_>),
-            Err(_) => return reply,
-        },
+/// What a client can be told while it waits.
+pub struct Waiting {
+    pub accepts_streams: bool,
+    /// The client's `progressToken`, if it has given one and accepts streams.
+    pub token: Option<Value>,
+    /// An MCP server counts its own progress, which must only rise, so the gateway adds none to it.
+    pub has_own_progress: bool,
+    pub reports: mpsc::Receiver<Value>,
+}
+
+enum Step {
+    Report(Value),
+    Tick,
+    End(Reply),
+}
+
+struct Running {
+    call: BoxFuture<'static, Reply>,
+    reports: mpsc::Receiver<Value>,
+    ticks: Interval,
+}
+
+impl Running {
+    /// The result comes after the last report.
+    async fn next(&mut self) -> Step {
+        tokio::select! {
+            biased;
+            Some(report) = self.reports.recv() => Step::Report(report),
+            reply = &mut self.call => match self.reports.try_recv() {
+                Ok(report) => {
+                    self.call = std::future::ready(reply).boxed();
+                    Step::Report(report)
+                }
+                Err(_) => Step::End(reply),
+            },
+            _ = self.ticks.tick() => Step::Tick,
+        }
+    }
+
+    fn into_steps(self) -> impl Stream<Item = Step> {
+        stream::unfold(Some(self), |running| async {
+            let mut running = running?;
+            let step = running.next().await;
+            let rest = (!matches!(step, Step::End(_))).then_some(running);
+            Some((step, rest))
+        })
+    }
+}
+
+/// A call that ends soon, with nothing to report, gets plain JSON, and keeps the HTTP status of its error.
+pub async fn follow(waiting: Waiting, call: BoxFuture<'static, Reply>) -> Reply {
+    let (Waiting { accepts_streams, token, has_own_progress, reports }, started) = (waiting, Instant::now());
+    let mut running = Running { call, reports, ticks: interval_at(started + KEEP_ALIVE, KEEP_ALIVE) };
+    running.ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let steps = match running.next().await {
+        Step::End(reply) => return reply,
+        first => stream::iter([first]).chain(running.into_steps()),
     };
-    let notification = move |mut report: Value| {
-        report["progressToken"] = token.clone();
-        Some(json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": report}).to_string().into())
-    };
-    // The reports end when the call does, and its result must come after the last of them.
-    let (done, result) = tokio::sync::oneshot::channel();
-    let running = stream::once(async move { drop(done.send(call.await.into_json())) }).map(|()| None);
-    let reported =
-        stream::iter([first]).chain(stream::poll_fn(move |context| reports.poll_recv(context))).map(notification);
-    let messages = stream::select(running, reported).chain(stream::once(async { result.await.ok().flatten() }));
-    let events = messages
-        .filter_map(std::future::ready)
-        .map(|json| Event::default().event("message").data(String::from_utf8_lossy(&json).replace('\r', "")));
-    Reply::Other(
-        ([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new()))
-            .into_response(),
-    )
+    if !accepts_streams {
+        // JSON may start with any amount of white space.
+        let pieces = steps.map(|step| match step {
+            Step::End(reply) => reply.into_json().unwrap_or_default(),
+            Step::Report(_) | Step::Tick => Bytes::from_static(b"\n"),
+        });
+        let body = Body::from_stream(pieces.map(Ok::<_, Infallible>));
+        return Reply::Other(([UNBUFFERED, (CONTENT_TYPE.as_str(), "application/json")], body).into_response());
+    }
+    let events = steps.map(move |step| {
+        let mut report = match step {
+            Step::End(reply) => return message(&String::from_utf8_lossy(&reply.into_json().unwrap_or_default())),
+            Step::Tick if token.is_none() || has_own_progress => return Event::default().comment("keep-alive"),
+            Step::Tick => json!({"progress": started.elapsed().as_secs(), "message": "Still running."}),
+            Step::Report(report) => report,
+        };
+        report["progressToken"] = json!(token);
+        message(&json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": report}).to_string())
+    });
+    Reply::Other(([UNBUFFERED], Sse::new(events.map(Ok::<_, Infallible>))).into_response())
+}
+
+fn message(json: &str) -> Event {
+    Event::default().event("message").data(json.replace('\r', ""))
 }

@@ -26,6 +26,7 @@ pub struct NamedView {
 }
 
 /// Who asks, and at which tenant. It takes the request's headers, so no extractor after it sees them.
+#[derive(Clone)]
 pub struct Access {
     pub gateway: &'static Gateway,
     pub tenant: Arc<ServedTenant>,
