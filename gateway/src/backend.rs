@@ -14,6 +14,7 @@ pub mod numbers;
 mod reply;
 mod result;
 mod shaping;
+mod stream;
 
 use serde_json::Value;
 use toolberth_outbound::mcp::Arguments;

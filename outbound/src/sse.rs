@@ -1,4 +1,4 @@
-//! Reads the JSON-RPC messages of an MCP answer, whether it is one JSON body or a stream of server-sent events.
+//! Reads server-sent events, and the JSON-RPC messages of an MCP answer, whether it is one JSON body or a stream of those.
 
 use crate::AnswerBody;
 
@@ -54,26 +54,42 @@ impl Messages {
             }
             if self.is_stream { self.parser.feed(&bytes)? } else { self.parser.extend_line(&bytes)? }
         }
-        Ok(self.parser.events.pop_front())
+        Ok(self.parser.events.pop_front().map(|event| event.data))
     }
 }
 
-/// Collects the data of each event. Names, ids and comments mean nothing to MCP here.
+#[derive(Debug, Default, PartialEq)]
+pub struct Event {
+    /// Empty where the event has none.
+    pub name: Vec<u8>,
+    pub id: Vec<u8>,
+    pub data: Vec<u8>,
+}
+
+/// The whole events of a stream that has been read. One without data is none, and neither is one that has not ended.
+pub fn events(stream: &[u8]) -> impl Iterator<Item = Event> {
+    let mut parser = Parser::new(usize::MAX);
+    stream.chunks(4 << 10).flat_map(move |chunk| {
+        parser.feed(chunk).expect("there is no limit");
+        std::mem::take(&mut parser.events)
+    })
+}
+
 struct Parser {
     limit: usize,
     line: Vec<u8>,
-    data: Vec<u8>,
+    event: Event,
     after_carriage_return: bool,
-    events: VecDeque<Vec<u8>>,
+    events: VecDeque<Event>,
 }
 
 impl Parser {
     fn new(limit: usize) -> Self {
-        Self { limit, line: Vec::new(), data: Vec::new(), after_carriage_return: false, events: VecDeque::new() }
+        Self { limit, line: Vec::new(), event: Event::default(), after_carriage_return: false, events: VecDeque::new() }
     }
 
     fn extend_line(&mut self, bytes: &[u8]) -> Result<(), ReadError> {
-        if self.data.len() + self.line.len() + bytes.len() > self.limit {
+        if self.event.data.len() + self.line.len() + bytes.len() > self.limit {
             return Err(ReadError::TooLarge);
         }
         self.line.extend_from_slice(bytes);
@@ -98,12 +114,17 @@ impl Parser {
 
     fn end_line(&mut self) {
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
-        if let Some(value) = line.strip_prefix(b"data:") {
-            self.data.extend([value.strip_prefix(b" ").unwrap_or(value), b"\n"].concat());
+        let field = |name: &[u8]| line.strip_prefix(name).map(|value| value.strip_prefix(b" ").unwrap_or(value));
+        if let Some(value) = field(b"data:") {
+            self.event.data.extend([value, b"\n"].concat());
+        } else if let Some(name) = field(b"event:") {
+            self.event.name = name.to_vec();
+        } else if let Some(id) = field(b"id:") {
+            self.event.id = id.to_vec();
         } else if line.is_empty() {
-            let mut data = std::mem::take(&mut self.data);
-            data.pop();
-            self.events.extend(Some(data).filter(|data| !data.is_empty()));
+            let mut event = std::mem::take(&mut self.event);
+            event.data.pop();
+            self.events.extend(Some(event).filter(|event| !event.data.is_empty()));
         }
         self.line.clear();
     }
@@ -132,7 +153,8 @@ mod tests {
         for cut in 0..stream.len() {
             let mut parser = Parser::new(100);
             parser.feed(&stream[..cut]).and_then(|()| parser.feed(&stream[cut..])).unwrap();
-            assert_eq!(parser.events, [b"a\nb".to_vec(), b"c".to_vec()], "cut at {cut}");
+            let event = |name: &str, data: &str| Event { name: name.into(), id: Vec::new(), data: data.into() };
+            assert_eq!(parser.events, [event("", "a\nb"), event("message", "c")], "cut at {cut}");
         }
     }
 

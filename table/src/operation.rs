@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::path::PathTemplate;
 
+/// The media types of answers that are gathered from a stream: of server-sent events, and of one JSON value on each line.
+pub const EVENT_STREAM: &str = "text/event-stream";
+pub const LINE_STREAMS: [&str; 4] =
+    ["application/x-ndjson", "application/ndjson", "application/jsonl", "application/stream+json"];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub enum Target {

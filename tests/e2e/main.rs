@@ -64,6 +64,7 @@ mod hostile;
 mod layers;
 mod long_running {
     mod keep_alive;
+    mod streams;
 }
 mod released {
     mod open;

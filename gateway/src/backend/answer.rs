@@ -17,12 +17,18 @@ use crate::telemetry::Outcome;
 const MAX_ERROR_BYTES: usize = 4 << 10;
 
 pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
-    let Answer { status, content_type, retry_after, headers, body } = match exchange {
-        Ok(answer) => answer,
+    let (framing, Answer { status, content_type, retry_after, headers, body, cut_short }) = match exchange {
+        Ok(answer) => (answer.framing(), answer),
         Err(failure) => return unanswered(endpoint, failure),
     };
-    let media =
-        body.map(|body| (!body.is_empty()).then(|| Media::decode(content_type.as_ref(), body).scrubbed(scrubber)));
+    let media = body.and_then(|body| match framing {
+        _ if body.is_empty() && cut_short.is_none() => Ok(None),
+        None => Ok(Some(Media::decode(content_type.as_ref(), body).scrubbed(scrubber))),
+        Some(framing) => {
+            let items = framing.gather(&String::from_utf8_lossy(&body), cut_short.is_some(), &endpoint.shaping);
+            Ok(Some(Media::Json(items.map_err(BodyFault::Unshapable)?).scrubbed(scrubber)))
+        }
+    });
     let text = media.as_ref().ok().and_then(|media| media.as_ref().map_or(Some("null"), Media::text));
     let mut notes = headers.into_notes(scrubber, &endpoint.shaping, text);
     let is_empty = matches!(media, Ok(None));
@@ -34,6 +40,9 @@ pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, 
         // These words are ours, so the notes can simply follow them.
         Content::Text(words) if is_empty => words.extend(notes.iter().flat_map(|note| ["\n", note])),
         _ => result.notes = notes,
+    }
+    if let Some(fault) = cut_short {
+        note_cut(endpoint, fault, &mut result);
     }
     (outcome, result)
 }
@@ -78,6 +87,22 @@ pub fn under_policy(endpoint: &Endpoint, status: StatusCode, text: Option<String
 pub fn reported_failure(message: Option<&str>) -> ToolResult {
     let advice = "The service reported a failure. Check the arguments against its answer before you call again.";
     with_body(ToolResult::error(advice), message)
+}
+
+/// Tells the model that a stream did not reach its end. A write's work may then not have either.
+pub fn note_cut(endpoint: &Endpoint, fault: BodyFault, result: &mut ToolResult) {
+    let tool = &endpoint.tool;
+    let cause = match fault {
+        BodyFault::TooLarge => format!("reached the limit of {} bytes", tool.response.max_bytes),
+        BodyFault::Timeout => format!("was still open after {}", humantime::format_duration(tool.backend.timeout)),
+        _ => "broke off".to_owned(),
+    };
+    result
+        .notes
+        .push(format!("The answer is incomplete: its stream {cause}, and these are only the items until then."));
+    if tool.risk != Risk::Read && !result.is_error && !result.is_only_accepted() {
+        result.notes.insert(0, ACCEPTED.to_owned());
+    }
 }
 
 /// Adds the service's own words to ours.

@@ -15,6 +15,8 @@ use crate::limits::Meter;
 use crate::runtime::{Busy, Turns, let_others_catch_up};
 use request::HttpRequest;
 
+const MAX_INLINE_STREAM_BYTES: usize = 16 << 10;
+
 pub async fn send(
     endpoint: &Endpoint,
     request: &HttpRequest,
@@ -32,14 +34,24 @@ pub async fn send(
     };
     let shape = |received| answer::shape(endpoint, &credential.scrubber, received);
     let (outcome, result) = match received {
-        Ok(whole @ Answer { status, retry_after, .. })
-            if whole.body.as_ref().is_ok_and(|body| endpoint.shaping.is_heavy_for(body.len())) =>
-        {
+        Ok(whole @ Answer { status, retry_after, .. }) if is_heavy(endpoint, &whole) => {
             let headers = ShownHeaders::default();
-            let unread = Answer { status, retry_after, headers, content_type: None, body: Err(BodyFault::NoRoom) };
+            let unread = Answer {
+                status,
+                retry_after,
+                headers,
+                content_type: None,
+                body: Err(BodyFault::NoRoom),
+                cut_short: None,
+            };
             turns.compute(true, || shape(Ok(whole))).await.unwrap_or_else(|Busy| shape(Ok(unread)))
         }
         light => shape(light),
     };
     Answered { outcome, status, effect, reply: Reply::Result(result) }
+}
+
+fn is_heavy(endpoint: &Endpoint, answer: &Answer) -> bool {
+    let bytes = answer.body.as_ref().map_or(0, Vec::len);
+    endpoint.shaping.is_heavy_for(bytes) || bytes > MAX_INLINE_STREAM_BYTES && answer.framing().is_some()
 }

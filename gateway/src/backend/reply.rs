@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::notes::ShownHeaders;
 use super::result::ToolResult;
 use super::shaping::Unshapable;
+use super::stream::Framing;
 use crate::telemetry::Outcome;
 
 pub struct Answer {
@@ -16,6 +17,8 @@ pub struct Answer {
     pub retry_after: Option<Duration>,
     pub headers: ShownHeaders,
     pub body: Result<Vec<u8>, BodyFault>,
+    /// Why the body has only the start of a stream.
+    pub cut_short: Option<BodyFault>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +36,20 @@ pub enum BodyFault {
     Timeout,
     Undecodable,
     Unshapable(Unshapable),
+}
+
+impl BodyFault {
+    /// Whether the items of a stream that came before this are still worth giving.
+    pub fn keeps_items(self) -> bool {
+        matches!(self, Self::TooLarge | Self::Timeout | Self::Broken)
+    }
+}
+
+impl Answer {
+    /// Only a success is gathered. A failure's body is shown as it came.
+    pub fn framing(&self) -> Option<Framing> {
+        Framing::of(self.content_type.as_ref()).filter(|_| self.status.is_success())
+    }
 }
 
 pub struct Answered {

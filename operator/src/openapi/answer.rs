@@ -1,13 +1,13 @@
 //! What an operation says of its successful answers: their media types, and the schema of a JSON one.
 
 use serde_json::Value;
+use toolberth_table::{EVENT_STREAM, LINE_STREAMS};
 
 use super::document::{Document, Operation};
 use crate::mend::listed;
 use crate::spec::Encoding;
 
 const JSON: &str = "application/json";
-const STREAMS: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/stream+json"];
 const MAX_ACCEPTED: usize = 8;
 const MAX_TYPE_BYTES: usize = 128;
 
@@ -15,11 +15,11 @@ const MAX_TYPE_BYTES: usize = 128;
 pub struct Answers<'a>(Vec<(&'a str, &'a Value)>);
 
 fn is_stream(declared: &str) -> bool {
-    STREAMS.iter().any(|stream| declared.starts_with(stream))
+    LINE_STREAMS.iter().chain([&EVENT_STREAM]).any(|stream| declared.starts_with(stream))
 }
 
 impl<'a> Answers<'a> {
-    pub fn of(document: &'a Document, operation: &Operation<'a>) -> Result<Self, String> {
+    pub fn of(document: &'a Document, operation: &Operation<'a>) -> Self {
         let successes: Vec<&Value> =
             operation.successes().filter_map(|response| document.follow(response).ok()).collect();
         let offered: Vec<(&str, &Value)> = if document.is_swagger {
@@ -30,16 +30,15 @@ impl<'a> Answers<'a> {
             let contents = successes.iter().flat_map(|response| response["content"].as_object().into_iter().flatten());
             contents.map(|(declared, media)| (declared.as_str(), media)).collect()
         };
-        if !offered.is_empty() && offered.iter().all(|(declared, _)| is_stream(declared)) {
-            return Err("it answers with a stream, and a tool has one result".into());
-        }
-        Ok(Self(offered))
+        // A stream is asked for only where nothing else is offered, since it may never end.
+        let has_plain = offered.iter().any(|(declared, _)| !is_stream(declared));
+        Self(offered.into_iter().filter(|(declared, _)| !(has_plain && is_stream(declared))).collect())
     }
 
-    /// That of the first JSON answer.
+    /// That of the first JSON answer. A stream's would describe one item, and not what a model gets.
     pub fn schema(&self) -> Option<&'a Value> {
         let mut as_json = self.0.iter().filter(|(declared, _)| declared.contains("json") || *declared == "*/*");
-        as_json.find_map(|(_, media)| media.get("schema"))
+        as_json.find_map(|(declared, media)| media.get("schema").filter(|_| !is_stream(declared)))
     }
 
     /// The types to ask for, JSON ones first. Empty where asking for JSON, as every tool does by default, says it all.
@@ -56,7 +55,7 @@ impl<'a> Answers<'a> {
     }
 }
 
-/// The type as a header can name it, unless it is a wildcard or a stream, such as Kubernetes's `;stream=watch`.
+/// The type as a header can name it, unless it is a wildcard, or has Kubernetes's `;stream=watch`.
 fn askable(declared: &str) -> Option<String> {
     let mut parts = declared.split(';').map(str::trim);
     let essence = parts.next()?.to_ascii_lowercase();
@@ -68,5 +67,5 @@ fn askable(declared: &str) -> Option<String> {
             .is_some_and(|(name, value)| is_token(name) && is_token(value) && !["charset", "q"].contains(&name))
     });
     let name = [essence.as_str()].into_iter().chain(parameters).collect::<Vec<_>>().join(";");
-    (name.len() <= MAX_TYPE_BYTES && !is_stream(&name) && !name.contains(";stream=")).then_some(name)
+    (name.len() <= MAX_TYPE_BYTES && !name.contains(";stream=")).then_some(name)
 }

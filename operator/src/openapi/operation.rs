@@ -44,7 +44,7 @@ pub fn define(
         mark if mark == "true" => Mark::default(),
         mark => crate::resource::decode_field("x-agent-tool", mark).map_err(|error| error.0)?,
     };
-    let answers = Answers::of(document, operation)?;
+    let answers = Answers::of(document, operation);
     let accepted = answers.accepted();
     let output_schema = answers.schema().map(|schema| output::describe(&document.root, schema));
     let details = [true, false].into_iter().flat_map(|has_patterns| DEPTHS.map(|depth| Detail { depth, has_patterns }));

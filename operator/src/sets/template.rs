@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, MAX_TAGS, Method, Risk, ToolOverride};
+use toolberth_table::{EVENT_STREAM, LINE_STREAMS};
 
 use super::arguments;
 use super::outline::outline;
@@ -114,7 +115,9 @@ fn tags(identity: &Identity) -> Value {
 fn ask_for_json_if_shaped(spec: &mut Value) {
     let is_shaped = ["select", "redact", "error"].iter().any(|field| !listed(&spec["response"][field]).is_empty());
     if is_shaped && let Some(Value::Array(types)) = spec.pointer_mut("/backend/http/accept") {
-        types.retain(|name| name.as_str().is_some_and(|name| Encoding::of(name) == Encoding::Json));
+        let becomes_json =
+            |name: &str| Encoding::of(name) == Encoding::Json || name == EVENT_STREAM || LINE_STREAMS.contains(&name);
+        types.retain(|name| name.as_str().is_some_and(becomes_json));
     }
 }
 

@@ -86,7 +86,7 @@ async fn an_empty_optional_form_gives_no_argument_and_no_body() {
 
 #[tokio::test]
 async fn accept_names_the_declared_types_with_json_first() {
-    let selecting = json!({"template": {"response": {"select": "/ok"}}});
+    let selecting = json!({"template": {"response": {"redact": ["$.a"]}}});
     for (declared, changes, accept) in [
         (&["text/csv; charset=utf-8"][..], json!({}), "text/csv, */*;q=0.1"),
         (
@@ -99,6 +99,7 @@ async fn accept_names_the_declared_types_with_json_first() {
             json!({}),
             "application/json, */*;q=0.8",
         ),
+        (&["text/event-stream"], selecting.clone(), "text/event-stream, */*;q=0.1"),
         (&["application/xml"], selecting, "application/json, */*;q=0.8"),
     ] {
         let content: Value = declared.iter().map(|name| (*name, json!({}))).collect();

@@ -319,7 +319,6 @@ fn what_cannot_be_served_is_skipped_with_its_reason_and_place() {
         (with_body("x", "application/json", json!({"$ref": "https://api.invalid/s"})), "nothing is fetched"),
         (with_body("x", "application/json", schema("S0")), "too large for one tool"),
         (with_body("x", "application/json", json!({"required": ["x".repeat(1 << 20)]})), "too large for one tool"),
-        (json!({"responses": {"200": {"content": {"text/event-stream": {}}}}}), "it answers with a stream"),
         (json!({"parameters": [{"name": "X-A", "in": "header", "required": true}]}), "name it with --header"),
     ] {
         let printed =

@@ -16,6 +16,7 @@ use super::request::HttpRequest;
 use crate::backend::endpoint::Endpoint;
 use crate::backend::notes::ShownHeaders;
 use crate::backend::reply::{Answer, BodyFault, NoAnswer};
+use crate::backend::stream::Framing;
 use crate::credential::Presented;
 use crate::limits::Meter;
 use crate::runtime::before;
@@ -57,24 +58,40 @@ pub async fn send(
         }
     };
     let limit = endpoint.tool.response.max_bytes;
-    let body = before(|| deadline, read(endpoint, body, meter)).await.unwrap_or(Err(BodyFault::Timeout));
+    let (is_stream, mut bytes) =
+        (head.status.is_success() && Framing::of(head.headers.get(CONTENT_TYPE)).is_some(), Vec::new());
+    let end = before(|| deadline, read(endpoint, body, is_stream, meter, &mut bytes)).await;
+    let (body, cut_short) = match end.unwrap_or(Err(BodyFault::Timeout)) {
+        Ok(()) => (Ok(bytes), None),
+        Err(fault) if is_stream && fault.keeps_items() => (Ok(bytes), Some(fault)),
+        Err(fault) => (Err(fault), None),
+    };
     Ok(Answer {
         status: head.status,
         retry_after: if head.status.is_success() { None } else { retry_after(&head.headers) },
         headers: ShownHeaders::of(head.status, &head.headers),
         body: body.and_then(|body| decompress(body, head.headers.get(CONTENT_ENCODING), limit, meter)),
         content_type: head.headers.remove(CONTENT_TYPE),
+        cut_short,
     })
 }
 
-async fn read(endpoint: &Endpoint, mut body: AnswerBody, meter: &Meter<'_>) -> Result<Vec<u8>, BodyFault> {
-    let limit = endpoint.tool.response.max_bytes;
-    let announced =
-        usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= limit).ok_or(BodyFault::TooLarge)?;
-    if !meter.admits(announced) {
+/// After a fault, `bytes` has what came before it, up to the limit.
+async fn read(
+    endpoint: &Endpoint,
+    mut body: AnswerBody,
+    is_stream: bool,
+    meter: &Meter<'_>,
+    bytes: &mut Vec<u8>,
+) -> Result<(), BodyFault> {
+    let (limit, announced) =
+        (endpoint.tool.response.max_bytes, usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX));
+    if announced > limit && !is_stream {
+        return Err(BodyFault::TooLarge);
+    } else if !meter.admits(announced.min(limit)) {
         return Err(BodyFault::NoRoom);
     }
-    let mut bytes = Vec::with_capacity(announced);
+    bytes.reserve_exact(announced.min(limit));
     while !body.is_end_stream()
         && let Some(frame) = body.frame().await
     {
@@ -83,15 +100,16 @@ async fn read(endpoint: &Endpoint, mut body: AnswerBody, meter: &Meter<'_>) -> R
             BodyFault::Broken
         })?;
         let Ok(data) = frame.into_data() else { continue };
-        if bytes.len() + data.len() > limit {
-            return Err(BodyFault::TooLarge);
-        }
-        if announced == 0 && !meter.admits(data.len()) {
+        let fitting = &data[..data.len().min(limit - bytes.len())];
+        if announced == 0 && !meter.admits(fitting.len()) {
             return Err(BodyFault::NoRoom);
         }
-        bytes.extend_from_slice(&data);
+        bytes.extend_from_slice(fitting);
+        if fitting.len() < data.len() {
+            return Err(BodyFault::TooLarge);
+        }
     }
-    Ok(bytes)
+    Ok(())
 }
 
 /// Compression is never asked for, but some servers apply it regardless.
