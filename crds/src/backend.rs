@@ -130,6 +130,7 @@ pub struct Parameter {
     pub name: Option<ShortText>,
     /// As in OpenAPI. In a query or a form: Form, SpaceDelimited, PipeDelimited, TabDelimited or DeepObject; by default
     /// DeepObject for objects, else Form. In a path: Label or Matrix. Json, anywhere, sends the value as JSON text.
+    /// File, for the WholeBody or a field of a multipart one, uploads {name, mediaType, and text or base64}, or a list of those.
     pub style: Option<Style>,
     /// Whether each item of an array repeats the name. Default: true for Form and DeepObject.
     pub explode: Option<bool>,
@@ -154,4 +155,5 @@ pub enum Style {
     Label,
     Matrix,
     Json,
+    File,
 }

@@ -8,6 +8,7 @@ mod first_release;
 mod operation;
 mod schema;
 mod source;
+mod upload;
 
 use std::collections::{HashMap, HashSet};
 

@@ -76,6 +76,8 @@ pub enum Style {
     Label,
     Matrix,
     Json,
+    /// A file, or a list of files, in a multipart body.
+    File,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,6 +93,10 @@ pub enum Body {
     },
     /// A string, sent as it is.
     Text {
+        argument: String,
+    },
+    /// A file's content.
+    File {
         argument: String,
     },
 }
@@ -126,7 +132,9 @@ impl Body {
             Self::Fields(fields) | Self::Form(fields) | Self::Multipart(fields) => {
                 fields.iter().any(|field| field.argument == argument)
             }
-            Self::Whole { argument: whole } | Self::Text { argument: whole } => whole == argument,
+            Self::Whole { argument: whole } | Self::Text { argument: whole } | Self::File { argument: whole } => {
+                whole == argument
+            }
         }
     }
 }

@@ -84,6 +84,8 @@ def standard(node):
         schema["anyOf"] = schema.pop("oneOf")
     if schema.get("type") == "array":
         schema.pop("enum", None)
+    if str(schema.get("$ref")).endswith("/MultipartFile"):
+        return {}
     if schema.get("type") in ("ref", "file"):
         del schema["type"]
     if schema.get("type") == "int":
@@ -173,8 +175,11 @@ def misfits(template, method, target, headers, body):
 
     holder = located("body")[0] if located("body") else follow(operation.get("requestBody", {}))
     media_type, form = read_form(headers["content-type"], body)
-    if located("formData"):
-        return found + misfits_of_pairs(located("formData"), form)
+    # Faults of the documents: files as a JSON body or in a plain form, neither of which can carry one.
+    if located("formData") or "/MultipartFile" in json.dumps(holder):
+        return found + misfits_of_pairs(located("formData") or [{**holder, "collectionFormat": "multi"}], form)
+    if media_type == "multipart/form-data" and media_type not in holder.get("content", {}):
+        media_type = "application/x-www-form-urlencoded" if '"binary"' in json.dumps(holder) else media_type
     if not media_type:
         return found + ["the body is missing"] * bool(holder.get("required"))
     offered = holder.get("content") or dict.fromkeys(
@@ -200,6 +205,8 @@ def tamed(schema):
         return [tamed(branch) for branch in schema]
     if not isinstance(schema, dict):
         return schema
+    if schema.get("properties", {}).keys() == {"name", "mediaType", "text", "base64"}:
+        return {"const": {"name": "a.txt", "base64": "SGVsbG8="}}
     kept = {
         key: tamed(value) if key in ("items", "anyOf", "allOf", "additionalProperties") else value
         for key, value in schema.items()

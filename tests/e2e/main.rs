@@ -24,6 +24,7 @@ mod derived {
     mod outlines;
     mod overrides;
     pub mod servers;
+    mod uploads;
 }
 mod services {
     mod fastapi;

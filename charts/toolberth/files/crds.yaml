@@ -1208,7 +1208,7 @@ spec:
                               pattern: ^.+$
                               type: string
                             style:
-                              description: 'As in OpenAPI. In a query or a form: Form, SpaceDelimited, PipeDelimited, TabDelimited or DeepObject; by default DeepObject for objects, else Form. In a path: Label or Matrix. Json, anywhere, sends the value as JSON text.'
+                              description: 'As in OpenAPI. In a query or a form: Form, SpaceDelimited, PipeDelimited, TabDelimited or DeepObject; by default DeepObject for objects, else Form. In a path: Label or Matrix. Json, anywhere, sends the value as JSON text. File, for the WholeBody or a field of a multipart one, uploads {name, mediaType, and text or base64}, or a list of those.'
                               enum:
                               - Form
                               - SpaceDelimited
@@ -1218,6 +1218,7 @@ spec:
                               - Label
                               - Matrix
                               - Json
+                              - File
                               type: string
                           required:
                           - argument

@@ -23,6 +23,8 @@ pub enum RequestError {
     Header(String),
     #[error("`{0:.100}` is sent as it is, so it must be a string")]
     NotText(String),
+    #[error("`{0:.100}` is a file, so {1}")]
+    File(String, &'static str),
     #[error("they make the request too long; its URL may have {MAX_TARGET_BYTES} bytes")]
     TooLong,
 }

@@ -1,6 +1,8 @@
 //! The protocol of plain HTTP services: arguments become a request, and the answer becomes a tool result.
 
 mod exchange;
+mod file;
+mod multipart;
 mod query;
 pub mod request;
 mod simple;

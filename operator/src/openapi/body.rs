@@ -6,6 +6,7 @@ use toolberth_crds::Location;
 use super::argument::{Argument, can_be, forbid_nothing, style};
 use super::document::{Document, Operation};
 use super::schema::{Fault, Inliner, description};
+use super::upload;
 use crate::mend::{Schema, listed};
 use crate::spec::Encoding;
 
@@ -16,7 +17,7 @@ pub const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 /// How many of a body's media types are tried, in order of preference.
 const MAX_TRIED: usize = 4;
-const UPLOAD: &str = "it uploads a file, which a model cannot supply";
+const BYTES: &str = "application/octet-stream";
 
 /// The body's arguments and media type. `parameters` are the operation's, among which Swagger declares it.
 pub fn arguments<'a>(
@@ -28,10 +29,21 @@ pub fn arguments<'a>(
     let consumes = listed(operation.body.get("consumes").unwrap_or(&document.root["consumes"]));
     let consumes: Vec<&str> = consumes.iter().filter_map(Value::as_str).collect();
     let located = |place: &'static str| parameters.iter().copied().filter(move |parameter| parameter["in"] == place);
-    if located("formData").next().is_some() {
-        if located("formData").any(|field| field["type"] == "file" || field["items"]["type"] == "file") {
-            return Err(UPLOAD.to_owned().into());
-        }
+    // Generators declare a file as the body, or in a plain form or JSON, where the service takes only a multipart form.
+    let is_upload = |parameter: &&Value| document.is_swagger && upload::is_file_parameter(parameter);
+    let named_files = located("body").filter(|body| is_upload(body) && body["schema"]["type"] != "file");
+    let form_fields: Vec<&Value> = located("formData").chain(named_files).collect();
+    if form_fields.iter().any(is_upload) {
+        let argument = |field| {
+            if is_upload(&field) {
+                Ok(upload::of_parameter(field))
+            } else {
+                Argument::of_parameter(document, field, Location::Body, inliner)
+            }
+        };
+        return Ok(Some((form_fields.into_iter().map(argument).collect::<Result<_, _>>()?, MULTIPART.into())));
+    }
+    if !form_fields.is_empty() {
         let is_multipart =
             consumes.iter().any(|declared| declared.starts_with("multipart/")) && !consumes.contains(&FORM);
         if is_multipart && !consumes.iter().any(|declared| declared.starts_with(MULTIPART)) {
@@ -93,17 +105,28 @@ fn of_type<'a>(
 ) -> Result<Option<(Vec<Argument>, String)>, Fault> {
     let media_type =
         if declared.contains('*') { if declared.starts_with("text/") { "text/plain" } else { JSON } } else { declared };
-    inliner.has_seen_content = false;
-    let (encoding, mut schema) = (Encoding::of(media_type), inliner.inline(&media["schema"])?);
-    if has_file(&schema, encoding) || (encoding == Encoding::Multipart && inliner.has_seen_content) {
-        return Err(UPLOAD.to_owned().into());
+    inliner.marks_files = Encoding::of(media_type) == Encoding::Multipart;
+    let mut schema = inliner.inline(&media["schema"])?;
+    let mut fields = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Schema::values);
+    // A plain form cannot carry a file, so a service that declares one there takes a multipart form.
+    let media_type = if Encoding::of(media_type) == Encoding::Form && fields.any(upload::is_binary) {
+        MULTIPART
+    } else {
+        media_type
+    };
+    let encoding = Encoding::of(media_type);
+    // Several generators leave `required` out of a body that their service cannot do without.
+    let is_required = holder["required"] == true || (holder["required"] != false && document.is_swagger);
+    if !encoding.is_form() && (media["schema"]["type"] == "file" || is_one_file(&schema, declared)) {
+        let file = upload::argument("body", Location::WholeBody, holder, false, is_required);
+        return Ok(Some((vec![file], if declared.contains('*') { BYTES } else { declared }.into())));
     }
-    if encoding == Encoding::Text {
-        let is_text = media_type.starts_with("text/") || media_type.ends_with("xml") || media_type.ends_with("yaml");
-        if !is_text || schema.entry("type").or_insert("string".into()) != "string" || schema.contains_key("properties")
-        {
-            return Err(unsupported(&[declared]));
-        }
+    if encoding == Encoding::Text
+        && (!is_text(media_type)
+            || schema.entry("type").or_insert("string".into()) != "string"
+            || schema.contains_key("properties"))
+    {
+        return Err(unsupported(&[declared]));
     }
     let is_shapeless = ["properties", "anyOf", "allOf"].iter().all(|keyword| !schema.contains_key(*keyword))
         && schema.get("type").is_none_or(|kind| kind == "object");
@@ -128,8 +151,6 @@ fn of_type<'a>(
         return Err("its multipart body has no fixed list of fields".to_owned().into());
     }
     schema.extend(description(holder).map(|text| ("description".to_owned(), text.into())));
-    // Several generators leave `required` out of a body that their service cannot do without.
-    let is_required = holder["required"] == true || (holder["required"] != false && document.is_swagger);
     Ok(Some((
         vec![Argument { name: "body".into(), location: Location::WholeBody, schema, is_required, style: json!({}) }],
         media_type.into(),
@@ -137,23 +158,20 @@ fn of_type<'a>(
 }
 
 fn unsupported(offered: &[&str]) -> Fault {
-    format!("its body is {:.200}, and only JSON, forms and text can be sent", offered.join(" or ")).into()
+    format!("its body is {:.200}, and only JSON, forms, text and files can be sent", offered.join(" or ")).into()
 }
 
-fn has_file(schema: &Schema, encoding: Encoding) -> bool {
-    let is_binary = |schema: &Value| schema["format"] == "binary" || schema["items"]["format"] == "binary";
-    // A part of no stated type is a file, by OpenAPI's default.
-    let is_untyped =
-        |schema: &Value| ["type", "anyOf", "enum", "properties"].iter().all(|key| schema.get(key).is_none());
-    let mut fields = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Schema::values);
-    is_binary(&json!(schema))
-        || match encoding {
-            Encoding::Json => false,
-            Encoding::Form | Encoding::Text => fields.any(is_binary),
-            Encoding::Multipart => fields.any(|field| {
-                field.to_string().contains(r#""format":"binary""#) || is_untyped(field.get("items").unwrap_or(field))
-            }),
-        }
+fn is_text(media_type: &str) -> bool {
+    media_type.starts_with("text/") || media_type.ends_with("xml") || media_type.ends_with("yaml")
+}
+
+/// Whether the whole body is bytes: by its schema, or by a type such as `image/*` that has no fields.
+fn is_one_file(schema: &Schema, declared: &str) -> bool {
+    let could_be_json = declared.starts_with("*/") || declared.starts_with("application/*");
+    let is_of_bytes = Encoding::of(declared) == Encoding::Text && !is_text(declared) && !could_be_json;
+    let has_structure =
+        schema.contains_key("properties") || schema.contains_key("items") || declared.starts_with("multipart/");
+    !has_structure && (is_of_bytes || schema.get("format").is_some_and(|format| format == "binary"))
 }
 
 /// The list of operations that this type demands, whatever a document says of it.
@@ -198,7 +216,15 @@ fn flattened(schema: &Schema, encoding: Encoding, styles: &Value) -> Option<Vec<
             _ => style(&styles[name], property, Location::Body, false),
         },
     };
-    let mut arguments: Vec<Argument> = properties.iter().map(argument).collect();
+    let argument_or_file = |field @ (name, property): (&String, &Value)| {
+        let is_file = encoding == Encoding::Multipart && upload::is_file_part(property);
+        if is_file {
+            upload::of_part(name, property, required.contains(&name.as_str().into()))
+        } else {
+            argument(field)
+        }
+    };
+    let mut arguments: Vec<Argument> = properties.iter().map(argument_or_file).collect();
     for field in arguments.iter_mut().filter(|field| field.is_required && encoding.is_form()) {
         forbid_nothing(&mut field.schema, Location::Body);
     }

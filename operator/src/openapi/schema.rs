@@ -39,13 +39,13 @@ pub struct Inliner<'a> {
     detail: Detail,
     budget: usize,
     path: Vec<&'a Value>,
-    /// Set by `contentMediaType`, with which OpenAPI 3.1 marks a file, and which is not kept.
-    pub has_seen_content: bool,
+    /// Within a multipart body, `contentMediaType` is how OpenAPI 3.1 marks a file. It then becomes `format: binary`.
+    pub marks_files: bool,
 }
 
 impl<'a> Inliner<'a> {
     pub fn new(document: &'a Document, detail: Detail) -> Self {
-        Self { document, detail, budget: 2 * MAX_BYTES, path: Vec::new(), has_seen_content: false }
+        Self { document, detail, budget: 2 * MAX_BYTES, path: Vec::new(), marks_files: false }
     }
 
     pub fn inline(&mut self, schema: &'a Value) -> Result<Schema, Fault> {
@@ -109,7 +109,6 @@ impl<'a> Inliner<'a> {
 
     /// All that needs no look at another schema.
     fn keywords(&mut self, schema: &Value, level: usize) -> Result<Schema, Fault> {
-        self.has_seen_content |= schema["contentMediaType"].is_string();
         let flags = FLAGS.into_iter().filter(|flag| schema[flag] == true);
         let plain = ["type", "format", "pattern", "enum", INT_OR_STRING].into_iter().chain(NUMBERS).chain(COUNTS);
         let mut kept: Schema =
@@ -118,6 +117,10 @@ impl<'a> Inliner<'a> {
         let prose = description(schema).filter(|_| level <= self.detail.depth);
         kept.extend(prose.map(|prose| ("description".to_owned(), prose.into())));
         keywords::mend(&mut kept, |pattern| self.detail.has_patterns && keywords::can_check(pattern));
+        let is_file = schema["contentMediaType"].as_str().is_some_and(|name| name != "application/json");
+        if self.marks_files && is_file && schema.get("contentEncoding").is_none() {
+            kept.insert("format".into(), "binary".into());
+        }
         if level < self.detail.depth {
             kept.extend(sample(&kept, &schema["default"]).map(|default| ("default".to_owned(), default)));
             add_example(&mut kept, schema.get("example").unwrap_or(&schema["examples"][0]));

@@ -177,6 +177,7 @@ fn body(
         (Some(_), _) if has_fields || !whole.is_empty() => {
             Err("parameters: a WholeBody leaves no room for other arguments in the body; send them in the Query".into())
         }
+        (Some(whole), _) if whole.style == Some(Style::File) => Ok(Body::File { argument: whole.argument }),
         (Some(whole), Encoding::Json) => Ok(Body::Whole { argument: whole.argument }),
         (Some(_), Encoding::Multipart) => {
             Err("contentType: a multipart body has a part for each argument in the Body, and no WholeBody".into())
@@ -208,10 +209,22 @@ fn styled(
         crds::Style::Label => Style::Label,
         crds::Style::Matrix => Style::Matrix,
         crds::Style::Json => Style::Json,
+        crds::Style::File => Style::File,
     });
     let is_form_value = *location == Location::Query || (*location == Location::Body && encoding.is_form());
     let has_styles = is_form_value || matches!(location, Location::Path | Location::Header);
+    let takes_file = match location {
+        Location::Body => encoding == Encoding::Multipart,
+        Location::WholeBody => !encoding.is_form(),
+        Location::Path | Location::Query | Location::Header => false,
+    };
+    if style == Some(Style::File) && !takes_file {
+        return Err(format!(
+            "parameters: the file {argument} must be the WholeBody, or in the Body with contentType: multipart/form-data"
+        ));
+    }
     let fits = match style {
+        Some(Style::File) => parameter.explode.is_none(),
         None => has_styles || parameter.explode.is_none(),
         Some(Style::Json) => has_styles && parameter.explode.is_none(),
         Some(Style::Label | Style::Matrix) => *location == Location::Path,

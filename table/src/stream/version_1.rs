@@ -44,7 +44,7 @@ pub fn tool(tool: &Tool) -> Option<Tool> {
     let is_understood = match &mut older.backend.target {
         Target::Http(operation) => {
             operation.accept = None;
-            !matches!(operation.body, Body::Multipart(_))
+            !matches!(operation.body, Body::Multipart(_) | Body::File { .. })
         }
         Target::Mcp { path: _, tool: _, renamed } => renamed.is_empty(),
     };

@@ -1,6 +1,6 @@
 //! The media types in which a derived tool sends its body, and asks for its answer.
 
-use super::openapi::{document, import, listed, sent, serving, with_body};
+use super::openapi::{document, listed, sent, serving, with_body};
 use crate::harness::*;
 
 const JSON_PATCH: &str = "application/json-patch+json";
@@ -55,19 +55,6 @@ async fn a_name_that_the_model_chose_cannot_leave_its_part() {
     let open = write_tool("send", json!({"backend": {"http": {"contentType": "multipart/form-data"}}}));
     let served = Served::start(&[acme(), open]).await;
     assert_eq!(parts(&sent(&served, "send", json!({"a\\\"\r\nb": 1})).await), "--B|name=\"a%5C%22%0D%0Ab\"||1|--B--|");
-}
-
-#[test]
-fn a_file_in_a_multipart_body_is_not_taken_for_text_however_it_is_declared() {
-    for file in [
-        json!({}),
-        json!({"type": "string", "contentMediaType": "image/png"}),
-        json!({"anyOf": [{"type": "string", "format": "binary"}, {"type": "null"}]}),
-    ] {
-        let post = with_body("send", "multipart/form-data", json!({"properties": {"file": "here"}}));
-        let api = document(json!({"/a": {"post": post}}), json!({})).to_string().replace("\"here\"", &file.to_string());
-        assert_has(import(&api).unwrap_err(), "it uploads a file");
-    }
 }
 
 #[tokio::test]

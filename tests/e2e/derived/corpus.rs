@@ -18,7 +18,9 @@ async fn real_documents_become_tools_that_clients_list_and_whose_requests_fit() 
         let output = toolberth().args(["import", "openapi"]).arg(document).args(words.split(' ')).output().unwrap();
         let notes = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{notes}");
-        skipped += notes.lines().filter(|line| line.starts_with("skipped")).count();
+        // HEAD, OPTIONS and TRACE do nothing that a tool could.
+        let is_counted = |line: &&str| line.starts_with("skipped") && !line.contains("is not a method that tools use");
+        skipped += notes.lines().filter(is_counted).inspect(|line| println!("{line:.150}")).count();
         files.push(scratch.path().join(format!("{index}.yaml")));
         let tools =
             String::from_utf8(output.stdout).unwrap().replace("\n  name: api-", &format!("\n  name: d{index}-"));
@@ -33,7 +35,7 @@ async fn real_documents_become_tools_that_clients_list_and_whose_requests_fit() 
     .await;
     let tools = served.acme.names().await.len();
     println!("{tools} tools, {skipped} skipped");
-    assert!(tools * 100 >= (tools + skipped) * 93);
+    assert!(tools * 100 >= (tools + skipped) * 99);
     for which in OFFICIAL_CLIENTS {
         assert_eq!(
             tool_names(&OfficialClient::connect(which, &served.acme.url, "none").await.list().await).len(),

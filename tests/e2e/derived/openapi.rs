@@ -311,11 +311,7 @@ fn what_cannot_be_served_is_skipped_with_its_reason_and_place() {
         .collect();
     let components = json!({"components": {"schemas": merged(links.into(), json!({"S40": {}}))}});
     for (operation, reason) in [
-        (
-            with_body("x", "multipart/form-data", json!({"properties": {"file": {"format": "binary"}}})),
-            "it uploads a file",
-        ),
-        (with_body("x", "application/xml", json!({"type": "object"})), "only JSON, forms and text"),
+        (with_body("x", "application/xml", json!({"type": "object"})), "only JSON, forms, text and files"),
         (with_body("x", "application/json", json!({"$ref": "https://api.invalid/s"})), "nothing is fetched"),
         (with_body("x", "application/json", schema("S0")), "too large for one tool"),
         (with_body("x", "application/json", json!({"required": ["x".repeat(1 << 20)]})), "too large for one tool"),

@@ -99,3 +99,31 @@ async fn official_clients_find_and_call_giteas_tools_through_the_search_view_wit
         assert_eq!(titles.iter().filter(|issue| **issue == json!({"title": title})).count(), 1, "{issues}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_file_that_is_uploaded_to_gitea_reads_back_byte_for_byte() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    let gitea = Gitea::start().await;
+    let issue = gitea.create("repos/owner/plans/issues", json!({"title": "Seals leak"})).await;
+    let uploads = set(
+        "gitea",
+        json!({
+            "service": {"name": "gitea"}, "openapi": {"path": "/swagger.v1.json"}, "refreshEvery": null,
+            "include": [{"operations": ["issueCreateIssueAttachment"]}], "template": {"backend": {"auth": sudo()}},
+        }),
+    );
+    let resources = [acme(), secret("support", "gitea", &gitea.admin_token), uploads];
+    let served = Served::start_with(&resources, &[&format!("--service=gitea={}", gitea.address)]).await;
+    let mut random = fastrand::Rng::with_seed(1);
+    let bytes: Vec<u8> = b"\r\n--".iter().copied().chain((0..300_000).map(|_| random.u8(..))).chain(*b"\r\n").collect();
+    let file = json!({"name": "größe 1.zip", "base64": BASE64_STANDARD.encode(&bytes)});
+    let arguments = json!({"owner": "owner", "repo": "plans", "index": issue["number"], "attachment": file});
+    let owner = served.acme.with_claims(json!({"preferred_username": "owner"}));
+    let stored: Value =
+        serde_json::from_str(owner.call("issueCreateIssueAttachment", arguments).await.success()).unwrap();
+    assert_eq!(stored["name"], "größe 1.zip");
+    let download = http().get(stored["browser_download_url"].as_str().unwrap()).bearer_auth(&gitea.admin_token);
+    assert!(download.send().await.unwrap().bytes().await.unwrap() == bytes);
+}

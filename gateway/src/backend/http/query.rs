@@ -1,16 +1,16 @@
-//! Arguments as a query string, a form or a multipart form, in OpenAPI's styles.
+//! Arguments as a query string or a form, in OpenAPI's styles.
 
-use percent_encoding::{percent_decode_str, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
 use toolberth_table::names::could_pass_for;
 use toolberth_table::path::VALUE;
-use toolberth_table::{Operation, Parameter, Secret, Style, Undeclared};
+use toolberth_table::{Operation, Parameter, Style, Undeclared};
 
 use super::values::{is_nested, scalar, undeclared};
 use crate::backend::error::{MAX_TARGET_BYTES, RequestError};
 
 /// Names are repeated for each item, so a form can be far longer than its arguments.
-const MAX_FORM_BYTES: usize = 4 << 20;
+pub const MAX_FORM_BYTES: usize = 4 << 20;
 
 pub fn append(target: &mut String, operation: &Operation, arguments: &Value) -> Result<(), RequestError> {
     let reserved = &operation.reserved_names;
@@ -31,31 +31,6 @@ pub fn form(fields: &[Parameter], operation: &Operation, arguments: &Value) -> R
     Ok(form)
 }
 
-/// The same fields as a form has, each as a part. Returns the body and its boundary.
-pub fn multipart(
-    fields: &[Parameter],
-    operation: &Operation,
-    arguments: &Value,
-) -> Result<(String, String), RequestError> {
-    let form = form(fields, operation, arguments)?;
-    // A caller who could guess it could add parts that no rule has seen.
-    let boundary = hex::encode(&Secret::generate().expose()[..16]);
-    let mut body = String::new();
-    for (name, value) in form.split('&').filter_map(|pair| pair.split_once('=')) {
-        let [name, value] = [name, value].map(|text| percent_decode_str(text).decode_utf8_lossy());
-        let is_json = fields.iter().any(|field| field.name == name && field.style == Some(Style::Json));
-        // Servers differ on what a backslash escapes, and a browser's way with the others is percent-encoding.
-        let name = name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A").replace('\\', "%5C");
-        let content_type = if is_json { "Content-Type: application/json\r\n" } else { "" };
-        let head = format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n{content_type}\r\n");
-        body.extend([&head, &*value, "\r\n"]);
-        if body.len() > MAX_FORM_BYTES {
-            return Err(RequestError::TooLong);
-        }
-    }
-    Ok((format!("{body}--{boundary}--\r\n"), boundary))
-}
-
 struct Query<'a> {
     target: &'a mut String,
     separator: &'static str,
@@ -66,7 +41,7 @@ struct Query<'a> {
 
 impl Query<'_> {
     fn write(mut self, operation: &Operation, arguments: &Value, destination: Undeclared) -> Result<(), RequestError> {
-        for parameter in self.declared {
+        for parameter in self.declared.iter().filter(|parameter| parameter.style != Some(Style::File)) {
             self.parameter(parameter, &arguments[&parameter.argument])?;
         }
         for (name, value) in undeclared(operation, arguments, destination) {

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderName, HeaderValue, Request, Uri};
 use http_body_util::Full;
 use serde_json::Value;
 use toolberth_table::names::could_pass_for;
 use toolberth_table::{Body, Method, Operation, Parameter, Undeclared};
 
+use super::file::{File, UNKNOWN_TYPE};
 use super::values::undeclared;
-use super::{query, simple};
+use super::{multipart, query, simple};
 use crate::backend::endpoint::Endpoint;
 use crate::backend::error::{MAX_TARGET_BYTES, RequestError};
 use crate::credential::Presented;
@@ -54,9 +55,21 @@ pub fn target(operation: &Operation, arguments: &Value) -> Result<String, Reques
     if target.len() > MAX_TARGET_BYTES { Err(RequestError::TooLong) } else { Ok(target) }
 }
 
-/// The body, and its type where that is not simply the declared one.
-fn body(operation: &Operation, arguments: &Value) -> Result<(Option<Bytes>, Option<String>), RequestError> {
+/// The body, and its type where that is not simply the declared one. It may add to `headers`.
+fn body(
+    operation: &Operation,
+    arguments: &Value,
+    headers: &mut Vec<(HeaderName, HeaderValue)>,
+) -> Result<(Option<Bytes>, Option<String>), RequestError> {
     let bytes = match &operation.body {
+        Body::File { argument } if arguments[argument].is_null() => None,
+        Body::File { argument } => {
+            let File { name, media_type, content } = File::read(argument, &arguments[argument])?;
+            let disposition = name.map(|name| format!("attachment; filename=\"{}\"", multipart::escaped(name)));
+            headers.extend(disposition.and_then(|value| Some((CONTENT_DISPOSITION, value.try_into().ok()?))));
+            let media_type = media_type.or(operation.content_type.as_deref()).unwrap_or(UNKNOWN_TYPE);
+            return Ok((Some(content.into_owned().into()), Some(media_type.to_owned())));
+        }
         Body::None => None,
         Body::Whole { argument } => arguments.get(argument).map(|whole| whole.to_string().into()),
         Body::Text { argument } => {
@@ -67,7 +80,7 @@ fn body(operation: &Operation, arguments: &Value) -> Result<(Option<Bytes>, Opti
         }
         Body::Form(fields) => Some(query::form(fields, operation, arguments)?.into()),
         Body::Multipart(fields) => {
-            let (parts, boundary) = query::multipart(fields, operation, arguments)?;
+            let (parts, boundary) = multipart::body(fields, operation, arguments)?;
             return Ok((Some(parts.into()), Some(format!("multipart/form-data; boundary={boundary}"))));
         }
         Body::Fields(fields) => Some(json_object(fields, operation, arguments)?),
@@ -99,13 +112,13 @@ fn json_object(fields: &[Parameter], operation: &Operation, arguments: &Value) -
 impl HttpRequest {
     pub fn new(operation: &Operation, arguments: &Value) -> Result<Self, RequestError> {
         let given = operation.headers.iter().filter(|header| !arguments[&header.argument].is_null());
-        let (body, own_type) = body(operation, arguments)?;
+        let mut headers =
+            given.map(|header| simple::header(header, &arguments[&header.argument])).collect::<Result<_, _>>()?;
+        let (body, own_type) = body(operation, arguments, &mut headers)?;
         Ok(Self {
             method: operation.method,
             uri: target(operation, arguments)?.try_into().map_err(|_| RequestError::TooLong)?,
-            headers: given
-                .map(|header| simple::header(header, &arguments[&header.argument]))
-                .collect::<Result<_, _>>()?,
+            headers,
             body,
             content_type: header_or(own_type.as_ref().or(operation.content_type.as_ref()), JSON)?,
             accept: header_or(operation.accept.as_ref(), JSON_FIRST)?,
