@@ -106,6 +106,8 @@ pub struct HttpOperation {
     #[serde(default)]
     #[schemars(length(max = 8))]
     pub accept: Vec<MediaType>,
+    /// Follows a 202 to its result, by Operation-Location or Location, for as long as the timeout allows. Default: false.
+    pub poll: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

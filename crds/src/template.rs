@@ -97,4 +97,13 @@ pub struct BackendTemplate {
     pub tls: Option<Tls>,
     /// As in an AgentTool.
     pub auth: Option<BackendAuth>,
+    /// For tools from OpenAPI.
+    pub http: Option<HttpTemplate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HttpTemplate {
+    /// As in an AgentTool.
+    pub poll: Option<bool>,
 }

@@ -7,6 +7,7 @@ mod answer;
 mod endpoint;
 mod error;
 mod http;
+mod job;
 mod mcp;
 mod media;
 mod notes;
@@ -23,6 +24,7 @@ use toolberth_table::{Credential, Method, Target};
 pub use self::http::request::target;
 pub use endpoint::Endpoint;
 pub use error::RequestError;
+pub use job::Job;
 pub use mcp::{Links, Relaying};
 pub use media::Media;
 pub use notes::ACCEPTED;
@@ -158,10 +160,28 @@ pub async fn send(
     turns: &Turns,
 ) -> Answered {
     let meter = Meter::new(Some(room));
-    let mut answered = match request {
+    let answered = match request {
         Prepared::Http(request) => http::send(endpoint, request, credential, &meter, turns).await,
         Prepared::Mcp(request) => Box::pin(mcp::send(links, endpoint, request, credential, &meter, turns)).await,
     };
+    charged(answered, credential, meter)
+}
+
+/// Asks once about a job that [`send`] has returned, as [`Reply::Pending`].
+pub async fn poll(
+    endpoint: &Endpoint,
+    job: Job,
+    credential: &Presented,
+    room: &Allowance,
+    turns: &Turns,
+    deadline: tokio::time::Instant,
+) -> Answered {
+    let meter = Meter::new(Some(room));
+    let answered = http::poll::ask(endpoint, job, credential, &meter, turns, deadline).await;
+    charged(answered, credential, meter)
+}
+
+fn charged(mut answered: Answered, credential: &Presented, meter: Meter) -> Answered {
     if answered.is_credential_rejected() {
         credential.was_rejected();
     }

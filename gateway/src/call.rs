@@ -6,7 +6,7 @@
 //!
 //! - [`check`](fn@check) decides from the request alone, and changes nothing. `explain` stops there.
 //! - [`admit`] takes what the call needs: its idempotency record, consent, capacity, rate limits and a credential.
-//! - [`Admission::run`] records the intent, sends the call, and records how it ended.
+//! - [`Admission::run`] records the intent, sends the call, and records how it ended. `polling` follows a 202.
 //!
 //! Any of them may end the call with a [`Refusal`]. This layer knows no JSON-RPC and no HTTP status.
 
@@ -16,6 +16,7 @@ mod consent;
 mod fingerprint;
 mod outcome;
 mod pipeline;
+mod polling;
 mod refusal;
 mod repeat;
 mod request;

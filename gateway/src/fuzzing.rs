@@ -43,6 +43,7 @@ pub fn request(input: &[u8]) {
         body: Body::None,
         content_type: None,
         accept: None,
+        polls: false,
         undeclared: Some(Undeclared::InQuery),
         reserved_names: vec!["sudo".into()],
     };

@@ -40,6 +40,9 @@ pub struct Operation {
     /// The Accept header, where it is not the one for JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accept: Option<String>,
+    /// A 202 is followed to its result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub polls: bool,
     /// Where arguments go that the schema admits without declaring them.
     pub undeclared: Option<Undeclared>,
     /// Names that the model may not choose anywhere, since many services merge query and body: those of fixed arguments,

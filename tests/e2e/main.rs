@@ -65,6 +65,7 @@ mod hostile;
 mod layers;
 mod long_running {
     mod keep_alive;
+    mod polling;
     mod streams;
 }
 mod released {

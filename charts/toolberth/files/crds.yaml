@@ -1231,6 +1231,9 @@ spec:
                         maxLength: 2048
                         pattern: ^/
                         type: string
+                      poll:
+                        description: 'Follows a 202 to its result, by Operation-Location or Location, for as long as the timeout allows. Default: false.'
+                        type: boolean
                     required:
                     - method
                     - path
@@ -1949,6 +1952,13 @@ spec:
                           maxLength: 260
                           pattern: ^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$
                           type: string
+                        http:
+                          description: For tools from OpenAPI.
+                          properties:
+                            poll:
+                              description: As in an AgentTool.
+                              type: boolean
+                          type: object
                         timeout:
                           description: As in an AgentTool.
                           maxLength: 32
@@ -2325,6 +2335,13 @@ spec:
                         maxLength: 260
                         pattern: ^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$
                         type: string
+                      http:
+                        description: For tools from OpenAPI.
+                        properties:
+                          poll:
+                            description: As in an AgentTool.
+                            type: boolean
+                        type: object
                       timeout:
                         description: As in an AgentTool.
                         maxLength: 32

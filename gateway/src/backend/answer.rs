@@ -7,16 +7,41 @@ use toolberth_table::Risk;
 
 use super::endpoint::Endpoint;
 use super::media::Media;
-use super::notes::ACCEPTED;
+use super::notes::{ACCEPTED, ShownHeaders};
 use super::reply::{Answer, BodyFault, Effect, NoAnswer};
 use super::result::{Content, ToolResult};
 use super::shaping::{Shaped, Unshapable};
 use crate::credential::Scrubber;
+use crate::runtime::{Busy, Turns};
 use crate::telemetry::Outcome;
 
 const MAX_ERROR_BYTES: usize = 4 << 10;
+const MAX_INLINE_STREAM_BYTES: usize = 16 << 10;
 
-pub fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
+/// As [`shape`], off the serving threads where that takes long.
+pub async fn shape_in_turn(
+    endpoint: &Endpoint,
+    scrubber: &Scrubber,
+    turns: &Turns,
+    received: Result<Answer, NoAnswer>,
+) -> (Outcome, ToolResult) {
+    let shape = |received| shape(endpoint, scrubber, received);
+    match received {
+        Ok(whole @ Answer { status, retry_after, .. }) if is_heavy(endpoint, &whole) => {
+            let (headers, body) = (ShownHeaders::default(), Err(BodyFault::NoRoom));
+            let unread = Answer { status, retry_after, headers, content_type: None, body, cut_short: None };
+            Box::pin(turns.compute(true, || shape(Ok(whole)))).await.unwrap_or_else(|Busy| shape(Ok(unread)))
+        }
+        light => shape(light),
+    }
+}
+
+fn is_heavy(endpoint: &Endpoint, answer: &Answer) -> bool {
+    let bytes = answer.body.as_ref().map_or(0, Vec::len);
+    endpoint.shaping.is_heavy_for(bytes) || bytes > MAX_INLINE_STREAM_BYTES && answer.framing().is_some()
+}
+
+fn shape(endpoint: &Endpoint, scrubber: &Scrubber, exchange: Result<Answer, NoAnswer>) -> (Outcome, ToolResult) {
     let (framing, Answer { status, content_type, retry_after, headers, body, cut_short }) = match exchange {
         Ok(answer) => (answer.framing(), answer),
         Err(failure) => return unanswered(endpoint, failure),

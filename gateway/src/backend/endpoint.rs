@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::HeaderValue;
 use http::uri::{InvalidUri, Uri};
 use toolberth_outbound::{Client, Clients, Destination, Server};
-use toolberth_table::Tool;
+use toolberth_table::{Target, Tool};
 
 use super::shaping::Shaping;
 
@@ -38,8 +38,21 @@ impl Endpoint {
     pub fn url(&self, path: &str) -> Result<Uri, InvalidUri> {
         url(&self.tool, path)
     }
+
+    pub fn scheme(&self) -> &'static str {
+        scheme(&self.tool)
+    }
+
+    /// Whether work that the service has only accepted is followed to its result.
+    pub fn polls(&self) -> bool {
+        matches!(&self.tool.backend.target, Target::Http(operation) if operation.polls)
+    }
 }
 
-fn url(Tool { backend, .. }: &Tool, path: &str) -> Result<Uri, InvalidUri> {
-    format!("{}://{}{path}", if backend.tls.is_some() { "https" } else { "http" }, backend.address).parse()
+fn scheme(tool: &Tool) -> &'static str {
+    if tool.backend.tls.is_some() { "https" } else { "http" }
+}
+
+fn url(tool: &Tool, path: &str) -> Result<Uri, InvalidUri> {
+    format!("{}://{}{path}", scheme(tool), tool.backend.address).parse()
 }

@@ -34,6 +34,11 @@ impl ShownHeaders {
         Self(shown.take(MAX_HEADERS).collect())
     }
 
+    /// By its usual spelling.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(spelling, _)| *spelling == name)?.1.to_str().ok()
+    }
+
     /// A header that repeats a value which `redact` hides in the `body` is hidden too, and so is any if the body is unread.
     pub fn into_notes(self, scrubber: &Scrubber, shaping: &Shaping, body: Option<&str>) -> Vec<String> {
         if self.0.is_empty() {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::{HeaderValue, StatusCode};
 use serde_json::Value;
 
+use super::job::Job;
 use super::notes::ShownHeaders;
 use super::result::ToolResult;
 use super::shaping::Unshapable;
@@ -60,6 +61,10 @@ pub struct Answered {
 }
 
 impl Answered {
+    pub fn pending(job: Job, status: Option<StatusCode>) -> Self {
+        Self { outcome: Outcome::StillRunning, status, effect: Effect::Possible, reply: Reply::Pending(Box::new(job)) }
+    }
+
     pub fn is_credential_rejected(&self) -> bool {
         self.status == Some(StatusCode::UNAUTHORIZED)
     }
@@ -100,6 +105,8 @@ impl Effect {
 
 pub enum Reply {
     Result(ToolResult),
+    /// The service has accepted the work, and is to be asked about it.
+    Pending(Box<Job>),
     /// An MCP server wants something from the client before it goes on.
     Input {
         requests: Value,

@@ -20,6 +20,9 @@ pub struct ToolResult {
     /// The result tells the model that its write may or may not have taken effect.
     #[serde(default)]
     pub is_in_doubt: bool,
+    /// The result tells the model that the work goes on. Such a result is not kept: a repeat waits for the real one.
+    #[serde(skip)]
+    pub is_running: bool,
     pub retry_after: Option<Duration>,
     /// What the model must know beside the answer, such as where to find its next page.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -61,6 +64,7 @@ impl ToolResult {
             content,
             is_error: false,
             is_in_doubt: false,
+            is_running: false,
             retry_after: None,
             notes: Vec::new(),
             meta: BTreeMap::new(),
@@ -76,7 +80,8 @@ impl ToolResult {
 
     /// Whether the result says that the work may not have finished.
     pub fn is_only_accepted(&self) -> bool {
-        self.notes.first().is_some_and(|note| note == ACCEPTED)
+        self.is_running
+            || self.notes.first().is_some_and(|note| note == ACCEPTED)
             || matches!(&self.content, Content::Text(words) if words.contains(ACCEPTED))
     }
 

@@ -10,12 +10,14 @@ use super::check::{Checked, check};
 use super::consent;
 use super::outcome::Unsent;
 use super::pipeline::Pipeline;
+use super::polling::{Poller, Resumption};
 use super::refusal::Refusal;
 use super::request::CallRequest;
-use super::run::{Admission, Admitted, Rounds};
+use super::run::{Admission, Admitted, Rounds, Work};
 use crate::catalog::{Route, ServedTenant};
 use crate::limits::Limited;
 use crate::telemetry::{Record, Trace};
+use crate::writes::idempotency::Reservation;
 
 /// Opens the call's audit record, checks the call, and takes all that it needs. The rest no longer borrows the request.
 pub async fn admit(pipeline: &'static Pipeline, request: CallRequest<'_>, trace: Trace) -> Admission {
@@ -31,7 +33,7 @@ async fn acquire(
     pipeline: &'static Pipeline,
     mut request: CallRequest<'_>,
     record: &mut Record,
-) -> Result<Box<Admitted>, Unsent> {
+) -> Result<Work, Unsent> {
     let (tenant, route) = (request.tenant, request.route);
     let note = |arguments: &Value, digest| {
         if let Some(route) = route {
@@ -45,8 +47,16 @@ async fn acquire(
     // These futures are boxed, so that a plain read does not carry their state.
     // A call that is too large to review goes on to look for its first run, as any call does that may have been approved.
     let hold = fingerprint.hold(!matches!(consent, Ok(None | Some(Consent::Confirm))));
-    let claim = match hold {
+    let reservation = match hold {
         Some(hold) => Box::pin(fingerprint.reserve(&pipeline.store, hold)).await?,
+        None => None,
+    };
+    let claim = match reservation.map(|reservation| *reservation) {
+        Some(Reservation::Own(claim)) => Some(Box::new(claim)),
+        Some(Reservation::Resumed(running, job)) => {
+            let (poller, is_keyed) = (Poller::new(&request, route), fingerprint.is_keyed());
+            return Ok(Work::Resume(Box::new(Resumption { poller, running, job, is_keyed })));
+        }
         None => None,
     };
     let grant = match consent? {
@@ -76,13 +86,14 @@ async fn acquire(
     credential.context.extend(record.trace.headers().chain(fingerprint.header_for_backend()));
     let rounds = (backend_request.may_ask_for_input())
         .then(|| Box::new(Rounds { sealer: fingerprint.state_sealer(), confirmation: state.confirmation }));
+    let poller = tool.endpoint.polls().then(|| Box::new(Poller::new(&request, route)));
     let (tenant, caller, route) = (tenant.clone(), caller.clone(), route.clone());
     let mut charge = std::mem::take(&mut request.charge);
     drop(request);
     if !backend_request.keeps_parsed_values() {
         charge.release_parsed();
     }
-    Ok(Box::new(Admitted {
+    Ok(Work::Send(Box::new(Admitted {
         tenant,
         caller,
         route,
@@ -91,11 +102,12 @@ async fn acquire(
         claim,
         grant,
         rounds,
+        poller,
         note,
         slot,
         _in_flight: in_flight,
         _charge: charge,
-    }))
+    })))
 }
 
 /// A write's target is made from the redacted arguments, so that a hidden value does not show in its path.

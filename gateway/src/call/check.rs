@@ -142,7 +142,7 @@ pub fn check_access<'a>(
     Ok(route)
 }
 
-fn choose_credential<'a>(
+pub fn choose_credential<'a>(
     &CallRequest { tenant, view, caller, token, .. }: &CallRequest<'a>,
     tool: &'a ServedTool,
 ) -> Result<Pending<'a>, Refusal> {

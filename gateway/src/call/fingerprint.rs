@@ -18,7 +18,7 @@ use super::rounds::StateSealer;
 use crate::auth::{self, Caller};
 use crate::catalog::{ServedTenant, ServedTool};
 use crate::store::{Store, Unavailable};
-use crate::writes::idempotency::{self, CallIdentity, Claim, Hold, KEY_LIFETIME};
+use crate::writes::idempotency::{self, CallIdentity, Hold, KEY_LIFETIME, Reservation};
 
 const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -90,17 +90,21 @@ impl<'a> Fingerprint<'a> {
     }
 
     /// `None` if repeats of this call simply run. Even for an idempotent tool, the retry of a call that `is_approved`
-    /// should not ask for a second approval.
+    /// should not ask for a second approval, and that of one which polls should not start its work anew.
     pub fn hold(&self, is_approved: bool) -> Option<Hold> {
         let tool = &self.tool.spec;
         self.subject?;
         if self.key.is_some() {
             Some(Hold::All(if tool.risk == Risk::Read { READ_KEY_LIFETIME } else { KEY_LIFETIME }))
         } else if tool.holds_only_retries {
-            (is_approved || !tool.idempotent).then_some(Hold::Retries)
+            (is_approved || !tool.idempotent || self.tool.endpoint.polls()).then_some(Hold::Retries)
         } else {
             (!tool.deduplicate.is_zero()).then_some(Hold::All(tool.deduplicate))
         }
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        self.key.is_some()
     }
 
     pub fn header_for_backend(&self) -> Option<(HeaderName, HeaderValue)> {
@@ -116,7 +120,7 @@ impl<'a> Fingerprint<'a> {
         self.hold(true).is_some() && !matches!(store.get::<IgnoredAny>(&self.record_key()).await, Ok((None, _)))
     }
 
-    pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Box<Claim>>, Unsent> {
+    pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Box<Reservation>>, Unsent> {
         let (key, arguments) = (self.record_key(), hex::encode(self.asked));
         let identity = CallIdentity {
             key,
@@ -130,7 +134,7 @@ impl<'a> Fingerprint<'a> {
             shaping: self.tool.endpoint.shaping.clone(),
         };
         match idempotency::reserve(store, identity, &self.tenant.capacity.waiting).await {
-            Ok(Ok(claim)) => Ok(Some(Box::new(claim))),
+            Ok(Ok(reservation)) => Ok(Some(Box::new(reservation))),
             Ok(Err(earlier)) => Err(repeat::answer(earlier, self.key.is_some())),
             Err(Unavailable) if self.tool.spec.risk == Risk::Read => Ok(None),
             Err(unavailable) => Err(unavailable.into()),

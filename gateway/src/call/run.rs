@@ -7,25 +7,31 @@ use toolberth_table::Risk;
 
 use super::outcome::{CallOutcome, Unsent};
 use super::pipeline::Pipeline;
+use super::polling::{Poller, Resumption, still_running};
 use super::refusal::Refusal;
 use super::rounds::{State, StateSealer};
 use crate::auth::Caller;
-use crate::backend::{self, Effect, Prepared, Reply, ToolResult};
+use crate::backend::{self, Answered, Effect, Job, Prepared, Reply, ToolResult};
 use crate::catalog::{Route, ServedTenant};
 use crate::credential::Presented;
 use crate::limits::{BodyCharge, Permit, Slot};
 use crate::telemetry::{CallId, Record};
 use crate::writes::approval::Grant;
 use crate::writes::approval::confirm::Confirmation;
-use crate::writes::idempotency::{self, CLIENT_PATIENCE, Claim};
+use crate::writes::idempotency::{self, CLIENT_PATIENCE, Claim, Running};
 
 /// A call that has been admitted or turned away, with its open audit record.
 ///
 /// Its large parts are boxed, since each step that takes one would otherwise copy it and keep room for it twice.
 pub struct Admission {
     pub(super) pipeline: &'static Pipeline,
-    pub(super) verdict: Result<Box<Admitted>, Unsent>,
+    pub(super) verdict: Result<Work, Unsent>,
     pub(super) record: Box<Record>,
+}
+
+pub enum Work {
+    Send(Box<Admitted>),
+    Resume(Box<Resumption>),
 }
 
 /// All that a call holds while it runs. Dropping it gives everything back.
@@ -38,6 +44,8 @@ pub struct Admitted {
     pub claim: Option<Box<Claim>>,
     pub grant: Option<Box<Grant>>,
     pub rounds: Option<Box<Rounds>>,
+    /// For a tool that follows a 202.
+    pub poller: Option<Box<Poller>>,
     /// For the result.
     pub note: Option<String>,
     pub slot: Slot,
@@ -51,6 +59,31 @@ pub struct Rounds {
     pub confirmation: Option<Confirmation>,
 }
 
+/// How sending a call has ended.
+enum Sent {
+    Ended(Effect, CallOutcome),
+    /// The service is still at work on a call of this risk.
+    Pending(Box<Job>, Risk),
+}
+
+impl Sent {
+    /// For a call that has no record in which to leave its job.
+    fn into_outcome(self) -> CallOutcome {
+        match self {
+            Self::Ended(_, outcome) => outcome,
+            Self::Pending(job, risk) => {
+                CallOutcome::Answered { result: still_running(risk, &job, None), receipt: None }
+            }
+        }
+    }
+}
+
+impl Admitted {
+    fn is_plain_read(&self) -> bool {
+        self.route.tool.spec.risk == Risk::Read && self.claim.is_none() && self.grant.is_none()
+    }
+}
+
 impl Admission {
     pub fn call_id(&self) -> CallId {
         self.record.id
@@ -58,18 +91,21 @@ impl Admission {
 
     pub async fn run(self) -> CallOutcome {
         let Self { pipeline, verdict, record } = self;
-        let admitted = match verdict {
-            Ok(admitted) => admitted,
+        let work = match verdict {
+            Ok(Work::Send(admitted)) if admitted.is_plain_read() => {
+                return send(pipeline, admitted, record, None).await.into_outcome();
+            }
+            Ok(work) => work,
             Err(unsent) => return unsent.conclude(record),
         };
-        if admitted.route.tool.spec.risk == Risk::Read && admitted.claim.is_none() && admitted.grant.is_none() {
-            return send(pipeline, admitted, record).await.1;
-        }
         // A write goes on when its client leaves, so that its outcome is known and audited.
         let (client, answer) = oneshot::channel();
 
         pipeline.tasks.spawn(async move {
-            let outcome = send_once(pipeline, admitted, record, || client.is_closed()).await;
+            let outcome = match work {
+                Work::Send(admitted) => send_once(pipeline, admitted, record, || client.is_closed()).await,
+                Work::Resume(resumption) => Box::pin(resumption.run(pipeline, record)).await,
+            };
             drop(client.send(outcome));
         });
         let stopping =
@@ -96,12 +132,18 @@ async fn send_once(
         }
         return refuse_late(pipeline, admitted, Refusal::Unrecorded, record).await;
     }
-    let running = match idempotency::start(&pipeline.store, claim, grant).await {
+    let mut running = match idempotency::start(&pipeline.store, claim, grant).await {
         Ok(running) => running,
         Err(failure) => return refuse_late(pipeline, admitted, failure.into(), record).await,
     };
     let started = record.started();
-    let (effect, mut outcome) = send(pipeline, admitted, record).await;
+    let (effect, mut outcome) = match send(pipeline, admitted, record, Some(&mut running)).await {
+        Sent::Ended(effect, outcome) => (effect, outcome),
+        Sent::Pending(job, risk) => {
+            let result = still_running(risk, &job, Box::pin(running.leave_job(&job)).await);
+            return CallOutcome::Answered { result, receipt: None };
+        }
+    };
     if let CallOutcome::Answered { result, receipt } = &mut outcome {
         let may_be_missed = has_client_left() || started.elapsed() > CLIENT_PATIENCE;
         let effect = if is_read && result.is_error { Effect::None } else { effect };
@@ -124,15 +166,27 @@ async fn refuse_late(
     Unsent::Refused(refusal).conclude(record)
 }
 
-async fn send(pipeline: &Pipeline, admitted: Box<Admitted>, mut record: Box<Record>) -> (Effect, CallOutcome) {
+async fn send(
+    pipeline: &Pipeline,
+    admitted: Box<Admitted>,
+    mut record: Box<Record>,
+    running: Option<&mut Running>,
+) -> Sent {
     let Admitted { tenant, route, backend_request, credential, .. } = &*admitted;
     record.note_sending();
     route.breakers().iter().for_each(|breaker| breaker.note_sending());
     let (endpoint, room) = (&route.tool.endpoint, &route.bulkhead.answer_bytes);
     let turns = &tenant.capacity.turns;
-    let answered = backend::send(&pipeline.links, endpoint, backend_request, credential, room, turns).await;
+    let mut answered = backend::send(&pipeline.links, endpoint, backend_request, credential, room, turns).await;
     route.breaker.note_end(answered.is_operation_failing());
     route.bulkhead.breaker.note_end(answered.is_service_unreachable());
+    if let (Reply::Pending(job), Some(poller)) = (&answered.reply, &admitted.poller) {
+        if let Some(running) = running {
+            Box::pin(running.note_job(job)).await;
+        }
+        let ended = Box::pin(poller.wait(pipeline, Job::clone(job), &record)).await;
+        answered = Answered { status: ended.status.or(answered.status), ..ended };
+    }
     record.note_backend_status(answered.status);
     record.finish(answered.outcome);
     admitted.slot.release().await;
@@ -141,6 +195,7 @@ async fn send(pipeline: &Pipeline, admitted: Box<Admitted>, mut record: Box<Reco
             result.notes.extend(admitted.note);
             CallOutcome::Answered { result, receipt: None }
         }
+        Reply::Pending(job) => return Sent::Pending(job, admitted.route.tool.spec.risk),
         Reply::Input { requests, state: upstream } => {
             let rounds = admitted.rounds.filter(|rounds| upstream.is_some() || rounds.confirmation.is_some());
             let state = rounds.map(|rounds| rounds.sealer.seal(State { upstream, confirmation: rounds.confirmation }));
@@ -148,5 +203,5 @@ async fn send(pipeline: &Pipeline, admitted: Box<Admitted>, mut record: Box<Reco
         }
         Reply::MissingCapabilities(required) => CallOutcome::NeedsCapabilities(required),
     };
-    (answered.effect, outcome)
+    Sent::Ended(answered.effect, outcome)
 }

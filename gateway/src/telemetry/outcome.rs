@@ -22,8 +22,8 @@ macro_rules! outcomes {
 outcomes! {
     "allowed": Started "started", Ok "ok", BackendError "backend_error", BackendUnavailable "backend_unavailable",
         Timeout "timeout", AnswerWithheld "answer_withheld", InputRequired "input_required", Cancelled "cancelled",
-        CutOff "outcome_unknown";
-    "replayed": Replayed "replayed", Unknown "outcome_unknown";
+        StillRunning "still_running", CutOff "outcome_unknown";
+    "replayed": Replayed "replayed", Resumed "resumed", Unknown "outcome_unknown";
     "deferred": AwaitingConfirmation "awaiting_confirmation", AwaitingApproval "awaiting_approval";
     "refused": Unauthenticated "unauthenticated", InsufficientScope "insufficient_scope", InvalidRequest "invalid_request",
         UnknownTool "unknown_tool", Sunset "sunset", RiskRefused "risk_refused", InvalidArguments "invalid_arguments",
@@ -39,7 +39,8 @@ impl Outcome {
     /// As OpenTelemetry's `error.type`, of which `tool_error` is MCP's own.
     pub fn error_type(self) -> Option<&'static str> {
         match (self, self.decision()) {
-            (Self::Ok | Self::Replayed | Self::InputRequired, _) | (_, "deferred") => None,
+            (Self::Ok | Self::StillRunning | Self::Replayed | Self::Resumed | Self::InputRequired, _)
+            | (_, "deferred") => None,
             (_, "refused") => Some("refused"),
             _ => Some("tool_error"),
         }

@@ -4,6 +4,9 @@
 //! reserved ─► running ─► ended      Only the call that moves a record from reserved to running is sent.
 //!     └──────────┴─► free           Others wait, and learn its outcome.
 //! ```
+//!
+//! A running call whose service has accepted a job notes that in its record. If the call then times out, or its gateway dies,
+//! a repeat takes the record over, and goes on waiting for that job.
 
 mod identity;
 mod kept;
@@ -20,7 +23,7 @@ pub use identity::{CallIdentity, Hold};
 pub use receipt::Receipt;
 
 use super::approval::Grant;
-use crate::backend::{Effect, ToolResult};
+use crate::backend::{Effect, Job, ToolResult};
 use crate::limits::Allowance;
 use crate::runtime::{ms, now_ms, random_id};
 use crate::store::{Change, Store, Stored, Unavailable};
@@ -34,6 +37,8 @@ pub const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
 const RESERVATION: Duration = Duration::from_secs(30);
 /// Beyond its backend's timeout, a running call may wait for its turn to reshape the answer.
 const MARGIN: Duration = Duration::from_secs(10);
+/// Without a key too, an identical call within this time is taken to ask about the job that is under way.
+const MIN_JOB_LIFETIME: Duration = Duration::from_hours(1);
 const POLL: std::ops::Range<Duration> = Duration::from_millis(10)..Duration::from_millis(200);
 /// A change that ends a call is tried until the store is back. No call can start meanwhile, so they do not pile up.
 const WHILE_STORE_IS_AWAY: ConstantBuilder =
@@ -57,12 +62,19 @@ pub struct Claim {
     held: Stored,
 }
 
-/// Either this call is the one to run, or there is an earlier one, which this waits for.
+pub enum Reservation {
+    /// This call is the one to run.
+    Own(Claim),
+    /// An earlier call has left a job, and nobody is waiting for it. This call now is, and sends nothing.
+    Resumed(Running, Job),
+}
+
+/// While an earlier call is in progress, this waits for it.
 pub async fn reserve(
     store: &Arc<Store>,
     identity: CallIdentity,
     waiting: &Allowance,
-) -> Result<Result<Claim, Earlier>, Unavailable> {
+) -> Result<Result<Reservation, Earlier>, Unavailable> {
     let mut claim = Claim { store: store.clone(), identity, run: random_id(), held: None };
     let (arrived, mut joined, mut pause, mut place) = (Instant::now(), None, POLL.start, None);
     loop {
@@ -102,7 +114,20 @@ pub async fn reserve(
                     }
                     continue;
                 }
-                Stage::Running if !is_in_progress => return Ok(Err(Earlier::Unknown(left))),
+                Stage::Running if !is_in_progress => {
+                    let Some(sealed) = &record.job else { return Ok(Err(Earlier::Unknown(left))) };
+                    let Some(job) = kept::open_job(store, &claim.identity, sealed).await? else {
+                        return Ok(Err(Earlier::Withheld(left)));
+                    };
+                    let record = claim.waiting_for(&job);
+                    let change = record.replacing(&claim.identity.key, stored);
+                    if store.swap(&[&change]).await? {
+                        let running =
+                            Running { store: store.clone(), claim: Some((claim, change.written())), restore: None };
+                        return Ok(Ok(Reservation::Resumed(running, job)));
+                    }
+                    continue;
+                }
                 Stage::Reserved | Stage::Running => {
                     place = place.or_else(|| waiting.take(1));
                     if place.is_none() {
@@ -118,7 +143,7 @@ pub async fn reserve(
         let change = claim.record(Stage::Reserved, RESERVATION, RESERVATION).replacing(&claim.identity.key, stored);
         claim.held = change.written();
         if store.swap(&[&change]).await? {
-            return Ok(Ok(claim));
+            return Ok(Ok(Reservation::Own(claim)));
         }
         claim.held = None;
     }
@@ -134,8 +159,30 @@ impl Claim {
     fn record(&self, stage: Stage, time: Duration, hold: Duration) -> Record {
         let (gateway, arguments) = (self.store.gateway().to_owned(), self.identity.arguments.clone());
         let due = now_ms() + ms(time);
-        Record { run: self.run.clone(), gateway, arguments, due, expires: 0, stage, sealed: None, holds_once: false }
-            .holding(hold, false)
+        Record {
+            run: self.run.clone(),
+            gateway,
+            arguments,
+            due,
+            expires: 0,
+            stage,
+            sealed: None,
+            job: None,
+            holds_once: false,
+        }
+        .holding(hold, false)
+    }
+
+    fn job_lifetime(&self) -> Duration {
+        self.identity.hold.longest().max(MIN_JOB_LIFETIME)
+    }
+
+    fn waiting_for(&self, job: &Job) -> Record {
+        let time = self.identity.timeout + MARGIN;
+        Record {
+            job: Some(kept::seal_job(&self.identity, job)),
+            ..self.record(Stage::Running, time, time + self.job_lifetime())
+        }
     }
 
     fn ended(&self, effect: Effect, result: &ToolResult, may_be_missed: bool) -> Record {
@@ -206,6 +253,30 @@ impl Running {
     pub async fn call_off(self) {
         let removal = self.claim.map(|(claim, held)| Change::remove(&claim.identity.key, held));
         apply(self.store, self.restore.into_iter().chain(removal).collect()).await;
+    }
+
+    /// Notes the job, so that a repeat can wait for it if this gateway dies. Without a store, that repeat learns only that
+    /// the outcome is unknown.
+    pub async fn note_job(&mut self, job: &Job) {
+        if let Some((claim, held)) = &mut self.claim {
+            let change = claim.waiting_for(job).replacing(&claim.identity.key, held.clone());
+            if matches!(self.store.swap(&[&change]).await, Ok(true)) {
+                *held = change.written();
+            }
+        }
+    }
+
+    /// Stops waiting, and leaves the job to a repeat. Returns for how long one can take it up, unless the call has no record.
+    pub async fn leave_job(self, job: &Job) -> Option<Duration> {
+        let (claim, held) = self.claim?;
+        let record = Record { due: 0, ..claim.waiting_for(job) };
+        apply(self.store, vec![record.replacing(&claim.identity.key, held)]).await;
+        Some(claim.job_lifetime())
+    }
+
+    /// For how long repeats of a result that its client may have missed are held back.
+    pub fn hold(&self) -> Duration {
+        self.claim.as_ref().map_or(Duration::ZERO, |(claim, _)| claim.identity.hold.longest())
     }
 
     /// Records the result. A call that certainly had no effect gives back its claim and its grant.

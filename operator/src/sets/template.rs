@@ -58,7 +58,14 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
         for (field, value) in policy.as_object().into_iter().flatten().filter(|(field, _)| *field != "acceptDigest") {
             match (field.as_str(), value) {
                 ("backend" | "response" | "fixedArguments", Value::Object(parts)) => {
-                    parts.iter().for_each(|(part, value)| spec[field][part] = value.clone());
+                    for (part, value) in parts {
+                        // The request itself is the source's, and a set only adds to it.
+                        if field == "backend" && part == "http" {
+                            json_patch::merge(&mut spec[field][part], value);
+                        } else {
+                            spec[field][part] = value.clone();
+                        }
+                    }
                 }
                 ("inputSchema", patch) => arguments::patch(&mut spec, patch, headers),
                 _ => spec[field] = value.clone(),

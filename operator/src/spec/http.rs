@@ -101,6 +101,7 @@ fn place_arguments(http: &HttpOperation, arguments: &Arguments, auth: &BackendAu
         body,
         content_type: http.content_type.as_deref().map(str::to_owned),
         accept: accept(&http.accept),
+        polls: http.poll == Some(true),
         undeclared,
         reserved_names: arguments
             .fixed

@@ -43,7 +43,7 @@ pub fn tool(tool: &Tool) -> Option<Tool> {
     let mut older = Tool { holds_only_retries: false, tags: Vec::new(), ..tool.clone() };
     let is_understood = match &mut older.backend.target {
         Target::Http(operation) => {
-            operation.accept = None;
+            (operation.accept, operation.polls) = (None, false);
             !matches!(operation.body, Body::Multipart(_) | Body::File { .. })
         }
         Target::Mcp { path: _, tool: _, renamed } => renamed.is_empty(),

@@ -30,8 +30,8 @@ pub async fn send(
     request: &HttpRequest,
     credential: &Presented,
     meter: &Meter<'_>,
+    deadline: Instant,
 ) -> Result<Answer, NoAnswer> {
-    let deadline = Instant::now() + endpoint.tool.backend.timeout;
     // A pooled connection may have been closed under the request. Only a read is safe to send again.
     let mut may_resend = endpoint.tool.risk == Risk::Read;
     let mut delays = CONNECT_RETRIES.into_iter().take_while(|delay| Instant::now() + 2 * *delay < deadline);
@@ -68,7 +68,7 @@ pub async fn send(
     };
     Ok(Answer {
         status: head.status,
-        retry_after: if head.status.is_success() { None } else { retry_after(&head.headers) },
+        retry_after: if head.status.is_success() && !endpoint.polls() { None } else { retry_after(&head.headers) },
         headers: ShownHeaders::of(head.status, &head.headers),
         body: body.and_then(|body| decompress(body, head.headers.get(CONTENT_ENCODING), limit, meter)),
         content_type: head.headers.remove(CONTENT_TYPE),

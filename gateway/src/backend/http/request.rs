@@ -22,7 +22,7 @@ const JSON_FIRST: HeaderValue = HeaderValue::from_static("application/json, */*;
 
 pub struct HttpRequest {
     method: Method,
-    uri: Uri,
+    pub uri: Uri,
     headers: Vec<(HeaderName, HeaderValue)>,
     body: Option<Bytes>,
     content_type: HeaderValue,
@@ -123,6 +123,12 @@ impl HttpRequest {
             content_type: header_or(own_type.as_ref().or(operation.content_type.as_ref()), JSON)?,
             accept: header_or(operation.accept.as_ref(), JSON_FIRST)?,
         })
+    }
+
+    /// A plain request for a path and query.
+    pub fn get(target: &str) -> Option<Self> {
+        let uri = target.parse().ok()?;
+        Some(Self { method: Method::Get, uri, headers: Vec::new(), body: None, content_type: JSON, accept: JSON_FIRST })
     }
 
     /// The request line and the headers, without any credential, and the body.

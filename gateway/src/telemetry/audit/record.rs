@@ -152,6 +152,11 @@ impl Record {
         self.started
     }
 
+    /// When the call went to its backend, or until it has, when it came.
+    pub fn sent(&self) -> Instant {
+        self.sent.unwrap_or(self.started)
+    }
+
     /// From here on, a write that ends without an outcome is not cancelled: the service may be doing it.
     pub fn note_sending(&mut self) {
         if self.tool().is_some_and(|tool| tool.spec.risk != Risk::Read) {

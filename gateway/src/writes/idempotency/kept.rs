@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::identity::CallIdentity;
-use crate::backend::{ACCEPTED, Content, ToolResult};
+use crate::backend::{ACCEPTED, Content, Job, ToolResult};
 use crate::store::{Stamp, Store, Unavailable};
 
 const MAX_BYTES: usize = 256 << 10;
@@ -29,14 +29,47 @@ pub fn seal(call: &CallIdentity, result: &ToolResult, is_crowded: bool) -> (Box<
     let limit = if is_crowded { MAX_BYTES_WHEN_CROWDED } else { MAX_BYTES };
     let whole = to_raw_value(result).ok().filter(|json| json.get().len() <= limit);
     let result = whole.unwrap_or_else(|| raw(&without_content(result, "was too large to keep")));
-    let sealed = Sealed {
-        stamp: call.stamp.clone(),
-        principal: call.principal.clone(),
-        scopes: call.scopes.clone(),
-        shaping: call.shaping.digest.clone(),
-        result,
-    };
-    (raw(&ToolResult::error(PLACEHOLDER)), call.vault.sealer.seal(&call.key, &sealed))
+    (raw(&ToolResult::error(PLACEHOLDER)), call.vault.sealer.seal(&call.key, &Sealed::new(call, result)))
+}
+
+pub fn seal_job(call: &CallIdentity, job: &Job) -> String {
+    call.vault.sealer.seal(&job_context(call), &Sealed::new(call, to_raw_value(job).expect("plain data")))
+}
+
+/// The job, if `repeat` may have its result.
+pub async fn open_job(store: &Store, repeat: &CallIdentity, sealed: &str) -> Result<Option<Job>, Unavailable> {
+    let own = Sealed::open(store, repeat, &job_context(repeat), sealed).await?;
+    Ok(own.and_then(|sealed| serde_json::from_str(sealed.result.get()).ok()))
+}
+
+fn job_context(call: &CallIdentity) -> String {
+    format!("{}/job", call.key)
+}
+
+impl Sealed {
+    fn new(call: &CallIdentity, result: Box<RawValue>) -> Self {
+        Self {
+            stamp: call.stamp.clone(),
+            principal: call.principal.clone(),
+            scopes: call.scopes.clone(),
+            shaping: call.shaping.digest.clone(),
+            result,
+        }
+    }
+
+    /// `None` unless it was sealed for this tenant and principal, and for no scope that `repeat` lacks.
+    async fn open(
+        store: &Store,
+        repeat: &CallIdentity,
+        context: &str,
+        sealed: &str,
+    ) -> Result<Option<Self>, Unavailable> {
+        let (tenant, opened) =
+            (repeat.vault.incarnation(store).await?, repeat.vault.sealer.open::<Self>(context, sealed));
+        Ok(opened.filter(|own| {
+            tenant.owns(&own.stamp) && own.principal == repeat.principal && own.scopes.is_subset(&repeat.scopes)
+        }))
+    }
 }
 
 /// The result, if `repeat` may have it. Version 1 of the records holds it in the stage itself, unsealed.
@@ -46,13 +79,12 @@ pub async fn open(
     in_stage: &RawValue,
     sealed: Option<&str>,
 ) -> Result<Option<ToolResult>, Unavailable> {
-    let tenant = repeat.vault.incarnation(store).await?;
     Ok(if let Some(sealed) = sealed {
-        let opened = repeat.vault.sealer.open::<Sealed>(&repeat.key, sealed);
-        let own = opened.filter(|sealed| tenant.owns(&sealed.stamp) && sealed.principal == repeat.principal);
-        own.filter(|sealed| sealed.scopes.is_subset(&repeat.scopes))
+        Sealed::open(store, repeat, &repeat.key, sealed)
+            .await?
             .and_then(|sealed| under_present_settings(repeat, &sealed))
     } else {
+        let tenant = repeat.vault.incarnation(store).await?;
         let own = serde_json::from_str(in_stage.get()).ok().filter(|_| tenant.owns(&Stamp::default()));
         own.map(|result| redacted(repeat, result))
     })

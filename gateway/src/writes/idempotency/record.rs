@@ -25,6 +25,9 @@ pub struct Record {
     /// The result, once there is one. The stage stays readable, so a record that cannot be opened still counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealed: Option<String>,
+    /// The work that the service has accepted from a call that is still running, sealed. A repeat can go on waiting for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     /// Only the next repeat is held back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_once: bool,

@@ -1,0 +1,112 @@
+//! Asks once about work that a service has accepted.
+
+use http::StatusCode;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::exchange;
+use super::request::HttpRequest;
+use crate::backend::answer;
+use crate::backend::endpoint::Endpoint;
+use crate::backend::job::{Job, Watch, same_backend};
+use crate::backend::reply::{Answer, Answered, BodyFault, Effect, Reply};
+use crate::backend::result::{Content, ToolResult};
+use crate::credential::Presented;
+use crate::limits::Meter;
+use crate::runtime::Turns;
+use crate::telemetry::Outcome;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Monitor {
+    status: String,
+    resource_location: Option<String>,
+}
+
+/// What an answer says of the work.
+enum Verdict {
+    Running(Job),
+    /// The answer is the result.
+    Done,
+    /// The work has succeeded, and its result cannot be had.
+    DoneWithoutResult,
+    Failed,
+    Unknown,
+}
+
+/// A reply of [`Reply::Pending`] says to ask again.
+pub async fn ask(
+    endpoint: &Endpoint,
+    job: Job,
+    credential: &Presented,
+    meter: &Meter<'_>,
+    turns: &Turns,
+    deadline: Instant,
+) -> Answered {
+    let received = match HttpRequest::get(&job.target) {
+        Some(request) => exchange::send(endpoint, &request, credential, meter, deadline).await.ok(),
+        None => None,
+    };
+    // A question that gets no answer says nothing of the work.
+    let Some(answer) = received else { return Answered::pending(job, None) };
+    let status = answer.status;
+    let body = || {
+        let mut text = String::from_utf8_lossy(answer.body.as_deref().ok()?).into_owned();
+        credential.scrubber.text(&mut text);
+        endpoint.shaping.failure(text).ok().filter(|text| !text.is_empty())
+    };
+    let (outcome, result) = match verdict(endpoint, job, &answer) {
+        Verdict::Running(job) => {
+            return Answered::pending(Job { retry_after: answer.retry_after, ..job }, Some(status));
+        }
+        Verdict::Done => answer::shape_in_turn(endpoint, &credential.scrubber, turns, Ok(answer)).await,
+        Verdict::DoneWithoutResult => {
+            let words = format!(
+                "Done. Its result is not shown, since asking for that gave HTTP {status}. Do not repeat the call."
+            );
+            (Outcome::AnswerWithheld, ToolResult::success(Content::Text(words)))
+        }
+        Verdict::Failed => {
+            let words = "The service accepted the work, and then reported that it failed or was cancelled. Part of it may have been done.";
+            (Outcome::BackendError, answer::with_body(ToolResult::error(words), body().as_deref()))
+        }
+        Verdict::Unknown => {
+            let problem =
+                format!("The service accepted the work. Asked about it, it answered HTTP {status}, and no outcome.");
+            (Outcome::BackendError, answer::with_body(answer::uncertain(endpoint, &problem), body().as_deref()))
+        }
+    };
+    Answered { outcome, status: Some(status), effect: Effect::Possible, reply: Reply::Result(result) }
+}
+
+fn verdict(endpoint: &Endpoint, job: Job, answer: &Answer) -> Verdict {
+    let moved = answer.headers.get("Location").and_then(|place| same_backend(endpoint, &job.target, place));
+    let is_unread = matches!(answer.body, Err(BodyFault::Broken | BodyFault::Timeout | BodyFault::NoRoom));
+    match (answer.status.as_u16(), &job.watch, moved) {
+        (202, Watch::Location, Some(target)) | (301..=303 | 307 | 308, _, Some(target)) => {
+            let is_result = answer.status == StatusCode::SEE_OTHER;
+            Verdict::Running(Job { target, watch: if is_result { Watch::Location } else { job.watch.clone() }, ..job })
+        }
+        (202 | 401 | 408 | 429 | 502..=504, ..) => Verdict::Running(job),
+        (200..=299, ..) if is_unread => Verdict::Running(job),
+        (200..=299, Watch::Operation(result), _) => of_monitor(endpoint, &job, result.as_ref(), answer),
+        (200..=299, Watch::Location | Watch::Result, _) => Verdict::Done,
+        (_, Watch::Result, _) => Verdict::DoneWithoutResult,
+        (_, Watch::Location | Watch::Operation(_), _) => Verdict::Unknown,
+    }
+}
+
+/// Any status but the three final ones means that the work goes on. Without a place for the result, the monitor holds it.
+fn of_monitor(endpoint: &Endpoint, job: &Job, result: Option<&String>, answer: &Answer) -> Verdict {
+    let monitor = answer.body.as_ref().ok().and_then(|body| serde_json::from_slice::<Monitor>(body).ok());
+    let Some(Monitor { status, resource_location }) = monitor else { return Verdict::Unknown };
+    match &*status.to_ascii_lowercase() {
+        "succeeded" => {
+            let named = resource_location.and_then(|place| same_backend(endpoint, &job.target, &place));
+            let target = named.or(result.cloned()).filter(|target| *target != job.target);
+            target.map_or(Verdict::Done, |target| Verdict::Running(Job { target, watch: Watch::Result, ..job.clone() }))
+        }
+        "failed" | "canceled" | "cancelled" => Verdict::Failed,
+        _ => Verdict::Running(job.clone()),
+    }
+}
