@@ -8,19 +8,18 @@ use bytes::Bytes;
 use http::uri::{Authority, Scheme};
 use http::{Request, Response, StatusCode, Uri, header, request};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, ResolveServerName};
 use hyper_util::client::legacy;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use toolberth_table::Trust;
 
+use crate::grpc::{Channel, Connections};
 use crate::proxy::Connector;
 use crate::reach::Reach;
-use crate::server::{AnswerBody, IDLE_TIME, Pool, SendError, Server, describe};
+use crate::server::{AnswerBody, IDLE_TIME, Pool, SendError, Server, USER_AGENT, describe};
 use crate::weak_map::WeakMap;
-
-pub const USER_AGENT: &str = concat!("toolberth/", env!("CARGO_PKG_VERSION"));
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -46,6 +45,9 @@ struct Servers {
     connector: HttpsConnector<Connector>,
     /// Pools for tool calls, which must know whether a request has left, and which drive their own connections.
     by_origin: WeakMap<Origin, Pool>,
+    /// The same for gRPC, whose TLS must name HTTP/2.
+    http2_connector: HttpsConnector<Connector>,
+    channels: WeakMap<Origin, Connections>,
     /// For [`Client::fetch`]: keys, token exchanges, webhooks, exports and documents.
     general: legacy::Client<HttpsConnector<Connector>, Full<Bytes>>,
 }
@@ -92,17 +94,21 @@ impl Servers {
                 Arc::new(roots)
             }
         };
-        let mut tls = HttpsConnectorBuilder::new().with_tls_config(tls_config(roots)).https_or_http();
-        if let Some(name) = destination.server_name.clone() {
-            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
-        }
+        let names: Arc<dyn ResolveServerName + Send + Sync> = match destination.server_name.clone() {
+            Some(name) => Arc::new(FixedServerNameResolver::new(name)),
+            None => Arc::new(DefaultServerNameResolver::default()),
+        };
         let plain = Connector { reach: destination.reach, is_service: destination.is_service };
-        let connector = tls.enable_http1().wrap_connector(plain.clone());
+        let [connector, http2_connector] = [Vec::new(), vec![b"h2".to_vec()]].map(|protocols| {
+            let mut tls = tls_config(roots.clone());
+            tls.alpn_protocols = protocols;
+            HttpsConnector::new(plain.clone(), tls, false, names.clone())
+        });
         let general = legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIME)
             .build(connector.clone());
-        Self { plain, connector, general, by_origin: WeakMap::default() }
+        Self { plain, connector, general, by_origin: WeakMap::default(), http2_connector, channels: WeakMap::default() }
     }
 }
 
@@ -120,6 +126,21 @@ impl Client {
     /// One connection, and so one pod of a Service, for as long as the other end keeps it open.
     pub fn pinned(&self, uri: &Uri) -> Server {
         Server(Arc::new(Pool::new(self.0.connector.clone(), uri.clone(), true)))
+    }
+
+    /// As [`Self::server`], for gRPC.
+    pub fn channel(&self, uri: &Uri) -> Channel {
+        let origin = (uri.scheme().cloned(), uri.authority().cloned());
+        Channel(
+            self.0
+                .channels
+                .get_or_make(&origin, || Connections::new(self.0.http2_connector.clone(), uri.clone(), false)),
+        )
+    }
+
+    /// As [`Self::pinned`], for gRPC.
+    pub fn pinned_channel(&self, uri: &Uri) -> Channel {
+        Channel(Arc::new(Connections::new(self.0.http2_connector.clone(), uri.clone(), true)))
     }
 
     pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<AnswerBody>, SendError> {

@@ -44,11 +44,14 @@ pub fn not_permitted(uri: &Uri) -> io::Error {
 async fn connect(uri: &Uri, reach: Reach) -> io::Result<TcpStream> {
     let host = host_of(uri);
     let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
-    let permitted: Vec<SocketAddr> =
+    let mut permitted: Vec<SocketAddr> =
         lookup_host((host, port)).await?.filter(|address| reach.permits(address.ip())).collect();
     if permitted.is_empty() {
         return Err(not_permitted(uri));
     }
+    // The name of a headless Service has an address for each pod, and resolvers keep putting the same one first.
+    let preferred = permitted.iter().take_while(|address| address.is_ipv4() == permitted[0].is_ipv4()).count();
+    fastrand::shuffle(&mut permitted[..preferred]);
     let socket = TcpStream::connect(permitted.as_slice()).await?;
     socket.set_nodelay(true)?;
     Ok(socket)

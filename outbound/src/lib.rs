@@ -2,19 +2,21 @@
 //! connects and follows no redirect.
 
 mod client;
+pub mod grpc;
 mod guard;
 pub mod mcp;
 pub mod oauth;
 mod proxy;
 mod reach;
+pub mod reflection;
 mod server;
 pub mod sse;
 mod status;
 pub mod upstream;
 mod weak_map;
 
-pub use client::{Client, Clients, Destination, FetchError, USER_AGENT, tls_config};
+pub use client::{Client, Clients, Destination, FetchError, tls_config};
 pub use reach::Reach;
-pub use server::{AnswerBody, SendError, Server, describe};
+pub use server::{AnswerBody, SendError, Server, USER_AGENT, describe};
 pub use status::{is_refusal, retry_after};
 pub use weak_map::WeakMap;

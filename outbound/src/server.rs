@@ -29,13 +29,14 @@ use crate::guard::CONNECT_TIME;
 use crate::proxy::Connector;
 use socket::Socket;
 
+pub const USER_AGENT: &str = concat!("toolberth/", env!("CARGO_PKG_VERSION"));
 /// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a write rarely meets a connection
 /// just as the other end closes it.
 pub const IDLE_TIME: Duration = Duration::from_millis(1500);
 /// A Service picks a pod for each connection, so new pods get traffic only through new connections.
-const MAX_AGE: Duration = Duration::from_secs(30);
+pub const MAX_AGE: Duration = Duration::from_secs(30);
 
-type Cause = Box<dyn Error + Send + Sync>;
+pub type Cause = Box<dyn Error + Send + Sync>;
 type Driver = http1::Connection<Socket, Full<Bytes>>;
 
 #[derive(Clone)]
@@ -82,10 +83,14 @@ struct Lease {
 #[error("{}", describe(&**cause))]
 pub struct SendError {
     pub was_sent: bool,
-    cause: Cause,
+    pub(crate) cause: Cause,
 }
 
 impl SendError {
+    pub(crate) fn unsent(cause: Cause) -> Self {
+        Self { was_sent: false, cause }
+    }
+
     pub fn is_refused(&self) -> bool {
         causes(&*self.cause).any(|cause| {
             cause.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
@@ -130,9 +135,7 @@ impl Server {
             *was_sent = false;
             let (mut connection, is_reused) = match self.0.take() {
                 Some(connection) => (connection, true),
-                None => {
-                    (Box::pin(self.0.connect()).await.map_err(|cause| SendError { was_sent: false, cause })?, false)
-                }
+                None => (Box::pin(self.0.connect()).await.map_err(SendError::unsent)?, false),
             };
             *was_sent = true;
             let mut answer = pin!(connection.sender.try_send_request(request));
@@ -162,15 +165,23 @@ impl Server {
     }
 }
 
+/// Opens a socket, with TLS where the URL says so.
+pub async fn connect(
+    connector: &HttpsConnector<Connector>,
+    uri: &Uri,
+) -> Result<<HttpsConnector<Connector> as Service<Uri>>::Response, Cause> {
+    timeout(CONNECT_TIME, connector.clone().call(uri.clone()))
+        .await
+        .map_err(|_| format!("no connection within {CONNECT_TIME:?}"))?
+}
+
 impl Pool {
     pub(crate) fn new(connector: HttpsConnector<Connector>, uri: Uri, is_pinned: bool) -> Self {
         Self { connector, uri, is_pinned, idle: Mutex::default() }
     }
 
     async fn connect(&self) -> Result<Connection, Cause> {
-        let stream = timeout(CONNECT_TIME, self.connector.clone().call(self.uri.clone()))
-            .await
-            .map_err(|_| format!("no connection within {CONNECT_TIME:?}"))??;
+        let stream = connect(&self.connector, &self.uri).await?;
         let is_writing = Arc::<AtomicBool>::default();
         let socket = Socket { stream, is_writing: is_writing.clone() };
         let (sender, driver) = http1::Builder::new().writev(false).handshake(socket).await?;

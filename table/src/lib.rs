@@ -18,6 +18,7 @@ pub mod names;
 mod operation;
 pub mod path;
 mod policy;
+pub mod protobuf;
 pub mod schema;
 mod secret;
 mod sign_in;

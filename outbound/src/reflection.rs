@@ -1,0 +1,117 @@
+//! Asks a gRPC server for its descriptors, by server reflection in v1 or v1alpha, whose messages are alike.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use http::{HeaderMap, Uri};
+use prost::Message;
+use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
+use tonic_reflection::pb::v1::{ServerReflectionRequest, ServerReflectionResponse};
+use toolberth_table::protobuf::{EncodedFiles, FileHead};
+
+use crate::grpc::{self, Channel, Code, End, Status};
+
+const VERSIONS: [&str; 2] = ["v1", "v1alpha"];
+const MAX_BYTES: usize = 16 << 20;
+const MAX_QUESTIONS: usize = 2000;
+/// Told to the server for each question. The caller bounds the whole.
+const ANSWER_TIME: Duration = Duration::from_secs(20);
+
+pub struct Reflection<'a> {
+    channel: &'a Channel,
+    /// The scheme and authority to send.
+    origin: &'a str,
+    credential: &'a HeaderMap,
+    /// The first is the one to try.
+    versions: &'static [&'static str],
+    files: BTreeMap<String, Vec<u8>>,
+    imports: BTreeSet<String>,
+    questions: usize,
+}
+
+impl<'a> Reflection<'a> {
+    pub fn new(channel: &'a Channel, origin: &'a str, credential: &'a HeaderMap) -> Self {
+        Self {
+            channel,
+            origin,
+            credential,
+            versions: &VERSIONS,
+            files: BTreeMap::new(),
+            imports: BTreeSet::new(),
+            questions: 0,
+        }
+    }
+
+    /// An encoded `FileDescriptorSet` with this service, or with all that the server lists, and what they import.
+    pub async fn descriptors(mut self, service: Option<&str>) -> Result<Vec<u8>, String> {
+        let services = match service {
+            Some(service) => vec![service.to_owned()],
+            None => self.services().await?,
+        };
+        for service in services {
+            self.fetch(MessageRequest::FileContainingSymbol(service)).await?;
+        }
+        // Servers often lack a file that holds only options, and then the pool does without it.
+        while let Some(name) = self.imports.pop_first() {
+            if !self.files.contains_key(&name) {
+                self.fetch(MessageRequest::FileByFilename(name)).await?;
+            }
+        }
+        Ok(EncodedFiles { files: self.files.into_values().collect() }.encode_to_vec())
+    }
+
+    async fn services(&mut self) -> Result<Vec<String>, String> {
+        let Some(MessageResponse::ListServicesResponse(list)) =
+            self.ask(MessageRequest::ListServices(String::new())).await?
+        else {
+            return Err("it does not list its services".into());
+        };
+        Ok(list
+            .service
+            .into_iter()
+            .map(|service| service.name)
+            .filter(|name| !name.starts_with("grpc.reflection."))
+            .collect())
+    }
+
+    async fn fetch(&mut self, question: MessageRequest) -> Result<(), String> {
+        let Some(MessageResponse::FileDescriptorResponse(answer)) = self.ask(question).await? else { return Ok(()) };
+        for file in answer.file_descriptor_proto {
+            let head = FileHead::decode(&*file).map_err(|_| "it gave a file that is no descriptor")?;
+            if self.files.insert(head.name, file).is_none() {
+                self.imports.extend(head.imports);
+            }
+        }
+        let is_too_much =
+            self.files.values().map(Vec::len).sum::<usize>() > MAX_BYTES || self.questions > MAX_QUESTIONS;
+        if is_too_much { Err("its descriptors are too many or too large".into()) } else { Ok(()) }
+    }
+
+    async fn ask(&mut self, question: MessageRequest) -> Result<Option<MessageResponse>, String> {
+        let message = grpc::framed(&ServerReflectionRequest { host: String::new(), message_request: Some(question) });
+        self.questions += 1;
+        while let Some((version, older)) = self.versions.split_first() {
+            let path = format!("{}/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo", self.origin);
+            let (uri, mut body): (Uri, _) = (path.parse().map_err(|_| "its host makes no URL")?, Vec::new());
+            let request = || {
+                let mut request = grpc::request(&uri, ANSWER_TIME);
+                request.headers_mut().extend(self.credential.clone());
+                request
+            };
+            let response = self.channel.send_noting(request, &message, &mut false).await;
+            let response = response.map_err(|error| format!("it gave no answer in HTTP/2: {error}"))?;
+            match grpc::read(response, MAX_BYTES, &|_| true, &mut body).await.map_err(|error| error.to_string())? {
+                End::Status(Status { code: Code::Ok, .. }) => {
+                    let answer =
+                        grpc::messages(&body).0.first().and_then(|first| ServerReflectionResponse::decode(*first).ok());
+                    return Ok(answer.and_then(|answer| answer.message_response));
+                }
+                End::Status(Status { code: Code::Unimplemented, .. }) => self.versions = older,
+                End::Status(Status { code, .. }) => return Err(format!("its reflection answered {code:?}")),
+                End::NotGrpc(status) => return Err(format!("it answered HTTP {status}, and no gRPC")),
+            }
+        }
+        Err("it has no server reflection; turn that on, or give its descriptors".into())
+    }
+}
