@@ -6,6 +6,8 @@
 mod answer;
 mod endpoint;
 mod error;
+mod grpc;
+mod grpc_method;
 mod http;
 mod job;
 mod mcp;
@@ -14,6 +16,7 @@ mod notes;
 pub mod numbers;
 mod reply;
 mod result;
+mod retries;
 mod shaping;
 mod stream;
 
@@ -36,6 +39,7 @@ use self::http::request::HttpRequest;
 use crate::credential::Presented;
 use crate::limits::{Allowance, Meter};
 use crate::runtime::Turns;
+use grpc::GrpcRequest;
 use mcp::McpRequest;
 
 /// A request that is ready to be sent.
@@ -43,6 +47,7 @@ use mcp::McpRequest;
 pub enum Prepared {
     Http(HttpRequest),
     Mcp(Box<McpRequest>),
+    Grpc(GrpcRequest),
 }
 
 impl Prepared {
@@ -50,6 +55,7 @@ impl Prepared {
     pub fn describe(&self, endpoint: &Endpoint) -> Vec<String> {
         let (mut lines, body) = match self {
             Self::Http(request) => request.describe(endpoint),
+            Self::Grpc(request) => request.describe(endpoint),
             Self::Mcp(request) => (
                 vec![format!("MCP tools/call of {} at {}", request.name, request.uri.path())],
                 Some(request.arguments.as_json().to_owned()),
@@ -77,7 +83,7 @@ impl Prepared {
     /// Whether the backend may answer with questions for the client.
     pub fn may_ask_for_input(&self) -> bool {
         match self {
-            Self::Http(_) => false,
+            Self::Http(_) | Self::Grpc(_) => false,
             Self::Mcp(_) => true,
         }
     }
@@ -85,7 +91,8 @@ impl Prepared {
     /// Whether it holds large parts of the client's request as values, and not only as the far smaller text that is sent.
     pub fn keeps_parsed_values(&self) -> bool {
         match self {
-            Self::Http(_) => false,
+            Self::Http(_) | Self::Grpc(GrpcRequest::Ready(..)) => false,
+            Self::Grpc(GrpcRequest::Unencoded(_)) => true,
             Self::Mcp(request) => request.relaying.is_large(),
         }
     }
@@ -101,7 +108,7 @@ pub struct NullUse {
 }
 
 impl Endpoint {
-    /// What a call with these arguments acts on, for the audit trail: a method and a path, without the query.
+    /// What a call with these arguments acts on, for the audit trail: a method and a path, without the query, or a gRPC method.
     pub fn target_of(&self, arguments: &Value) -> Option<String> {
         match &self.tool.backend.target {
             Target::Http(operation) => {
@@ -110,13 +117,14 @@ impl Endpoint {
                     .filter(|path| path.len() <= error::MAX_TARGET_BYTES)?;
                 Some(format!("{} {path}", http::request::method(operation.method)))
             }
+            Target::Grpc { method, .. } => Some(method.clone()),
             Target::Mcp { .. } => None,
         }
     }
 
     pub fn reports_progress(&self) -> bool {
         match &self.tool.backend.target {
-            Target::Http(_) => false,
+            Target::Http(_) | Target::Grpc { .. } => false,
             Target::Mcp { .. } => true,
         }
     }
@@ -127,7 +135,7 @@ impl Endpoint {
                 is_sent: operation.sends_null(argument),
                 may_clear: matches!(operation.method, Method::Put | Method::Patch) && operation.is_in_body(argument),
             },
-            Target::Mcp { .. } => NullUse { is_sent: true, may_clear: false },
+            Target::Mcp { .. } | Target::Grpc { .. } => NullUse { is_sent: true, may_clear: false },
         }
     }
 }
@@ -140,6 +148,9 @@ pub fn prepare(
 ) -> Result<Prepared, RequestError> {
     match &endpoint.tool.backend.target {
         Target::Http(operation) => HttpRequest::new(operation, arguments).map(Prepared::Http),
+        Target::Grpc { descriptors, .. } => {
+            GrpcRequest::new(endpoint, descriptors.as_deref(), arguments).map(Prepared::Grpc)
+        }
         Target::Mcp { path, tool, renamed } => {
             let uri = endpoint.url(path).map_err(|_| RequestError::TooLong)?;
             let relaying = relaying();
@@ -162,6 +173,7 @@ pub async fn send(
     let meter = Meter::new(Some(room));
     let answered = match request {
         Prepared::Http(request) => http::send(endpoint, request, credential, &meter, turns).await,
+        Prepared::Grpc(request) => Box::pin(grpc::send(endpoint, request, credential, &meter, turns)).await,
         Prepared::Mcp(request) => Box::pin(mcp::send(links, endpoint, request, credential, &meter, turns)).await,
     };
     charged(answered, credential, meter)

@@ -22,6 +22,12 @@ pub enum Target {
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         renamed: BTreeMap<String, String>,
     },
+    Grpc {
+        /// `package.Service/Method`.
+        method: String,
+        /// A `FileDescriptorSet` in base64. Without one, a gateway asks the service by reflection.
+        descriptors: Option<String>,
+    },
 }
 
 /// How arguments become an HTTP request.

@@ -214,7 +214,7 @@ pub fn withheld(endpoint: &Endpoint, status: StatusCode, fault: BodyFault) -> (O
         }
         BodyFault::NoRoom => ("is large, and too many large answers are in progress".to_owned(), "Try again later."),
         BodyFault::Broken => ("broke off".to_owned(), "Try again later."),
-        BodyFault::Undecodable => ("has a content encoding that cannot be read".to_owned(), "Tell the tool's owner."),
+        BodyFault::Undecodable => ("has an encoding that cannot be read".to_owned(), "Tell the tool's owner."),
     };
     let result = if endpoint.tool.risk == Risk::Read {
         ToolResult::error(format!("The service's answer {problem}. {advice}"))

@@ -8,6 +8,7 @@ use http::uri::{InvalidUri, Uri};
 use toolberth_outbound::{Client, Clients, Destination, Server};
 use toolberth_table::{Target, Tool};
 
+use super::grpc_method::GrpcMethod;
 use super::shaping::Shaping;
 
 pub struct Endpoint {
@@ -19,13 +20,22 @@ pub struct Endpoint {
     pub client: Client,
     pub server: Server,
     pub host: HeaderValue,
+    pub grpc: Option<Box<GrpcMethod>>,
 }
 
 impl Endpoint {
     pub fn new(tool: Arc<Tool>, resource: Arc<str>, clients: &Clients) -> Result<Self, Box<dyn Error>> {
         let destination = Destination::of_service(tool.backend.tls.as_ref(), &tool.backend.host_header);
         let client = clients.get(&destination.ok_or("its host is no TLS name")?);
+        let grpc = match &tool.backend.target {
+            Target::Grpc { method, .. } => {
+                let origin = format!("{}://{}", scheme(&tool), tool.backend.host_header);
+                Some(Box::new(GrpcMethod::new(client.channel(&url(&tool, "/")?), origin, method)?))
+            }
+            Target::Http(_) | Target::Mcp { .. } => None,
+        };
         Ok(Self {
+            grpc,
             resource,
             shaping: Arc::new(Shaping::compile(&tool.response)?),
             server: client.server(&url(&tool, "/")?),

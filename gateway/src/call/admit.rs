@@ -53,7 +53,8 @@ async fn acquire(
     };
     let claim = match reservation.map(|reservation| *reservation) {
         Some(Reservation::Own(claim)) => Some(Box::new(claim)),
-        Some(Reservation::Resumed(running, job)) => {
+        Some(Reservation::Resumed(resumed)) => {
+            let (running, job) = *resumed;
             let (poller, is_keyed) = (Poller::new(&request, route), fingerprint.is_keyed());
             return Ok(Work::Resume(Box::new(Resumption { poller, running, job, is_keyed })));
         }

@@ -66,7 +66,7 @@ pub enum Reservation {
     /// This call is the one to run.
     Own(Claim),
     /// An earlier call has left a job, and nobody is waiting for it. This call now is, and sends nothing.
-    Resumed(Running, Job),
+    Resumed(Box<(Running, Job)>),
 }
 
 /// While an earlier call is in progress, this waits for it.
@@ -124,7 +124,7 @@ pub async fn reserve(
                     if store.swap(&[&change]).await? {
                         let running =
                             Running { store: store.clone(), claim: Some((claim, change.written())), restore: None };
-                        return Ok(Ok(Reservation::Resumed(running, job)));
+                        return Ok(Ok(Reservation::Resumed(Box::new((running, job)))));
                     }
                     continue;
                 }

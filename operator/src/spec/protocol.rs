@@ -92,7 +92,7 @@ pub fn default_risk(method: Option<Method>) -> Risk {
 /// Whether `localhost` needs its port in the Host header, as it does for the official Python MCP server.
 pub fn needs_port_in_host(target: &Target) -> bool {
     match target {
-        Target::Http(_) => false,
+        Target::Http(_) | Target::Grpc { .. } => false,
         Target::Mcp { .. } => true,
     }
 }

@@ -47,6 +47,7 @@ pub fn tool(tool: &Tool) -> Option<Tool> {
             !matches!(operation.body, Body::Multipart(_) | Body::File { .. })
         }
         Target::Mcp { path: _, tool: _, renamed } => renamed.is_empty(),
+        Target::Grpc { .. } => false,
     };
     (is_understood && approval.is_none()).then_some(older)
 }

@@ -1,29 +1,24 @@
 //! Sends the request and reads the answer, within the tool's limits on time and size.
 
 use std::io::Read;
-use std::time::Duration;
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use toolberth_outbound::{AnswerBody, describe, retry_after};
-use toolberth_table::Risk;
 
 use super::request::HttpRequest;
 use crate::backend::endpoint::Endpoint;
 use crate::backend::notes::ShownHeaders;
 use crate::backend::reply::{Answer, BodyFault, NoAnswer};
+use crate::backend::retries::Retries;
 use crate::backend::stream::Framing;
 use crate::credential::Presented;
 use crate::limits::Meter;
 use crate::runtime::before;
-
-/// A Service refuses connections for a moment after its pod is ready, until kube-proxy has caught up.
-const CONNECT_RETRIES: [Duration; 4] =
-    [Duration::from_millis(50), Duration::from_millis(200), Duration::from_millis(500), Duration::from_millis(750)];
 
 pub async fn send(
     endpoint: &Endpoint,
@@ -32,30 +27,16 @@ pub async fn send(
     meter: &Meter<'_>,
     deadline: Instant,
 ) -> Result<Answer, NoAnswer> {
-    // A pooled connection may have been closed under the request. Only a read is safe to send again.
-    let mut may_resend = endpoint.tool.risk == Risk::Read;
-    let mut delays = CONNECT_RETRIES.into_iter().take_while(|delay| Instant::now() + 2 * *delay < deadline);
+    let mut retries = Retries::new(endpoint, deadline);
     let (mut head, body) = loop {
         let mut was_sent = false;
         let sending = endpoint.server.send_noting(request.to_request(endpoint, credential), &mut was_sent);
-        let error = match timeout_at(deadline, sending).await {
+        let failure = match timeout_at(deadline, sending).await {
             Ok(Ok(response)) => break response.into_parts(),
-            Ok(Err(error)) => error,
-            Err(_) if was_sent => return Err(NoAnswer::Timeout),
-            Err(_) => {
-                tracing::warn!(tool = &*endpoint.resource, "a backend gave no connection within the tool's timeout");
-                return Err(NoAnswer::NotSent);
-            }
+            Ok(Err(error)) => Ok(error),
+            Err(elapsed) => Err(elapsed),
         };
-        if error.is_refused()
-            && let Some(delay) = delays.next()
-        {
-            tracing::debug!(tool = &*endpoint.resource, "a backend refused a connection; trying again");
-            sleep(delay).await;
-        } else if !error.was_sent || !std::mem::take(&mut may_resend) {
-            tracing::warn!(tool = &*endpoint.resource, %error, "a backend gave no answer");
-            return Err(if error.was_sent { NoAnswer::Broken } else { NoAnswer::NotSent });
-        }
+        Box::pin(retries.after(failure, was_sent)).await?;
     };
     let limit = endpoint.tool.response.max_bytes;
     let (is_stream, mut bytes) =
