@@ -7,11 +7,12 @@ use kube::KubeSchema;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{BackendAuth, DnsLabel, Duration, Host, MediaType, ShortText, Tls, UrlPath};
+use crate::{BackendAuth, DnsLabel, Duration, GrpcMethodName, Host, MediaType, ShortText, Tls, UrlPath};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(deny_unknown_fields)]
-#[x_kube(validation = Rule::new("has(self.http) != has(self.mcp)").message("set one of http and mcp"))]
+#[x_kube(validation = Rule::new("[has(self.http), has(self.mcp), has(self.grpc)].exists_one(given, given)")
+    .message("set one of http, mcp and grpc"))]
 pub struct Backend {
     /// A Service in this tool's namespace.
     pub service: ServiceReference,
@@ -21,6 +22,8 @@ pub struct Backend {
     pub http: Option<HttpOperation>,
     /// The tool of an MCP server that a call is passed to.
     pub mcp: Option<McpTool>,
+    /// The gRPC method that a call is passed to.
+    pub grpc: Option<GrpcMethod>,
     /// The Host header. It does not change where the request goes. Default: SERVICE.NAMESPACE.svc and the port.
     pub host: Option<Host>,
     /// Calls the service over TLS. Its certificate must be for the name in the Host header.
@@ -62,6 +65,17 @@ impl JsonSchema for Port {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "maximum": 65535, "maxLength": 63})
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GrpcMethod {
+    /// Such as billing.v1.Refunds/Create. The arguments are its request, in protobuf's JSON form.
+    pub method: GrpcMethodName,
+    /// A descriptor set that has the method, in base64, as `toolberth import grpc` prints it. Default: the gateway asks the
+    /// service by reflection.
+    #[schemars(length(max = 131_072))]
+    pub descriptors: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

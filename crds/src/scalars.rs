@@ -74,6 +74,7 @@ bounded_string!(Tag, 64, "^.+$");
 bounded_string!(Host, 260, "^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$");
 bounded_string!(UrlPath, 2048, "^/[A-Za-z0-9._~!$&'()*+,;=:@%/?-]*$");
 bounded_string!(MediaType, 128, "^[a-z0-9.+-]+/[A-Za-z0-9.+_-]+( ?;[ -~]*)?$");
+bounded_string!(GrpcMethodName, 256, r"^[A-Za-z_][A-Za-z0-9_.]*/[A-Za-z_][A-Za-z0-9_]*$");
 bounded_string!(HeaderName, 64, "^[A-Za-z0-9_-]+$");
 bounded_string!(Expression, 1024, r"\S");
 bounded_string!(JsonPointer, 256, "^(/([^~/]|~[01])*)+$");

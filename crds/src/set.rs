@@ -1,4 +1,4 @@
-//! `AgentToolSet`: tools that are derived from an OpenAPI document or an MCP server.
+//! `AgentToolSet`: tools that are derived from an OpenAPI document, an MCP server or a gRPC service.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ use crate::{
     namespaced,
     status = "AgentToolSetStatus",
     category = "toolberth",
-    doc = "An AgentToolSet derives AgentTools from a Service's OpenAPI document or MCP server, and owns them.",
+    doc = "An AgentToolSet derives AgentTools from a Service's OpenAPI document, MCP server or gRPC descriptors, and owns them.",
     printcolumn(name = "Tools", type_ = "integer", json_path = ".status.tools"),
     printcolumn(name = "Bytes", type_ = "integer", json_path = ".status.listBytes"),
     printcolumn(name = "Held", type_ = "string", json_path = ".status.held[0].operation"),
@@ -30,8 +30,10 @@ use crate::{
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(validation = Rule::new("has(self.openapi) != has(self.mcp)").message("set one of openapi and mcp"))]
-#[x_kube(validation = Rule::new("!has(self.mcp) || (has(self.include) && size(self.include) > 0)").message("mcp needs include"))]
+#[x_kube(validation = Rule::new("[has(self.openapi), has(self.mcp), has(self.grpc)].exists_one(given, given)")
+    .message("set one of openapi, mcp and grpc"))]
+#[x_kube(validation = Rule::new("has(self.openapi) || (has(self.include) && size(self.include) > 0)")
+    .message("grpc or mcp needs include"))]
 pub struct AgentToolSetSpec {
     /// The AgentTenants to publish in. Each must admit this namespace.
     #[schemars(length(min = 1, max = 64))]
@@ -42,7 +44,9 @@ pub struct AgentToolSetSpec {
     pub openapi: Option<OpenApiSource>,
     /// Derives the tools from a Streamable HTTP MCP server.
     pub mcp: Option<McpSource>,
-    /// For a document or a list of tools that needs a credential.
+    /// Derives the tools from a gRPC service's methods. {} asks it by server reflection.
+    pub grpc: Option<GrpcSource>,
+    /// For a document, a list of tools or reflection that needs a credential.
     pub discovery_auth: Option<DiscoveryAuth>,
     /// What to publish. An entry matches where all of its fields do. Default: the operations marked x-agent-tool.
     #[serde(default)]
@@ -55,7 +59,8 @@ pub struct AgentToolSetSpec {
     pub refresh_every: Option<Duration>,
     /// AgentTool fields for every derived tool. A mark in a document can add to its scopes and raise its risk.
     pub template: Option<ToolTemplate>,
-    /// Fields that replace the template's for one tool: by operationId, "METHOD /path", or the MCP tool's name.
+    /// Fields that replace the template's for one tool: by operationId, "METHOD /path", the MCP tool's name, or the gRPC
+    /// method's.
     #[serde(default)]
     #[schemars(extend("maxProperties" = 256))]
     pub overrides: BTreeMap<String, ToolOverride>,
@@ -86,8 +91,15 @@ pub struct OpenApiSource {
 pub struct ConfigMapKey {
     /// The ConfigMap's name.
     pub name: ObjectName,
-    /// The key within its data.
+    /// The key within its data or binaryData.
     pub key: ShortText,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct GrpcSource {
+    /// A ConfigMap in this namespace that holds a descriptor set, as protoc --descriptor_set_out writes it.
+    pub config_map: Option<ConfigMapKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,7 +120,7 @@ pub struct DiscoveryAuth {
 #[serde(deny_unknown_fields)]
 #[schemars(extend("minProperties" = 1))]
 pub struct Include {
-    /// Operations by operationId or "METHOD /path". A * at the end stands for anything.
+    /// Operations by operationId or "METHOD /path", or gRPC methods as package.Service/Method. A * at the end stands for anything.
     #[schemars(length(min = 1, max = 256))]
     pub operations: Option<Vec<ShortText>>,
     /// Operations that have one of these tags.

@@ -66,9 +66,9 @@ pub struct AgentToolSpec {
     #[serde(default)]
     #[schemars(length(max = MAX_TAGS))]
     pub tags: Vec<Tag>,
-    /// Read, Write or Destructive. Default: GET is Read, DELETE and MCP are Destructive, the rest Write.
+    /// Read, Write or Destructive. Default: GET is Read, DELETE, MCP and gRPC are Destructive, the rest Write.
     pub risk: Option<Risk>,
-    /// Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE.
+    /// Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE, and for a gRPC Read.
     pub idempotent: Option<bool>,
     /// Set to false to withdraw this version and keep its name. Default: true.
     pub enabled: Option<bool>,

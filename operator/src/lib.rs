@@ -15,6 +15,7 @@ pub mod cluster;
 pub mod compatibility;
 pub mod compile;
 pub mod files;
+mod grpc;
 pub mod local;
 mod mend;
 pub mod offer;

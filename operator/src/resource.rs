@@ -138,7 +138,8 @@ pub enum Content {
     Namespace(Labels),
     Service(Box<ServiceSpec>),
     Secret(SecretData),
-    ConfigMap(BTreeMap<String, Arc<str>>),
+    /// Its `data` and `binaryData`.
+    ConfigMap(BTreeMap<String, Arc<[u8]>>),
     /// The Service for which the slice has a ready endpoint, if it has one.
     Endpoints(Option<String>),
 }
@@ -197,8 +198,11 @@ impl Resource {
             }
             Kind::ConfigMap => {
                 let entries = document["data"].as_object().into_iter().flatten();
+                let texts = entries.filter_map(|(key, text)| Some((key.clone(), text.as_str()?.as_bytes().into())));
+                let binary: Option<BTreeMap<String, k8s_openapi::ByteString>> =
+                    decode_field("binaryData", &document["binaryData"])?;
                 Content::ConfigMap(
-                    entries.filter_map(|(key, text)| Some((key.clone(), text.as_str()?.into()))).collect(),
+                    texts.chain(binary.into_iter().flatten().map(|(key, bytes)| (key, bytes.0.into()))).collect(),
                 )
             }
             Kind::EndpointSlice => {

@@ -1,7 +1,7 @@
 //! Tools derived from what a service publishes.
 //!
 //! ```text
-//! follow ─► openapi, mcp ─► Offer ─► derive ─► AgentTools, which are then compiled like any other
+//! follow ─► openapi, mcp, grpc ─► Offer ─► derive ─► AgentTools, which are then compiled like any other
 //! ```
 //!
 //! Each derived tool keeps its [`Definition`] in an annotation. That is what pins it, and what a set's policy is applied
@@ -22,12 +22,15 @@ pub use follow::{Discovery, Endpoint, Followers, Offered, Place};
 pub use template::whole_output;
 
 use crate::offer::Room;
-use crate::openapi;
 use crate::spec::{set, tool};
+use crate::{grpc, openapi};
 
-/// The tools that a set would have for this document, with no memory of an earlier one.
+/// The tools that a set would have for this document or descriptor set, with no memory of an earlier one.
 pub fn import(set: &str, spec: &AgentToolSetSpec, document: &[u8]) -> Result<Derivation, String> {
-    let offer = openapi::offer(document, &spec.openapi.clone().unwrap_or_default(), &spec.include, Room::OF_AN_IMPORT)?;
+    let offer = match &spec.openapi {
+        Some(source) => openapi::offer(document, source, &spec.include, Room::OF_AN_IMPORT)?,
+        None => grpc::offer(document, &spec.include, Room::OF_AN_IMPORT)?,
+    };
     Ok(derive(set, spec, Some(&offer), &[]))
 }
 

@@ -3,6 +3,7 @@
 
 mod backend;
 pub mod fields;
+mod grpc;
 pub mod headers;
 mod http;
 mod names;

@@ -22,7 +22,7 @@ const OPERATOR: &[&str] = &[
     "cluster local",
     "compile",
     "sets providers files",
-    "openapi compatibility offer",
+    "openapi grpc compatibility offer",
     "spec mend",
     "resource report reference yaml",
 ];

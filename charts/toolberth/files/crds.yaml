@@ -1151,6 +1151,21 @@ spec:
                       rule: has(self.secret) == (has(self.mode) && self.mode == 'Secret')
                     - message: 'callerHeader needs mode: Secret'
                       rule: '!has(self.callerHeader) || has(self.secret)'
+                  grpc:
+                    description: The gRPC method that a call is passed to.
+                    properties:
+                      descriptors:
+                        description: 'A descriptor set that has the method, in base64, as `toolberth import grpc` prints it. Default: the gateway asks the service by reflection.'
+                        maxLength: 131072
+                        type: string
+                      method:
+                        description: Such as billing.v1.Refunds/Create. The arguments are its request, in protobuf's JSON form.
+                        maxLength: 256
+                        pattern: ^[A-Za-z_][A-Za-z0-9_.]*/[A-Za-z_][A-Za-z0-9_]*$
+                        type: string
+                    required:
+                    - method
+                    type: object
                   host:
                     description: 'The Host header. It does not change where the request goes. Default: SERVICE.NAMESPACE.svc and the port.'
                     maxLength: 260
@@ -1322,8 +1337,8 @@ spec:
                 - service
                 type: object
                 x-kubernetes-validations:
-                - message: set one of http and mcp
-                  rule: has(self.http) != has(self.mcp)
+                - message: set one of http, mcp and grpc
+                  rule: '[has(self.http), has(self.mcp), has(self.grpc)].exists_one(given, given)'
               canary:
                 description: Gives this version to only some callers. The rest keep the version before it.
                 properties:
@@ -1391,7 +1406,7 @@ spec:
                 maxProperties: 32
                 type: object
               idempotent:
-                description: 'Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE.'
+                description: 'Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE, and for a gRPC Read.'
                 type: boolean
               inputSchema:
                 description: 'A JSON Schema of `type: object` for the arguments; default: no arguments. Arguments that it does not declare are refused, unless it sets additionalProperties. At most 64 KiB and 32 levels; $ref may only point within it.'
@@ -1485,7 +1500,7 @@ spec:
                     type: string
                 type: object
               risk:
-                description: 'Read, Write or Destructive. Default: GET is Read, DELETE and MCP are Destructive, the rest Write.'
+                description: 'Read, Write or Destructive. Default: GET is Read, DELETE, MCP and gRPC are Destructive, the rest Write.'
                 enum:
                 - Read
                 - Write
@@ -1688,13 +1703,13 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: An AgentToolSet derives AgentTools from a Service's OpenAPI document or MCP server, and owns them.
+        description: An AgentToolSet derives AgentTools from a Service's OpenAPI document, MCP server or gRPC descriptors, and owns them.
         properties:
           spec:
             description: Where the operations are described, which of them to publish, and under what policy.
             properties:
               discoveryAuth:
-                description: For a document or a list of tools that needs a credential.
+                description: For a document, a list of tools or reflection that needs a credential.
                 properties:
                   secret:
                     description: 'A Secret in this namespace with the label toolberth.dev/credential: "true".'
@@ -1726,6 +1741,27 @@ spec:
                 required:
                 - secret
                 type: object
+              grpc:
+                description: Derives the tools from a gRPC service's methods. {} asks it by server reflection.
+                properties:
+                  configMap:
+                    description: A ConfigMap in this namespace that holds a descriptor set, as protoc --descriptor_set_out writes it.
+                    properties:
+                      key:
+                        description: The key within its data or binaryData.
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      name:
+                        description: The ConfigMap's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                type: object
               include:
                 description: 'What to publish. An entry matches where all of its fields do. Default: the operations marked x-agent-tool.'
                 items:
@@ -1748,7 +1784,7 @@ spec:
                       minItems: 1
                       type: array
                     operations:
-                      description: Operations by operationId or "METHOD /path". A * at the end stands for anything.
+                      description: Operations by operationId or "METHOD /path", or gRPC methods as package.Service/Method. A * at the end stands for anything.
                       items:
                         maxLength: 256
                         pattern: ^.+$
@@ -1798,7 +1834,7 @@ spec:
                     description: A ConfigMap in this namespace that holds the document.
                     properties:
                       key:
-                        description: The key within its data.
+                        description: The key within its data or binaryData.
                         maxLength: 256
                         pattern: ^.+$
                         type: string
@@ -2188,7 +2224,7 @@ spec:
                       pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})(-[0-9A-Za-z.-]+)?$
                       type: string
                   type: object
-                description: 'Fields that replace the template''s for one tool: by operationId, "METHOD /path", or the MCP tool''s name.'
+                description: 'Fields that replace the template''s for one tool: by operationId, "METHOD /path", the MCP tool''s name, or the gRPC method''s.'
                 maxProperties: 256
                 type: object
               prefix:
@@ -2565,10 +2601,10 @@ spec:
             - tenants
             type: object
             x-kubernetes-validations:
-            - message: set one of openapi and mcp
-              rule: has(self.openapi) != has(self.mcp)
-            - message: mcp needs include
-              rule: '!has(self.mcp) || (has(self.include) && size(self.include) > 0)'
+            - message: set one of openapi, mcp and grpc
+              rule: '[has(self.openapi), has(self.mcp), has(self.grpc)].exists_one(given, given)'
+            - message: grpc or mcp needs include
+              rule: has(self.openapi) || (has(self.include) && size(self.include) > 0)
           status:
             default:
               observedGeneration: -1

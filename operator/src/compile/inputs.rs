@@ -33,7 +33,7 @@ pub struct Inputs {
     pub services: BTreeMap<Key, Box<ServiceSpec>>,
     pub secrets: BTreeMap<Key, SecretData>,
     pub supposes_secrets: bool,
-    pub config_maps: BTreeMap<Key, BTreeMap<String, Arc<str>>>,
+    pub config_maps: BTreeMap<Key, BTreeMap<String, Arc<[u8]>>>,
     /// The Service of each slice that has a ready endpoint.
     pub ready_slices: BTreeMap<Key, String>,
     pub cluster_issuer: Option<ClusterIssuer>,

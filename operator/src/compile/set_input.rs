@@ -85,7 +85,7 @@ impl SetInput {
         let discovery = resolved.clone().and_then(Result::ok);
         if discovery.as_ref() != self.discovery.as_deref() {
             let in_files = discovery.as_ref().and_then(|found| {
-                if let Place::Text(text) = &found.place { Some(found.read(text.as_bytes())) } else { None }
+                if let Place::InFiles(bytes) = &found.place { Some(found.read(bytes)) } else { None }
             });
             (self.discovery, self.offer, self.is_stale) = (discovery.map(Arc::new), in_files, true);
         }
@@ -246,23 +246,19 @@ pub fn deletion(inputs: &Inputs, tool: Key) -> Write {
 }
 
 fn discovery(inputs: &Inputs, key: &Key, spec: &AgentToolSetSpec) -> Result<Discovery, Finding> {
-    let openapi = spec.openapi.clone().unwrap_or_default();
-    let place = match (&openapi.config_map, &openapi.path) {
-        (Some(reference), _) => {
+    let at = |path: &str| endpoint(inputs, &key.namespace, spec, path);
+    let place = match (set::config_map(spec), spec.openapi.as_ref().and_then(|source| source.path.as_ref()), &spec.mcp)
+    {
+        (Some(reference), ..) => {
             let in_files = inputs.config_maps.get(&Key::new(Kind::ConfigMap, &key.namespace, &reference.name));
-            in_files
-                .and_then(|data| data.get(&reference.key.0))
-                .map_or_else(|| Place::ConfigMap(reference.clone()), |text| Place::Text(text.clone()))
+            let bytes = in_files.and_then(|data| data.get(&reference.key.0));
+            bytes.map_or_else(|| Place::ConfigMap(reference.clone()), |bytes| Place::InFiles(bytes.clone()))
         }
-        (None, Some(path)) => Place::Document(endpoint(inputs, &key.namespace, spec, path)?),
-        (None, None) => Place::Mcp(endpoint(
-            inputs,
-            &key.namespace,
-            spec,
-            spec.mcp.as_ref().and_then(|mcp| mcp.path.as_deref()).unwrap_or(DEFAULT_MCP_PATH),
-        )?),
+        (None, Some(path), _) => Place::Document(at(path)?),
+        (None, None, Some(mcp)) => Place::Mcp(at(mcp.path.as_deref().unwrap_or(DEFAULT_MCP_PATH))?),
+        (None, None, None) => Place::Reflection(at("/")?),
     };
-    Ok(Discovery { place, openapi, include: spec.include.clone(), every: set::refresh(spec)? })
+    Ok(Discovery { place, openapi: spec.openapi.clone(), include: spec.include.clone(), every: set::refresh(spec)? })
 }
 
 fn endpoint(inputs: &Inputs, namespace: &str, spec: &AgentToolSetSpec, path: &str) -> Result<Endpoint, Finding> {

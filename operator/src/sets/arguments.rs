@@ -18,6 +18,10 @@ fn parameters(spec: &Value) -> &[Value] {
 }
 
 fn set_parameters(spec: &mut Value, parameters: Vec<Value>) {
+    // A gRPC request has no places: each argument is a field of its message.
+    if spec["backend"].get("grpc").is_some() {
+        return;
+    }
     let protocol = protocol(spec);
     spec["backend"][protocol]["parameters"] = if parameters.is_empty() { Value::Null } else { parameters.into() };
 }

@@ -4,13 +4,14 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::ACCEPT;
+use http::header::{ACCEPT, HOST};
 use http::{HeaderMap, StatusCode, Uri};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use toolberth_crds::{ConfigMapKey, Include, OpenApiSource, Reason};
+use toolberth_outbound::reflection::Reflection;
 use toolberth_outbound::upstream::{Link, Upstream};
 use toolberth_outbound::{Client, Destination};
 
@@ -18,9 +19,9 @@ use super::mcp;
 use crate::offer::{
     MAX_DOCUMENT_BYTES, Offer, Room, check_parsed_size, has_volatile_samples, hex_digest, without_samples,
 };
-use crate::openapi::{self};
 use crate::report::Finding;
 use crate::resource::Key;
+use crate::{grpc, openapi};
 
 const FETCH_TIME: Duration = Duration::from_secs(20);
 const RETRY_AFTER: Duration = Duration::from_secs(3);
@@ -37,7 +38,8 @@ static PARSING: Semaphore = Semaphore::const_new(1);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Discovery {
     pub place: Place,
-    pub openapi: OpenApiSource,
+    /// `None` for an MCP server, and for gRPC descriptors.
+    pub openapi: Option<OpenApiSource>,
     pub include: Vec<Include>,
     pub every: Duration,
 }
@@ -46,9 +48,10 @@ pub struct Discovery {
 pub enum Place {
     Document(Endpoint),
     Mcp(Endpoint),
+    Reflection(Endpoint),
     ConfigMap(ConfigMapKey),
     /// A `ConfigMap` that the files hold.
-    Text(Arc<str>),
+    InFiles(Arc<[u8]>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,18 +99,17 @@ impl Followers {
 }
 
 impl Discovery {
-    /// `bytes` are a document, or a JSON array of MCP tools.
+    /// `bytes` are a document, a JSON array of MCP tools, or a descriptor set.
     pub fn read(&self, bytes: &[u8]) -> Result<Arc<Offer>, Finding> {
-        let offer = match &self.place {
-            Place::Mcp(endpoint) => {
+        let offer = match (&self.place, &self.openapi) {
+            (Place::Mcp(endpoint), _) => {
                 let path = endpoint.uri.path_and_query().map_or("/", http::uri::PathAndQuery::as_str);
                 check_parsed_size(bytes).and_then(|()| {
                     mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
                 })
             }
-            Place::Document(_) | Place::ConfigMap(_) | Place::Text(_) => {
-                openapi::offer(bytes, &self.openapi, &self.include, Room::OF_A_SET)
-            }
+            (_, Some(source)) => openapi::offer(bytes, source, &self.include, Room::OF_A_SET),
+            (_, None) => grpc::offer(bytes, &self.include, Room::OF_A_SET),
         };
         offer.map(Arc::new).map_err(|problem| {
             Finding::new(
@@ -118,12 +120,26 @@ impl Discovery {
     }
 }
 
+impl Endpoint {
+    /// The descriptors of all that a gRPC server lists, from one connection and so from one pod.
+    pub async fn reflect(&self) -> Result<Vec<u8>, String> {
+        let mut credential = self.headers.clone();
+        let host = credential.remove(HOST).and_then(|host| host.to_str().map(str::to_owned).ok());
+        let authority = host.or(self.uri.authority().map(ToString::to_string)).unwrap_or_default();
+        let origin = format!("{}://{authority}", self.uri.scheme_str().unwrap_or_default());
+        Reflection::new(&Client::new(&self.destination).pinned_channel(&self.uri), &origin, &credential)
+            .descriptors(None)
+            .await
+    }
+}
+
 impl Place {
     fn name(&self) -> String {
         match self {
             Self::Document(endpoint) => format!("The document at {}", endpoint.uri.path()),
             Self::Mcp(endpoint) => format!("The MCP server at {}", endpoint.uri.path()),
-            Self::ConfigMap(_) | Self::Text(_) => "The ConfigMap's document".into(),
+            Self::Reflection(_) => "The gRPC service".into(),
+            Self::ConfigMap(_) | Self::InFiles(_) => "The ConfigMap's document".into(),
         }
     }
 }
@@ -156,7 +172,9 @@ impl Follower {
     async fn settled(&mut self, current: Option<&Arc<Offer>>) -> Result<Arc<Offer>, Finding> {
         let offer = self.sample().await?;
         let (shape, returns) = (outline(&offer), std::mem::take(&mut self.returns));
-        if let Some(current) = current.filter(|_| matches!(self.discovery.place, Place::Document(_) | Place::Mcp(_))) {
+        if let Some(current) = current
+            .filter(|_| matches!(self.discovery.place, Place::Document(_) | Place::Mcp(_) | Place::Reflection(_)))
+        {
             if self.adopted.front() == Some(&shape) {
                 return Ok(current.clone());
             }
@@ -199,7 +217,8 @@ impl Follower {
     /// Reads the source on a new connection, which may reach another pod.
     async fn fetch(&self) -> Result<Vec<u8>, String> {
         match &self.discovery.place {
-            Place::Text(text) => Ok(text.as_bytes().to_vec()),
+            Place::InFiles(bytes) => Ok(bytes.to_vec()),
+            Place::Reflection(endpoint) => endpoint.reflect().await,
             Place::ConfigMap(ConfigMapKey { name, key }) => {
                 let config_map = match &self.cluster {
                     Some(cluster) => kube::Api::<ConfigMap>::namespaced(cluster.clone(), &self.set.namespace)
@@ -208,8 +227,11 @@ impl Follower {
                         .map_err(|_| "the API server does not give it")?,
                     None => None,
                 };
-                let text = config_map.and_then(|config_map| config_map.data?.remove(&key.0));
-                text.map(String::into_bytes).ok_or_else(|| format!("there is no ConfigMap {name} with the key {key}"))
+                let bytes = config_map.and_then(|ConfigMap { data, binary_data, .. }| {
+                    let text = data.and_then(|mut data| data.remove(&key.0));
+                    text.map(String::into_bytes).or_else(|| Some(binary_data?.remove(&key.0)?.0))
+                });
+                bytes.ok_or_else(|| format!("there is no ConfigMap {name} with the key {key}"))
             }
             Place::Document(Endpoint { uri, headers, destination }) => {
                 let request = http::Request::get(uri).header(ACCEPT, "application/json, application/yaml, */*;q=0.8");

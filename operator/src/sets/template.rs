@@ -95,7 +95,9 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
         &own().filter_map(|own| own.input_schema.as_ref()).collect::<Vec<_>>(),
     );
     arguments::send_constant_headers(&mut spec, headers);
-    arguments::admit_local_times(&mut spec);
+    if set.grpc.is_none() {
+        arguments::admit_local_times(&mut spec);
+    }
     ask_for_json_if_shaped(&mut spec);
     spec["outputSchema"] = match spec["outputSchema"].take() {
         Value::Null => output_schema(definition, spec["response"]["select"].as_str().unwrap_or_default()),

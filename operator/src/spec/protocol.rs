@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use toolberth_crds::{Backend, BackendAuth, HttpOperation, McpParameter, McpTool, Method, Reason, Risk};
+use toolberth_crds::{Backend, BackendAuth, GrpcMethod, HttpOperation, McpParameter, McpTool, Method, Reason, Risk};
 use toolberth_table::Target;
 
-use super::fields;
 use super::http::{self, Arguments};
+use super::{fields, grpc};
 use crate::report::Finding;
 
 pub const DEFAULT_MCP_PATH: &str = "/mcp";
@@ -15,17 +15,19 @@ pub const DEFAULT_MCP_PATH: &str = "/mcp";
 pub enum Protocol<'a> {
     Http(&'a HttpOperation),
     Mcp(&'a McpTool),
+    Grpc(&'a GrpcMethod),
 }
 
 impl<'a> Protocol<'a> {
     /// It names every field, so that a new one does not compile until it is placed.
     pub fn of(
-        Backend { http, mcp, service: _, timeout: _, host: _, tls: _, auth: _ }: &'a Backend,
+        Backend { http, mcp, grpc, service: _, timeout: _, host: _, tls: _, auth: _ }: &'a Backend,
     ) -> Result<Self, Finding> {
-        match (http, mcp) {
-            (Some(http), None) => Ok(Self::Http(http)),
-            (None, Some(mcp)) => Ok(Self::Mcp(mcp)),
-            (Some(_), Some(_)) | (None, None) => Err(fields::invalid("spec.backend: set one of http and mcp")),
+        match (http, mcp, grpc) {
+            (Some(http), None, None) => Ok(Self::Http(http)),
+            (None, Some(mcp), None) => Ok(Self::Mcp(mcp)),
+            (None, None, Some(grpc)) => Ok(Self::Grpc(grpc)),
+            _ => Err(fields::invalid("spec.backend: set one of http, mcp and grpc")),
         }
     }
 
@@ -36,14 +38,15 @@ impl<'a> Protocol<'a> {
                 Err(fields::invalid("spec.risk: a DELETE is never Read; set risk to Write or Destructive"))
             }
             Self::Http(http) => Ok(given.unwrap_or(default_risk(Some(http.method)))),
-            Self::Mcp(_) => Ok(given.unwrap_or(default_risk(None))),
+            Self::Mcp(_) | Self::Grpc(_) => Ok(given.unwrap_or(default_risk(None))),
         }
     }
 
-    pub fn is_idempotent_by_default(self) -> bool {
+    pub fn is_idempotent_by_default(self, risk: Risk) -> bool {
         match self {
             Self::Http(http) => matches!(http.method, Method::Get | Method::Put | Method::Delete),
             Self::Mcp(_) => false,
+            Self::Grpc(_) => risk == Risk::Read,
         }
     }
 
@@ -51,6 +54,7 @@ impl<'a> Protocol<'a> {
     pub fn target(self, arguments: &Arguments, auth: &BackendAuth) -> Result<Target, Finding> {
         match self {
             Self::Http(operation) => http::compile(operation, arguments, auth).map(Target::Http),
+            Self::Grpc(method) => grpc::compile(method, arguments),
             Self::Mcp(McpTool { path, tool, parameters }) => Ok(Target::Mcp {
                 path: path.as_deref().unwrap_or(DEFAULT_MCP_PATH).to_owned(),
                 tool: tool.0.clone(),
@@ -80,7 +84,7 @@ fn renamed(parameters: &[McpParameter], arguments: &Arguments) -> Result<BTreeMa
     }
 }
 
-/// The risk of an HTTP method, or with `None` of an MCP server's tool.
+/// The risk of an HTTP method, or with `None` of an MCP server's tool or a gRPC method.
 pub fn default_risk(method: Option<Method>) -> Risk {
     match method {
         Some(Method::Get) => Risk::Read,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jsonschema::Validator;
 use serde_json::Value;
-use toolberth_crds::{AgentToolSetSpec, BackendAuth, Include};
+use toolberth_crds::{AgentToolSetSpec, BackendAuth, ConfigMapKey, Include};
 
 use super::fields::{self, require};
 use super::{backend, headers};
@@ -18,26 +18,32 @@ static BOUNDS: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<AgentTool
 /// It repeats the definition's CEL rules, which files never meet.
 pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
     let spec: AgentToolSetSpec = fields::decode(&mut spec, &BOUNDS)?;
-    let is_mcp = spec.mcp.is_some();
-    require(spec.openapi.is_some() != is_mcp, "spec: set one of openapi and mcp")?;
+    let (is_openapi, is_mcp, is_grpc) = (spec.openapi.is_some(), spec.mcp.is_some(), spec.grpc.is_some());
+    require(
+        [is_openapi, is_mcp, is_grpc].iter().filter(|is_given| **is_given).count() == 1,
+        "spec: set one of openapi, mcp and grpc",
+    )?;
     require(!is_mcp || !spec.include.is_empty(), "spec: mcp needs include, such as [{tools: [\"*\"]}]")?;
-    let fits = |entry: &Include| {
-        if is_mcp {
-            *entry == Include { tools: entry.tools.clone(), ..Include::default() }
-        } else {
-            entry.tools.is_none()
-        }
+    require(
+        !is_grpc || !spec.include.is_empty(),
+        "spec: grpc needs include, such as [{operations: [\"billing.v1.Refunds/*\"]}]",
+    )?;
+    let fits = |entry: &Include| match (is_mcp, is_grpc) {
+        (true, _) => *entry == Include { tools: entry.tools.clone(), ..Include::default() },
+        (_, true) => *entry == Include { operations: entry.operations.clone(), ..Include::default() },
+        (false, false) => entry.tools.is_none(),
     };
     require(
         spec.include.iter().all(fits),
-        "spec.include: use tools with mcp, and operations, tags, methods and marked with openapi",
+        "spec.include: use tools with mcp, operations with grpc, and operations, tags, methods and marked with openapi",
+    )?;
+    require(
+        config_map(&spec).is_none() || spec.discovery_auth.is_none(),
+        "spec.discoveryAuth: a ConfigMap needs no credential; remove it",
     )?;
     if let Some(openapi) = &spec.openapi {
         require(openapi.path.is_some() != openapi.config_map.is_some(), "spec.openapi: set one of path and configMap")?;
-        require(
-            openapi.path.is_some() || spec.discovery_auth.is_none(),
-            "spec.discoveryAuth: a ConfigMap needs no credential; remove it",
-        )?;
+
         for header in &openapi.headers {
             require(
                 headers::may_be_argument(header),
@@ -61,6 +67,12 @@ pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
     }
     require(refresh(&spec)? >= Duration::from_secs(1), "spec.refreshEvery is at least 1s")?;
     Ok(spec)
+}
+
+/// Where the set's document or descriptors are, unless its Service gives them.
+pub fn config_map(spec: &AgentToolSetSpec) -> Option<&ConfigMapKey> {
+    let of_openapi = spec.openapi.as_ref().and_then(|source| source.config_map.as_ref());
+    of_openapi.or(spec.grpc.as_ref().and_then(|source| source.config_map.as_ref()))
 }
 
 pub fn refresh(spec: &AgentToolSetSpec) -> Result<Duration, Finding> {

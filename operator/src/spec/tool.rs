@@ -133,7 +133,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let approval =
         spec.approval.map(|own| policy::consent_rule("approval.when", own.when.as_ref(), own.require, &variables));
     let target = protocol.target(&arguments, &auth)?;
-    let idempotent = spec.idempotent.unwrap_or(protocol.is_idempotent_by_default());
+    let idempotent = spec.idempotent.unwrap_or(protocol.is_idempotent_by_default(risk));
     let backend = spec.backend;
     let timeout = backend.timeout.map(|timeout| fields::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));
     let warnings = warnings(&input_schema, &schema);

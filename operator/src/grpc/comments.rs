@@ -1,0 +1,30 @@
+//! The comments of `.proto` files, which descriptors hold only if protoc was given `--include_source_info`.
+
+use std::collections::HashMap;
+
+use prost_reflect::{DescriptorPool, FileDescriptor};
+
+const MAX_CHARACTERS: usize = 2000;
+
+/// By a file's index, and the path of a definition within it.
+pub struct Comments(HashMap<(usize, Vec<i32>), String>);
+
+impl Comments {
+    pub fn of(pool: &DescriptorPool) -> Self {
+        let mut comments = HashMap::new();
+        for file in pool.files() {
+            for place in file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location) {
+                let lines = place.leading_comments().lines().chain(place.trailing_comments().lines());
+                let text = lines.map(str::trim).collect::<Vec<_>>().join("\n");
+                if !text.trim().is_empty() {
+                    comments.insert((file.index(), place.path.clone()), format!("{:.MAX_CHARACTERS$}", text.trim()));
+                }
+            }
+        }
+        Self(comments)
+    }
+
+    pub fn at(&self, file: &FileDescriptor, path: &[i32]) -> Option<&str> {
+        self.0.get(&(file.index(), path.to_vec())).map(String::as_str)
+    }
+}

@@ -1,0 +1,103 @@
+//! Cuts a service's descriptors down to the types that one method needs, without comments and options.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use prost::Message;
+use prost_reflect::prost_types::{
+    DescriptorProto, FileDescriptorProto, FileDescriptorSet, MethodDescriptorProto, ServiceDescriptorProto,
+};
+use prost_reflect::{DescriptorPool, FileDescriptor, Kind, MessageDescriptor, MethodDescriptor};
+
+/// How far the types that an `Any` might hold may add to a tool.
+const MAX_BYTES_FOR_ANY: usize = 32 << 10;
+
+/// An encoded `FileDescriptorSet`. An `Any` can hold any type, so a method with one gets those of its package too, if they fit.
+pub fn descriptors_for(method: &MethodDescriptor) -> Vec<u8> {
+    let (pool, home) = (method.parent_pool(), method.parent_file());
+    let mut needs = Needs::default();
+    needs.reach(&home, [method.input(), method.output()].map(Kind::Message));
+    let own = needs.encode(method);
+    if needs.types.contains("google.protobuf.Any") {
+        let neighbours = pool.all_messages().filter(|message| message.package_name() == home.package_name());
+        neighbours.for_each(|message| needs.reach(&message.parent_file(), [Kind::Message(message)]));
+        return Some(needs.encode(method)).filter(|wider| wider.len() <= own.len() + MAX_BYTES_FOR_ANY).unwrap_or(own);
+    }
+    own
+}
+
+#[derive(Default)]
+struct Needs {
+    /// The full names of top-level types. One is kept with all that is declared within it.
+    types: BTreeSet<String>,
+    /// Each file that is needed, and those that it must import.
+    imports: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Needs {
+    /// Adds types that `user` refers to, and all that they do.
+    fn reach(&mut self, user: &FileDescriptor, kinds: impl IntoIterator<Item = Kind>) {
+        let mut pending: Vec<_> = kinds.into_iter().map(|kind| (user.clone(), kind)).collect();
+        while let Some((user, kind)) = pending.pop() {
+            let (file, name, holder) = match kind {
+                Kind::Message(message) => (message.parent_file(), message.full_name().to_owned(), Some(message)),
+                Kind::Enum(choices) => {
+                    (choices.parent_file(), choices.full_name().to_owned(), choices.parent_message())
+                }
+                _ => continue,
+            };
+            self.imports
+                .entry(user.name().to_owned())
+                .or_default()
+                .extend((file != user).then(|| file.name().to_owned()));
+            self.imports.entry(file.name().to_owned()).or_default();
+            let outermost = std::iter::successors(holder, MessageDescriptor::parent_message).last();
+            if self.types.insert(outermost.as_ref().map_or(name, |message| message.full_name().to_owned())) {
+                let mut declared: Vec<_> = outermost.into_iter().collect();
+                while let Some(message) = declared.pop() {
+                    pending.extend(message.fields().map(|field| (file.clone(), field.kind())));
+                    declared.extend(message.child_messages());
+                }
+            }
+        }
+    }
+
+    /// The well-known types are left out, since every reader has them.
+    fn encode(&self, method: &MethodDescriptor) -> Vec<u8> {
+        let own = self.imports.iter().filter(|(name, _)| DescriptorPool::global().get_file_by_name(name).is_none());
+        let file = own.filter_map(|(name, imports)| {
+            Some(self.pruned(&method.parent_pool().get_file_by_name(name)?, imports, method))
+        });
+        FileDescriptorSet { file: file.collect() }.encode_to_vec()
+    }
+
+    fn pruned(
+        &self,
+        file: &FileDescriptor,
+        imports: &BTreeSet<String>,
+        method: &MethodDescriptor,
+    ) -> FileDescriptorProto {
+        let whole = file.file_descriptor_proto();
+        let service = ServiceDescriptorProto {
+            name: Some(method.parent_service().name().to_owned()),
+            method: vec![MethodDescriptorProto { options: None, ..method.method_descriptor_proto().clone() }],
+            options: None,
+        };
+        let messages = file.messages().filter(|message| self.types.contains(message.full_name()));
+        let enums = file.enums().filter(|choices| self.types.contains(choices.full_name()));
+        FileDescriptorProto {
+            name: whole.name.clone(),
+            package: whole.package.clone(),
+            syntax: whole.syntax.clone(),
+            dependency: imports.iter().cloned().collect(),
+            message_type: messages.map(|message| without_extensions(message.descriptor_proto().clone())).collect(),
+            enum_type: enums.map(|choices| choices.enum_descriptor_proto().clone()).collect(),
+            service: (*file == method.parent_file()).then_some(service).into_iter().collect(),
+            ..FileDescriptorProto::default()
+        }
+    }
+}
+
+fn without_extensions(message: DescriptorProto) -> DescriptorProto {
+    let nested_type = message.nested_type.into_iter().map(without_extensions).collect();
+    DescriptorProto { extension: Vec::new(), nested_type, ..message }
+}

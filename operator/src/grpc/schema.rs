@@ -1,0 +1,163 @@
+//! A protobuf message as JSON Schema, by the standard JSON mapping.
+
+use prost_reflect::{Cardinality, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
+use serde_json::{Map, Value, json};
+use toolberth_table::protobuf::{VALUE_ARGUMENT, is_single_value};
+use toolberth_table::schema::{InputSchema, MAX_BYTES};
+
+use super::comments::Comments;
+
+/// Tried in turn, until the schema is one that clients accept.
+const DEPTHS: [usize; 5] = [8, 5, 3, 2, 1];
+/// About what a field takes beside its name and prose.
+const BYTES_PER_FIELD: usize = 24;
+/// The value of `google.api.FieldBehavior` for a field that must be given.
+const REQUIRED: i32 = 2;
+
+pub fn of_request(message: &MessageDescriptor, comments: &Comments) -> Result<Value, String> {
+    let as_arguments = |schema: Value| {
+        if is_single_value(message) {
+            json!({"type": "object", "properties": {VALUE_ARGUMENT: schema}, "required": [VALUE_ARGUMENT]})
+        } else {
+            schema
+        }
+    };
+    let mut schemas = attempts(message, comments).map(as_arguments);
+    schemas
+        .find(|schema| InputSchema::compile(schema).is_ok())
+        .ok_or_else(|| "its arguments are too many or too large for one tool".into())
+}
+
+pub fn of_answer(message: &MessageDescriptor, comments: &Comments) -> Option<Value> {
+    attempts(message, comments).next()
+}
+
+/// The schema at each depth at which it is not too large, the deepest first.
+fn attempts<'a>(message: &'a MessageDescriptor, comments: &'a Comments) -> impl Iterator<Item = Value> + 'a {
+    DEPTHS
+        .into_iter()
+        .filter_map(move |depth| Describer { comments, depth, budget: MAX_BYTES, path: Vec::new() }.message(message))
+}
+
+/// Its methods give `None` once the budget is spent.
+struct Describer<'a> {
+    comments: &'a Comments,
+    depth: usize,
+    budget: usize,
+    /// The messages that enclose the present one.
+    path: Vec<MessageDescriptor>,
+}
+
+impl Describer<'_> {
+    fn message(&mut self, message: &MessageDescriptor) -> Option<Value> {
+        if is_single_value(message) {
+            return self.well_known(message);
+        }
+        // What is cut stays possible to send, and the gateway checks it against the descriptor.
+        if self.path.contains(message) {
+            return Some(
+                json!({"type": "object", "description": format!("Another {}, with the same fields.", message.name())}),
+            );
+        } else if self.path.len() == self.depth {
+            return Some(json!({"type": "object", "description": format!("A {}.", message.full_name())}));
+        }
+        self.path.push(message.clone());
+        let fields = message.fields().map(|field| Some((field.json_name().to_owned(), self.field(&field)?)));
+        let properties = fields.collect::<Option<Map<_, _>>>()?;
+        self.path.pop();
+        // Closed, since each field has a second name, which rules would not see.
+        let mut schema = json!({"type": "object", "properties": properties, "additionalProperties": false});
+        let required: Vec<String> =
+            message.fields().filter(is_required).map(|field| field.json_name().to_owned()).collect();
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
+        Some(schema)
+    }
+
+    fn field(&mut self, field: &FieldDescriptor) -> Option<Value> {
+        let mut schema = match field.kind() {
+            Kind::Message(entry) if field.is_map() => {
+                json!({"type": "object", "additionalProperties": self.value(&entry.map_entry_value_field().kind())?})
+            }
+            kind if field.is_list() => json!({"type": "array", "items": self.value(&kind)?}),
+            kind => self.value(&kind)?,
+        };
+        // Model APIs refuse a union at the root, so a oneof is told in words, and the gateway holds calls to it.
+        let rivals = field.containing_oneof().filter(|oneof| oneof.fields().len() > 1).map(|oneof| {
+            let names: Vec<String> = oneof.fields().map(|field| field.json_name().to_owned()).collect();
+            format!("Give at most one of {}.", names.join(", "))
+        });
+        let comment = self.comments.at(&field.parent_file(), field.path());
+        let parts = [comment, schema["description"].as_str(), rivals.as_deref()];
+        let prose = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        self.budget = self.budget.checked_sub(BYTES_PER_FIELD + field.json_name().len() + prose.len())?;
+        if !prose.is_empty() {
+            schema["description"] = prose.into();
+        }
+        Some(schema)
+    }
+
+    fn value(&mut self, kind: &Kind) -> Option<Value> {
+        Some(match kind {
+            Kind::Double | Kind::Float => json!({"type": "number"}),
+            Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 => json!({"type": "integer", "format": "int32"}),
+            Kind::Uint32 | Kind::Fixed32 => json!({"type": "integer", "minimum": 0, "maximum": u32::MAX}),
+            Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 => json!({"type": "integer", "format": "int64"}),
+            Kind::Uint64 | Kind::Fixed64 => json!({"type": "integer", "format": "uint64", "minimum": 0}),
+            Kind::Bool => json!({"type": "boolean"}),
+            Kind::String => json!({"type": "string"}),
+            Kind::Bytes => json!({"type": "string", "description": "In base64."}),
+            Kind::Enum(choices) => self.choices(choices)?,
+            Kind::Message(message) => self.message(message)?,
+        })
+    }
+
+    fn choices(&mut self, choices: &EnumDescriptor) -> Option<Value> {
+        if choices.full_name() == "google.protobuf.NullValue" {
+            return Some(json!({"type": "null"}));
+        }
+        let names: Vec<String> = choices.values().map(|value| value.name().to_owned()).collect();
+        self.budget = self.budget.checked_sub(names.iter().map(String::len).sum())?;
+        let explained = choices.values().filter_map(|value| {
+            Some(format!("{}: {}", value.name(), self.comments.at(&value.parent_file(), value.path())?))
+        });
+        let (mut schema, prose) = (json!({"type": "string", "enum": names}), explained.collect::<Vec<_>>().join("\n"));
+        if !prose.is_empty() {
+            schema["description"] = prose.into();
+        }
+        Some(schema)
+    }
+
+    fn well_known(&mut self, message: &MessageDescriptor) -> Option<Value> {
+        Some(match message.name() {
+            "Timestamp" => json!({"type": "string", "format": "date-time"}),
+            "Duration" => {
+                json!({"type": "string", "pattern": r"^-?[0-9]+(\.[0-9]+)?s$", "description": "In seconds, such as 1.5s."})
+            }
+            "FieldMask" => {
+                json!({"type": "string", "description": "Names of fields, with commas between, such as title,owner.displayName."})
+            }
+            "Struct" => json!({"type": "object"}),
+            "ListValue" => json!({"type": "array", "items": {}}),
+            "Any" => {
+                json!({"type": "object", "description": "A message's fields, with its type in @type, as type.googleapis.com/package.Name."})
+            }
+            // The rest but `Value` wrap one scalar.
+            _ => match message.get_field_by_name("value").map(|field| field.kind()) {
+                Some(Kind::Message(_)) | None => json!({}),
+                Some(scalar) => self.value(&scalar)?,
+            },
+        })
+    }
+}
+
+fn is_required(field: &FieldDescriptor) -> bool {
+    let options = field.options();
+    let behaviours = options.extensions().filter(|(option, _)| option.full_name() == "google.api.field_behavior");
+    let mut declared = behaviours.flat_map(|(_, list)| list.as_list().unwrap_or_default());
+    let is_declared = declared.any(|behaviour| behaviour.as_enum_number() == Some(REQUIRED));
+    // Each member of a oneof may be marked so, and only one can be given.
+    field.cardinality() == Cardinality::Required
+        || (is_declared && field.containing_oneof().is_none_or(|oneof| oneof.fields().len() == 1))
+}

@@ -1,0 +1,32 @@
+//! Checks a tool's arguments against its gRPC method, where the tool brings the descriptors.
+
+use toolberth_crds::{GrpcMethod, Reason};
+use toolberth_table::Target;
+use toolberth_table::protobuf::{self, VALUE_ARGUMENT, is_single_value};
+
+use super::http::Arguments;
+use crate::report::Finding;
+
+pub fn compile(GrpcMethod { method, descriptors }: &GrpcMethod, arguments: &Arguments) -> Result<Target, Finding> {
+    if let Some(descriptors) = descriptors {
+        check(method, descriptors, arguments)
+            .map_err(|problem| Finding::new(Reason::InvalidRequest, format!("spec.backend.grpc.{problem}.")))?;
+    }
+    Ok(Target::Grpc { method: method.0.clone(), descriptors: descriptors.clone() })
+}
+
+fn check(name: &str, descriptors: &str, arguments: &Arguments) -> Result<(), String> {
+    let pool = protobuf::pool_in_base64(descriptors).map_err(|problem| format!("descriptors: {problem}"))?;
+    let request = protobuf::method(&pool, name).map_err(|problem| format!("method: {problem}"))?.input();
+    let is_field = |argument: &str| {
+        if is_single_value(&request) {
+            argument == VALUE_ARGUMENT
+        } else {
+            request.get_field_by_json_name(argument).or_else(|| request.get_field_by_name(argument)).is_some()
+        }
+    };
+    match arguments.known.iter().find(|argument| !is_field(argument)) {
+        Some(stray) => Err(format!("method: {} has no field {stray}; remove that argument", request.full_name())),
+        None => Ok(()),
+    }
+}
