@@ -1,4 +1,4 @@
-//! `toolberth import`: prints the tools of an OpenAPI document as manifests.
+//! `toolberth import`: prints the tools of an OpenAPI document or a gRPC service as manifests.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use axum::http::{Request, StatusCode};
 use serde_json::{Value, json};
+use toolberth_crds::AgentToolSetSpec;
 use toolberth_operator::spec::set;
 use toolberth_operator::{sets, yaml};
 use toolberth_outbound::{Client, Destination};
@@ -15,14 +16,37 @@ use crate::process;
 #[derive(clap::Subcommand)]
 pub enum Source {
     /// From a Swagger 2 or OpenAPI 3 document
-    Openapi(Args),
+    Openapi(FromOpenApi),
+    /// From a gRPC service's reflection, or a descriptor set
+    Grpc(FromGrpc),
 }
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct FromOpenApi {
     /// The document, in JSON or YAML
     #[arg(value_name = "FILE_OR_URL")]
     document: String,
+    #[command(flatten)]
+    tools: Tools,
+    /// Put before each path [default: as the document says]
+    #[arg(long, value_name = "PATH")]
+    base_path: Option<String>,
+    /// A header parameter that the model may fill
+    #[arg(long = "header", value_name = "NAME")]
+    headers: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct FromGrpc {
+    /// A file from `protoc --descriptor_set_out`, or a server's address with http:// or https:// before it
+    #[arg(value_name = "FILE_OR_URL")]
+    descriptors: String,
+    #[command(flatten)]
+    tools: Tools,
+}
+
+#[derive(clap::Args)]
+struct Tools {
     /// The Service that the tools call
     #[arg(long, value_name = "NAME:PORT", value_parser = service)]
     service: Value,
@@ -32,7 +56,7 @@ pub struct Args {
     /// Take every operation, not only those marked x-agent-tool
     #[arg(long)]
     all: bool,
-    /// Take this operation too, by operationId or "METHOD /path"
+    /// Take this operation too, by operationId, "METHOD /path" or package.Service/Method
     #[arg(long = "operation", value_name = "ID", conflicts_with = "all")]
     operations: Vec<String>,
     /// The tools' namespace [default: none is written]
@@ -41,12 +65,19 @@ pub struct Args {
     /// Put before each tool's name [default: the Service's name and _]
     #[arg(long)]
     prefix: Option<String>,
-    /// Put before each path [default: as the document says]
-    #[arg(long, value_name = "PATH")]
-    base_path: Option<String>,
-    /// A header parameter that the model may fill
-    #[arg(long = "header", value_name = "NAME")]
-    headers: Vec<String>,
+}
+
+impl Tools {
+    fn operations(&self) -> Vec<String> {
+        if self.all { vec!["*".to_owned()] } else { self.operations.clone() }
+    }
+
+    /// `source` has the set's fields that say where its operations come from.
+    fn set(&self, mut source: Value) -> anyhow::Result<AgentToolSetSpec> {
+        (source["tenants"], source["service"], source["prefix"]) =
+            (json!(self.tenants), self.service.clone(), json!(self.prefix));
+        set::check(source).map_err(|fault| anyhow!("the options make no valid set: {}", fault.message))
+    }
 }
 
 fn service(text: &str) -> Result<Value, &'static str> {
@@ -54,19 +85,33 @@ fn service(text: &str) -> Result<Value, &'static str> {
     Ok(json!({"name": name, "port": port.parse::<u16>().map_or_else(|_| json!(port), Value::from)}))
 }
 
-pub async fn run(Source::Openapi(args): Source) -> anyhow::Result<()> {
-    let operations = if args.all { vec!["*".to_owned()] } else { args.operations };
-    let spec = set::check(json!({
-        "tenants": args.tenants,
-        "service": args.service,
-        "openapi": {"path": "/", "basePath": args.base_path, "headers": args.headers},
-        "include": (!operations.is_empty()).then(|| [json!({"operations": operations}), json!({"marked": true})]),
-        "prefix": args.prefix,
-    }))
-    .map_err(|fault| anyhow!("the options make no valid set: {}", fault.message))?;
-    let document = read(&args.document).await.with_context(|| format!("cannot read {}", args.document))?;
-    let derived = sets::import(&spec.service.name, &spec, &document)
-        .map_err(|problem| anyhow!("{}: {}", args.document, problem.escape_debug()))?;
+pub async fn run(source: Source) -> anyhow::Result<()> {
+    match source {
+        Source::Openapi(FromOpenApi { document, tools, base_path, headers }) => {
+            let operations = tools.operations();
+            let spec = tools.set(json!({
+                "openapi": {"path": "/", "basePath": base_path, "headers": headers},
+                "include": (!operations.is_empty()).then(|| [json!({"operations": operations}), json!({"marked": true})]),
+            }))?;
+            print_tools(&tools, &spec, &document, read_document(&document).await)
+        }
+        Source::Grpc(FromGrpc { descriptors, tools }) => {
+            ensure!(!tools.operations().is_empty(), "choose methods with --operation or --all");
+            let spec = tools.set(json!({"grpc": {}, "include": [{"operations": tools.operations()}]}))?;
+            print_tools(&tools, &spec, &descriptors, read_descriptors(&descriptors).await)
+        }
+    }
+}
+
+fn print_tools(
+    args: &Tools,
+    spec: &AgentToolSetSpec,
+    place: &str,
+    source: anyhow::Result<Vec<u8>>,
+) -> anyhow::Result<()> {
+    let source = source.with_context(|| format!("cannot read {place}"))?;
+    let derived = sets::import(&spec.service.name, spec, &source)
+        .map_err(|problem| anyhow!("{place}: {}", problem.escape_debug()))?;
 
     let mut text = String::new();
     for (name, tool) in &derived.tools {
@@ -91,7 +136,7 @@ pub async fn run(Source::Openapi(args): Source) -> anyhow::Result<()> {
         eprintln!("warning: {warning}");
     }
     eprintln!("{} tools, about {} bytes in a list; {} skipped", status.tools, status.list_bytes, status.skipped.len());
-    let advice = if status.skipped.is_empty() {
+    let advice = if status.skipped.is_empty() && spec.openapi.is_some() {
         "mark some with x-agent-tool, or use --operation or --all"
     } else {
         "see why above"
@@ -100,8 +145,24 @@ pub async fn run(Source::Openapi(args): Source) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn read(place: &str) -> anyhow::Result<Vec<u8>> {
-    if !place.starts_with("http://") && !place.starts_with("https://") {
+fn is_url(place: &str) -> bool {
+    place.starts_with("http://") || place.starts_with("https://")
+}
+
+async fn read_descriptors(place: &str) -> anyhow::Result<Vec<u8>> {
+    if !is_url(place) {
+        return Ok(std::fs::read(place)?);
+    }
+    let server =
+        sets::Endpoint { uri: place.parse()?, headers: http::HeaderMap::new(), destination: Destination::default() };
+    tokio::time::timeout(Duration::from_mins(1), server.reflect())
+        .await
+        .context("no answer within a minute")?
+        .map_err(anyhow::Error::msg)
+}
+
+async fn read_document(place: &str) -> anyhow::Result<Vec<u8>> {
+    if !is_url(place) {
         return Ok(std::fs::read(place)?);
     }
     let client = Client::new(&Destination::default());
