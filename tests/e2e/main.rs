@@ -59,6 +59,12 @@ mod gateway {
     mod tokens;
     mod versions;
 }
+mod grpc {
+    mod calls;
+    mod clients;
+    mod deriving;
+    mod values;
+}
 mod explain;
 mod harness;
 mod hostile;

@@ -180,10 +180,15 @@ impl ApiServer {
         command
     }
 
-    /// Creates a Service in `support`, with a recording backend at its ClusterIP.
-    pub async fn backend(&self, name: &str) -> Backend {
+    /// Creates a Service in `support`, and gives its address, which is on loopback.
+    pub fn service_address(&self, name: &str) -> String {
         let ip = format!("127.96.{}.{}", fastrand::u8(1..255), fastrand::u8(1..255));
         self.kubectl.apply(&[service(name, json!({"clusterIP": ip}))]);
-        Backend::start_at(&format!("{ip}:8080")).await
+        format!("{ip}:8080")
+    }
+
+    /// Creates a Service in `support`, with a recording backend at its ClusterIP.
+    pub async fn backend(&self, name: &str) -> Backend {
+        Backend::start_at(&self.service_address(name)).await
     }
 }
