@@ -18,13 +18,16 @@ mod floods;
 mod harness;
 mod load;
 mod memory;
+mod protocols;
 mod rig;
 mod search;
 mod sets;
 mod signed_in;
 
-const PARTS: [&str; 13] = [
+const PARTS: [&str; 15] = [
     "calls",
+    "grpc",
+    "long-call",
     "signed-in",
     "lists",
     "find",
@@ -50,6 +53,8 @@ async fn main() {
     for part in parts {
         match &*part {
             "calls" => calls::calls().await,
+            "grpc" => protocols::grpc().await,
+            "long-call" => protocols::long_call().await,
             "regression" => calls::against_the_last_release().await,
             "signed-in" => signed_in::signed_in().await,
             "search" => search::search().await,

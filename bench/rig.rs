@@ -9,7 +9,7 @@ use crate::load::Load;
 
 pub const SUCCESS: &str = r#""isError":false"#;
 
-fn ticket(bytes: usize) -> String {
+pub fn ticket(bytes: usize) -> String {
     let step = json!({"time": "2026-03-14T08:30:00Z", "author": "night shift", "note": "Swapped the worn belt and tested it."});
     json!({"id": "T-1", "state": "open", "steps": vec![step.clone(); bytes / (step.to_string().len() + 1)]}).to_string()
 }
@@ -21,12 +21,12 @@ pub struct Nginx {
 }
 
 impl Nginx {
-    async fn start(address: String, upstream: &str, locations: &str, folder: TempDir) -> Self {
+    async fn start(address: String, protocol: &str, upstream: &str, locations: &str, folder: TempDir) -> Self {
         let paths: String =
             ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .;")).concat();
         let config = format!(
             "daemon off; master_process off; pid pid; events {{}} http {{ {paths} access_log off; keepalive_requests 1000000000;
-            default_type application/json; {upstream} server {{ listen {address}; root .; {locations} }} }}"
+            default_type application/json; {upstream} server {{ listen {address} {protocol}; root .; {locations} }} }}"
         );
         std::fs::write(folder.path().join("conf"), config).unwrap();
         let process =
@@ -45,10 +45,27 @@ impl Nginx {
         Self::start(
             address,
             "",
+            "",
             &format!("location /sized/ {{}} location / {{ return 200 '{}'; }}", ticket(1000)),
             folder,
         )
         .await
+    }
+
+    /// It answers every method with this framed message.
+    pub async fn grpc_service(answer: &[u8]) -> Self {
+        let folder = TempDir::new().unwrap();
+        std::fs::write(folder.path().join("answer"), answer).unwrap();
+        // nginx refuses to POST to a file, but can serve one as the page for that refusal.
+        let location =
+            "default_type application/grpc; add_trailer grpc-status 0; etag off; error_page 405 =200 /answer;
+            location = /answer {} location / { return 405; }";
+        Self::start(format!("127.0.0.1:{}", free_port()), "http2", "", location, folder).await
+    }
+
+    pub async fn default_proxy_to(address: &str) -> Self {
+        let location = format!("location / {{ proxy_pass http://{address}; }}");
+        Self::start(format!("127.0.0.1:{}", free_port()), "", "", &location, TempDir::new().unwrap()).await
     }
 
     async fn proxy_to(service: &Self) -> Self {
@@ -56,7 +73,7 @@ impl Nginx {
             format!("upstream service {{ server {}; keepalive 64; keepalive_requests 1000000000; }}", service.address);
         let location =
             "location / { proxy_pass http://service; proxy_http_version 1.1; proxy_set_header Connection ''; }";
-        Self::start(format!("127.0.0.1:{}", free_port()), &upstream, location, TempDir::new().unwrap()).await
+        Self::start(format!("127.0.0.1:{}", free_port()), "", &upstream, location, TempDir::new().unwrap()).await
     }
 }
 
