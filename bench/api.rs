@@ -3,7 +3,7 @@
 use axum::http::{Method, Request};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use toolberth_outbound::{Client, Destination};
+use toolberth_outbound::{Client, Peer};
 use toolberth_table::{Secret, Trust};
 
 use crate::harness::*;
@@ -17,7 +17,7 @@ impl Api {
     pub fn of(server: &ApiServer) -> Self {
         let certificates = CertificateDer::pem_file_iter(server.folder.path().join("apiserver.crt")).unwrap();
         let trust = Trust::Authorities(certificates.map(|certificate| Secret::new(&*certificate.unwrap())).collect());
-        Self { url: server.url.clone(), client: Client::new(&Destination { trust, ..Destination::default() }) }
+        Self { url: server.url.clone(), client: Client::new(&Peer { trust, ..Peer::default() }) }
     }
 
     async fn send(&self, method: Method, resource: &Value, body: String) -> Value {

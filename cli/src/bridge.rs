@@ -18,7 +18,7 @@ use toolberth_table::schema::{InputSchema, MirroredArgument};
 
 use toolberth_outbound::AnswerBody;
 use toolberth_outbound::sse::Messages;
-use toolberth_outbound::{Client, Destination, mcp};
+use toolberth_outbound::{Client, Peer, mcp};
 
 use crate::token::Token;
 
@@ -40,7 +40,7 @@ struct Bridge {
 
 /// Runs until stdin ends and every request has its answer.
 pub async fn run(url: Uri, token: Token) -> io::Result<()> {
-    let (client, (stdout, mut output)) = (Client::new(&Destination::default()), mpsc::channel::<Vec<u8>>(1));
+    let (client, (stdout, mut output)) = (Client::new(&Peer::default()), mpsc::channel::<Vec<u8>>(1));
     let writer = tokio::spawn(async move {
         let mut stdout = tokio::io::stdout();
         while let Some(line) = output.recv().await {

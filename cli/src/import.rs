@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use toolberth_crds::AgentToolSetSpec;
 use toolberth_operator::spec::set;
 use toolberth_operator::{sets, yaml};
-use toolberth_outbound::{Client, Destination};
+use toolberth_outbound::{Client, Peer};
 
 use crate::process;
 
@@ -153,8 +153,7 @@ async fn read_descriptors(place: &str) -> anyhow::Result<Vec<u8>> {
     if !is_url(place) {
         return Ok(std::fs::read(place)?);
     }
-    let server =
-        sets::Endpoint { uri: place.parse()?, headers: http::HeaderMap::new(), destination: Destination::default() };
+    let server = sets::Endpoint { uri: place.parse()?, headers: http::HeaderMap::new(), peer: Peer::default() };
     tokio::time::timeout(Duration::from_mins(1), server.reflect())
         .await
         .context("no answer within a minute")?
@@ -165,7 +164,7 @@ async fn read_document(place: &str) -> anyhow::Result<Vec<u8>> {
     if !is_url(place) {
         return Ok(std::fs::read(place)?);
     }
-    let client = Client::new(&Destination::default());
+    let client = Client::new(&Peer::default());
     let (status, bytes) = client
         .fetch(
             Request::get(place),

@@ -7,7 +7,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Method, Request, StatusCode, Uri, request};
 use serde_json::Value;
 use toolberth_operator::report::printable;
-use toolberth_outbound::{Client, Destination};
+use toolberth_outbound::{Client, Peer};
 use url::{Url, form_urlencoded};
 
 use crate::token::Token;
@@ -101,7 +101,7 @@ impl TenantUrl {
         body: String,
         time: Duration,
     ) -> anyhow::Result<Answer> {
-        let (url, client) = (self.join(path), Client::new(&Destination::default()));
+        let (url, client) = (self.join(path), Client::new(&Peer::default()));
         let fetched = client.fetch(request.uri(&url), body.into(), MAX_ANSWER_BYTES, time).await;
         let (status, bytes) = fetched.with_context(|| format!("no answer from {url}"))?;
         Ok(Answer { status, body: serde_json::from_slice(&bytes).unwrap_or_default() })

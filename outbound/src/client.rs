@@ -1,4 +1,4 @@
-//! Clients, one for each kind of destination, so that those who trust the same authorities share connections.
+//! Clients, one for each kind of peer, so that those who trust the same authorities share connections.
 
 use std::error::Error;
 use std::sync::{Arc, LazyLock};
@@ -29,7 +29,7 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 
 /// All that decides whether two users may share connections.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Destination {
+pub struct Peer {
     pub reach: Reach,
     pub trust: Trust,
     /// The name that a certificate must have, if not the URL's host.
@@ -55,15 +55,15 @@ struct Servers {
 #[derive(Clone)]
 pub struct Client(Arc<Servers>);
 
-/// Hands out one client for each kind of destination, for as long as someone holds it.
+/// Hands out one client for each kind of peer, for as long as someone holds it.
 #[derive(Default)]
-pub struct Clients(WeakMap<Destination, Servers>);
+pub struct Clients(WeakMap<Peer, Servers>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct FetchError(String);
 
-impl Destination {
+impl Peer {
     /// With TLS, a Service's certificate must be for the name in the Host header.
     pub fn of_service(tls: Option<&Trust>, host_header: &str) -> Option<Self> {
         let service = Self { is_service: true, ..Self::default() };
@@ -75,18 +75,18 @@ impl Destination {
 }
 
 impl Clients {
-    pub fn get(&self, destination: &Destination) -> Client {
-        Client(self.0.get_or_make(destination, || Servers::new(destination)))
+    pub fn get(&self, peer: &Peer) -> Client {
+        Client(self.0.get_or_make(peer, || Servers::new(peer)))
     }
 
     pub fn trusting(&self, trust: &Trust, reach: Reach) -> Client {
-        self.get(&Destination { reach, trust: trust.clone(), ..Destination::default() })
+        self.get(&Peer { reach, trust: trust.clone(), ..Peer::default() })
     }
 }
 
 impl Servers {
-    fn new(destination: &Destination) -> Self {
-        let roots = match &destination.trust {
+    fn new(peer: &Peer) -> Self {
+        let roots = match &peer.trust {
             Trust::System => SYSTEM_ROOTS.clone(),
             Trust::Authorities(authorities) => {
                 let mut roots = RootCertStore::empty();
@@ -94,11 +94,11 @@ impl Servers {
                 Arc::new(roots)
             }
         };
-        let names: Arc<dyn ResolveServerName + Send + Sync> = match destination.server_name.clone() {
+        let names: Arc<dyn ResolveServerName + Send + Sync> = match peer.server_name.clone() {
             Some(name) => Arc::new(FixedServerNameResolver::new(name)),
             None => Arc::new(DefaultServerNameResolver::default()),
         };
-        let plain = Connector { reach: destination.reach, is_service: destination.is_service };
+        let plain = Connector { reach: peer.reach, is_service: peer.is_service };
         let [connector, http2_connector] = [Vec::new(), vec![b"h2".to_vec()]].map(|protocols| {
             let mut tls = tls_config(roots.clone());
             tls.alpn_protocols = protocols;
@@ -113,8 +113,8 @@ impl Servers {
 }
 
 impl Client {
-    pub fn new(destination: &Destination) -> Self {
-        Self(Arc::new(Servers::new(destination)))
+    pub fn new(peer: &Peer) -> Self {
+        Self(Arc::new(Servers::new(peer)))
     }
 
     /// The server that has this URL. Holding it saves looking it up for each request.

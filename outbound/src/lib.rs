@@ -15,7 +15,7 @@ mod status;
 pub mod upstream;
 mod weak_map;
 
-pub use client::{Client, Clients, Destination, FetchError, tls_config};
+pub use client::{Client, Clients, FetchError, Peer, tls_config};
 pub use reach::Reach;
 pub use server::{AnswerBody, SendError, Server, USER_AGENT, describe};
 pub use status::{is_refusal, retry_after};

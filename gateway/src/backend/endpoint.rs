@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::HeaderValue;
 use http::uri::{InvalidUri, Uri};
-use toolberth_outbound::{Client, Clients, Destination, Server};
+use toolberth_outbound::{Client, Clients, Peer, Server};
 use toolberth_table::{Target, Tool};
 
 use super::grpc_method::GrpcMethod;
@@ -25,8 +25,8 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(tool: Arc<Tool>, resource: Arc<str>, clients: &Clients) -> Result<Self, Box<dyn Error>> {
-        let destination = Destination::of_service(tool.backend.tls.as_ref(), &tool.backend.host_header);
-        let client = clients.get(&destination.ok_or("its host is no TLS name")?);
+        let peer = Peer::of_service(tool.backend.tls.as_ref(), &tool.backend.host_header);
+        let client = clients.get(&peer.ok_or("its host is no TLS name")?);
         let grpc = match &tool.backend.target {
             Target::Grpc { method, .. } => {
                 let origin = format!("{}://{}", scheme(&tool), tool.backend.host_header);

@@ -4,12 +4,12 @@ use toolberth_crds::{self as crds, AuthMode, BackendAuth, Reason};
 use toolberth_table::{CallerHeader, Claim, Credential, Trust};
 
 use super::inputs::Inputs;
-use super::service::{self, Destination};
+use super::service::{self, Location};
 use crate::report::Finding;
 use crate::spec::{References, headers, is_tls_name};
 
 pub struct Resolved {
-    pub destination: Destination,
+    pub location: Location,
     pub credential: Credential,
     pub tls: Option<Trust>,
 }
@@ -24,23 +24,23 @@ impl References {
             self.credential(inputs, namespace),
             tls,
         ) {
-            (Ok(destination), Ok(credential), Ok(tls)) => Ok(Resolved { destination, credential, tls }),
-            (destination, credential, tls) => {
-                Err([destination.err(), credential.err(), tls.err()].into_iter().flatten().collect())
+            (Ok(location), Ok(credential), Ok(tls)) => Ok(Resolved { location, credential, tls }),
+            (location, credential, tls) => {
+                Err([location.err(), credential.err(), tls.err()].into_iter().flatten().collect())
             }
         }
     }
 
     /// Files can give a Service or its stand-in an address that the API server would have refused.
-    fn callable(&self, destination: Destination) -> Result<Destination, Finding> {
-        let is_url = format!("http://{}/", destination.address)
+    fn callable(&self, location: Location) -> Result<Location, Finding> {
+        let is_url = format!("http://{}/", location.address)
             .parse::<http::Uri>()
-            .is_ok_and(|url| url.authority().is_some_and(|authority| *authority == *destination.address));
-        if is_url && (self.tls.is_none() || is_tls_name(&destination.host(self.host.as_deref(), false))) {
-            return Ok(destination);
+            .is_ok_and(|url| url.authority().is_some_and(|authority| *authority == *location.address));
+        if is_url && (self.tls.is_none() || is_tls_name(&location.host(self.host.as_deref(), false))) {
+            return Ok(location);
         }
         let message =
-            format!("Service {} leads to {:.300?}, which cannot be called.", self.service.name, destination.address);
+            format!("Service {} leads to {:.300?}, which cannot be called.", self.service.name, location.address);
         Err(Finding::new(Reason::ServiceNotAllowed, message))
     }
 

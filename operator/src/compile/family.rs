@@ -236,15 +236,15 @@ impl<'a> Member<'a> {
     }
 
     fn entry(&self, rulings: &[(&str, Ruling)]) -> Option<Tool> {
-        let (draft, Resolved { destination, credential, tls }) =
+        let (draft, Resolved { location, credential, tls }) =
             (self.input.checked.draft.as_ref().ok()?, self.backend.as_ref()?.as_ref().ok()?);
         let mut tool = draft.tool.clone();
         tool.tenants = rulings
             .iter()
             .filter_map(|(tenant, ruling)| Some(((*tenant).to_owned(), ruling.standing.clone()?)))
             .collect();
-        tool.backend.address.clone_from(&destination.address);
-        tool.backend.host_header = destination.host(draft.host.as_deref(), needs_port_in_host(&tool.backend.target));
+        tool.backend.address.clone_from(&location.address);
+        tool.backend.host_header = location.host(draft.host.as_deref(), needs_port_in_host(&tool.backend.target));
         (tool.backend.credential, tool.backend.tls) = (credential.clone(), tls.clone());
         (!tool.tenants.is_empty()).then_some(tool)
     }

@@ -11,12 +11,12 @@ use super::installation::{Installation, StandIn};
 use crate::report::Finding;
 use crate::resource::{Key, Kind};
 
-pub struct Destination {
+pub struct Location {
     pub address: String,
     host_header: String,
 }
 
-impl Destination {
+impl Location {
     pub fn host(&self, chosen: Option<&str>, needs_port: bool) -> String {
         match (chosen, self.address.rsplit_once(':')) {
             (Some("localhost"), Some((_, port))) if needs_port => format!("localhost:{port}"),
@@ -30,7 +30,7 @@ pub fn resolve(
     namespace: &str,
     reference: &ServiceReference,
     default_port: i32,
-) -> Result<Destination, Finding> {
+) -> Result<Location, Finding> {
     let (installation, name) = (&inputs.installation, &reference.name);
     let is_absent = !inputs.services.contains_key(&Key::new(Kind::Service, namespace, name));
     let stand_ins = installation
@@ -41,7 +41,7 @@ pub fn resolve(
         .filter(|stand_in| stand_in.namespace.as_deref().is_none_or(|only| only == namespace))
         .max_by_key(|stand_in| stand_in.namespace.is_some())
     {
-        return Ok(Destination { address: stand_in.address.clone(), host_header: stand_in.address.clone() });
+        return Ok(Location { address: stand_in.address.clone(), host_header: stand_in.address.clone() });
     }
 
     let Some(service) = inputs.services.get(&Key::new(Kind::Service, namespace, name)) else {
@@ -87,7 +87,7 @@ pub fn resolve(
         },
         _ => format!("{dns_name}:{port}"),
     };
-    Ok(Destination { address, host_header: if port == default_port { dns_name } else { format!("{dns_name}:{port}") } })
+    Ok(Location { address, host_header: if port == default_port { dns_name } else { format!("{dns_name}:{port}") } })
 }
 
 fn objection(

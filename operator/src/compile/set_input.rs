@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue};
 
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Reason, Risk, SecretKey};
-use toolberth_outbound::Destination;
+use toolberth_outbound::Peer;
 
 use super::consent::IDLE_SAFEGUARD;
 use super::inputs::Inputs;
@@ -282,7 +282,7 @@ fn endpoint(inputs: &Inputs, namespace: &str, spec: &AgentToolSetSpec, path: &st
         };
         Some(Endpoint {
             uri: format!("{scheme}://{}{path}", service.address).parse().ok()?,
-            destination: Destination::of_service(trust.as_ref(), str::from_utf8(&headers[0].1).ok()?)?,
+            peer: Peer::of_service(trust.as_ref(), str::from_utf8(&headers[0].1).ok()?)?,
             headers: headers.iter().map(sensitive).collect::<Option<HeaderMap>>()?,
         })
     };

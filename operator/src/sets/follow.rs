@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use toolberth_crds::{ConfigMapKey, Include, OpenApiSource, Reason};
 use toolberth_outbound::reflection::Reflection;
 use toolberth_outbound::upstream::{Link, Upstream};
-use toolberth_outbound::{Client, Destination};
+use toolberth_outbound::{Client, Peer};
 
 use super::mcp;
 use crate::offer::{
@@ -59,7 +59,7 @@ pub struct Endpoint {
     pub uri: Uri,
     /// Host, and any credential.
     pub headers: HeaderMap,
-    pub destination: Destination,
+    pub peer: Peer,
 }
 
 pub struct Offered {
@@ -127,7 +127,7 @@ impl Endpoint {
         let host = credential.remove(HOST).and_then(|host| host.to_str().map(str::to_owned).ok());
         let authority = host.or(self.uri.authority().map(ToString::to_string)).unwrap_or_default();
         let origin = format!("{}://{authority}", self.uri.scheme_str().unwrap_or_default());
-        Reflection::new(&Client::new(&self.destination).pinned_channel(&self.uri), &origin, &credential)
+        Reflection::new(&Client::new(&self.peer).pinned_channel(&self.uri), &origin, &credential)
             .descriptors(None)
             .await
     }
@@ -233,10 +233,10 @@ impl Follower {
                 });
                 bytes.ok_or_else(|| format!("there is no ConfigMap {name} with the key {key}"))
             }
-            Place::Document(Endpoint { uri, headers, destination }) => {
+            Place::Document(Endpoint { uri, headers, peer }) => {
                 let request = http::Request::get(uri).header(ACCEPT, "application/json, application/yaml, */*;q=0.8");
                 let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-                match Client::new(destination)
+                match Client::new(peer)
                     .fetch(request, Vec::new().into(), MAX_DOCUMENT_BYTES, FETCH_TIME)
                     .await
                     .map_err(|error| error.to_string())?
@@ -245,14 +245,9 @@ impl Follower {
                     (status, _) => Err(mcp::refusal(status)),
                 }
             }
-            Place::Mcp(Endpoint { uri, headers, destination }) => {
-                let mut server = Upstream::new(
-                    Client::new(destination),
-                    uri.clone(),
-                    headers.clone(),
-                    MAX_DOCUMENT_BYTES,
-                    Link::Unknown,
-                );
+            Place::Mcp(Endpoint { uri, headers, peer }) => {
+                let mut server =
+                    Upstream::new(Client::new(peer), uri.clone(), headers.clone(), MAX_DOCUMENT_BYTES, Link::Unknown);
                 let tools = mcp::list(&mut server).await;
                 server.end_session();
                 tools

@@ -9,7 +9,7 @@ use crate::report::Finding;
 
 /// The gateway asks the same question when it builds the tool's client.
 pub fn is_tls_name(host: &str) -> bool {
-    toolberth_outbound::Destination::of_service(Some(&Trust::System), host).is_some()
+    toolberth_outbound::Peer::of_service(Some(&Trust::System), host).is_some()
 }
 
 pub fn check_host(field: &str, host: Option<&crds::Host>, tls: Option<&Tls>) -> Result<(), Finding> {

@@ -6,7 +6,7 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
 use super::*;
-use crate::{Client, Destination};
+use crate::{Client, Peer};
 
 const WHOLE: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 
@@ -39,7 +39,7 @@ impl Scripted {
                 });
             }
         });
-        Self { server: Client::new(&Destination::default()).server(&uri), accepted, closed }
+        Self { server: Client::new(&Peer::default()).server(&uri), accepted, closed }
     }
 
     async fn body(&self) -> AnswerBody {
@@ -111,7 +111,7 @@ const UPLOAD_BYTES: usize = 32 << 20;
 async fn listen(scheme: &str) -> (TcpListener, Server) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let uri = format!("{scheme}://{}/", listener.local_addr().unwrap()).parse().unwrap();
-    (listener, Client::new(&Destination::default()).server(&uri))
+    (listener, Client::new(&Peer::default()).server(&uri))
 }
 
 async fn answer_early(listener: &TcpListener, answer: &str) -> tokio::net::TcpStream {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Request};
 use serde_json::{Value, json};
-use toolberth_outbound::{Client, Destination};
+use toolberth_outbound::{Client, Peer};
 
 use super::encoding::attributes;
 
@@ -44,7 +44,7 @@ impl Collector {
             url: url.trim_end_matches('/').to_owned(),
             headers,
             resource: json!({"attributes": resource}),
-            client: Client::new(&Destination::default()),
+            client: Client::new(&Peer::default()),
         }
     }
 
