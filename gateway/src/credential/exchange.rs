@@ -1,14 +1,10 @@
 //! Trades the caller's token for one that the identity provider issues for the service.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
 use http::StatusCode;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde_json::Value;
 use toolberth_outbound::oauth::{basic_authorization, known_error_code};
@@ -17,20 +13,15 @@ use toolberth_table::{Grant, TokenEndpoint};
 use url::form_urlencoded;
 
 use super::error::CredentialError;
-use super::presented::{Presented, bearer};
-use super::scrub::{Jwt, Scrubber};
+use super::fetched::{ASSUMED_LIFETIME, Issued, Slot};
+use super::presented::Presented;
 use crate::auth::Identity;
 use crate::runtime::unique_id;
 
 const CACHED_TOKENS: usize = 10_000;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 const FETCH_TIME: Duration = Duration::from_secs(10);
-const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
-/// The lifetime of an exchanged token whose provider gives no `expires_in`.
-const ASSUMED_LIFETIME: Duration = Duration::from_mins(1);
 const MAX_LIFETIME: Duration = Duration::from_hours(1);
-/// Spares the provider a retrying model.
-const FAILURE_LIFETIME: Duration = Duration::from_secs(2);
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
 pub struct TokenEndpoints(Vec<Arc<ExchangeEndpoint>>);
@@ -66,34 +57,8 @@ pub struct Request<'a> {
     pub audience: Arc<str>,
 }
 
-#[derive(Clone)]
-struct Fetched {
-    outcome: Result<Presented, CredentialError>,
-    at: Instant,
-    lifetime: Duration,
-}
-
-impl Fetched {
-    fn new(outcome: Result<Presented, CredentialError>, lifetime: Duration) -> Self {
-        let outcome = outcome.map(|presented| Presented { rejected: Some(Arc::default()), ..presented });
-        Self { outcome, at: Instant::now(), lifetime }
-    }
-
-    fn is_stale(&self) -> bool {
-        let is_rejected = self
-            .outcome
-            .iter()
-            .flat_map(|presented| &presented.rejected)
-            .any(|rejected| rejected.load(Ordering::Relaxed));
-        self.at.elapsed() >= if is_rejected { FAILURE_LIFETIME.min(self.lifetime) } else { self.lifetime }
-    }
-}
-
-type Fetch = Shared<BoxFuture<'static, Fetched>>;
-type Slot = Arc<Mutex<Option<Fetch>>>;
-
 /// Keyed by the caller's token, not its name: a token with fewer rights must not get what another one earned.
-pub struct Exchanged(Cache<(u64, u64, Arc<str>), Slot>);
+pub struct Exchanged(Cache<(u64, u64, Arc<str>), Arc<Slot>>);
 
 impl Exchanged {
     pub fn new() -> Self {
@@ -105,24 +70,13 @@ impl Exchanged {
         Request { endpoint, identity, token, audience }: Request<'_>,
     ) -> Result<Presented, CredentialError> {
         let key = (endpoint.id, identity.token_id, audience.clone());
-        let Ok(slot) = self.0.get_or_insert_with(&key, || Ok::<_, std::convert::Infallible>(Slot::default()));
-        let start = || {
-            let task = tokio::spawn(endpoint.clone().fetch(token.to_owned(), audience));
-            task.map(|ended| ended.unwrap_or_else(|_| Fetched::new(Err(CredentialError::Failed), Duration::ZERO)))
-                .boxed()
-                .shared()
-        };
-        let fetch = {
-            let mut slot = slot.lock();
-            slot.take_if(|fetch| fetch.clone().now_or_never().is_some_and(|fetched| fetched.is_stale()));
-            slot.get_or_insert_with(start).clone()
-        };
-        fetch.await.outcome
+        let Ok(slot) = self.0.get_or_insert_with(&key, || Ok::<_, std::convert::Infallible>(Arc::default()));
+        slot.token(|| endpoint.clone().fetch(token.to_owned(), audience)).await
     }
 }
 
 impl ExchangeEndpoint {
-    async fn fetch(self: Arc<Self>, token: String, audience: Arc<str>) -> Fetched {
+    async fn fetch(self: Arc<Self>, token: String, audience: Arc<str>) -> Issued {
         let (request, form) = self.request(&token, &audience);
         let outcome = match self.client.fetch(request, form.into(), MAX_ANSWER_BYTES, FETCH_TIME).await {
             Ok((status, body)) => read(status, &serde_json::from_slice(&body).unwrap_or_default()),
@@ -131,15 +85,7 @@ impl ExchangeEndpoint {
                 Err(CredentialError::Unavailable)
             }
         };
-        match outcome {
-            Ok((presented, lifetime)) => {
-                Fetched::new(Ok(presented), lifetime.saturating_sub(EXPIRY_MARGIN).max(lifetime / 2))
-            }
-            Err(error) => {
-                tracing::info!(url = self.spec.url, %audience, %error, "a token exchange failed");
-                Fetched::new(Err(error), FAILURE_LIFETIME)
-            }
-        }
+        outcome.inspect_err(|error| tracing::info!(url = self.spec.url, %audience, %error, "a token exchange failed"))
     }
 
     fn request(&self, token: &str, audience: &str) -> (http::request::Builder, String) {
@@ -172,22 +118,12 @@ impl ExchangeEndpoint {
     }
 }
 
-fn read(status: StatusCode, answer: &Value) -> Result<(Presented, Duration), CredentialError> {
+fn read(status: StatusCode, answer: &Value) -> Issued {
     if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
         return Err(CredentialError::Refused(known_error_code(&answer["error"])));
     }
     let token = answer["access_token"].as_str().filter(|token| status.is_success() && !token.is_empty());
-    let presented = token.and_then(|token| {
-        let authorization = bearer(token)?;
-        if jsonwebtoken::decode_header(token).is_ok() {
-            return Some(Presented::jwt(Jwt::new(authorization)));
-        }
-        Some(Presented {
-            scrubber: Scrubber::of_secret(token)?,
-            secret: Some((AUTHORIZATION, authorization)),
-            ..Presented::default()
-        })
-    });
+    let presented = token.and_then(Presented::of_token);
     let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].as_str()?.parse().ok());
     let lifetime = seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs).clamp(Duration::from_secs(1), MAX_LIFETIME);
     Ok((presented.ok_or(CredentialError::Unavailable)?, lifetime))

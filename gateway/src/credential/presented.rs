@@ -16,7 +16,7 @@ pub struct Presented {
     /// The trace context and the idempotency key, which travel with them.
     pub context: Vec<(HeaderName, HeaderValue)>,
     pub scrubber: Scrubber,
-    /// For an exchanged token, the flag that is set when the backend rejects it, so that a new one is fetched.
+    /// For a cached token, the flag that is set when the backend rejects it, so that a new one is fetched.
     pub rejected: Option<Arc<AtomicBool>>,
 }
 
@@ -27,6 +27,19 @@ impl Presented {
             scrubber: Scrubber::Jwt(jwt),
             ..Self::default()
         }
+    }
+
+    /// `None` for a token that cannot stand in a header.
+    pub fn of_token(token: &str) -> Option<Self> {
+        let authorization = bearer(token)?;
+        if jsonwebtoken::decode_header(token).is_ok() {
+            return Some(Self::jwt(Jwt::new(authorization)));
+        }
+        Some(Self {
+            scrubber: Scrubber::of_secret(token)?,
+            secret: Some((AUTHORIZATION, authorization)),
+            ..Self::default()
+        })
     }
 
     /// The provider may have revoked it, so a fresh one is worth asking for.

@@ -1,0 +1,69 @@
+//! A token that concurrent calls fetch once, and then share until it runs out or is rejected.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+
+use super::error::CredentialError;
+use super::presented::Presented;
+
+const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
+/// The lifetime of a token whose provider gives no `expires_in`.
+pub const ASSUMED_LIFETIME: Duration = Duration::from_mins(1);
+/// Spares the provider a retrying model.
+pub const FAILURE_LIFETIME: Duration = Duration::from_secs(2);
+
+/// A token with its lifetime.
+pub type Issued = Result<(Presented, Duration), CredentialError>;
+
+/// The part of a token's lifetime in which it is sent.
+pub fn usable_part(lifetime: Duration) -> Duration {
+    lifetime.saturating_sub(EXPIRY_MARGIN).max(lifetime / 2)
+}
+
+#[derive(Clone)]
+struct Fetched {
+    outcome: Result<Presented, CredentialError>,
+    at: Instant,
+    lifetime: Duration,
+}
+
+impl Fetched {
+    fn new(issued: Issued) -> Self {
+        let lifetime = issued.as_ref().map_or(FAILURE_LIFETIME, |(_, lifetime)| usable_part(*lifetime));
+        let outcome = issued.map(|(presented, _)| Presented { rejected: Some(Arc::default()), ..presented });
+        Self { outcome, at: Instant::now(), lifetime }
+    }
+
+    fn is_stale(&self) -> bool {
+        let is_rejected = self
+            .outcome
+            .iter()
+            .flat_map(|presented| &presented.rejected)
+            .any(|rejected| rejected.load(Ordering::Relaxed));
+        self.at.elapsed() >= if is_rejected { FAILURE_LIFETIME.min(self.lifetime) } else { self.lifetime }
+    }
+}
+
+#[derive(Default)]
+pub struct Slot(Mutex<Option<Shared<BoxFuture<'static, Fetched>>>>);
+
+impl Slot {
+    /// What `fetch` starts goes on even if this call leaves.
+    pub async fn token<F>(&self, fetch: impl FnOnce() -> F) -> Result<Presented, CredentialError>
+    where
+        F: Future<Output = Issued> + Send + 'static,
+    {
+        let start = || tokio::spawn(fetch().map(Fetched::new)).map(|ended| ended.unwrap_or_else(|_| Fetched::new(Err(CredentialError::Failed))));
+        let fetch = {
+            let mut slot = self.0.lock();
+            slot.take_if(|fetch| fetch.clone().now_or_never().is_some_and(|fetched| fetched.is_stale()));
+            slot.get_or_insert_with(|| start().boxed().shared()).clone()
+        };
+        fetch.await.outcome
+    }
+}
