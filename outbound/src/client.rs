@@ -72,6 +72,11 @@ impl Peer {
         let server_name = ServerName::try_from(host.host().trim_matches(['[', ']']).to_owned()).ok()?;
         Some(Self { trust, server_name: Some(server_name), ..service })
     }
+
+    /// A host outside the cluster, which may lie beyond the egress proxy.
+    pub fn of_destination(tls: Option<&Trust>) -> Self {
+        Self { trust: tls.cloned().unwrap_or_default(), ..Self::default() }
+    }
 }
 
 impl Clients {

@@ -2,6 +2,7 @@
 //! connects and follows no redirect.
 
 mod client;
+pub mod destination;
 pub mod grpc;
 mod guard;
 pub mod mcp;

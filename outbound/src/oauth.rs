@@ -18,8 +18,8 @@ use crate::reach::Reach;
 const DOCUMENT_TIME: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 /// For endpoints that do work, such as issuing tokens.
-const ANSWER_TIME: Duration = Duration::from_secs(8);
-const MAX_ANSWER_BYTES: usize = 64 << 10;
+pub(crate) const ANSWER_TIME: Duration = Duration::from_secs(8);
+pub(crate) const MAX_ANSWER_BYTES: usize = 64 << 10;
 /// Nothing else of a refusal is shown or logged, since it may quote a token.
 const ERROR_CODES: &[&str] = &[
     "access_denied",
@@ -53,7 +53,7 @@ pub enum ProviderError {
 }
 
 /// A discovery document. It is read field by field, so that an odd value costs only the feature that needs it.
-pub struct Metadata(Object);
+pub struct Metadata(pub(crate) Object);
 
 impl Metadata {
     pub fn text(&self, field: &str) -> Option<&str> {
@@ -74,7 +74,7 @@ impl Metadata {
         self.0.get(field).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
     }
 
-    fn takes_secret_only_in_body(&self) -> bool {
+    pub(crate) fn takes_secret_only_in_body(&self) -> bool {
         let offers = |method: &str| self.list("token_endpoint_auth_methods_supported").any(|one| one == method);
         offers("client_secret_post") && !offers("client_secret_basic")
     }
@@ -141,17 +141,7 @@ impl Provider {
         }
         let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
         let (head, answer) = self.send(field, &url, request, form).await?;
-        let status = head.status;
-        let is_refusal = [400, 401, 403].contains(&status.as_u16());
-        match answer {
-            Some(answer) if status.is_success() => Ok(answer),
-            answer if is_refusal && blames_the_client(status, answer.as_ref()) => Err(ProviderError::ClientRefused),
-            // A refusal without OAuth's `error` comes from some proxy, and says nothing of the token.
-            Some(answer) if is_refusal && answer.get("error").is_some_and(|code| !is_passing(code)) => {
-                Err(ProviderError::Refused(known_error_code(&answer["error"])))
-            }
-            _ => Err(unexpected(url.as_str(), status)),
-        }
+        read_answer(url.as_str(), head.status, answer)
     }
 
     /// What the provider says now of the person whose token this is.
@@ -200,6 +190,20 @@ impl Provider {
     }
 }
 
+/// What an endpoint has answered to a client's form.
+pub(crate) fn read_answer(url: &str, status: StatusCode, answer: Option<Object>) -> Result<Object, ProviderError> {
+    let is_refusal = [400, 401, 403].contains(&status.as_u16());
+    match answer {
+        Some(answer) if status.is_success() => Ok(answer),
+        answer if is_refusal && blames_the_client(status, answer.as_ref()) => Err(ProviderError::ClientRefused),
+        // A refusal without OAuth's `error` comes from some proxy, and says nothing of the token.
+        Some(answer) if is_refusal && answer.get("error").is_some_and(|code| !is_passing(code)) => {
+            Err(ProviderError::Refused(known_error_code(&answer["error"])))
+        }
+        _ => Err(unexpected(url, status)),
+    }
+}
+
 /// RFC 6749 has both parts encoded as in a form before they are joined.
 pub fn basic_authorization(id: &str, secret: &[u8]) -> String {
     let pair = format!("{}:{}", percent_encode(id.as_bytes(), VALUE), percent_encode(secret, VALUE));
@@ -222,13 +226,14 @@ fn blames_the_client(status: StatusCode, answer: Option<&Object>) -> bool {
     let names_the_secret = ["secret", "credentials"].iter().any(|word| text("error_description").contains(word));
     match text("error") {
         "invalid_grant" => false,
-        "invalid_client" => true,
+        // The second is GitHub's.
+        "invalid_client" | "incorrect_client_credentials" => true,
         "unauthorized_client" if names_the_secret => true,
         _ => status == StatusCode::UNAUTHORIZED,
     }
 }
 
-async fn get(client: &Client, url: &str) -> Result<Bytes, ProviderError> {
+pub(crate) async fn get(client: &Client, url: &str) -> Result<Bytes, ProviderError> {
     let request = Request::get(url).header(ACCEPT, "application/json");
     match client.fetch(request, Bytes::new(), MAX_DOCUMENT_BYTES, DOCUMENT_TIME).await {
         Ok((StatusCode::OK, document)) => Ok(document),
@@ -241,6 +246,6 @@ fn unexpected(url: &str, status: StatusCode) -> ProviderError {
     unreachable(url, &format!("it answered {status}"))
 }
 
-fn unreachable(url: &str, cause: &impl ToString) -> ProviderError {
+pub(crate) fn unreachable(url: &str, cause: &impl ToString) -> ProviderError {
     ProviderError::Unreachable { url: url.to_owned(), cause: cause.to_string() }
 }

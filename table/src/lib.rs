@@ -10,6 +10,7 @@
 //! a tool without a rule that it does not know. So a new field is left out of the JSON while it has its default.
 
 mod delegation;
+mod destination;
 pub mod expression;
 pub mod json;
 pub mod json_path;
@@ -29,6 +30,7 @@ mod update;
 mod view;
 
 pub use delegation::*;
+pub use destination::*;
 pub use operation::*;
 pub use policy::*;
 pub use secret::Secret;

@@ -1,0 +1,24 @@
+//! Where a destination's authorization server is, and what to ask it for.
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub struct Endpoints {
+    /// `None` if people cannot be sent there.
+    pub authorization_url: Option<Url>,
+    pub token: TokenEndpoint,
+    /// Known only from metadata.
+    pub issuer: Option<String>,
+    pub scopes: Vec<String>,
+}
+
+/// It is kept with the tokens that it has issued, so that no later metadata can send those elsewhere. So its form is part
+/// of the format of records.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TokenEndpoint {
+    pub url: String,
+    /// What an MCP server calls itself, for RFC 8707.
+    pub resource: Option<String>,
+    pub secret_in_body: bool,
+}

@@ -1,0 +1,30 @@
+//! The gateway's OAuth client at a service outside the cluster.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Secret, Trust};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DestinationClient {
+    /// The destination's own.
+    pub url: String,
+    pub trust: Trust,
+    pub authorization_url: Option<String>,
+    /// `None` if the destination's metadata names the endpoints.
+    pub token_url: Option<String>,
+    pub id: String,
+    pub secret: Option<Secret>,
+    pub secret_in_body: bool,
+    pub scopes: Vec<String>,
+    /// Whether people may link their accounts there.
+    pub links_accounts: bool,
+}
+
+/// A tool gets a token only while both parts fit its tenant's destination, so a token never goes to an earlier URL.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DestinationId {
+    pub name: String,
+    pub url: String,
+}
