@@ -110,7 +110,7 @@ fn print_tools(
     source: anyhow::Result<Vec<u8>>,
 ) -> anyhow::Result<()> {
     let source = source.with_context(|| format!("cannot read {place}"))?;
-    let derived = sets::import(&spec.service.name, spec, &source)
+    let derived = sets::import(spec.backend_name(), spec, &source)
         .map_err(|problem| anyhow!("{place}: {}", problem.escape_debug()))?;
 
     let mut text = String::new();
@@ -153,7 +153,8 @@ async fn read_descriptors(place: &str) -> anyhow::Result<Vec<u8>> {
     if !is_url(place) {
         return Ok(std::fs::read(place)?);
     }
-    let server = sets::Endpoint { uri: place.parse()?, headers: http::HeaderMap::new(), peer: Peer::default() };
+    let server =
+        sets::Endpoint { uri: place.parse()?, headers: http::HeaderMap::new(), peer: Peer::default(), client: None };
     tokio::time::timeout(Duration::from_mins(1), server.reflect())
         .await
         .context("no answer within a minute")?

@@ -13,9 +13,12 @@ use crate::{BackendAuth, DnsLabel, Duration, GrpcMethodName, Host, MediaType, Sh
 #[serde(deny_unknown_fields)]
 #[x_kube(validation = Rule::new("[has(self.http), has(self.mcp), has(self.grpc)].exists_one(given, given)")
     .message("set one of http, mcp and grpc"))]
+#[x_kube(validation = Rule::new("has(self.service) != has(self.destination)").message("set one of service and destination"))]
 pub struct Backend {
     /// A Service in this tool's namespace.
-    pub service: ServiceReference,
+    pub service: Option<ServiceReference>,
+    /// In place of a Service, one of the tenant's destinations outside the cluster. Paths are then under its URL.
+    pub destination: Option<DnsLabel>,
     /// How long the whole answer may take. Default 30s; at most 10m.
     pub timeout: Option<Duration>,
     /// The HTTP request that a call makes.

@@ -17,7 +17,8 @@ use crate::{ClaimName, DnsLabel, HeaderName, HttpUrl, ObjectName, SecretKey, Sho
 #[x_kube(validation = Rule::new("!has(self.callerHeader) || has(self.secret)").message("callerHeader needs mode: Secret"))]
 pub struct BackendAuth {
     /// Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the
-    /// caller from the identity provider. Passthrough: the caller's own token. Secret: an API key. None: nothing.
+    /// caller from the identity provider. Passthrough: the caller's own token. Secret: an API key. None: nothing. At a
+    /// destination also ClientCredentials: the gateway's own token; and User: that of the caller's linked account.
     pub mode: Option<AuthMode>,
     /// For Exchange.
     pub exchange: Option<ExchangeFor>,
@@ -35,6 +36,15 @@ pub enum AuthMode {
     Passthrough,
     Secret,
     None,
+    ClientCredentials,
+    User,
+}
+
+impl AuthMode {
+    /// Whether its tokens come from a destination's own authorization server.
+    pub fn needs_oauth(self) -> bool {
+        matches!(self, Self::ClientCredentials | Self::User)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -34,12 +34,15 @@ use crate::{
     .message("set one of openapi, mcp and grpc"))]
 #[x_kube(validation = Rule::new("has(self.openapi) || (has(self.include) && size(self.include) > 0)")
     .message("grpc or mcp needs include"))]
+#[x_kube(validation = Rule::new("has(self.service) != has(self.destination)").message("set one of service and destination"))]
 pub struct AgentToolSetSpec {
     /// The AgentTenants to publish in. Each must admit this namespace.
     #[schemars(length(min = 1, max = 64))]
     pub tenants: Vec<DnsLabel>,
     /// The Service in this namespace that the tools call.
-    pub service: ServiceReference,
+    pub service: Option<ServiceReference>,
+    /// In place of a Service, one of the tenant's destinations outside the cluster. Paths are then under its URL.
+    pub destination: Option<DnsLabel>,
     /// Derives the tools from an OpenAPI 3 or Swagger 2 document.
     pub openapi: Option<OpenApiSource>,
     /// Derives the tools from a Streamable HTTP MCP server.
@@ -186,4 +189,11 @@ pub struct OperationNote {
     /// The acceptDigest that would publish the change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+}
+
+impl AgentToolSetSpec {
+    /// The name of its Service or destination.
+    pub fn backend_name(&self) -> &str {
+        self.service.as_ref().map(|service| &service.name).or(self.destination.as_ref()).map_or("", |name| name)
+    }
 }

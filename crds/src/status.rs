@@ -40,6 +40,9 @@ pub struct AgentTenantStatus {
     /// With signIn, the redirect URI to give the gateway's client at the identity provider.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sign_in_redirect_uri: Option<String>,
+    /// The redirect URI to give the gateway's client at each destination where people link their accounts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub destination_redirect_uris: Vec<String>,
     /// Scopes of tools that the identity provider does not know, and that clients are therefore not told to ask for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unadvertised_scopes: Vec<String>,
@@ -141,6 +144,7 @@ pub enum Reason {
     RiskRefused,
     CallerRequired,
     DelegationRefused,
+    DestinationRefused,
     CallerNameConflict,
 
     ServiceNotFound,

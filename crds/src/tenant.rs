@@ -59,6 +59,10 @@ pub struct AgentTenantSpec {
     #[serde(default)]
     #[schemars(length(max = 8))]
     pub token_exchange: Vec<TokenExchange>,
+    /// Services outside the cluster that tools may call. Default: none.
+    #[serde(default)]
+    #[schemars(length(max = 64))]
+    pub destinations: Vec<crate::Destination>,
     /// What happens to tools that change things. Read tools run unless an approval rule says otherwise.
     pub risk: Option<RiskPolicy>,
     /// For Confirm and Approve.

@@ -74,6 +74,13 @@ impl Prepared {
                     caller.iter().map(|caller| format!("{}: [the caller's claim {}]", caller.name, caller.claim.0)),
                 );
             }
+            Credential::Client(at) => {
+                lines.push(format!("authorization: Bearer [the gateway's own token at {}]", at.name))
+            }
+            Credential::User(at) => lines.push(format!(
+                "authorization: Bearer [the caller's token at {}, once they have linked their account]",
+                at.name
+            )),
             Credential::None => {}
         }
         lines.extend(body);

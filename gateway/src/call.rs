@@ -10,6 +10,7 @@
 //!
 //! Any of them may end the call with a [`Refusal`]. This layer knows no JSON-RPC and no HTTP status.
 
+mod account;
 mod admit;
 mod check;
 mod consent;

@@ -1,37 +1,54 @@
 //! What a backend is sent to tell it who is calling. Each tool has exactly one mode.
 
+mod account;
 mod api_key;
 mod assertion;
+mod destination;
 mod error;
 mod exchange;
+mod fetched;
+mod linking;
 mod parts;
 mod presented;
+mod renewal;
 mod scrub;
 
 use std::sync::Arc;
 
-use toolberth_table::Credential;
+use quick_cache::sync::Cache;
+use toolberth_table::{Credential, DestinationId};
 
+pub use account::Account;
 pub use api_key::ApiKey;
 pub use assertion::Signer;
+pub use destination::{Destination, Destinations};
 pub use error::CredentialError;
 pub use exchange::TokenEndpoints;
+pub use linking::{LinkError, Return};
 pub use presented::Presented;
+pub use renewal::Standing;
 pub use scrub::Scrubber;
 
 use crate::auth::{Caller, Identity, OnwardToken};
 use presented::bearer;
 use scrub::Jwt;
 
+const CACHED_ACCOUNT_TOKENS: usize = 2000;
+
 pub struct Credentials {
+    /// By the token of a linked account, since its scrubber takes long to make.
+    of_accounts: Cache<String, Presented>,
     assertions: assertion::Assertions,
     exchanged: exchange::Exchanged,
 }
 
 /// What the tenant and the tool have to make a credential with.
-pub struct Sources<'a> {
+pub struct Sources<'a, 'b> {
     pub signer: &'a Signer,
     pub token_endpoints: &'a TokenEndpoints,
+    pub destinations: &'a Destinations,
+    /// The caller's account at a destination, if the caller is a person who can link one.
+    pub account_at: &'b dyn Fn(&Arc<Destination>) -> Option<Account>,
     pub api_key: Option<&'a ApiKey>,
     /// The tool's namespace, to which the tenant grants audiences.
     pub namespace: &'a str,
@@ -43,16 +60,29 @@ pub enum Pending<'a> {
     Assertion { signer: &'a Signer, caller: &'a Caller, identity: &'a Identity, audience: &'a Arc<str> },
     Passthrough(Presented, &'a Identity),
     Exchange(exchange::Request<'a>),
+    Client(&'a Arc<Destination>),
+}
+
+/// A linked account is apart, since its token takes the store, and its end an audit record.
+pub enum Chosen<'a> {
+    Pending(Pending<'a>),
+    Account(Account),
 }
 
 /// Decides whether this caller can have the credential that the tool's `mode` asks for. `token` is the caller's own.
 pub fn choose<'a>(
     mode: &'a Credential,
-    sources: &Sources<'a>,
+    sources: &Sources<'a, '_>,
     caller: &'a Caller,
     token: Option<&'a str>,
-) -> Result<Pending<'a>, CredentialError> {
-    match (mode, &caller.identity) {
+) -> Result<Chosen<'a>, CredentialError> {
+    let destination = |id: &DestinationId| sources.destinations.find(id).ok_or(CredentialError::Failed);
+    let pending = match (mode, &caller.identity) {
+        (Credential::User(id), _) => {
+            let account = (sources.account_at)(destination(id)?);
+            return account.map(Chosen::Account).ok_or_else(|| CredentialError::NoPerson(id.name.clone()));
+        }
+        (Credential::Client(id), _) => destination(id).map(Pending::Client),
         (Credential::None, _) | (Credential::Assertion { .. }, None) => Ok(Pending::Ready(Presented::default())),
         (Credential::Assertion { audience }, Some(identity)) => {
             Ok(Pending::Assertion { signer: sources.signer, caller, identity, audience })
@@ -75,12 +105,21 @@ pub fn choose<'a>(
             }))
         }
         (Credential::Passthrough | Credential::Exchange { .. }, None) => Err(CredentialError::Failed),
-    }
+    };
+    pending.map(Chosen::Pending)
 }
 
 impl Credentials {
     pub fn new() -> Self {
-        Self { assertions: assertion::Assertions::new(), exchanged: exchange::Exchanged::new() }
+        Self {
+            assertions: assertion::Assertions::new(),
+            exchanged: exchange::Exchanged::new(),
+            of_accounts: Cache::new(CACHED_ACCOUNT_TOKENS),
+        }
+    }
+
+    pub fn of_account(&self, token: &str) -> Result<Presented, CredentialError> {
+        self.of_accounts.get_or_insert_with(token, || Presented::of_token(token).ok_or(CredentialError::Failed))
     }
 
     /// The token may have expired since [`choose`], while the call waited for an earlier one or the provider.
@@ -92,6 +131,7 @@ impl Credentials {
                 jwt.map(Presented::jwt).ok_or(CredentialError::Failed)
             }
             Pending::Passthrough(presented, identity) => check_unexpired(identity).map(|()| presented),
+            Pending::Client(destination) => Box::pin(destination.own_token()).await,
             Pending::Exchange(request) => {
                 let identity = request.identity;
                 Box::pin(self.exchanged.token(request)).await.or_else(|error| check_unexpired(identity).and(Err(error)))

@@ -1,6 +1,7 @@
 //! What the gateway tells of its work: the audit trail, Prometheus metrics and OpenTelemetry traces. All three take a
 //! call's end from one `Outcome`.
 
+mod account;
 mod audit;
 pub mod metrics;
 pub mod otlp;
@@ -8,6 +9,7 @@ mod outcome;
 mod session;
 mod trace;
 
+pub use account::AccountEvent;
 pub use audit::{AuditLog, AuditedCaller, AuditedTool, CallId, Record, Redaction, Signature};
 pub use outcome::Outcome;
 pub use session::SessionEvent;

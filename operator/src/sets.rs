@@ -13,6 +13,7 @@ mod follow;
 mod hold;
 mod mcp;
 mod outline;
+mod own_token;
 mod template;
 
 use toolberth_crds::AgentToolSetSpec;

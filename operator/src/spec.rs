@@ -2,6 +2,7 @@
 //! theirs, and `protocol` turns a tool's backend into what the gateway sends.
 
 mod backend;
+pub mod destination;
 pub mod fields;
 mod grpc;
 pub mod headers;
@@ -15,6 +16,6 @@ pub mod set;
 pub mod tool;
 
 pub use self::http::Encoding;
-pub use backend::{References, is_tls_name};
+pub use backend::{Callee, References, is_tls_name};
 pub use fields::prune_nulls;
 pub use protocol::{DEFAULT_MCP_PATH, default_risk, needs_port_in_host};

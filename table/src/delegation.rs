@@ -5,16 +5,29 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Claim, Secret};
+use crate::{Claim, DestinationId, Secret};
 
 /// What a backend is sent to tell it who is calling.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub enum Credential {
-    Assertion { audience: Arc<str> },
-    Exchange { audience: Arc<str> },
+    Assertion {
+        audience: Arc<str>,
+    },
+    Exchange {
+        audience: Arc<str>,
+    },
     Passthrough,
-    Key { header: String, prefix: String, key: Secret, caller: Option<CallerHeader> },
+    Key {
+        header: String,
+        prefix: String,
+        key: Secret,
+        caller: Option<CallerHeader>,
+    },
+    /// The gateway's own token at a destination.
+    Client(DestinationId),
+    /// The token of the caller's linked account there.
+    User(DestinationId),
     None,
 }
 

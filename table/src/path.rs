@@ -58,6 +58,10 @@ impl PathTemplate {
         })
     }
 
+    pub fn put_under(&mut self, base: Self) {
+        self.0.splice(..0, base.0);
+    }
+
     pub fn rename_variables(&mut self, new_name: impl Fn(&str) -> String) {
         for piece in self.0.iter_mut().flatten() {
             if let Piece::Variable(name) = piece {

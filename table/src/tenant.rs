@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    AuditPolicy, ClientCredentials, Consent, ConsentRule, RateLimit, Risk, Rule, Secret, SignIn, TokenEndpoint, Trust,
-    View,
+    AuditPolicy, ClientCredentials, Consent, ConsentRule, DestinationClient, RateLimit, Risk, Rule, Secret, SignIn,
+    TokenEndpoint, Trust, View,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct Tenant {
     pub rate_limits: Vec<RateLimit>,
     pub assertion_claims: BTreeMap<String, Claim>,
     pub token_endpoints: Vec<TokenEndpoint>,
+    /// By name, for the destinations that have OAuth.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub destinations: BTreeMap<String, DestinationClient>,
     pub approval: Approval,
     #[serde(default, skip_serializing_if = "AuditPolicy::is_default")]
     pub audit: AuditPolicy,
@@ -78,6 +81,7 @@ impl Tenant {
             rate_limits: Vec::new(),
             assertion_claims: BTreeMap::new(),
             token_endpoints: Vec::new(),
+            destinations: BTreeMap::new(),
             approval,
             audit: AuditPolicy::default(),
             views: BTreeMap::new(),

@@ -128,6 +128,9 @@ pub struct Backend {
     /// The host and port to connect to.
     pub address: String,
     pub host_header: String,
+    /// For a destination outside the cluster, the path that no request may leave, with no slash at its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub destination_path: Option<String>,
     pub tls: Option<Trust>,
     pub timeout: Duration,
     pub credential: Credential,

@@ -41,6 +41,15 @@ impl Settings {
         format!("{}/t/{tenant}/console", self.public_url)
     }
 
+    /// The page on which people link their account at a destination.
+    pub fn account_url(&self, tenant: &str, destination: &str) -> String {
+        format!("{}/accounts/{destination}", self.console_url(tenant))
+    }
+
+    pub fn account_redirect_uri(&self, tenant: &str, destination: &str) -> String {
+        format!("{}/callback", self.account_url(tenant, destination))
+    }
+
     pub fn sign_in_redirect_uri(&self, tenant: &str) -> String {
         format!("{}/callback", self.sign_in_issuer(tenant))
     }

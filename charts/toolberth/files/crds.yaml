@@ -561,6 +561,128 @@ spec:
                 x-kubernetes-validations:
                 - message: 'set either issuers or anonymous: true'
                   rule: (has(self.anonymous) && self.anonymous) != (has(self.issuers) && size(self.issuers) > 0)
+              destinations:
+                description: 'Services outside the cluster that tools may call. Default: none.'
+                items:
+                  properties:
+                    authModes:
+                      description: 'The values of auth.mode that its tools may have. Default: User with oauth, and otherwise None and Secret.'
+                      items:
+                        enum:
+                        - Assertion
+                        - Exchange
+                        - Passthrough
+                        - Secret
+                        - None
+                        - ClientCredentials
+                        - User
+                        type: string
+                      maxItems: 7
+                      minItems: 1
+                      type: array
+                    name:
+                      description: What tools and sets call it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespaces:
+                      description: The namespaces whose tools may call it.
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 256
+                      type: array
+                    oauth:
+                      description: The gateway's client there, for User and ClientCredentials.
+                      properties:
+                        authorizationUrl:
+                          description: Where people agree to link their account. Leave out both URLs for an MCP server, whose metadata names them.
+                          maxLength: 2048
+                          pattern: ^https?://[!-~]+$
+                          type: string
+                        clientId:
+                          description: The client's id.
+                          maxLength: 256
+                          pattern: ^.+$
+                          type: string
+                        clientSecret:
+                          description: The client's secret, in the operator's namespace. A public client has none.
+                          properties:
+                            key:
+                              description: The key within the Secret's data.
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        scopes:
+                          description: 'The scopes to ask for. Default: for an MCP server those that its metadata lists, and otherwise none.'
+                          items:
+                            maxLength: 256
+                            pattern: ^[!#-\[\]-~]+$
+                            type: string
+                          maxItems: 32
+                          type: array
+                        secretInBody:
+                          description: Sends the secret in the form, where HTTP Basic is refused.
+                          type: boolean
+                        tokenUrl:
+                          description: Where the gateway gets tokens.
+                          maxLength: 2048
+                          pattern: ^https?://[!-~]+$
+                          type: string
+                      required:
+                      - clientId
+                      type: object
+                    reads:
+                      description: 'What may be a Read beside a GET: "METHOD /path", an MCP tool''s name, or a gRPC method. A * at the end stands for anything.'
+                      items:
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 256
+                      type: array
+                    tls:
+                      description: For a destination, and its token endpoint, with a private certificate authority.
+                      properties:
+                        caSecret:
+                          description: 'The only certificate authorities to trust, in PEM. Default: the public ones.'
+                          properties:
+                            key:
+                              description: The key within the Secret's data.
+                              maxLength: 256
+                              pattern: ^.+$
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                    url:
+                      description: Every request stays under this URL. It must be https, except on loopback.
+                      maxLength: 2048
+                      pattern: ^https?://[!-~]+$
+                      type: string
+                  required:
+                  - name
+                  - namespaces
+                  - url
+                  type: object
+                maxItems: 64
+                type: array
               instructions:
                 description: Told to the model when a client connects.
                 maxLength: 8192
@@ -926,6 +1048,11 @@ spec:
               consoleUrl:
                 description: Where people approve calls, find tools and read the audit trail.
                 type: string
+              destinationRedirectUris:
+                description: The redirect URI to give the gateway's client at each destination where people link their accounts.
+                items:
+                  type: string
+                type: array
               listBytes:
                 description: About how long that list is before compression. Every conversation pays for it.
                 minimum: 0.0
@@ -1108,13 +1235,15 @@ spec:
                         - audience
                         type: object
                       mode:
-                        description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing.'
+                        description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing. At a destination also ClientCredentials: the gateway''s own token; and User: that of the caller''s linked account.'
                         enum:
                         - Assertion
                         - Exchange
                         - Passthrough
                         - Secret
                         - None
+                        - ClientCredentials
+                        - User
                         type: string
                       secret:
                         description: 'For Secret: a Secret in this namespace with the label toolberth.dev/credential: "true".'
@@ -1151,6 +1280,11 @@ spec:
                       rule: has(self.secret) == (has(self.mode) && self.mode == 'Secret')
                     - message: 'callerHeader needs mode: Secret'
                       rule: '!has(self.callerHeader) || has(self.secret)'
+                  destination:
+                    description: In place of a Service, one of the tenant's destinations outside the cluster. Paths are then under its URL.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
                   grpc:
                     description: The gRPC method that a call is passed to.
                     properties:
@@ -1333,12 +1467,12 @@ spec:
                         - name
                         type: object
                     type: object
-                required:
-                - service
                 type: object
                 x-kubernetes-validations:
                 - message: set one of http, mcp and grpc
                   rule: '[has(self.http), has(self.mcp), has(self.grpc)].exists_one(given, given)'
+                - message: set one of service and destination
+                  rule: has(self.service) != has(self.destination)
               canary:
                 description: Gives this version to only some callers. The rest keep the version before it.
                 properties:
@@ -1708,6 +1842,11 @@ spec:
           spec:
             description: Where the operations are described, which of them to publish, and under what policy.
             properties:
+              destination:
+                description: In place of a Service, one of the tenant's destinations outside the cluster. Paths are then under its URL.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
               discoveryAuth:
                 description: For a document, a list of tools or reflection that needs a credential.
                 properties:
@@ -1940,13 +2079,15 @@ spec:
                               - audience
                               type: object
                             mode:
-                              description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing.'
+                              description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing. At a destination also ClientCredentials: the gateway''s own token; and User: that of the caller''s linked account.'
                               enum:
                               - Assertion
                               - Exchange
                               - Passthrough
                               - Secret
                               - None
+                              - ClientCredentials
+                              - User
                               type: string
                             secret:
                               description: 'For Secret: a Secret in this namespace with the label toolberth.dev/credential: "true".'
@@ -2323,13 +2464,15 @@ spec:
                             - audience
                             type: object
                           mode:
-                            description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing.'
+                            description: 'Assertion (default): a short-lived JWT, signed by the gateway, that names the caller. Exchange: a token for the caller from the identity provider. Passthrough: the caller''s own token. Secret: an API key. None: nothing. At a destination also ClientCredentials: the gateway''s own token; and User: that of the caller''s linked account.'
                             enum:
                             - Assertion
                             - Exchange
                             - Passthrough
                             - Secret
                             - None
+                            - ClientCredentials
+                            - User
                             type: string
                           secret:
                             description: 'For Secret: a Secret in this namespace with the label toolberth.dev/credential: "true".'
@@ -2597,7 +2740,6 @@ spec:
                 minItems: 1
                 type: array
             required:
-            - service
             - tenants
             type: object
             x-kubernetes-validations:
@@ -2605,6 +2747,8 @@ spec:
               rule: '[has(self.openapi), has(self.mcp), has(self.grpc)].exists_one(given, given)'
             - message: grpc or mcp needs include
               rule: has(self.openapi) || (has(self.include) && size(self.include) > 0)
+            - message: set one of service and destination
+              rule: has(self.service) != has(self.destination)
           status:
             default:
               observedGeneration: -1

@@ -15,7 +15,12 @@ use super::caller::Caller;
 pub fn passed_claims(caller: &Caller, tenant: &Tenant, tool: &Tool) -> BTreeMap<String, Value> {
     let in_header = match &tool.backend.credential {
         Credential::Key { caller: header, .. } => header.as_ref().map(|header| &header.claim),
-        Credential::Assertion { .. } | Credential::Exchange { .. } | Credential::Passthrough | Credential::None => None,
+        Credential::Assertion { .. }
+        | Credential::Exchange { .. }
+        | Credential::Passthrough
+        | Credential::Client(_)
+        | Credential::User(_)
+        | Credential::None => None,
     };
     let claims = tenant.assertion_claims.values().chain(in_header).filter(|claim| claim.0 != "sub");
     claims.filter_map(|claim| Some((claim.0.clone(), in_order(caller.claim(claim)?.clone())))).collect()

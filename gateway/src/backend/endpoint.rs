@@ -25,7 +25,10 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(tool: Arc<Tool>, resource: Arc<str>, clients: &Clients) -> Result<Self, Box<dyn Error>> {
-        let peer = Peer::of_service(tool.backend.tls.as_ref(), &tool.backend.host_header);
+        let peer = match tool.backend.destination_path {
+            Some(_) => Some(Peer::of_destination(tool.backend.tls.as_ref())),
+            None => Peer::of_service(tool.backend.tls.as_ref(), &tool.backend.host_header),
+        };
         let client = clients.get(&peer.ok_or("its host is no TLS name")?);
         let grpc = match &tool.backend.target {
             Target::Grpc { method, .. } => {

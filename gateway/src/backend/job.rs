@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::Uri;
 use serde::{Deserialize, Serialize};
+use toolberth_table::path::PathTemplate;
 use url::{Position, Url};
 
 use super::endpoint::Endpoint;
@@ -50,7 +51,7 @@ impl Job {
     }
 
     pub fn is_at(&self, endpoint: &Endpoint) -> bool {
-        self.host == endpoint.tool.backend.host_header
+        self.host == endpoint.tool.backend.host_header && same_backend(endpoint, "/", &self.target).is_some()
     }
 }
 
@@ -64,5 +65,10 @@ pub(super) fn same_backend(endpoint: &Endpoint, base: &str, reference: &str) -> 
         .filter_map(|name| at(name))
         .any(|own| own.origin() == url.origin());
     let target = &url[Position::BeforePath..Position::AfterQuery];
-    (is_own && target.len() <= MAX_TARGET_BYTES && target.parse::<Uri>().is_ok()).then(|| target.to_owned())
+    let is_under = |base: &String| url.path().strip_prefix(base).is_some_and(|rest| PathTemplate::parse(rest).is_ok());
+    (is_own
+        && backend.destination_path.as_ref().is_none_or(is_under)
+        && target.len() <= MAX_TARGET_BYTES
+        && target.parse::<Uri>().is_ok())
+    .then(|| target.to_owned())
 }

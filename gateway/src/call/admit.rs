@@ -7,14 +7,14 @@ use serde_json::Value;
 use toolberth_table::{Consent, Risk};
 
 use super::check::{Checked, check};
-use super::consent;
 use super::outcome::Unsent;
 use super::pipeline::Pipeline;
 use super::polling::{Poller, Resumption};
-use super::refusal::Refusal;
 use super::request::CallRequest;
 use super::run::{Admission, Admitted, Rounds, Work};
+use super::{account, consent};
 use crate::catalog::{Route, ServedTenant};
+use crate::credential::Chosen;
 use crate::limits::Limited;
 use crate::telemetry::{Record, Trace};
 use crate::writes::idempotency::Reservation;
@@ -60,7 +60,13 @@ async fn acquire(
         }
         None => None,
     };
-    let grant = match consent? {
+    let consent = consent?;
+    if let Chosen::Account(account) = &credential
+        && (consent.is_some() || request.dialogue.has_opened_link.is_some())
+    {
+        Box::pin(account::require_link(pipeline, &request, account)).await?;
+    }
+    let grant = match consent {
         Some(kind) => {
             Some(Box::new(Box::pin(consent::obtain(pipeline, &request, tool, kind, &fingerprint, &mut state)).await?))
         }
@@ -77,11 +83,11 @@ async fn acquire(
     }
     let slot = pipeline.limits.admit(&usage).await?;
 
-    let mut credential = match pipeline.credentials.obtain(credential).await {
+    let mut credential = match account::obtain(pipeline, tenant, caller, credential).await {
         Ok(credential) => credential,
         Err(error) => {
             Box::pin(pipeline.limits.give_back(slot, &usage)).await;
-            return Err(Refusal::for_credential(request.view, error).into());
+            return Err(account::unsent(&request, error));
         }
     };
     credential.context.extend(record.trace.headers().chain(fingerprint.header_for_backend()));

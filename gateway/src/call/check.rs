@@ -13,7 +13,7 @@ use super::request::CallRequest;
 use super::rounds::State;
 use crate::backend::{self, Prepared, Relaying};
 use crate::catalog::{Route, ServedTool};
-use crate::credential::{self, Pending, Sources};
+use crate::credential::{self, Chosen, Sources};
 use crate::policy::{ArgumentError, Mending};
 
 use crate::writes::approval::{MAX_ARGUMENT_BYTES, is_reviewable};
@@ -25,7 +25,7 @@ pub struct Checked<'a> {
     /// From the earlier rounds of this call.
     pub state: State,
     pub backend_request: Prepared,
-    pub credential: Pending<'a>,
+    pub credential: Chosen<'a>,
     /// The consent that the call needs, or why it cannot get any. A replay needs none, so that does not yet end it.
     pub consent: Result<Option<Consent>, Refusal>,
     /// What the result of a write must say of its arguments.
@@ -145,10 +145,12 @@ pub fn check_access<'a>(
 pub fn choose_credential<'a>(
     &CallRequest { tenant, view, caller, token, .. }: &CallRequest<'a>,
     tool: &'a ServedTool,
-) -> Result<Pending<'a>, Refusal> {
+) -> Result<Chosen<'a>, Refusal> {
     let sources = Sources {
         signer: &tenant.signer,
         token_endpoints: &tenant.token_endpoints,
+        destinations: &tenant.destinations,
+        account_at: &|destination| tenant.account_of(caller, destination),
         api_key: tool.api_key.as_ref(),
         namespace: &tool.namespace,
     };

@@ -38,6 +38,11 @@ pub enum Unsent {
     },
     /// The client is to have its user open this page of the console, and then call again.
     NeedsConfirmationAt(String),
+    /// Likewise, for the page on which they link their account at a destination.
+    NeedsLink {
+        destination: String,
+        link: String,
+    },
 }
 
 impl CallOutcome {
@@ -73,6 +78,7 @@ impl Unsent {
             Self::Replayed(_) => (Outcome::Replayed, Some("The same call was made before.".to_owned())),
             Self::RepeatsUnknown(words) => (Outcome::Unknown, Some(words.clone())),
             Self::NeedsConfirmation { .. } | Self::NeedsConfirmationAt(_) => (Outcome::AwaitingConfirmation, None),
+            Self::NeedsLink { .. } => (Outcome::AwaitingLink, None),
         };
         if let Some(reason) = reason {
             record.note_reason(&reason);

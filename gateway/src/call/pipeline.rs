@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use crate::auth::Caller;
 use crate::backend::Links;
 use crate::catalog::{Route, ServedTenant};
-use crate::credential::Credentials;
+use crate::credential::{Account, Credentials};
 use crate::limits::Limits;
 use crate::runtime::Tasks;
 use crate::store::Store;
 use crate::telemetry::metrics::Metrics;
-use crate::telemetry::{AuditLog, Record, SessionEvent, Trace};
+use crate::telemetry::{AccountEvent, AuditLog, AuditedCaller, Record, SessionEvent, Trace};
 
 pub struct Pipeline {
     pub credentials: Credentials,
@@ -37,7 +39,27 @@ impl Pipeline {
 
     pub async fn note_session(&self, tenant: &ServedTenant, event: &SessionEvent) {
         self.metrics.count_sign_in_event(event.outcome);
-        self.audit.note_session(&tenant.name, event).await;
+        self.audit.note_event(&tenant.name, "session", json!(event)).await;
+    }
+
+    pub async fn note_account(
+        &self,
+        tenant: &str,
+        person: &AuditedCaller,
+        account: &Account,
+        outcome: &'static str,
+        reason: Option<String>,
+    ) {
+        let event = AccountEvent {
+            outcome,
+            destination: account.destination.name.clone(),
+            caller: person.subject.clone(),
+            caller_name: person.name.clone(),
+            issuer: person.issuer.clone(),
+            reason,
+        };
+        self.metrics.account_events.with_label_values(&[outcome]).inc();
+        self.audit.note_event(tenant, "account", json!(event)).await;
     }
 
     /// Opens a call's audit record. `caller` is `None` if its token was refused, and `route` if `name` is no tool.

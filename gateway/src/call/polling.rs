@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use toolberth_table::Risk;
 
+use super::account;
 use super::check::choose_credential;
 use super::outcome::{CallOutcome, Unsent};
 use super::pipeline::Pipeline;
@@ -46,7 +47,7 @@ impl Poller {
     }
 
     /// The reply is still [`Reply::Pending`] if the time is up, or if the caller has no credential any more.
-    pub async fn wait(&self, pipeline: &Pipeline, mut job: Job, record: &Record) -> Answered {
+    pub async fn wait(&self, pipeline: &'static Pipeline, mut job: Job, record: &Record) -> Answered {
         let Self { tenant, caller, route, token } = self;
         let (tool, mut pause) = (&*route.tool, SHORTEST_PAUSE);
         let deadline = Instant::from_std(record.sent()) + tool.spec.backend.timeout;
@@ -64,7 +65,7 @@ impl Poller {
             pause = USUAL_PAUSE.min(2 * pause);
 
             let Ok(pending) = choose_credential(&request, tool) else { return Answered::pending(job, None) };
-            let Ok(mut credential) = pipeline.credentials.obtain(pending).await else { continue };
+            let Ok(mut credential) = account::obtain(pipeline, tenant, caller, pending).await else { continue };
             credential.context.extend(record.trace.headers());
             let (room, turns) = (&route.bulkhead.answer_bytes, &tenant.capacity.turns);
             match backend::poll(&tool.endpoint, job, &credential, room, turns, deadline).await {
@@ -92,7 +93,7 @@ pub fn still_running(risk: Risk, job: &Job, resumable_for: Option<Duration>) -> 
 
 impl Resumption {
     /// It uses no rate limit and needs no consent, since the call that it repeats has had both.
-    pub async fn run(self, pipeline: &Pipeline, mut record: Box<Record>) -> CallOutcome {
+    pub async fn run(self, pipeline: &'static Pipeline, mut record: Box<Record>) -> CallOutcome {
         let Self { poller, running, job, is_keyed } = self;
         if !job.is_at(&poller.route.tool.endpoint) {
             running.leave_job(&job).await;

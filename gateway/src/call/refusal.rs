@@ -97,6 +97,8 @@ impl Refusal {
                 Outcome::InvalidRequest
             }
             Self::Arguments(_) | Self::Unsendable(_) => Outcome::InvalidArguments,
+            Self::Credential(CredentialError::Unlinked { .. }) => Outcome::AwaitingLink,
+            Self::Credential(CredentialError::StoreUnavailable) => Outcome::StoreUnavailable,
             Self::Credential(_) => Outcome::NoCredential,
             Self::KeyReused | Self::ResultWithheld(_) => Outcome::KeyReused,
             Self::Consent(ConsentError::Awaiting { .. }) => Outcome::AwaitingApproval,

@@ -64,6 +64,8 @@ pub struct Dialogue<'a> {
     /// Whether the client can have its user open a page, and once it has been asked to, whether they agreed to.
     pub can_open_pages: bool,
     pub has_opened_page: Option<bool>,
+    /// The same, for the page on which they link an account.
+    pub has_opened_link: Option<bool>,
     /// The sealed state that the previous round gave the client.
     pub state: Option<&'a str>,
     /// What a backend may ask the client for. The gateway passes these and `answers` on unread.
@@ -103,7 +105,11 @@ impl<'a> CallRequest<'a> {
     pub fn needs_token(&self) -> bool {
         self.route.is_some_and(|route| match route.tool.spec.backend.credential {
             Credential::Exchange { .. } | Credential::Passthrough => true,
-            Credential::Assertion { .. } | Credential::Key { .. } | Credential::None => false,
+            Credential::Assertion { .. }
+            | Credential::Key { .. }
+            | Credential::Client(_)
+            | Credential::User(_)
+            | Credential::None => false,
         })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use toolberth_table::Risk;
 
+use super::account;
 use super::outcome::{CallOutcome, Unsent};
 use super::pipeline::Pipeline;
 use super::polling::{Poller, Resumption, still_running};
@@ -117,7 +118,7 @@ impl Admission {
 /// Records the call's intent, then claims it and spends its grant, and keeps its result afterwards. The claim comes
 /// last: once it is made, a gateway that dies leaves the outcome unknown.
 async fn send_once(
-    pipeline: &Pipeline,
+    pipeline: &'static Pipeline,
     mut admitted: Box<Admitted>,
     mut record: Box<Record>,
     has_client_left: impl Fn() -> bool,
@@ -167,12 +168,12 @@ async fn refuse_late(
 }
 
 async fn send(
-    pipeline: &Pipeline,
+    pipeline: &'static Pipeline,
     admitted: Box<Admitted>,
     mut record: Box<Record>,
     running: Option<&mut Running>,
 ) -> Sent {
-    let Admitted { tenant, route, backend_request, credential, .. } = &*admitted;
+    let Admitted { tenant, caller, route, backend_request, credential, .. } = &*admitted;
     record.note_sending();
     route.breakers().iter().for_each(|breaker| breaker.note_sending());
     let (endpoint, room) = (&route.tool.endpoint, &route.bulkhead.answer_bytes);
@@ -180,6 +181,11 @@ async fn send(
     let mut answered = backend::send(&pipeline.links, endpoint, backend_request, credential, room, turns).await;
     route.breaker.note_end(answered.is_operation_failing());
     route.bulkhead.breaker.note_end(answered.is_service_unreachable());
+    if answered.is_credential_rejected()
+        && let (Some(account), Reply::Result(result)) = (tenant.account_for(caller, &route.tool), &mut answered.reply)
+    {
+        Box::pin(account::explain_rejection(pipeline, tenant, caller, &account, credential, result)).await;
+    }
     if let (Reply::Pending(job), Some(poller)) = (&answered.reply, &admitted.poller) {
         if let Some(running) = running {
             Box::pin(running.note_job(job)).await;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use aws_lc_rs::hmac;
 use toolberth_outbound::Clients;
 use toolberth_table::expression::{ARGUMENTS, CALLER, TOOL, Variable};
-use toolberth_table::{Consent, Settings, Tenant};
+use toolberth_table::{Consent, Credential, Settings, Tenant};
 
 use super::changes::Changes;
 use super::entrance::Entrance;
@@ -15,11 +15,11 @@ use super::route::{Route, Versions};
 use super::tool::ServedTool;
 use super::view::ServedView;
 use crate::auth::Caller;
-use crate::credential::{Signer, TokenEndpoints};
+use crate::credential::{Account, Destination, Destinations, Signer, TokenEndpoints};
 use crate::limits::{Call, Capacity, TenantCapacity, Usage};
 use crate::policy::{ConsentRules, Denied, Rules};
 use crate::runtime::unique_id;
-use crate::store::{Sealer, Store, Vault};
+use crate::store::{Sealer, Store, Vault, derived_key};
 use crate::telemetry::Redaction;
 use crate::telemetry::metrics::TenantMetrics;
 use crate::writes::approval::Webhook;
@@ -44,6 +44,9 @@ pub struct ServedTenant {
     pub audit_redaction: Redaction,
     pub webhook: Option<Webhook>,
     pub token_endpoints: Arc<TokenEndpoints>,
+    pub destinations: Destinations,
+    /// For the digests under which linked accounts are kept.
+    accounts_key: hmac::Key,
     pub capacity: Arc<TenantCapacity>,
     pub(super) rules: Rules,
     consent_rules: ConsentRules,
@@ -141,6 +144,14 @@ impl ServedTenant {
             audit_redaction: Redaction::compile(&spec.audit.redact),
             webhook: spec.approval.webhook.as_ref().map(|webhook| Webhook::new(webhook, &commons.clients)),
             token_endpoints,
+            destinations: Destinations::new(
+                name,
+                &spec.destinations,
+                settings,
+                &commons.clients,
+                previous.map(|previous| &previous.destinations),
+            ),
+            accounts_key: hmac::Key::new(hmac::HMAC_SHA256, derived_key("accounts", name, settings).as_ref()),
             capacity,
             rules: Rules::compile(&spec.rules, &[CALLER, TOOL]),
             consent_rules: ConsentRules::compile(&spec.approval.rules, &[CALLER, TOOL, ARGUMENTS]),
@@ -165,6 +176,18 @@ impl ServedTenant {
     pub fn can_sign_in(&self, caller: &Caller) -> bool {
         let issuers = self.spec.sign_in.as_ref().zip(caller.identity.as_ref());
         issuers.is_some_and(|(sign_in, identity)| *sign_in.issuer == *identity.issuer) && !caller.is_machine()
+    }
+
+    /// `None` for a caller who could not link one.
+    pub fn account_of(&self, caller: &Caller, destination: &Arc<Destination>) -> Option<Account> {
+        let person = caller.identity.as_ref().filter(|_| self.can_sign_in(caller))?;
+        Some(Account::new(destination, &self.vault, &self.accounts_key, person))
+    }
+
+    /// The account with which this tool acts for the caller, if it is such a tool.
+    pub fn account_for(&self, caller: &Caller, tool: &ServedTool) -> Option<Account> {
+        let Credential::User(destination) = &tool.spec.backend.credential else { return None };
+        self.account_of(caller, self.destinations.find(destination)?)
     }
 
     /// The tenant's own endpoint, which has all of its tools.

@@ -14,6 +14,7 @@ use super::viewer::{Member, Viewer, redirect};
 use super::{form, tool};
 use crate::backend::{Content, ToolResult};
 use crate::call::{self, CallOutcome, CallRequest, IdempotencyKey, Refusal, Unsent};
+use crate::credential::CredentialError;
 use crate::mcp::read_arguments;
 use crate::runtime::random_id;
 use crate::telemetry::{CallId, Trace};
@@ -67,6 +68,12 @@ pub async fn try_tool(
     let result = match outcome {
         CallOutcome::Unsent(Unsent::Refused(Refusal::Consent(ConsentError::Awaiting { id, .. }))) => {
             return Ok(redirect(&viewer.url(&format!("/approvals/{id}"))));
+        }
+        CallOutcome::Unsent(
+            Unsent::NeedsLink { destination, .. }
+            | Unsent::Refused(Refusal::Credential(CredentialError::Unlinked { destination, .. })),
+        ) => {
+            return Ok(redirect(&viewer.url(&format!("/accounts/{destination}"))));
         }
         CallOutcome::Answered { result, receipt } => {
             receipt.into_iter().for_each(Receipt::delivered);

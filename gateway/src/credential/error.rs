@@ -1,5 +1,7 @@
 //! Why a call gets no credential, in words for the model.
 
+use crate::store::Unavailable;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CredentialError {
     #[error("the gateway could not make a credential for you. Try again later")]
@@ -18,4 +20,27 @@ pub enum CredentialError {
     Refused(&'static str),
     #[error("the identity provider cannot be reached for a token for this service. Try again later")]
     Unavailable,
+    #[error("the destination {0} cannot be reached for a token. Try again later")]
+    DestinationUnavailable(String),
+    #[error(
+        "the destination {0} gives the gateway no token. Do not retry; tell the user that an administrator must check its settings"
+    )]
+    DestinationRefuses(String),
+    #[error(
+        "this tool acts with a person's own account at {0}, and you are no person who can sign in here. Do not retry; tell the user"
+    )]
+    NoPerson(String),
+    #[error(
+        "this tool acts with the user's own account at {destination}, which is not linked. Ask the user to open {link} and link it. \
+         You cannot do that for them. Then call again"
+    )]
+    Unlinked { destination: String, link: String },
+    #[error("the gateway's store, which holds linked accounts, is unavailable. Try again later")]
+    StoreUnavailable,
+}
+
+impl From<Unavailable> for CredentialError {
+    fn from(Unavailable: Unavailable) -> Self {
+        Self::StoreUnavailable
+    }
 }

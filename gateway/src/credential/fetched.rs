@@ -58,7 +58,10 @@ impl Slot {
     where
         F: Future<Output = Issued> + Send + 'static,
     {
-        let start = || tokio::spawn(fetch().map(Fetched::new)).map(|ended| ended.unwrap_or_else(|_| Fetched::new(Err(CredentialError::Failed))));
+        let start = || {
+            tokio::spawn(fetch().map(Fetched::new))
+                .map(|ended| ended.unwrap_or_else(|_| Fetched::new(Err(CredentialError::Failed))))
+        };
         let fetch = {
             let mut slot = self.0.lock();
             slot.take_if(|fetch| fetch.clone().now_or_never().is_some_and(|fetched| fetched.is_stale()));

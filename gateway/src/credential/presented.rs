@@ -42,6 +42,10 @@ impl Presented {
         })
     }
 
+    pub fn bearer_token(&self) -> Option<&str> {
+        self.secret.as_ref()?.1.to_str().ok()?.strip_prefix("Bearer ")
+    }
+
     /// The provider may have revoked it, so a fresh one is worth asking for.
     pub fn was_rejected(&self) {
         self.rejected.iter().for_each(|rejected| rejected.store(true, Ordering::Relaxed));

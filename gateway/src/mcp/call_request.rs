@@ -35,7 +35,9 @@ pub fn read<'a>(
     let (capabilities, answers) = (is_modern.then(|| &params["_meta"][CAPABILITIES_KEY]), params.get("inputResponses"));
     let confirmation = answers.and_then(confirmation::answer);
     let has_opened_page = answers.and_then(confirmation::has_opened_page);
+    let has_opened_link = answers.and_then(confirmation::has_opened_link);
     request.dialogue = Dialogue {
+        has_opened_link,
         can_open_pages: capabilities.is_some_and(confirmation::can_open_pages),
         has_opened_page,
         can_confirm: capabilities.is_some_and(confirmation::can_be_asked),
@@ -43,7 +45,7 @@ pub fn read<'a>(
         // A state that is no text is one that cannot be opened.
         state: params.get("requestState").map(|state| state.as_str().unwrap_or_default()),
         capabilities,
-        answers: answers.filter(|_| confirmation.or(has_opened_page).is_none()),
+        answers: answers.filter(|_| confirmation.or(has_opened_page).or(has_opened_link).is_none()),
         progress: None,
     };
 

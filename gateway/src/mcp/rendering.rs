@@ -44,6 +44,9 @@ impl Rendering {
             CallOutcome::Unsent(Unsent::NeedsConfirmation { question, state }) => {
                 self.input_required(&confirmation::input_requests(&question), Some(&state))
             }
+            CallOutcome::Unsent(Unsent::NeedsLink { destination, link }) => {
+                self.input_required(&confirmation::link_requests(&destination, &link), None)
+            }
             CallOutcome::Unsent(Unsent::NeedsConfirmationAt(url)) => {
                 self.input_required(&confirmation::page_requests(&url), None)
             }

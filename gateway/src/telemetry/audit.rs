@@ -24,7 +24,6 @@ pub use redaction::Redaction;
 
 use super::metrics::TenantMetrics;
 use super::otlp::Spans;
-use super::session::SessionEvent;
 use super::trace::Trace;
 use output::{Entry, QUEUE, write_entries};
 use stored::AuditStore;
@@ -105,9 +104,9 @@ impl AuditLog {
         self.note(tenant, line).await;
     }
 
-    pub async fn note_session(&self, tenant: &str, event: &SessionEvent) {
-        let mut line = json!(event);
-        line["event"] = "session".into();
+    /// `kind` is what the record's `event` says.
+    pub async fn note_event(&self, tenant: &str, kind: &str, mut line: Value) {
+        line["event"] = kind.into();
         self.note(tenant, line).await;
     }
 

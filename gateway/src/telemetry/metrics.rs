@@ -18,6 +18,7 @@ pub struct Metrics {
     pub audit_lines_lost: IntCounter,
     pub approvals: IntCounterVec,
     sign_in_events: IntCounterVec,
+    pub account_events: IntCounterVec,
     refusals: IntCounterVec,
 }
 
@@ -57,6 +58,12 @@ impl Metrics {
             sign_in_events: register_int_counter_vec_with_registry!(
                 "toolberth_sign_in_events_total",
                 "Sign-ins, refreshes and ends of sessions, and failures of providers.",
+                &["outcome"],
+                registry
+            )?,
+            account_events: register_int_counter_vec_with_registry!(
+                "toolberth_account_events_total",
+                "Links of people's accounts at destinations, their refusals and their ends.",
                 &["outcome"],
                 registry
             )?,

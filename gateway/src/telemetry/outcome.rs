@@ -24,7 +24,7 @@ outcomes! {
         Timeout "timeout", AnswerWithheld "answer_withheld", InputRequired "input_required", Cancelled "cancelled",
         StillRunning "still_running", CutOff "outcome_unknown";
     "replayed": Replayed "replayed", Resumed "resumed", Unknown "outcome_unknown";
-    "deferred": AwaitingConfirmation "awaiting_confirmation", AwaitingApproval "awaiting_approval";
+    "deferred": AwaitingConfirmation "awaiting_confirmation", AwaitingApproval "awaiting_approval", AwaitingLink "awaiting_link";
     "refused": Unauthenticated "unauthenticated", InsufficientScope "insufficient_scope", InvalidRequest "invalid_request",
         UnknownTool "unknown_tool", Sunset "sunset", RiskRefused "risk_refused", InvalidArguments "invalid_arguments",
         RuleDenied "rule_denied", RateLimited "rate_limited", Overloaded "overloaded", CircuitOpen "circuit_open", NoCredential "no_credential",

@@ -1,30 +1,72 @@
 //! What a tool's backend needs from other resources: an address, a credential and whom to trust.
 
 use toolberth_crds::{self as crds, AuthMode, BackendAuth, Reason};
-use toolberth_table::{CallerHeader, Claim, Credential, Trust};
+use toolberth_table::{CallerHeader, Claim, Credential, DestinationId, Target, Trust};
 
+use super::destination::{self, Base, Granted};
 use super::inputs::Inputs;
 use super::service::{self, Location};
 use crate::report::Finding;
-use crate::spec::{References, headers, is_tls_name};
+use crate::spec::tool::CheckedTool;
+use crate::spec::{Callee, References, headers, is_tls_name};
 
 pub struct Resolved {
     pub location: Location,
+    /// Only a destination has one.
+    pub base: Option<Base>,
     pub credential: Credential,
     pub tls: Option<Trust>,
 }
 
 impl References {
+    pub fn resolve(&self, inputs: &Inputs, namespace: &str, tool: &CheckedTool) -> Result<Resolved, Vec<Finding>> {
+        match &self.callee {
+            Callee::Service(service) => self.at_service(inputs, namespace, service),
+            Callee::Destination { tenant, name, operation } => destination::granted(inputs, tenant, namespace, name)
+                .and_then(|granted| self.at_destination(inputs, namespace, &granted, tool, operation.as_deref()))
+                .map_err(|fault| vec![fault]),
+        }
+    }
+
+    fn at_destination(
+        &self,
+        inputs: &Inputs,
+        namespace: &str,
+        granted: &Granted,
+        tool: &CheckedTool,
+        operation: Option<&str>,
+    ) -> Result<Resolved, Finding> {
+        granted.check_mode(self.auth.mode)?;
+        granted.check_risk(tool.risk, operation)?;
+        if tool.tool().is_some_and(|tool| matches!(tool.backend.target, Target::Grpc { .. })) {
+            granted.check_grpc()?;
+        }
+        if self.auth.mode.is_some_and(AuthMode::needs_oauth) {
+            destination::client(inputs, granted.spec)?;
+        }
+        Ok(Resolved {
+            location: granted.base.location(),
+            base: Some(granted.base.clone()),
+            credential: self.credential(inputs, namespace, Some(granted.id()))?,
+            tls: granted.trust(inputs)?,
+        })
+    }
+
     /// Every fault is returned, so that a missing Service does not hide a bad Secret.
-    pub fn resolve(&self, inputs: &Inputs, namespace: &str) -> Result<Resolved, Vec<Finding>> {
+    fn at_service(
+        &self,
+        inputs: &Inputs,
+        namespace: &str,
+        service: &crds::ServiceReference,
+    ) -> Result<Resolved, Vec<Finding>> {
         let tls = self.tls.as_ref().map(|tls| inputs.trust(namespace, Some(tls))).transpose();
         let default_port = if self.tls.is_some() { 443 } else { 80 };
         match (
-            service::resolve(inputs, namespace, &self.service, default_port).and_then(|found| self.callable(found)),
-            self.credential(inputs, namespace),
+            service::resolve(inputs, namespace, service, default_port).and_then(|found| self.callable(found)),
+            self.credential(inputs, namespace, None),
             tls,
         ) {
-            (Ok(location), Ok(credential), Ok(tls)) => Ok(Resolved { location, credential, tls }),
+            (Ok(location), Ok(credential), Ok(tls)) => Ok(Resolved { location, base: None, credential, tls }),
             (location, credential, tls) => {
                 Err([location.err(), credential.err(), tls.err()].into_iter().flatten().collect())
             }
@@ -40,16 +82,26 @@ impl References {
             return Ok(location);
         }
         let message =
-            format!("Service {} leads to {:.300?}, which cannot be called.", self.service.name, location.address);
+            format!("Service {} leads to {:.300?}, which cannot be called.", self.callee.name(), location.address);
         Err(Finding::new(Reason::ServiceNotAllowed, message))
     }
 
-    fn credential(&self, inputs: &Inputs, namespace: &str) -> Result<Credential, Finding> {
+    fn credential(
+        &self,
+        inputs: &Inputs,
+        namespace: &str,
+        destination: Option<DestinationId>,
+    ) -> Result<Credential, Finding> {
         let BackendAuth { mode, exchange, secret, caller_header } = &self.auth;
         Ok(match (mode.unwrap_or_default(), exchange, secret) {
             (AuthMode::Assertion, ..) => {
-                Credential::Assertion { audience: format!("{}.{namespace}", self.service.name).into() }
+                // A destination's name is the tenant's choice, and must not pass for a Service's.
+                let audience =
+                    destination.map_or_else(|| format!("{}.{namespace}", self.callee.name()), |outside| outside.url);
+                Credential::Assertion { audience: audience.into() }
             }
+            (AuthMode::ClientCredentials, ..) => destination.map_or(Credential::None, Credential::Client),
+            (AuthMode::User, ..) => destination.map_or(Credential::None, Credential::User),
             (AuthMode::Exchange, Some(exchange), _) => Credential::Exchange { audience: (*exchange.audience).into() },
             (AuthMode::Passthrough, ..) => Credential::Passthrough,
             (AuthMode::Secret, _, Some(secret)) => {

@@ -256,17 +256,28 @@ impl Compiler {
                     |tool: &ToolInput| tool.tenants().contains(&key.name) || tool.impersonated_service().is_some();
                 let affected = self.inputs.tools.iter().filter(|(_, tool)| is_affected(tool));
                 self.stale_families.extend(affected.map(|(key, tool)| tool.family(key)));
+                self.touch_sets_at_destinations();
             }
             Kind::Namespace => self.touch_tools(&key.name, |_| true),
-            Kind::Service => self.touch_tools(&key.namespace, |tool| refers(tool, &|to| *to.service.name == *key.name)),
+            Kind::Service => {
+                self.touch_tools(&key.namespace, |tool| refers(tool, &|to| to.service() == Some(&key.name)))
+            }
             Kind::Secret => {
                 self.touch_tools(&key.namespace, |tool| refers(tool, &|to| to.uses_secret(&key.name)));
                 if key.namespace == self.inputs.installation.namespace {
                     self.stale_tenants.extend(self.inputs.tenants.keys().cloned());
+                    let outside =
+                        self.inputs.tools.iter().filter(|(_, tool)| refers(tool, &|to| to.service().is_none()));
+                    self.stale_families.extend(outside.map(|(key, tool)| tool.family(key)));
+                    self.touch_sets_at_destinations();
                 }
             }
             Kind::AgentTool | Kind::AgentToolSet | Kind::ConfigMap | Kind::EndpointSlice => {}
         }
+    }
+
+    fn touch_sets_at_destinations(&mut self) {
+        self.stale_sets.extend(self.sets.iter().filter(|(_, set)| set.has_destination()).map(|(key, _)| key.clone()));
     }
 
     fn touch_tools(&mut self, namespace: &str, affected: impl Fn(&ToolInput) -> bool) {

@@ -160,12 +160,16 @@ fn is_good(finding: &Finding) -> bool {
 impl<'a> Member<'a> {
     fn new(inputs: &'a Inputs, key: &'a Key) -> Self {
         let input = &inputs.tools[key];
-        let backend = input.checked.references.as_ref().map(|references| references.resolve(inputs, &key.namespace));
+        let backend = input
+            .checked
+            .references
+            .as_ref()
+            .map(|references| references.resolve(inputs, &key.namespace, &input.checked));
         let has_endpoint = input
             .checked
             .references
             .as_ref()
-            .and_then(|references| inputs.has_ready_endpoint(&key.namespace, &references.service.name));
+            .and_then(|references| inputs.has_ready_endpoint(&key.namespace, references.service()?));
         let idle_safeguards =
             input.tenants().iter().flat_map(|tenant| consent::idle_safeguards(inputs, tenant, input)).collect();
         Self { key, input, backend, has_endpoint, idle_safeguards }
@@ -236,7 +240,7 @@ impl<'a> Member<'a> {
     }
 
     fn entry(&self, rulings: &[(&str, Ruling)]) -> Option<Tool> {
-        let (draft, Resolved { location, credential, tls }) =
+        let (draft, Resolved { location, base, credential, tls }) =
             (self.input.checked.draft.as_ref().ok()?, self.backend.as_ref()?.as_ref().ok()?);
         let mut tool = draft.tool.clone();
         tool.tenants = rulings
@@ -245,6 +249,10 @@ impl<'a> Member<'a> {
             .collect();
         tool.backend.address.clone_from(&location.address);
         tool.backend.host_header = location.host(draft.host.as_deref(), needs_port_in_host(&tool.backend.target));
+        if let Some(base) = base {
+            base.take_in(&mut tool.backend.target);
+            tool.backend.destination_path = Some(base.path().to_owned());
+        }
         (tool.backend.credential, tool.backend.tls) = (credential.clone(), tls.clone());
         (!tool.tenants.is_empty()).then_some(tool)
     }

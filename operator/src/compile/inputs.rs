@@ -170,10 +170,10 @@ fn unfit(namespace: &str, SecretKey { name, key }: &SecretKey, wanted: &str) -> 
 }
 
 impl ToolInput {
-    /// The Service to which the tool sends a key together with the caller's name.
+    /// The Service or destination to which the tool sends a key together with the caller's name.
     pub fn impersonated_service(&self) -> Option<&str> {
         let references = self.checked.references.as_ref()?;
-        references.auth.caller_header.as_ref().map(|_| &*references.service.name)
+        references.auth.caller_header.as_ref().map(|_| references.callee.name())
     }
 
     /// A tool that claims no name is a family of its own; no name has a slash.

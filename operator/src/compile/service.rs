@@ -13,7 +13,7 @@ use crate::resource::{Key, Kind};
 
 pub struct Location {
     pub address: String,
-    host_header: String,
+    pub host_header: String,
 }
 
 impl Location {

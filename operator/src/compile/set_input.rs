@@ -3,23 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderValue};
-
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSetSpec, Reason, Risk, SecretKey};
-use toolberth_outbound::Peer;
+use toolberth_crds::{AgentToolSetSpec, Reason, Risk};
 
 use super::consent::IDLE_SAFEGUARD;
 use super::inputs::Inputs;
-use super::service;
 use super::set_record::SetRecord;
+use super::set_source::discovery;
 use super::stamp::stamp;
 use super::write::{Change, Write};
 use crate::offer::{Definition, Offer};
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Identity, Key, Kind, Origin};
-use crate::sets::{self, Derivation, Discovery, Endpoint, Place};
-use crate::spec::{DEFAULT_MCP_PATH, fields, headers, set};
+use crate::sets::{self, Derivation, Discovery, Place};
+use crate::spec::set;
 
 const MAX_LISTED_FAULTS: usize = 10;
 
@@ -70,6 +67,10 @@ impl SetInput {
     /// All that the source says of the answer of the tool with this resource name.
     pub fn whole_output(&self, resource: &str) -> Option<Value> {
         sets::whole_output(self.spec.as_ref().ok()?, &self.derived.as_ref()?.tools.get(resource)?.definition)
+    }
+
+    pub fn has_destination(&self) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| spec.destination.is_some())
     }
 
     pub fn offered(&mut self, offer: Result<Arc<Offer>, Finding>) {
@@ -243,48 +244,4 @@ impl SetInput {
 
 pub fn deletion(inputs: &Inputs, tool: Key) -> Write {
     Write { change: Change::Delete { uid: inputs.tools[&tool].identity.uid.clone() }, key: tool }
-}
-
-fn discovery(inputs: &Inputs, key: &Key, spec: &AgentToolSetSpec) -> Result<Discovery, Finding> {
-    let at = |path: &str| endpoint(inputs, &key.namespace, spec, path);
-    let place = match (set::config_map(spec), spec.openapi.as_ref().and_then(|source| source.path.as_ref()), &spec.mcp)
-    {
-        (Some(reference), ..) => {
-            let in_files = inputs.config_maps.get(&Key::new(Kind::ConfigMap, &key.namespace, &reference.name));
-            let bytes = in_files.and_then(|data| data.get(&reference.key.0));
-            bytes.map_or_else(|| Place::ConfigMap(reference.clone()), |bytes| Place::InFiles(bytes.clone()))
-        }
-        (None, Some(path), _) => Place::Document(at(path)?),
-        (None, None, Some(mcp)) => Place::Mcp(at(mcp.path.as_deref().unwrap_or(DEFAULT_MCP_PATH))?),
-        (None, None, None) => Place::Reflection(at("/")?),
-    };
-    Ok(Discovery { place, openapi: spec.openapi.clone(), include: spec.include.clone(), every: set::refresh(spec)? })
-}
-
-fn endpoint(inputs: &Inputs, namespace: &str, spec: &AgentToolSetSpec, path: &str) -> Result<Endpoint, Finding> {
-    let template = spec.template.as_ref().and_then(|template| template.backend.clone()).unwrap_or_default();
-    let trust = template.tls.as_ref().map(|tls| inputs.trust(namespace, Some(tls))).transpose()?;
-    let (scheme, default_port) = if trust.is_some() { ("https", 443) } else { ("http", 80) };
-    let service = service::resolve(inputs, namespace, &spec.service, default_port)?;
-    let mut headers =
-        vec![("host".to_owned(), service.host(template.host.as_deref(), spec.mcp.is_some()).into_bytes())];
-    if let Some(secret) = spec.discovery_auth.as_ref().map(|auth| &auth.secret) {
-        let (header, prefix) = headers::of_key(secret);
-        let key =
-            inputs.one_line_secret(namespace, &SecretKey { name: secret.name.clone(), key: secret.key.clone() })?;
-        headers.push((header, [prefix.as_bytes(), key.expose()].concat()));
-    }
-    let build = || {
-        let sensitive = |(name, value): &(String, Vec<u8>)| {
-            let mut value = HeaderValue::from_bytes(value).ok()?;
-            value.set_sensitive(true);
-            Some((name.parse().ok()?, value))
-        };
-        Some(Endpoint {
-            uri: format!("{scheme}://{}{path}", service.address).parse().ok()?,
-            peer: Peer::of_service(trust.as_ref(), str::from_utf8(&headers[0].1).ok()?)?,
-            headers: headers.iter().map(sensitive).collect::<Option<HeaderMap>>()?,
-        })
-    };
-    build().ok_or_else(|| fields::invalid("spec: its path or host does not make a URL"))
 }

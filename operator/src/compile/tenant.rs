@@ -9,7 +9,7 @@ use toolberth_table::expression::{CALLER, TOOL};
 use toolberth_table::{Authentication, Claim, Grant, Tenant, TokenEndpoint};
 
 use super::inputs::Inputs;
-use super::{advertised, api_keys, issuers, sign_in, views};
+use super::{advertised, api_keys, destination, issuers, sign_in, views};
 use crate::providers::Provider;
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Key, Kind};
@@ -60,6 +60,7 @@ pub fn check(name: &str, mut spec: Value) -> Result<AgentTenantSpec, Finding> {
     views::build(&spec)?;
     issuers::check(authentication)?;
     sign_in::check(authentication)?;
+    crate::spec::destination::check_all(&spec)?;
 
     for name in spec.assertion.iter().flat_map(|assertion| assertion.claims.keys()) {
         require(
@@ -102,6 +103,11 @@ pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Tenant)> {
     let about_tls = (signs_in && issuers::is_exposed(&settings.public_url)).then(|| {
         format!("People sign in at {} without TLS, which most providers and clients refuse.", settings.public_url)
     });
+    let linkable = input
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.destinations)
+        .filter(|one| one.allowed_modes().contains(&crds::AuthMode::User));
     let report = Report {
         key: Key::new(Kind::AgentTenant, "", name),
         identity: input.identity.clone(),
@@ -126,6 +132,7 @@ pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Tenant)> {
                 .then(|| settings.console_url(name)),
             assertion_issuer: Some(settings.assertion_issuer(name)),
             sign_in_redirect_uri: signs_in.then(|| settings.sign_in_redirect_uri(name)),
+            destination_redirect_uris: linkable.map(|one| settings.account_redirect_uri(name, &one.name)).collect(),
             unadvertised_scopes: unadvertised.cloned().collect(),
             warnings: input.spec.iter().flat_map(warnings).chain(about_scopes).chain(about_tls).collect(),
             ..AgentTenantStatus::default()
@@ -139,11 +146,14 @@ pub fn provider_of(tenant: &Tenant) -> Option<Provider> {
     sign_in::provider_of(tenant).or_else(|| advertised::provider_of(tenant))
 }
 
-/// Faults that keep some callers out, and the tenant from being Ready, while it serves all others.
+/// Faults that keep some callers or tools out, and the tenant from being Ready, while it serves all others.
 fn ailments(inputs: &Inputs, spec: &AgentTenantSpec, tenant: &Tenant) -> Vec<Finding> {
     let lists = spec.authentication.issuers.iter().filter_map(|issuer| issuer.api_keys.as_ref());
     let of_keys = lists.flat_map(|keys| api_keys::build(inputs, keys)).filter_map(Result::err);
-    sign_in::provider_fault(inputs, tenant).into_iter().chain(of_keys).collect()
+    let of_destinations = spec.destinations.iter().filter_map(|one| {
+        inputs.trust(&inputs.installation.namespace, one.tls.as_ref()).and(destination::client(inputs, one)).err()
+    });
+    sign_in::provider_fault(inputs, tenant).into_iter().chain(of_keys).chain(of_destinations).collect()
 }
 
 fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, Finding> {
@@ -159,6 +169,9 @@ fn build(inputs: &Inputs, name: &str, spec: &AgentTenantSpec) -> Result<Tenant, 
         sign_in: sign_in::build(inputs, spec)?,
         uid: inputs.tenants[name].identity.uid.clone(),
         is_faulty: false,
+        destinations: (spec.destinations.iter())
+            .filter_map(|one| Some((one.name.0.clone(), destination::client(inputs, one).ok()??)))
+            .collect(),
         instructions: spec.instructions.clone(),
         advertised_scopes: spec.authentication.advertised_scopes.as_deref().map(fields::strings),
         unknown_scopes: Vec::new(),

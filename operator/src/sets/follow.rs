@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, HOST};
+use http::header::{ACCEPT, AUTHORIZATION, HOST};
 use http::{HeaderMap, StatusCode, Uri};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
@@ -14,8 +14,10 @@ use toolberth_crds::{ConfigMapKey, Include, OpenApiSource, Reason};
 use toolberth_outbound::reflection::Reflection;
 use toolberth_outbound::upstream::{Link, Upstream};
 use toolberth_outbound::{Client, Peer};
+use toolberth_table::DestinationClient;
 
 use super::mcp;
+use super::own_token::OwnToken;
 use crate::offer::{
     MAX_DOCUMENT_BYTES, Offer, Room, check_parsed_size, has_volatile_samples, hex_digest, without_samples,
 };
@@ -47,7 +49,8 @@ pub struct Discovery {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
     Document(Endpoint),
-    Mcp(Endpoint),
+    /// With the path as its tools are to name it.
+    Mcp(Endpoint, String),
     Reflection(Endpoint),
     ConfigMap(ConfigMapKey),
     /// A `ConfigMap` that the files hold.
@@ -60,6 +63,8 @@ pub struct Endpoint {
     /// Host, and any credential.
     pub headers: HeaderMap,
     pub peer: Peer,
+    /// At a destination, the client whose own token the request is to carry.
+    pub client: Option<Box<DestinationClient>>,
 }
 
 pub struct Offered {
@@ -91,6 +96,7 @@ impl Followers {
                     read: None,
                     adopted: VecDeque::new(),
                     returns: 0,
+                    token: OwnToken::default(),
                 };
                 self.tasks.insert(set, AbortOnDropHandle::new(tokio::spawn(follower.run(self.sender.clone()))));
             }
@@ -102,12 +108,9 @@ impl Discovery {
     /// `bytes` are a document, a JSON array of MCP tools, or a descriptor set.
     pub fn read(&self, bytes: &[u8]) -> Result<Arc<Offer>, Finding> {
         let offer = match (&self.place, &self.openapi) {
-            (Place::Mcp(endpoint), _) => {
-                let path = endpoint.uri.path_and_query().map_or("/", http::uri::PathAndQuery::as_str);
-                check_parsed_size(bytes).and_then(|()| {
-                    mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
-                })
-            }
+            (Place::Mcp(_, path), _) => check_parsed_size(bytes).and_then(|()| {
+                mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
+            }),
             (_, Some(source)) => openapi::offer(bytes, source, &self.include, Room::OF_A_SET),
             (_, None) => grpc::offer(bytes, &self.include, Room::OF_A_SET),
         };
@@ -137,7 +140,7 @@ impl Place {
     fn name(&self) -> String {
         match self {
             Self::Document(endpoint) => format!("The document at {}", endpoint.uri.path()),
-            Self::Mcp(endpoint) => format!("The MCP server at {}", endpoint.uri.path()),
+            Self::Mcp(endpoint, _) => format!("The MCP server at {}", endpoint.uri.path()),
             Self::Reflection(_) => "The gRPC service".into(),
             Self::ConfigMap(_) | Self::InFiles(_) => "The ConfigMap's document".into(),
         }
@@ -153,6 +156,7 @@ struct Follower {
     /// The outlines of recent offers, newest first.
     adopted: VecDeque<String>,
     returns: usize,
+    token: OwnToken,
 }
 
 impl Follower {
@@ -173,7 +177,7 @@ impl Follower {
         let offer = self.sample().await?;
         let (shape, returns) = (outline(&offer), std::mem::take(&mut self.returns));
         if let Some(current) = current
-            .filter(|_| matches!(self.discovery.place, Place::Document(_) | Place::Mcp(_) | Place::Reflection(_)))
+            .filter(|_| matches!(self.discovery.place, Place::Document(_) | Place::Mcp(..) | Place::Reflection(_)))
         {
             if self.adopted.front() == Some(&shape) {
                 return Ok(current.clone());
@@ -194,10 +198,11 @@ impl Follower {
     }
 
     async fn sample(&mut self) -> Result<Arc<Offer>, Finding> {
+        let name = self.discovery.place.name();
         let unavailable = |problem: String| {
             Finding::new(
                 Reason::SourceUnavailable,
-                format!("{} cannot be read: {problem}. The last tools are kept.", self.discovery.place.name()),
+                format!("{name} cannot be read: {problem}. The last tools are kept."),
             )
         };
         let fetched = tokio::time::timeout(FETCH_TIME, self.fetch())
@@ -215,8 +220,18 @@ impl Follower {
     }
 
     /// Reads the source on a new connection, which may reach another pod.
-    async fn fetch(&self) -> Result<Vec<u8>, String> {
-        match &self.discovery.place {
+    async fn fetch(&mut self) -> Result<Vec<u8>, String> {
+        let mut place = self.discovery.place.clone();
+        if let Place::Document(endpoint) | Place::Mcp(endpoint, _) | Place::Reflection(endpoint) = &mut place
+            && let Some(client) = &endpoint.client
+        {
+            endpoint.headers.insert(AUTHORIZATION, self.token.authorization(client).await?);
+        }
+        self.fetch_from(&place).await.inspect_err(|_| self.token.doubt())
+    }
+
+    async fn fetch_from(&self, place: &Place) -> Result<Vec<u8>, String> {
+        match place {
             Place::InFiles(bytes) => Ok(bytes.to_vec()),
             Place::Reflection(endpoint) => endpoint.reflect().await,
             Place::ConfigMap(ConfigMapKey { name, key }) => {
@@ -233,7 +248,7 @@ impl Follower {
                 });
                 bytes.ok_or_else(|| format!("there is no ConfigMap {name} with the key {key}"))
             }
-            Place::Document(Endpoint { uri, headers, peer }) => {
+            Place::Document(Endpoint { uri, headers, peer, .. }) => {
                 let request = http::Request::get(uri).header(ACCEPT, "application/json, application/yaml, */*;q=0.8");
                 let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
                 match Client::new(peer)
@@ -245,7 +260,7 @@ impl Follower {
                     (status, _) => Err(mcp::refusal(status)),
                 }
             }
-            Place::Mcp(Endpoint { uri, headers, peer }) => {
+            Place::Mcp(Endpoint { uri, headers, peer, .. }, _) => {
                 let mut server =
                     Upstream::new(Client::new(peer), uri.clone(), headers.clone(), MAX_DOCUMENT_BYTES, Link::Unknown);
                 let tools = mcp::list(&mut server).await;

@@ -51,6 +51,7 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
     let mut spec = plain_spec(definition, &name(set, definition));
     (spec["tenants"], spec["backend"]["service"], spec["scopes"]) =
         (json!(set.tenants), json!(set.service), Value::Null);
+    spec["backend"]["destination"] = json!(set.destination);
     spec["tags"] = tags(&definition.identity);
     let headers = set.openapi.as_ref().map_or(&[][..], |source| &source.headers);
     for mut policy in std::iter::once(json!(set.template)).chain(own().map(|own| json!(own))) {
@@ -141,7 +142,7 @@ pub fn name(set: &AgentToolSetSpec, definition: &Definition) -> String {
     let by_service = if definition.mark.name.is_some() {
         String::new()
     } else {
-        format!("{:.20}_", set.service.name.0.replace('-', "_"))
+        format!("{:.20}_", set.backend_name().replace('-', "_"))
     };
     let whole = format!(
         "{}{}",

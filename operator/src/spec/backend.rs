@@ -5,6 +5,7 @@ use toolberth_table::Trust;
 
 use super::fields::require;
 use super::headers;
+use super::protocol::Protocol;
 use crate::report::Finding;
 
 /// The gateway asks the same question when it builds the tool's client.
@@ -34,22 +35,54 @@ pub fn check_auth(auth @ BackendAuth { mode, exchange, secret, caller_header }: 
     require(headers.len() < 2 || headers[0] != headers[1], "the key and the caller's name need different headers")
 }
 
+pub enum Callee {
+    Service(ServiceReference),
+    Destination {
+        tenant: String,
+        name: String,
+        /// As a destination's `reads` would name it. `None` for a GET.
+        operation: Option<String>,
+    },
+}
+
+impl Callee {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Service(service) => &service.name,
+            Self::Destination { name, .. } => name,
+        }
+    }
+}
+
 /// The other resources that a backend names.
 pub struct References {
-    pub service: ServiceReference,
+    pub callee: Callee,
     pub auth: BackendAuth,
     pub tls: Option<Tls>,
     pub host: Option<crds::Host>,
 }
 
 impl References {
-    pub fn of(backend: &crds::Backend) -> Self {
-        Self {
-            service: backend.service.clone(),
+    /// `None` if it names neither a Service nor a destination.
+    pub fn of(crds::AgentToolSpec { tenants, backend, .. }: &crds::AgentToolSpec) -> Option<Self> {
+        let callee = match &backend.service {
+            Some(service) => Callee::Service(service.clone()),
+            None => Callee::Destination {
+                tenant: tenants.first()?.0.clone(),
+                name: backend.destination.clone()?.0,
+                operation: Protocol::of(backend).ok()?.name_unless_get(),
+            },
+        };
+        Some(Self {
+            callee,
             auth: backend.auth.clone().unwrap_or_default(),
             tls: backend.tls.clone(),
             host: backend.host.clone().filter(|host| is_tls_name(host)),
-        }
+        })
+    }
+
+    pub fn service(&self) -> Option<&str> {
+        matches!(self.callee, Callee::Service(_)).then(|| self.callee.name())
     }
 
     pub fn uses_secret(&self, name: &str) -> bool {

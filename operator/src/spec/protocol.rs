@@ -21,7 +21,7 @@ pub enum Protocol<'a> {
 impl<'a> Protocol<'a> {
     /// It names every field, so that a new one does not compile until it is placed.
     pub fn of(
-        Backend { http, mcp, grpc, service: _, timeout: _, host: _, tls: _, auth: _ }: &'a Backend,
+        Backend { http, mcp, grpc, service: _, destination: _, timeout: _, host: _, tls: _, auth: _ }: &'a Backend,
     ) -> Result<Self, Finding> {
         match (http, mcp, grpc) {
             (Some(http), None, None) => Ok(Self::Http(http)),
@@ -39,6 +39,15 @@ impl<'a> Protocol<'a> {
             }
             Self::Http(http) => Ok(given.unwrap_or(default_risk(Some(http.method)))),
             Self::Mcp(_) | Self::Grpc(_) => Ok(given.unwrap_or(default_risk(None))),
+        }
+    }
+
+    pub fn name_unless_get(self) -> Option<String> {
+        match self {
+            Self::Http(http) if http.method == Method::Get => None,
+            Self::Http(http) => Some(format!("{} {}", format!("{:?}", http.method).to_uppercase(), http.path)),
+            Self::Mcp(mcp) => Some(mcp.tool.0.clone()),
+            Self::Grpc(grpc) => Some(grpc.method.0.clone()),
         }
     }
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use jsonschema::Validator;
 use serde_json::Value;
-use toolberth_crds::{AgentToolSetSpec, BackendAuth, ConfigMapKey, Include};
+use toolberth_crds::{AgentToolSetSpec, AuthMode, BackendAuth, ConfigMapKey, Include};
 
+use super::destination::Aim;
 use super::fields::{self, require};
 use super::{backend, headers};
 use crate::report::Finding;
@@ -18,6 +19,7 @@ static BOUNDS: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<AgentTool
 /// It repeats the definition's CEL rules, which files never meet.
 pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
     let spec: AgentToolSetSpec = fields::decode(&mut spec, &BOUNDS)?;
+    aim(&spec).check()?;
     let (is_openapi, is_mcp, is_grpc) = (spec.openapi.is_some(), spec.mcp.is_some(), spec.grpc.is_some());
     require(
         [is_openapi, is_mcp, is_grpc].iter().filter(|is_given| **is_given).count() == 1,
@@ -67,6 +69,21 @@ pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
     }
     require(refresh(&spec)? >= Duration::from_secs(1), "spec.refreshEvery is at least 1s")?;
     Ok(spec)
+}
+
+fn aim(spec: &AgentToolSetSpec) -> Aim<'_> {
+    let of_overrides = || spec.overrides.values().filter_map(|own| own.backend.as_ref());
+    let backends = || spec.template.iter().filter_map(|template| template.backend.as_ref()).chain(of_overrides());
+    let of_document = spec.openapi.as_ref().and_then(|source| source.path.as_deref());
+    Aim {
+        field: "spec",
+        has_service: spec.service.is_some(),
+        destination: spec.destination.as_ref(),
+        tenants: spec.tenants.len(),
+        sets_host_or_tls: backends().any(|backend| backend.host.is_some() || backend.tls.is_some()),
+        uses_oauth: backends().filter_map(|backend| backend.auth.as_ref()?.mode).any(AuthMode::needs_oauth),
+        path: of_document.or(spec.mcp.as_ref().and_then(|source| source.path.as_deref())),
+    }
 }
 
 /// Where the set's document or descriptors are, unless its Service gives them.

@@ -8,13 +8,14 @@ use jsonschema::Validator;
 use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSpec, Reason, Risk};
+use toolberth_crds::{AgentToolSpec, AuthMode, Reason, Risk, UrlPath};
 use toolberth_table::expression::{ARGUMENTS, CALLER};
 use toolberth_table::names::{could_pass_for, is_portable_argument};
 use toolberth_table::schema::InputSchema;
 use toolberth_table::{self as table, Credential, FixedArgument, Tool};
 
 use super::backend::{self, References};
+use super::destination::{Aim, OWN_URL};
 use super::http::Arguments;
 use super::names::Name;
 use super::protocol::Protocol;
@@ -61,7 +62,7 @@ pub fn check(key: &Key, mut spec: Value) -> CheckedTool {
     let decoded = fields::decode::<AgentToolSpec>(&mut spec, &BOUNDS);
     let claim = claim(key, &spec);
     CheckedTool {
-        references: decoded.as_ref().ok().map(|spec| References::of(&spec.backend)),
+        references: decoded.as_ref().ok().and_then(References::of),
         risk: decoded
             .as_ref()
             .ok()
@@ -91,7 +92,25 @@ fn claim(key: &Key, spec: &Value) -> Result<Claim, Finding> {
     })
 }
 
-fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
+/// Checks where the tool calls, and gives an MCP server at a destination its default path.
+fn aim(backend: &mut toolberth_crds::Backend, claim: &Claim) -> Result<(), Finding> {
+    if let Some(mcp) = backend.mcp.as_mut().filter(|_| backend.destination.is_some()) {
+        mcp.path.get_or_insert_with(|| UrlPath(OWN_URL.into()));
+    }
+    let aim = Aim {
+        field: "spec.backend",
+        has_service: backend.service.is_some(),
+        destination: backend.destination.as_ref(),
+        tenants: claim.tenants.len(),
+        sets_host_or_tls: backend.host.is_some() || backend.tls.is_some(),
+        uses_oauth: backend.auth.as_ref().and_then(|auth| auth.mode).is_some_and(AuthMode::needs_oauth),
+        path: backend.mcp.as_ref().and_then(|mcp| mcp.path.as_deref()),
+    };
+    aim.check()
+}
+
+fn draft(mut spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
+    aim(&mut spec.backend, claim)?;
     let protocol = Protocol::of(&spec.backend)?;
     let risk = protocol.risk(spec.risk)?;
     let auth = spec.backend.auth.clone().unwrap_or_default();
@@ -164,6 +183,7 @@ fn draft(spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
             host_header: String::new(),
             timeout: timeout.transpose()?.unwrap_or(DEFAULT_TIMEOUT),
             credential: Credential::None,
+            destination_path: None,
             tls: None,
             target,
         },

@@ -13,14 +13,21 @@ pub fn tenant(tenant: &Tenant) -> Option<Tenant> {
     let Tenant {
         instructions: _, authentication, advertised_scopes: _, scopes: _, rules: _, rate_limits: _,
         assertion_claims: _, token_endpoints: _, approval, uid: _, unknown_scopes: _, is_faulty, sign_in,
-        audit, views: _,
+        audit, views: _, destinations: _,
     } = tenant;
     let is_understood = match authentication {
         Authentication::Anonymous => true,
         Authentication::Issuers(issuers) => issuers.iter().all(is_understood),
     };
-    (is_understood && !is_faulty && sign_in.is_none() && approval.rules.is_empty() && audit.is_default())
-        .then(|| Tenant { uid: String::new(), unknown_scopes: Vec::new(), views: BTreeMap::new(), ..tenant.clone() })
+    (is_understood && !is_faulty && sign_in.is_none() && approval.rules.is_empty() && audit.is_default()).then(|| {
+        Tenant {
+            uid: String::new(),
+            unknown_scopes: Vec::new(),
+            views: BTreeMap::new(),
+            destinations: BTreeMap::new(),
+            ..tenant.clone()
+        }
+    })
 }
 
 fn is_understood(issuer: &Issuer) -> bool {
@@ -38,7 +45,7 @@ pub fn tool(tool: &Tool) -> Option<Tool> {
         tenants: _, published_name: _, family: _, version: _, title: _, description: _, risk: _, idempotent: _, scopes: _,
         input_schema: _, output_schema: _, service_schema: _, deprecation: _, fixed_arguments: _, fixed_schema: _,
         rules: _, rate_limits: _, max_concurrent_calls: _, deduplicate: _, approver_scope: _, audits_arguments: _,
-        response: _, backend: _, holds_only_retries: _, tags: _, approval,
+        response: _, backend, holds_only_retries: _, tags: _, approval,
     } = tool;
     let mut older = Tool { holds_only_retries: false, tags: Vec::new(), ..tool.clone() };
     let is_understood = match &mut older.backend.target {
@@ -49,5 +56,5 @@ pub fn tool(tool: &Tool) -> Option<Tool> {
         Target::Mcp { path: _, tool: _, renamed } => renamed.is_empty(),
         Target::Grpc { .. } => false,
     };
-    (is_understood && approval.is_none()).then_some(older)
+    (is_understood && approval.is_none() && backend.destination_path.is_none()).then_some(older)
 }

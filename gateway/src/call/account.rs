@@ -1,0 +1,124 @@
+//! Gets a call its credential. For a linked account, that may take a refresh, or the person's visit to the console.
+
+use std::time::{Duration, Instant};
+
+use super::outcome::Unsent;
+use super::pipeline::Pipeline;
+use super::refusal::Refusal;
+use super::request::CallRequest;
+use crate::auth::Caller;
+use crate::backend::ToolResult;
+use crate::catalog::ServedTenant;
+use crate::credential::{Account, Chosen, CredentialError, Presented, Standing};
+use crate::telemetry::AccountEvent;
+
+/// A client calls again as soon as its user agrees to open the console. The call then waits this long for the link.
+const PAGE_PATIENCE: Duration = Duration::from_secs(25);
+const POLL_EVERY: Duration = Duration::from_millis(500);
+
+pub async fn obtain(
+    pipeline: &'static Pipeline,
+    tenant: &ServedTenant,
+    caller: &Caller,
+    chosen: Chosen<'_>,
+) -> Result<Presented, CredentialError> {
+    match chosen {
+        Chosen::Pending(pending) => pipeline.credentials.obtain(pending).await,
+        Chosen::Account(account) => Box::pin(token_of(pipeline, tenant, caller, &account)).await,
+    }
+}
+
+async fn token_of(
+    pipeline: &'static Pipeline,
+    tenant: &ServedTenant,
+    caller: &Caller,
+    account: &Account,
+) -> Result<Presented, CredentialError> {
+    let standing = match account.standing(&pipeline.store).await? {
+        Some(standing) => standing,
+        None => renew(pipeline, tenant, caller, account, None).await?,
+    };
+    match standing {
+        Standing::Linked(token) => pipeline.credentials.of_account(&token),
+        Standing::Unlinked | Standing::Revoked(_) => Err(unlinked(account)),
+    }
+}
+
+fn unlinked(account: &Account) -> CredentialError {
+    CredentialError::Unlinked { destination: account.destination.name.clone(), link: account.link() }
+}
+
+/// In a task of its own, so that a new refresh token is stored even if the client has left.
+async fn renew(
+    pipeline: &'static Pipeline,
+    tenant: &ServedTenant,
+    caller: &Caller,
+    account: &Account,
+    rejected: Option<&str>,
+) -> Result<Standing, CredentialError> {
+    let (tenant, person, account, rejected) =
+        (tenant.name.clone(), caller.audited.clone(), account.clone(), rejected.map(str::to_owned));
+    let task = pipeline.tasks.spawn(async move {
+        let standing = account.renew(&pipeline.store, rejected.as_deref()).await;
+        if let Ok(Standing::Revoked(code)) = standing {
+            let reason = format!("The destination refused to refresh the token ({code}).");
+            pipeline.note_account(&tenant, &person, &account, AccountEvent::REVOKED, Some(reason)).await;
+        }
+        standing
+    });
+    task.await.ok().flatten().ok_or(CredentialError::Failed)?
+}
+
+/// Comes before consent, so that nobody is asked about a call which could not run.
+pub async fn require_link(pipeline: &Pipeline, call: &CallRequest<'_>, account: &Account) -> Result<(), Unsent> {
+    let waiting = (call.dialogue.has_opened_link == Some(true)).then(|| call.tenant.capacity.waiting.take(1)).flatten();
+    let gives_up_at = Instant::now() + PAGE_PATIENCE;
+    while account.grant(&pipeline.store).await.map_err(|away| Refusal::Credential(away.into()))?.is_none() {
+        if waiting.is_none() || Instant::now() > gives_up_at {
+            return Err(unsent(call, unlinked(account)));
+        }
+        tokio::time::sleep(POLL_EVERY).await;
+    }
+    Ok(())
+}
+
+/// A client that can open the link is asked to, once. Otherwise the model gets it.
+pub fn unsent(call: &CallRequest, error: CredentialError) -> Unsent {
+    match error {
+        CredentialError::Unlinked { destination, link }
+            if call.dialogue.can_open_pages && call.dialogue.has_opened_link.is_none() =>
+        {
+            Unsent::NeedsLink { destination, link }
+        }
+        error => Refusal::for_credential(call.view, error).into(),
+    }
+}
+
+/// The destination has answered 401 to this token. Finds out whether the grant still stands, and tells the model what to do.
+pub async fn explain_rejection(
+    pipeline: &'static Pipeline,
+    tenant: &ServedTenant,
+    caller: &Caller,
+    account: &Account,
+    sent: &Presented,
+    result: &mut ToolResult,
+) {
+    let (name, rejected) = (&account.destination.name, sent.bearer_token());
+    match renew(pipeline, tenant, caller, account, rejected).await {
+        _ if result.is_in_doubt => {}
+        Ok(Standing::Linked(token)) if Some(&*token) != rejected => {
+            *result = ToolResult::error(format!(
+                "Not run: {name} refused the user's token, which has now been renewed. Call again, once."
+            ));
+        }
+        Ok(Standing::Unlinked | Standing::Revoked(_)) => {
+            *result = ToolResult::error(Refusal::Credential(unlinked(account)).to_string())
+        }
+        Ok(Standing::Linked(_)) | Err(_) => {
+            result.notes.push(format!(
+                "If the user has withdrawn this gateway's access at {name}, they can link again at {}",
+                account.link()
+            ));
+        }
+    }
+}

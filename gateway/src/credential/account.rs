@@ -1,0 +1,147 @@
+//! One person's account at one destination, as the store keeps it.
+//!
+//! | Key | Holds, sealed |
+//! |---|---|
+//! | `account:TENANT:DIGEST` | A [`Grant`] |
+//! | `linking:TENANT:DIGEST` | The person's latest attempt to link it |
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::hmac;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use toolberth_outbound::destination::{TokenEndpoint, Tokens};
+
+use super::destination::Destination;
+use super::fetched::usable_part;
+use crate::auth::Identity;
+use crate::runtime::{ms, now_ms};
+use crate::store::{Change, Stamp, Store, Stored, Unavailable, Vault};
+
+/// From when its tokens were last issued.
+const GRANT_LIFETIME: Duration = Duration::from_hours(180 * 24);
+
+#[derive(Clone)]
+pub struct Account {
+    pub destination: Arc<Destination>,
+    pub(super) vault: Arc<Vault>,
+    /// Of the person and the destination. It keeps people's names out of the store's keys, and out of links.
+    digest: String,
+}
+
+/// What a person has let the gateway do. Times are in Unix milliseconds.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    pub(super) stamp: Stamp,
+    /// The destination's URL, token URL and client id when it was linked. Under any others, the grant does not exist.
+    pub(super) terms: String,
+    pub(super) endpoint: TokenEndpoint,
+    pub linked: u64,
+    pub(super) access: String,
+    pub(super) issued: u64,
+    /// When to stop sending the access token.
+    pub(super) due: Option<u64>,
+    pub(super) refresh: Option<String>,
+    /// Until then one replica is refreshing it, and the others wait.
+    pub(super) leased_until: u64,
+    /// Until then nobody tries, since a refresh has just failed.
+    pub(super) rests_until: u64,
+}
+
+impl Grant {
+    /// A server that does not rotate refresh tokens sends no new one.
+    pub(super) fn renewed(self, Tokens { access, lifetime, refresh }: Tokens) -> Self {
+        let issued = now_ms();
+        let due = lifetime.map(|lifetime| issued + ms(usable_part(lifetime)));
+        Self { access, issued, due, refresh: refresh.or(self.refresh), leased_until: 0, rests_until: 0, ..self }
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.due.is_some_and(|due| due <= now_ms())
+    }
+}
+
+impl Account {
+    pub fn new(destination: &Arc<Destination>, vault: &Arc<Vault>, digest_key: &hmac::Key, person: &Identity) -> Self {
+        let tag =
+            hmac::sign(digest_key, json!([person.issuer, person.subject, destination.name]).to_string().as_bytes());
+        Self { destination: destination.clone(), vault: vault.clone(), digest: hex::encode(&tag.as_ref()[..16]) }
+    }
+
+    /// The page on which this person links it. The link grants nothing, and only lets that page turn others away.
+    pub fn link(&self) -> String {
+        format!("{}?for={}", self.destination.account_url, self.mark())
+    }
+
+    pub fn mark(&self) -> &str {
+        &self.digest[..12]
+    }
+
+    pub(super) fn key(&self, kind: &str) -> String {
+        format!("{kind}:{}:{}", self.vault.tenant, self.digest)
+    }
+
+    pub(super) fn terms(&self) -> String {
+        let spec = &self.destination.client.spec;
+        json!([spec.url, spec.token_url, spec.id]).to_string()
+    }
+
+    pub(super) async fn open<T: DeserializeOwned>(
+        &self,
+        store: &Store,
+        key: &str,
+    ) -> Result<(Stored, Option<T>), Unavailable> {
+        let (stored, sealed) = store.get::<String>(key).await?;
+        Ok((stored, sealed.and_then(|sealed| self.vault.sealer.open(key, &sealed))))
+    }
+
+    /// `None` also for a grant of other terms, or of an earlier tenant.
+    pub(super) async fn read(&self, store: &Store) -> Result<(Stored, Option<Grant>), Unavailable> {
+        let key = self.key("account");
+        let ((stored, grant), incarnation) =
+            tokio::try_join!(self.open::<Grant>(store, &key), self.vault.incarnation(store))?;
+        Ok((stored, grant.filter(|grant| grant.terms == self.terms() && incarnation.owns(&grant.stamp))))
+    }
+
+    /// `None` if the person must link it, or link it again.
+    pub async fn grant(&self, store: &Store) -> Result<Option<Grant>, Unavailable> {
+        Ok(self.read(store).await?.1.filter(|grant| grant.refresh.is_some() || !grant.is_due()))
+    }
+
+    pub(super) fn change(&self, from: Stored, grant: &Grant) -> Change {
+        let key = self.key("account");
+        Change::set(&key, from, &self.vault.sealer.seal(&key, grant), GRANT_LIFETIME)
+    }
+
+    pub(super) async fn keep(&self, store: &Store, endpoint: TokenEndpoint, tokens: Tokens) -> Result<(), Unavailable> {
+        let (stamp, terms, linked) = (self.vault.stamp(), self.terms(), now_ms());
+        let blank = Grant {
+            stamp,
+            terms,
+            endpoint,
+            linked,
+            access: String::new(),
+            issued: 0,
+            due: None,
+            refresh: None,
+            leased_until: 0,
+            rests_until: 0,
+        };
+        let grant = blank.renewed(tokens);
+        while !store.swap(&[&self.change(self.read(store).await?.0, &grant)]).await? {}
+        Ok(())
+    }
+
+    /// Whether there was a grant.
+    pub async fn unlink(&self, store: &Store) -> Result<bool, Unavailable> {
+        loop {
+            let (stored, grant) = self.read(store).await?;
+            if store.swap(&[&Change::remove(&self.key("account"), stored)]).await? {
+                return Ok(grant.is_some());
+            }
+        }
+    }
+}

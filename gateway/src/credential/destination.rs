@@ -1,0 +1,98 @@
+//! A tenant's destinations that have OAuth, and the gateway's own token at each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use toolberth_outbound::Clients;
+use toolberth_outbound::destination::OAuthClient;
+use toolberth_outbound::oauth::ProviderError;
+use toolberth_table::{DestinationClient, DestinationId, Settings};
+
+use super::error::CredentialError;
+use super::fetched::{ASSUMED_LIFETIME, Issued, Slot};
+use super::presented::Presented;
+use crate::runtime::Throttle;
+
+#[derive(Default)]
+pub struct Destinations(BTreeMap<String, Arc<Destination>>);
+
+pub struct Destination {
+    pub name: String,
+    pub client: OAuthClient,
+    /// The console's page for it.
+    pub account_url: String,
+    pub redirect_uri: String,
+    own_token: Slot,
+    warnings: Throttle,
+}
+
+impl Destinations {
+    /// One that has not changed keeps its token.
+    pub fn new(
+        tenant: &str,
+        specs: &BTreeMap<String, DestinationClient>,
+        settings: &Settings,
+        clients: &Clients,
+        previous: Option<&Self>,
+    ) -> Self {
+        let serve = |name: &String, spec: &DestinationClient| {
+            let account_url = settings.account_url(tenant, name);
+            let known = previous.and_then(|previous| previous.0.get(name));
+            known
+                .filter(|known| known.client.spec == *spec && known.account_url == account_url)
+                .cloned()
+                .unwrap_or_else(|| {
+                    Arc::new(Destination {
+                        name: name.clone(),
+                        client: OAuthClient::new(spec.clone(), clients),
+                        account_url,
+                        redirect_uri: settings.account_redirect_uri(tenant, name),
+                        own_token: Slot::default(),
+                        warnings: Throttle::new(1, 1),
+                    })
+                })
+        };
+        Self(specs.iter().map(|(name, spec)| (name.clone(), serve(name, spec))).collect())
+    }
+
+    pub fn find(&self, DestinationId { name, url }: &DestinationId) -> Option<&Arc<Destination>> {
+        self.0.get(name).filter(|destination| destination.client.spec.url == *url)
+    }
+
+    /// Those at which people link their accounts.
+    pub fn linkable(&self) -> impl Iterator<Item = &Arc<Destination>> {
+        self.0.values().filter(|destination| destination.client.spec.links_accounts)
+    }
+}
+
+impl Destination {
+    pub async fn own_token(self: &Arc<Self>) -> Result<Presented, CredentialError> {
+        self.own_token.token(|| self.clone().fetch()).await
+    }
+
+    async fn fetch(self: Arc<Self>) -> Issued {
+        let tokens = self.client.own_token().await.map_err(|error| self.failure(&error))?;
+        Ok((
+            Presented::of_token(&tokens.access).ok_or(CredentialError::Failed)?,
+            tokens.lifetime.unwrap_or(ASSUMED_LIFETIME),
+        ))
+    }
+
+    /// Logs why it gives no token, and says that in words for the model.
+    pub fn failure(&self, error: &ProviderError) -> CredentialError {
+        if self.warnings.admit().is_some() {
+            tracing::warn!(
+                destination = self.name,
+                url = self.client.spec.url,
+                problem = error.to_string(),
+                "a destination gives no token"
+            );
+        }
+        match error {
+            ProviderError::Unreachable { .. } => CredentialError::DestinationUnavailable(self.name.clone()),
+            ProviderError::Unusable(_) | ProviderError::ClientRefused | ProviderError::Refused(_) => {
+                CredentialError::DestinationRefuses(self.name.clone())
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The two steps by which a person links an account: to the destination's authorization server, and back with a code.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use toolberth_outbound::destination::{Endpoints, TokenEndpoint};
+use toolberth_outbound::oauth::{ProviderError, known_error_code};
+use url::Url;
+
+use super::account::Account;
+use crate::oauth::{challenge_of, random_text};
+use crate::store::{Change, Store, Unavailable};
+
+const ATTEMPT_LIFETIME: Duration = Duration::from_mins(15);
+
+#[derive(Serialize, Deserialize)]
+struct Attempt {
+    state: String,
+    verifier: String,
+    /// A secret of the browser session that began it.
+    browser: String,
+    terms: String,
+    endpoint: TokenEndpoint,
+    issuer: Option<String>,
+}
+
+/// The parameters with which the authorization server has sent the browser back.
+pub struct Return<'a> {
+    pub state: Option<&'a str>,
+    pub code: Option<&'a str>,
+    pub error: Option<&'a str>,
+    pub issuer: Option<&'a str>,
+}
+
+/// In words for the person.
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error("This answer belongs to no attempt of yours in this browser, or that attempt is over. Start again.")]
+    Stale,
+    #[error("The destination gave no permission ({0}).")]
+    Declined(&'static str),
+    #[error("The destination {0}. If that lasts, tell your administrator.")]
+    Destination(#[from] ProviderError),
+    #[error("The gateway's store is unavailable. Try again later.")]
+    Store,
+}
+
+impl From<Unavailable> for LinkError {
+    fn from(Unavailable: Unavailable) -> Self {
+        Self::Store
+    }
+}
+
+impl Account {
+    /// Gives the URL to send the browser to. It ends any earlier attempt of this person's.
+    pub async fn begin_link(&self, store: &Store, browser: &str) -> Result<Url, LinkError> {
+        let Endpoints { authorization_url, token, issuer, scopes } = self.destination.client.endpoints().await?;
+        let lacking = || ProviderError::Unusable("offers people no authorization with PKCE over TLS".into());
+        let mut url = authorization_url.ok_or_else(lacking)?;
+        let (state, verifier) = (random_text(), random_text());
+        let parameters = [
+            ("response_type", "code"),
+            ("client_id", &self.destination.client.spec.id),
+            ("redirect_uri", &self.destination.redirect_uri),
+            ("state", &state),
+            ("code_challenge", &challenge_of(&verifier)),
+            ("code_challenge_method", "S256"),
+            ("scope", &scopes.join(" ")),
+            ("resource", token.resource.as_deref().unwrap_or_default()),
+        ];
+        url.query_pairs_mut().extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
+
+        let attempt =
+            Attempt { state, verifier, browser: browser.to_owned(), terms: self.terms(), endpoint: token, issuer };
+        let key = self.key("linking");
+        let sealed = self.vault.sealer.seal(&key, &attempt);
+        while !store.swap(&[&Change::set(&key, store.get::<String>(&key).await?.0, &sealed, ATTEMPT_LIFETIME)]).await? {
+        }
+        Ok(url)
+    }
+
+    pub async fn finish_link(&self, store: &Store, browser: &str, answer: Return<'_>) -> Result<(), LinkError> {
+        let key = self.key("linking");
+        let (stored, attempt) = self.open::<Attempt>(store, &key).await?;
+        let is_own = |attempt: &Attempt| {
+            Some(&*attempt.state) == answer.state && attempt.browser == browser && attempt.terms == self.terms()
+        };
+        let Attempt { verifier, endpoint, issuer, .. } = attempt.filter(is_own).ok_or(LinkError::Stale)?;
+        if !store.swap(&[&Change::remove(&key, stored)]).await? {
+            return Err(LinkError::Stale);
+        }
+        // RFC 9207: another server's code must not reach this one's token endpoint.
+        if issuer.as_deref().zip(answer.issuer).is_some_and(|(expected, named)| expected != named) {
+            return Err(ProviderError::Unusable("has sent you back from another issuer than its own".into()).into());
+        }
+        let code = answer.code.ok_or_else(|| LinkError::Declined(known_error_code(&answer.error.into())))?;
+        let parameters = [
+            ("grant_type", "authorization_code"),
+            ("code", code),
+            ("code_verifier", &verifier),
+            ("redirect_uri", &self.destination.redirect_uri),
+        ];
+        let tokens = self.destination.client.ask(&endpoint, &parameters).await?;
+        Ok(self.keep(store, endpoint, tokens).await?)
+    }
+}

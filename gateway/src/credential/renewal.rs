@@ -1,0 +1,91 @@
+//! Gets a linked account a new access token.
+//!
+//! A refresh token may work only once, and a second use can end the whole grant. So one replica takes a lease and asks the
+//! destination, and the others wait for what it stores.
+
+use std::time::{Duration, Instant};
+
+use backon::{ConstantBuilder, Retryable};
+use toolberth_outbound::oauth::ProviderError;
+
+use super::account::{Account, Grant};
+use super::error::CredentialError;
+use super::fetched::FAILURE_LIFETIME;
+use crate::runtime::{ms, now_ms};
+use crate::store::{Change, Store, Stored};
+
+/// Longer than asking the destination and storing its answer, so that it runs out only when a gateway has died.
+const LEASE: Duration = Duration::from_secs(30);
+const WAIT_TIME: Duration = Duration::from_secs(15);
+const POLL_EVERY: Duration = Duration::from_millis(100);
+/// The destination has spent its refresh token by then, so a short outage of the store is worth waiting out.
+const UNTIL_STORED: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(6);
+/// Some services answer 401 to a good token, for what its person may not do. One this new is not refreshed for that.
+const TOO_NEW_TO_DOUBT: Duration = Duration::from_secs(5);
+
+pub enum Standing {
+    /// Holds an access token.
+    Linked(String),
+    Unlinked,
+    /// The destination has just refused the grant, with this code, and it has been removed.
+    Revoked(&'static str),
+}
+
+impl Account {
+    /// What needs no request to the destination. `None` says to [renew](Self::renew) it.
+    pub async fn standing(&self, store: &Store) -> Result<Option<Standing>, CredentialError> {
+        Ok(match self.grant(store).await? {
+            None => Some(Standing::Unlinked),
+            Some(grant) => (!grant.is_due()).then_some(Standing::Linked(grant.access)),
+        })
+    }
+
+    /// Refreshes the access token if it is due, or is the `rejected` one. Must run to its end, or the grant may be lost.
+    pub async fn renew(&self, store: &Store, rejected: Option<&str>) -> Result<Standing, CredentialError> {
+        let started = Instant::now();
+        loop {
+            let (stored, Some(grant)) = self.read(store).await? else { return Ok(Standing::Unlinked) };
+            let now = now_ms();
+            let is_doubted = rejected == Some(&grant.access) && grant.issued + ms(TOO_NEW_TO_DOUBT) <= now;
+            match (&grant.refresh, grant.is_due()) {
+                (None, true) => return Ok(Standing::Unlinked),
+                (Some(_), is_due) if is_due || is_doubted => {}
+                _ => return Ok(Standing::Linked(grant.access)),
+            }
+            if now < grant.rests_until || started.elapsed() > WAIT_TIME {
+                return Err(CredentialError::DestinationUnavailable(self.destination.name.clone()));
+            } else if now < grant.leased_until {
+                tokio::time::sleep(POLL_EVERY).await;
+                continue;
+            }
+            let lease = self.change(stored, &Grant { leased_until: now + ms(LEASE), ..grant.clone() });
+            if store.swap(&[&lease]).await?
+                && let Some(standing) = self.refresh(store, lease.written(), grant).await?
+            {
+                return Ok(standing);
+            }
+        }
+    }
+
+    /// `None` if the record has changed meanwhile, as when the person has unlinked the account.
+    async fn refresh(&self, store: &Store, leased: Stored, grant: Grant) -> Result<Option<Standing>, CredentialError> {
+        let parameters =
+            [("grant_type", "refresh_token"), ("refresh_token", grant.refresh.as_deref().unwrap_or_default())];
+        let (change, standing) = match self.destination.client.ask(&grant.endpoint, &parameters).await {
+            Ok(tokens) => {
+                let renewed = grant.renewed(tokens);
+                (self.change(leased, &renewed), Ok(Standing::Linked(renewed.access)))
+            }
+            Err(ProviderError::Refused(code)) => {
+                (Change::remove(&self.key("account"), leased), Ok(Standing::Revoked(code)))
+            }
+            // An outage, or a wrong secret of the gateway's, says nothing of the grant.
+            Err(error) => {
+                let resting = Grant { rests_until: now_ms() + ms(FAILURE_LIFETIME), ..grant };
+                (self.change(leased, &resting), Err(self.destination.failure(&error)))
+            }
+        };
+        let is_stored = (async || store.swap(&[&change]).await).retry(UNTIL_STORED).await?;
+        is_stored.then_some(standing).transpose()
+    }
+}

@@ -1,0 +1,41 @@
+//! The token with which the operator reads a set's source at a destination.
+
+use std::time::{Duration, Instant};
+
+use http::HeaderValue;
+use toolberth_outbound::Clients;
+use toolberth_outbound::destination::OAuthClient;
+use toolberth_table::DestinationClient;
+
+const ASSUMED_LIFETIME: Duration = Duration::from_mins(5);
+/// Providers meter these tokens, and a source that is down is asked every few seconds.
+const LIFETIME_IN_DOUBT: Duration = Duration::from_mins(1);
+
+#[derive(Default)]
+pub struct OwnToken(Option<Held>);
+
+struct Held {
+    authorization: HeaderValue,
+    since: Instant,
+    lifetime: Duration,
+}
+
+impl OwnToken {
+    pub async fn authorization(&mut self, client: &DestinationClient) -> Result<HeaderValue, String> {
+        if let Some(held) = self.0.as_ref().filter(|held| held.since.elapsed() < held.lifetime) {
+            return Ok(held.authorization.clone());
+        }
+        let tokens = OAuthClient::new(client.clone(), &Clients::default()).own_token().await;
+        let tokens = tokens.map_err(|error| format!("the destination {error}"))?;
+        let mut authorization =
+            HeaderValue::try_from(format!("Bearer {}", tokens.access)).map_err(|error| error.to_string())?;
+        authorization.set_sensitive(true);
+        let lifetime = tokens.lifetime.map_or(ASSUMED_LIFETIME, |lifetime| lifetime / 2);
+        Ok(self.0.insert(Held { authorization, since: Instant::now(), lifetime }).authorization.clone())
+    }
+
+    /// A request with it has failed, so it may have been revoked.
+    pub fn doubt(&mut self) {
+        self.0.iter_mut().for_each(|held| held.lifetime = held.lifetime.min(LIFETIME_IN_DOUBT));
+    }
+}

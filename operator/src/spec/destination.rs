@@ -1,0 +1,102 @@
+//! What can be said of a tenant's destinations, and of a tool or set that names one, on its own.
+
+use std::collections::BTreeSet;
+
+use toolberth_crds::{AgentTenantSpec, AuthMode, Destination, DestinationOAuth, DnsLabel};
+use toolberth_table::is_loopback;
+use toolberth_table::path::PathTemplate;
+use url::Url;
+
+use super::fields::{invalid, require};
+use crate::report::Finding;
+
+/// At a destination, the path of an MCP server that is at the destination's own URL.
+pub const OWN_URL: &str = "/";
+
+pub fn check_all(spec: &AgentTenantSpec) -> Result<(), Finding> {
+    let mut names = BTreeSet::new();
+    for (index, destination) in spec.destinations.iter().enumerate() {
+        let require = |holds: bool, problem: &str| require(holds, &format!("spec.destinations[{index}]: {problem}"));
+        require(names.insert(&*destination.name), "another destination has this name")?;
+        require(
+            is_secure(&destination.url),
+            "url must be a valid https URL, with no user or fragment; only loopback may use http",
+        )?;
+        require(base_url(destination).is_some(), "url may have no query, and its path no empty or dot segment")?;
+        require(destination.tls.is_none() || destination.url.starts_with("https:"), "tls needs an https URL")?;
+
+        let allows = |mode| destination.allowed_modes().contains(&mode);
+        let (links_accounts, has_own_token) = (allows(AuthMode::User), allows(AuthMode::ClientCredentials));
+        require(
+            destination.oauth.is_some() == (links_accounts || has_own_token),
+            "oauth goes together with User or ClientCredentials in authModes",
+        )?;
+        require(
+            !links_accounts || spec.authentication.sign_in.is_some(),
+            "the mode User needs authentication.signIn, for people to link their accounts; add it, or set authModes",
+        )?;
+        let Some(DestinationOAuth { authorization_url, token_url, client_secret, secret_in_body, .. }) =
+            &destination.oauth
+        else {
+            continue;
+        };
+        require(
+            authorization_url.iter().chain(token_url).all(|url| is_secure(url)),
+            "oauth's URLs must be valid https URLs, with no user or fragment; only loopback may use http",
+        )?;
+        require(
+            authorization_url.is_some() == (links_accounts && token_url.is_some()),
+            "oauth.authorizationUrl goes together with tokenUrl and the mode User; an MCP server needs neither URL",
+        )?;
+        require(
+            client_secret.is_some() || !(has_own_token || *secret_in_body),
+            "ClientCredentials and secretInBody need oauth.clientSecret",
+        )?;
+    }
+    Ok(())
+}
+
+fn is_secure(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| {
+        (url.scheme() == "https" || is_loopback(&url))
+            && url.username().is_empty()
+            && url.password().is_none()
+            && url.fragment().is_none()
+    })
+}
+
+/// `None` unless paths can be put under it.
+pub fn base_url(destination: &Destination) -> Option<Url> {
+    let url = Url::parse(&destination.url).ok()?;
+    let is_callable = url.as_str().parse::<http::Uri>().is_ok() && PathTemplate::parse(url.path()).is_ok();
+    (is_callable && url.query().is_none()).then_some(url)
+}
+
+/// The part of a tool's or set's spec that says where it calls.
+pub struct Aim<'a> {
+    /// Where `service` and `destination` stand in the spec.
+    pub field: &'static str,
+    pub has_service: bool,
+    pub destination: Option<&'a DnsLabel>,
+    pub tenants: usize,
+    pub sets_host_or_tls: bool,
+    pub uses_oauth: bool,
+    /// That of an MCP server or a document. An HTTP operation's is checked as its template.
+    pub path: Option<&'a str>,
+}
+
+impl Aim<'_> {
+    pub fn check(&self) -> Result<(), Finding> {
+        let require = |holds: bool, problem: &str| require(holds, &format!("{}: {problem}", self.field));
+        require(self.has_service != self.destination.is_some(), "set one of service and destination")?;
+        if self.has_service {
+            return require(!self.uses_oauth, "the modes User and ClientCredentials need a destination");
+        }
+        require(self.tenants == 1, "a destination is one tenant's, so name only that tenant")?;
+        require(!self.sets_host_or_tls, "the tenant sets a destination's host and tls; remove them")?;
+        let path = self.path.and_then(|path| path.split('?').next()).unwrap_or(OWN_URL);
+        PathTemplate::parse(path)
+            .map(drop)
+            .map_err(|error| invalid(format!("{}: the path {path} cannot be used: {error}", self.field)))
+    }
+}
