@@ -11,6 +11,7 @@ mod connect;
 mod export;
 mod form;
 mod layout;
+mod linked_accounts;
 mod search;
 mod text;
 mod tool;
@@ -35,5 +36,8 @@ pub fn routes() -> Router<&'static Gateway> {
         .route("/t/{tenant}/console/audit/export", get(export::export))
         .route("/t/{tenant}/console/connect", get(connect::show))
         .route("/t/{tenant}/console/account", get(account::show))
+        .route("/t/{tenant}/console/accounts/{destination}", get(linked_accounts::show).post(linked_accounts::link))
+        .route("/t/{tenant}/console/accounts/{destination}/callback", get(linked_accounts::callback))
+        .route("/t/{tenant}/console/accounts/{destination}/unlink", post(linked_accounts::unlink))
         .route("/t/{tenant}/console/sign-out", post(account::sign_out))
 }

@@ -18,6 +18,7 @@ pub async fn home(viewer: Viewer) -> Response {
 
 pub async fn show(Member(viewer): Member) -> Response {
     let (caller, audited) = (&viewer.caller, &viewer.caller.audited);
+    let linked = super::linked_accounts::list(&viewer).await;
     let content = html! {
         h1 { "Your account" }
         p.lead { "What your identity provider says of you, and what this tenant makes of it." }
@@ -28,6 +29,7 @@ pub async fn show(Member(viewer): Member) -> Response {
             }
             form.choices method="post" action=(viewer.url("/sign-out")) { (viewer.form_token()) button { "Sign out" } }
         }
+        (linked)
         h2 { "Your scopes" }
         div.card {
             @if caller.scopes.is_empty() { p.quiet { "None. Your administrator gives scopes through roles or groups." } }

@@ -146,6 +146,7 @@ fn row(record: &Value) -> Markup {
     let field = |name: &str| record[name].as_str();
     let what = match field("event") {
         Some("session") => field("application"),
+        Some("account") => field("destination"),
         _ => field("tool"),
     };
     let mut details = record.clone();

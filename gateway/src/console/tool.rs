@@ -39,6 +39,10 @@ pub async fn page(viewer: &Viewer, name: &str, filled: &Fields, result: Option<M
         @if let Some(result) = result { (result) }
         @if let Some(notice) = &route.tool.notice { p.card.warn { (text(notice)) } }
         @if let Some(refusal) = &obstacle { p.card.bad { "Your calls would be refused. " (text(&reason(&request, refusal))) } }
+        @if let Some(account) = viewer.tenant.account_for(&viewer.caller, &route.tool) {
+            @let destination = &account.destination.name;
+            p.card { "It acts with " a href=(viewer.url(&format!("/accounts/{destination}"))) { "your own account at " (destination) } "." }
+        }
         p.card.prose { (text(&tool.description)) }
         @if viewer.session.is_some() && obstacle.is_none() {
             h2 { "Try it" }
