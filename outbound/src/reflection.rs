@@ -83,14 +83,19 @@ impl<'a> Reflection<'a> {
                 self.imports.extend(head.imports);
             }
         }
-        let is_too_much =
-            self.files.values().map(Vec::len).sum::<usize>() > MAX_BYTES || self.questions > MAX_QUESTIONS;
-        if is_too_much { Err("its descriptors are too many or too large".into()) } else { Ok(()) }
+        if self.files.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
+            Err("its descriptors are too large".into())
+        } else {
+            Ok(())
+        }
     }
 
     async fn ask(&mut self, question: MessageRequest) -> Result<Option<MessageResponse>, String> {
         let message = grpc::framed(&ServerReflectionRequest { host: String::new(), message_request: Some(question) });
         self.questions += 1;
+        if self.questions > MAX_QUESTIONS {
+            return Err("its descriptors are too many".into());
+        }
         while let Some((version, older)) = self.versions.split_first() {
             let path = format!("{}/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo", self.origin);
             let (uri, mut body): (Uri, _) = (path.parse().map_err(|_| "its host makes no URL")?, Vec::new());
@@ -100,7 +105,8 @@ impl<'a> Reflection<'a> {
                 request
             };
             let response = self.channel.send_noting(request, &message, &mut false).await;
-            let response = response.map_err(|error| format!("it gave no answer in HTTP/2: {error}"))?;
+            let response =
+                response.map_err(|error| format!("it cannot be reached, or does not speak HTTP/2: {error}"))?;
             match grpc::read(response, MAX_BYTES, &|_| true, &mut body).await.map_err(|error| error.to_string())? {
                 End::Status(Status { code: Code::Ok, .. }) => {
                     let answer =

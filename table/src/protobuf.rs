@@ -1,5 +1,8 @@
 //! Reads protobuf descriptors. The operator derives tools from them, and the gateway converts messages by them.
 
+mod editions;
+mod vetting;
+
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -39,14 +42,19 @@ pub fn pool(set: &[u8]) -> Result<DescriptorPool, String> {
     let (mut present, mut wanted) = (BTreeSet::new(), Vec::new());
     for file in &mut files {
         let head = FileHead::decode(&**file).map_err(no_set)?;
-        // The library knows no editions. Their fields have presence by default, as proto2's do, and a later value of a
-        // field replaces an earlier one.
+        // A later value of a field replaces an earlier one.
         if head.syntax == "editions" {
             file.extend(FileHead { syntax: "proto2".into(), ..FileHead::default() }.encode_to_vec());
         }
         present.insert(head.name);
         wanted.extend(head.imports);
     }
+    vetting::vet(&files).map_err(|problem| format!("its descriptors cannot be used: {problem}"))?;
+    let advice = if wanted.iter().all(|name| present.contains(name)) {
+        ""
+    } else {
+        "; make the set with protoc --include_imports"
+    };
     while let Some(name) = wanted.pop() {
         if present.insert(name.clone()) {
             let known =
@@ -57,8 +65,11 @@ pub fn pool(set: &[u8]) -> Result<DescriptorPool, String> {
         }
     }
     files.push(file_of_unknown_type().encode_to_vec());
-    DescriptorPool::decode(&*EncodedFiles { files }.encode_to_vec())
-        .map_err(|error| format!("its descriptors do not fit together: {error}"))
+    // Vetting refuses what is known to make the library panic, and this holds for the rest.
+    let built = std::panic::catch_unwind(|| DescriptorPool::decode(&*EncodedFiles { files }.encode_to_vec()));
+    built
+        .map_err(|_| "its descriptors are malformed")?
+        .map_err(|error| format!("its descriptors do not fit together: {:.300}{advice}", error.to_string()))
 }
 
 fn file_of_unknown_type() -> FileDescriptorProto {
@@ -90,7 +101,13 @@ pub fn method(pool: &DescriptorPool, name: &str) -> Result<MethodDescriptor, Str
     match found {
         None => Err(format!("there is no method {name}")),
         Some(method) if method.is_client_streaming() => Err("it takes a stream of requests, and a call has one".into()),
-        Some(method) => Ok(method),
+        Some(method) => match editions::delimited_field(&method) {
+            Some(field) => Err(format!(
+                "its field {} has the message encoding DELIMITED, which is not supported",
+                field.full_name()
+            )),
+            None => Ok(method),
+        },
     }
 }
 

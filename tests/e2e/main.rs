@@ -63,6 +63,7 @@ mod grpc {
     mod calls;
     mod clients;
     mod deriving;
+    mod hostile;
     mod values;
 }
 mod explain;

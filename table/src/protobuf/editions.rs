@@ -1,0 +1,51 @@
+//! The library knows no editions. Read as proto2, their files mean the same on the wire, but for one feature.
+
+use std::collections::BTreeSet;
+
+use prost::Message;
+use prost_reflect::{FieldDescriptor, Kind, MethodDescriptor};
+
+const DELIMITED: i32 = 2;
+
+#[derive(Message)]
+struct Features {
+    #[prost(int32, optional, tag = "5")]
+    message_encoding: Option<i32>,
+}
+
+#[derive(Message)]
+struct FieldOptions {
+    #[prost(message, tag = "21")]
+    features: Option<Features>,
+}
+
+#[derive(Message)]
+struct FileOptions {
+    #[prost(message, tag = "50")]
+    features: Option<Features>,
+}
+
+/// A field of the method's messages that would be sent in another encoding than its service reads, and so be lost.
+pub fn delimited_field(method: &MethodDescriptor) -> Option<FieldDescriptor> {
+    let (mut pending, mut seen) = (vec![method.input(), method.output()], BTreeSet::new());
+    while let Some(message) = pending.pop() {
+        if !seen.insert(message.full_name().to_owned()) {
+            continue;
+        }
+        for field in message.fields() {
+            let Kind::Message(inner) = field.kind() else { continue };
+            if !field.is_map() && !message.is_map_entry() && encoding_of(&field) == Some(DELIMITED) {
+                return Some(field);
+            }
+            pending.push(inner);
+        }
+    }
+    None
+}
+
+fn encoding_of(field: &FieldDescriptor) -> Option<i32> {
+    let own = || FieldOptions::decode(&*field.options().encode_to_vec()).ok()?.features?.message_encoding;
+    own().or_else(|| {
+        FileOptions::decode(&*field.parent_file().options().encode_to_vec()).ok()?.features?.message_encoding
+    })
+}
