@@ -39,7 +39,7 @@ pub async fn send(
     };
     let is_followed = status == Some(StatusCode::ACCEPTED) && endpoint.polls();
     if let (true, Ok(answer)) = (is_followed, &received)
-        && let Some(job) = Job::accepted(endpoint, &request.uri, &answer.headers)
+        && let Some(job) = Job::accepted(endpoint, &request.uri, &answer.headers, credential)
     {
         return Answered::pending(Job { retry_after: answer.retry_after, ..job }, status);
     }

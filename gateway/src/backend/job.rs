@@ -10,6 +10,7 @@ use url::{Position, Url};
 use super::endpoint::Endpoint;
 use super::error::MAX_TARGET_BYTES;
 use super::notes::ShownHeaders;
+use crate::credential::Presented;
 
 /// It is kept in the call's idempotency record, so its form is part of the format of records.
 #[derive(Clone, Serialize, Deserialize)]
@@ -19,6 +20,10 @@ pub struct Job {
     /// The path and query to ask.
     pub(super) target: String,
     pub(super) watch: Watch,
+    /// The token that started the work. Its result may echo that, when later questions carry another.
+    pub first_token: Option<String>,
+    /// Where the 202 said to ask, fit to be shown.
+    pub place: String,
     /// How long the service has asked to be left alone.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
@@ -37,7 +42,12 @@ pub enum Watch {
 
 impl Job {
     /// What a 202 to a request for `asked` says to follow. `None` if it names no place at the same backend.
-    pub(super) fn accepted(endpoint: &Endpoint, asked: &Uri, headers: &ShownHeaders) -> Option<Self> {
+    pub(super) fn accepted(
+        endpoint: &Endpoint,
+        asked: &Uri,
+        headers: &ShownHeaders,
+        credential: &Presented,
+    ) -> Option<Self> {
         let base = asked.path_and_query().map_or("/", |target| target.as_str());
         let place = |name: &str| same_backend(endpoint, base, headers.get(name)?);
         let monitor =
@@ -47,7 +57,11 @@ impl Job {
             Some(name) => (place(name)?, Watch::Operation(place("Location"))),
             None => (place("Location")?, Watch::Location),
         };
-        Some(Self { host: endpoint.tool.backend.host_header.clone(), target, watch, retry_after: None })
+        let (host, first_token) =
+            (endpoint.tool.backend.host_header.clone(), credential.bearer_token().map(str::to_owned));
+        let mut place = target.clone();
+        credential.scrubber.text(&mut place);
+        Some(Self { host, target, watch, first_token, place, retry_after: None })
     }
 
     pub fn is_at(&self, endpoint: &Endpoint) -> bool {

@@ -14,7 +14,7 @@ use super::pipeline::Pipeline;
 use super::repeat;
 use super::request::CallRequest;
 use crate::auth::Caller;
-use crate::backend::{self, ACCEPTED, Answered, Content, Job, OUTCOME_UNKNOWN, Reply, ToolResult};
+use crate::backend::{self, ACCEPTED, Answered, Content, Effect, Job, OUTCOME_UNKNOWN, Reply, ToolResult};
 use crate::catalog::{Route, ServedTenant};
 use crate::telemetry::{Outcome, Record};
 use crate::writes::idempotency::{Earlier, Running};
@@ -66,6 +66,7 @@ impl Poller {
 
             let Ok(pending) = choose_credential(&request, tool) else { return Answered::pending(job, None) };
             let Ok(mut credential) = account::obtain(pipeline, tenant, caller, pending).await else { continue };
+            job.first_token.iter().for_each(|token| credential.also_scrub(token));
             credential.context.extend(record.trace.headers());
             let (room, turns) = (&route.bulkhead.answer_bytes, &tenant.capacity.turns);
             match backend::poll(&tool.endpoint, job, &credential, room, turns, deadline).await {
@@ -86,7 +87,7 @@ pub fn still_running(risk: Risk, job: &Job, resumable_for: Option<Duration>) -> 
         None if risk == Risk::Read => {
             return ToolResult::error("The service is still working on the answer. Try again later.");
         }
-        None => format!("The work is still running. {ACCEPTED}"),
+        None => format!("The work is still running, at {}. {ACCEPTED}", job.place),
     };
     ToolResult { retry_after: job.retry_after, is_running: true, ..ToolResult::success(Content::Text(words)) }
 }
@@ -114,7 +115,8 @@ impl Resumption {
                 (still_running(poller.route.tool.spec.risk, &job, lifetime), lifetime.unwrap_or_default())
             }
             Reply::Result(result) => {
-                running.finish(effect, &result, true).await;
+                let is_failed_read = poller.route.tool.spec.risk == Risk::Read && result.is_error;
+                running.finish(if is_failed_read { Effect::None } else { effect }, &result, true).await;
                 (result, hold)
             }
             Reply::Input { .. } | Reply::MissingCapabilities(_) => unreachable!("only an MCP server asks for input"),

@@ -42,6 +42,13 @@ impl Presented {
         })
     }
 
+    /// Keeps an earlier request's token out of the answer too.
+    pub fn also_scrub(&mut self, token: &str) {
+        if let Some(earlier) = (self.bearer_token() != Some(token)).then(|| Self::of_token(token)).flatten() {
+            self.scrubber = Scrubber::Both(Arc::new((self.scrubber.clone(), earlier.scrubber)));
+        }
+    }
+
     pub fn bearer_token(&self) -> Option<&str> {
         self.secret.as_ref()?.1.to_str().ok()?.strip_prefix("Bearer ")
     }

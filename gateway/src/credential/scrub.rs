@@ -24,6 +24,7 @@ pub enum Scrubber {
     Nothing,
     Jwt(Arc<Jwt>),
     Pattern(Arc<Regex>),
+    Both(Arc<(Self, Self)>),
 }
 
 pub struct Jwt {
@@ -76,6 +77,7 @@ impl Scrubber {
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         match self {
             Self::Nothing => bytes.into(),
+            Self::Both(both) => both.1.bytes(&both.0.bytes(bytes)).into_owned().into(),
             Self::Pattern(pattern) => replace_matches(pattern, bytes),
             Self::Jwt(jwt) if jwt.probe.find(bytes).is_none() => bytes.into(),
             Self::Jwt(jwt) => {

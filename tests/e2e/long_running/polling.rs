@@ -66,6 +66,7 @@ async fn an_operations_status_decides_how_the_call_ends() {
         (json!({"status": "Succeeded", "result": 5}), false, r#"{"result":5,"status":"Succeeded"}"#),
         (json!({"status": "succeeded", "resourceLocation": "/results/1"}), false, r#"{"rows":7}"#),
         (json!({"status": "Succeeded", "resourceLocation": "/gone"}), false, "Done. Its result is not shown"),
+        (json!({"status": "completed"}), false, "completed"),
         (json!({"status": "Failed", "error": {"code": "DiskFull"}}), true, "DiskFull"),
         (json!({"status": "Canceled"}), true, "failed or was cancelled"),
         (json!({"state": "done"}), true, "may or may not have taken effect"),
@@ -181,4 +182,38 @@ async fn when_a_gateway_is_killed_as_it_polls_a_retry_on_another_gets_the_result
     assert_has(retry, r#""structuredContent":{"rows":7}"#);
     assert!(send(fleet.acme(1).keyed("export", json!({}), "key")).await.is_replay());
     assert_eq!(writes(&fleet.backend), 1);
+}
+
+#[tokio::test]
+async fn a_location_that_answers_200_about_unfinished_work_is_not_passed_on_as_done() {
+    let served = Served::start(&[acme(), export("1m", json!({}))]).await;
+    accept(&served.backend, "location", "/jobs/1");
+    for (job, is_unfinished) in [
+        (json!({"status": "pending"}), true),
+        (json!({"state": "IN_PROGRESS"}), true),
+        (json!({"status": "done"}), false),
+    ] {
+        served.backend.answer("/jobs/1", Json(job.clone()));
+        let answer = served.acme.call("export", job).await;
+        assert_eq!(
+            answer.raw.contains("may not have finished") && answer.raw.contains("Location: /jobs/1"),
+            is_unfinished,
+            "{}",
+            answer.raw
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_token_that_started_the_work_is_kept_out_of_a_result_that_another_token_fetches() {
+    let served = Served::start(&[acme(), export("1s", json!({}))]).await;
+    is_running(&served.backend);
+    let call = async |token_id: &str| {
+        send(served.acme.with_claims(json!({"jti": token_id})).keyed("export", json!({}), "key")).await
+    };
+    assert_has(call("first").await.success(), "still running");
+    let assertion = served.backend.seen()[0].bearer().to_owned();
+    served.backend.answer("/jobs/1", Json(json!({"startedWith": assertion})));
+    assert_has(call("second").await.raw, r#"startedWith\":\"[redacted]"#);
+    assert_ne!(served.backend.last().bearer(), assertion);
 }

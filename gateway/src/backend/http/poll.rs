@@ -9,6 +9,7 @@ use super::request::HttpRequest;
 use crate::backend::answer;
 use crate::backend::endpoint::Endpoint;
 use crate::backend::job::{Job, Watch, same_backend};
+use crate::backend::notes::ACCEPTED;
 use crate::backend::reply::{Answer, Answered, BodyFault, Effect, Reply};
 use crate::backend::result::{Content, ToolResult};
 use crate::credential::Presented;
@@ -28,6 +29,8 @@ enum Verdict {
     Running(Job),
     /// The answer is the result.
     Done,
+    /// By its status code the answer is the result, but it says itself that something is still to come.
+    Unfinished,
     /// The work has succeeded, and its result cannot be had.
     DoneWithoutResult,
     Failed,
@@ -55,11 +58,16 @@ pub async fn ask(
         credential.scrubber.text(&mut text);
         endpoint.shaping.failure(text).ok().filter(|text| !text.is_empty())
     };
-    let (outcome, result) = match verdict(endpoint, job, &answer) {
+    let (outcome, result) = match verdict(endpoint, job.clone(), &answer) {
         Verdict::Running(job) => {
             return Answered::pending(Job { retry_after: answer.retry_after, ..job }, Some(status));
         }
         Verdict::Done => answer::shape_in_turn(endpoint, &credential.scrubber, turns, Ok(answer)).await,
+        Verdict::Unfinished => {
+            let (outcome, mut result) = answer::shape_in_turn(endpoint, &credential.scrubber, turns, Ok(answer)).await;
+            result.notes.splice(..0, [ACCEPTED.to_owned(), format!("Location: {}", job.place)]);
+            (outcome, result)
+        }
         Verdict::DoneWithoutResult => {
             let words = format!(
                 "Done. Its result is not shown, since asking for that gave HTTP {status}. Do not repeat the call."
@@ -84,24 +92,39 @@ fn verdict(endpoint: &Endpoint, job: Job, answer: &Answer) -> Verdict {
     let is_unread = matches!(answer.body, Err(BodyFault::Broken | BodyFault::Timeout | BodyFault::NoRoom));
     match (answer.status.as_u16(), &job.watch, moved) {
         (202, Watch::Location, Some(target)) | (301..=303 | 307 | 308, _, Some(target)) => {
-            let is_result = answer.status == StatusCode::SEE_OTHER;
+            let is_result = answer.status == StatusCode::SEE_OTHER && !matches!(job.watch, Watch::Result);
             Verdict::Running(Job { target, watch: if is_result { Watch::Location } else { job.watch.clone() }, ..job })
         }
         (202 | 401 | 408 | 429 | 502..=504, ..) => Verdict::Running(job),
         (200..=299, ..) if is_unread => Verdict::Running(job),
         (200..=299, Watch::Operation(result), _) => of_monitor(endpoint, &job, result.as_ref(), answer),
+        (200..=299, Watch::Location, _) if says_unfinished(answer) => Verdict::Unfinished,
         (200..=299, Watch::Location | Watch::Result, _) => Verdict::Done,
         (_, Watch::Result, _) => Verdict::DoneWithoutResult,
         (_, Watch::Location | Watch::Operation(_), _) => Verdict::Unknown,
     }
 }
 
-/// Any status but the three final ones means that the work goes on. Without a place for the result, the monitor holds it.
+/// Many services answer 200 about a job that runs. But a finished order can be `pending` too, so this is no cause to wait.
+fn says_unfinished(answer: &Answer) -> bool {
+    #[derive(Deserialize)]
+    struct Progress {
+        #[serde(alias = "state")]
+        status: String,
+    }
+    const WORDS: [&str; 8] =
+        ["accepted", "inprogress", "notstarted", "pending", "processing", "queued", "running", "started"];
+    let progress = answer.body.as_ref().ok().and_then(|body| serde_json::from_slice::<Progress>(body).ok());
+    progress
+        .is_some_and(|Progress { status }| WORDS.contains(&&*status.replace(['_', '-', ' '], "").to_ascii_lowercase()))
+}
+
+/// Any status but a final one means that the work goes on. Without a place for the result, the monitor holds it.
 fn of_monitor(endpoint: &Endpoint, job: &Job, result: Option<&String>, answer: &Answer) -> Verdict {
     let monitor = answer.body.as_ref().ok().and_then(|body| serde_json::from_slice::<Monitor>(body).ok());
     let Some(Monitor { status, resource_location }) = monitor else { return Verdict::Unknown };
     match &*status.to_ascii_lowercase() {
-        "succeeded" => {
+        "succeeded" | "completed" => {
             let named = resource_location.and_then(|place| same_backend(endpoint, &job.target, &place));
             let target = named.or(result.cloned()).filter(|target| *target != job.target);
             target.map_or(Verdict::Done, |target| Verdict::Running(Job { target, watch: Watch::Result, ..job.clone() }))
