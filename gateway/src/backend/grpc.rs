@@ -3,6 +3,7 @@
 //! `messages` converts between the two, and `status` says what each status code means for the call.
 
 mod messages;
+mod spelling;
 mod status;
 
 use bytes::Bytes;
@@ -114,7 +115,7 @@ async fn encode_late(
     let reflected = timeout_at(deadline, method_of(endpoint).reflect(&headers, turns)).await;
     let method = reflected.unwrap_or_else(|_| Err("it gave no answer in time".into())).map_err(|problem| {
         tracing::warn!(tool = &*endpoint.resource, problem, "a gRPC service did not describe a method");
-        let words = "Not run: the service cannot be reached, or does not describe this method. Try again later, or tell the tool's owner.";
+        let words = "Not run: the service cannot be reached, or does not describe this method. If a second try fails too, tell the user that the tool's owner must look at the gateway's log.";
         (Outcome::BackendUnavailable, ToolResult::error(words))
     })?;
     let message = messages::encode(&method.input(), arguments).map_err(|error| {

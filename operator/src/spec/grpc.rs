@@ -1,8 +1,8 @@
 //! Checks a tool's arguments against its gRPC method, where the tool brings the descriptors.
 
 use toolberth_crds::{GrpcMethod, Reason};
-use toolberth_table::Target;
 use toolberth_table::protobuf::{self, VALUE_ARGUMENT, is_single_value};
+use toolberth_table::{Target, json_path};
 
 use super::http::Arguments;
 use crate::report::Finding;
@@ -22,11 +22,31 @@ fn check(name: &str, descriptors: &str, arguments: &Arguments) -> Result<(), Str
         if is_single_value(&request) {
             argument == VALUE_ARGUMENT
         } else {
-            request.get_field_by_json_name(argument).or_else(|| request.get_field_by_name(argument)).is_some()
+            request.get_field_by_json_name(argument).is_some()
         }
     };
     match arguments.known.iter().find(|argument| !is_field(argument)) {
-        Some(stray) => Err(format!("method: {} has no field {stray}; remove that argument", request.full_name())),
+        Some(stray) => Err(match request.get_field_by_name(stray) {
+            Some(field) => format!("method: name the argument {stray} as JSON does, {}", field.json_name()),
+            None => format!("method: {} has no field {stray}; remove that argument", request.full_name()),
+        }),
         None => Ok(()),
     }
+}
+
+/// An answer has `cardNumber` where its .proto has `card_number`, and a path with the second must hide the first. The path
+/// itself stays too, for the keys of maps.
+pub fn redact_json_names(paths: &mut Vec<String>) {
+    let in_json = |path: &String| {
+        let mut parts = path.split('_');
+        let start = parts.next().unwrap_or_default().to_owned();
+        parts.fold(start, |mut name, part| {
+            let mut characters = part.chars();
+            name.extend(characters.next().map(|first| first.to_ascii_uppercase()));
+            name + characters.as_str()
+        })
+    };
+    let twins: Vec<String> =
+        paths.iter().map(in_json).filter(|twin| !paths.contains(twin) && json_path::parse(twin).is_ok()).collect();
+    paths.extend(twins);
 }

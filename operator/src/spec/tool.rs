@@ -19,7 +19,7 @@ use super::destination::{Aim, OWN_URL};
 use super::http::Arguments;
 use super::names::Name;
 use super::protocol::Protocol;
-use super::{fields, output, overlap, policy};
+use super::{fields, grpc, output, overlap, policy};
 use crate::report::Finding;
 use crate::resource::Key;
 
@@ -156,6 +156,10 @@ fn draft(mut spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let backend = spec.backend;
     let timeout = backend.timeout.map(|timeout| fields::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));
     let warnings = warnings(&input_schema, &schema);
+    let mut response = policy::response(spec.response.unwrap_or_default())?;
+    if backend.grpc.is_some() {
+        grpc::redact_json_names(&mut response.redact);
+    }
     let tool = Tool {
         tenants: BTreeMap::new(),
         published_name: claim.name.published.clone(),
@@ -174,7 +178,7 @@ fn draft(mut spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
         audits_arguments: spec.audit.is_some_and(|audit| audit.arguments),
         scopes: fields::strings(&spec.scopes),
         rate_limits: fields::rate_limits(&spec.rate_limits)?,
-        response: policy::response(spec.response.unwrap_or_default())?,
+        response,
         rules,
         fixed_arguments,
         fixed_schema: fixed_schema.map(Into::into),

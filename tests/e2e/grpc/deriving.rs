@@ -87,19 +87,22 @@ async fn a_hand_written_tool_asks_the_service_or_is_checked_against_its_own_desc
         tool(name, json!({"backend": backend, "inputSchema": {"type": "object", "properties": {argument: {}}}}))
     };
     let tools = [
-        written("echo", json!({"method": "books.v1.Ledger/Echo"}), "amount_minor"),
+        written("echo", json!({"method": "books.v1.Ledger/Echo"}), "amountMinor"),
         written("gone", json!({"method": "books.v1.Ledger/Gone"}), "a"),
     ];
     let served = ledger.behind_a_gateway(&tools).await;
     assert_eq!(risk_of(&listed(&served, "echo").await), "Destructive");
-    assert_has(served.acme.call("echo", json!({"amount_minor": true})).await.failure(), "Not run: invalid arguments");
-    assert_has(served.acme.call("echo", json!({"amount_minor": 7})).await.success(), r#""amountMinor":"7""#);
+    assert_has(served.acme.call("echo", json!({"amountMinor": true})).await.failure(), "Not run: invalid arguments");
+    assert_has(served.acme.call("echo", json!({"amountMinor": 7})).await.success(), r#""amountMinor":"7""#);
     assert_has(served.acme.call("gone", json!({})).await.failure(), "Not run");
 
     let descriptors = small_descriptors(&ledger);
-    for (method, argument, words) in
-        [("Echo", "stray", "has no field stray"), ("Load", "iban", "stream"), ("Gone", "iban", "Gone")]
-    {
+    for (method, argument, words) in [
+        ("Echo", "stray", "has no field stray"),
+        ("Echo", "amount_minor", "as JSON does, amountMinor"),
+        ("Load", "iban", "stream"),
+        ("Gone", "iban", "Gone"),
+    ] {
         let grpc = json!({"method": format!("books.v1.Ledger/{method}"), "descriptors": descriptors});
         assert_has(check(&[acme(), written("t", grpc, argument)]).unwrap_err(), words);
     }

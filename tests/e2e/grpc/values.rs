@@ -35,10 +35,21 @@ async fn each_kind_of_value_comes_back_as_it_was_sent_and_a_wrong_one_is_not_sen
         json!({"parts": [{"stray": 1}]}),
         json!({"parts": [{"amountMinor": 1, "amount_minor": 2}]}),
         json!({"attachment": {"@type": "type.googleapis.com/other.Thing"}}),
+        // Second spellings, which a rule would not see.
+        json!({"parts": [{"amount_minor": 1}]}),
+        json!({"parts": [{"state": 1}]}),
+        json!({"parts": [{"serial": "+1"}]}),
+        json!({"parts": [{"limit": "01"}]}),
+        json!({"lines": {"01": "a"}}),
+        json!({"attachment": {"@type": "type.googleapis.com/books.v1.Entry", "amountMinor": 1, "amount_minor": 2}}),
     ] {
         assert_has(served.acme.call("Ledger_Echo", wrong).await.failure(), "invalid arguments");
     }
 
+    assert_has(
+        served.acme.call("Ledger_Echo", json!({"parts": [{"receipt": "!"}]})).await.failure(),
+        "parts[0].receipt",
+    );
     assert_eq!(answer_to("Ledger_GetAndClear", json!({"value": "a"})).await, "a");
     let posted = answer_to("Ledger_Post", json!({"note": "a", "attachesUnknown": true})).await;
     assert_has(posted["attachment"].to_string(), "other.Thing");
@@ -49,8 +60,7 @@ async fn each_kind_of_value_comes_back_as_it_was_sent_and_a_wrong_one_is_not_sen
 #[tokio::test]
 #[ignore = "needs grpcio"]
 async fn a_server_stream_is_gathered_up_to_the_limits_and_says_when_it_was_cut() {
-    let template =
-        json!({"risk": "Read", "backend": {"timeout": "2s"}, "response": {"maxSize": "4Ki", "redact": ["$..iban"]}});
+    let template = json!({"risk": "Read", "backend": {"timeout": "2s"}, "response": {"maxSize": "4Ki", "redact": ["$..iban", "$..amount_minor"]}});
     let mut ledger = Ledger::start("v1").await;
     let served = ledger.behind_a_gateway(&[grpc_set(json!({"overrides": {"books.v1.Ledger/Follow": template}}))]).await;
     let follow = async |orders| served.acme.call("Ledger_Follow", merged(json!({"note": "DE89"}), orders)).await;
@@ -61,6 +71,7 @@ async fn a_server_stream_is_gathered_up_to_the_limits_and_says_when_it_was_cut()
     assert_eq!(follow(json!({})).await.success(), "[]");
     let whole = follow(json!({"entries": 3})).await;
     assert_eq!(items_of(&whole).iter().map(|entry| &entry["serial"]).collect::<Vec<_>>(), ["0", "1", "2"]);
+    assert_eq!(items_of(&whole)[0]["amountMinor"], "[redacted]");
     assert_eq!(whole.body["result"]["content"].as_array().unwrap().len(), 1);
 
     for (orders, counts) in [

@@ -10,6 +10,7 @@ use serde_json::Value;
 use toolberth_outbound::grpc::framed;
 use toolberth_table::protobuf::{VALUE_ARGUMENT, is_single_value};
 
+use super::spelling;
 use crate::backend::error::RequestError;
 use crate::backend::reply::BodyFault;
 
@@ -22,34 +23,13 @@ const WITH_DEFAULTS: SerializeOptions = SerializeOptions::new().skip_default_fie
 /// The message with gRPC's prefix.
 pub fn encode(input: &MessageDescriptor, arguments: &Value) -> Result<Bytes, RequestError> {
     let json = if is_single_value(input) { &arguments[VALUE_ARGUMENT] } else { arguments };
-    check_spellings(input, json)?;
-    let message = DynamicMessage::deserialize(input.clone(), json);
+    let refuse = |problem: String| RequestError::Protobuf(format!("{problem:.300}"));
+    spelling::check_value(&Kind::Message(input.clone()), json).map_err(refuse)?;
+    let mut track = serde_path_to_error::Track::new();
+    let message = DynamicMessage::deserialize(input.clone(), serde_path_to_error::Deserializer::new(json, &mut track));
     message
         .map(|message| framed(&message))
-        .map_err(|error| RequestError::Protobuf(format!("{:.300}", error.to_string())))
-}
-
-/// A field has two names, `tenantId` and `tenant_id`. With both, one value would be checked and the other sent.
-fn check_spellings(message: &MessageDescriptor, json: &Value) -> Result<(), RequestError> {
-    let Some(object) = json.as_object().filter(|_| !is_single_value(message)) else { return Ok(()) };
-    for (name, value) in object {
-        let Some(field) = message.get_field_by_json_name(name).or_else(|| message.get_field_by_name(name)) else {
-            continue;
-        };
-        if name != field.json_name() && object.contains_key(field.json_name()) {
-            return Err(RequestError::Collision(name.clone()));
-        }
-        let Kind::Message(inner) = field.kind() else { continue };
-        match (value, field.is_map().then(|| inner.map_entry_value_field().kind())) {
-            (Value::Object(entries), Some(Kind::Message(inner))) => {
-                entries.values().try_for_each(|entry| check_spellings(&inner, entry))?;
-            }
-            (_, Some(_)) => {}
-            (Value::Array(items), None) => items.iter().try_for_each(|item| check_spellings(&inner, item))?,
-            (_, None) => check_spellings(&inner, value)?,
-        }
-    }
-    Ok(())
+        .map_err(|error| refuse(serde_path_to_error::Error::new(track.path(), error).to_string()))
 }
 
 /// JSON of at most `limit` bytes.
@@ -58,7 +38,17 @@ pub fn decode(descriptor: &MessageDescriptor, encoded: &[u8], limit: usize) -> R
     make_printable(&mut message, 0)?;
     let mut json = Limited { bytes: Vec::with_capacity(limit.min(2 * encoded.len() + 64)), limit };
     let written = message.serialize_with_options(&mut serde_json::Serializer::new(&mut json), &WITH_DEFAULTS);
-    written.map_err(|error| if error.is_io() { BodyFault::TooLarge } else { BodyFault::Undecodable })?;
+    written.map_err(|error| {
+        if error.is_io() {
+            return BodyFault::TooLarge;
+        }
+        tracing::warn!(
+            r#type = descriptor.full_name(),
+            problem = format!("{:.100}", error.to_string()),
+            "a gRPC answer has a value that JSON cannot hold"
+        );
+        BodyFault::Undecodable
+    })?;
     String::from_utf8(json.bytes).map_err(|_| BodyFault::Undecodable)
 }
 

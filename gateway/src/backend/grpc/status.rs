@@ -23,6 +23,7 @@ use crate::telemetry::Outcome;
 
 /// How much earlier than the gateway a service may see the deadline pass.
 pub const CLOCK_MARGIN: Duration = Duration::from_millis(100);
+const MAX_DETAILS: usize = 8;
 const MAX_DETAIL_BYTES: usize = 4 << 10;
 
 /// `google.rpc.BadRequest` and its kin, which any service may send without declaring them.
@@ -86,7 +87,8 @@ pub fn failed(
     };
     let mut body = json!({"message": status.message});
     if !details.is_empty() {
-        body["details"] = details.iter().map(|detail| in_json(method.parent_pool(), detail)).collect();
+        body["details"] =
+            details.iter().take(MAX_DETAILS).map(|detail| in_json(method.parent_pool(), detail)).collect();
     }
     let mut body = body.to_string();
     scrubber.text(&mut body);
