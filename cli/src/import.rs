@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, ensure};
 use axum::http::{Request, StatusCode};
 use serde_json::{Value, json};
 use toolberth_crds::AgentToolSetSpec;
+use toolberth_operator::report::printable;
 use toolberth_operator::spec::set;
 use toolberth_operator::{sets, yaml};
 use toolberth_outbound::{Client, Peer};
@@ -111,7 +112,7 @@ fn print_tools(
 ) -> anyhow::Result<()> {
     let source = source.with_context(|| format!("cannot read {place}"))?;
     let derived = sets::import(spec.backend_name(), spec, &source)
-        .map_err(|problem| anyhow!("{place}: {}", problem.escape_debug()))?;
+        .map_err(|problem| anyhow!("{place}: {}", printable(&problem)))?;
 
     let mut text = String::new();
     for (name, tool) in &derived.tools {
@@ -151,7 +152,7 @@ fn is_url(place: &str) -> bool {
 
 async fn read_descriptors(place: &str) -> anyhow::Result<Vec<u8>> {
     if !is_url(place) {
-        return Ok(std::fs::read(place)?);
+        return std::fs::read(place).context("it is taken for a file, since it has no http:// or https:// before it");
     }
     let server =
         sets::Endpoint { uri: place.parse()?, headers: http::HeaderMap::new(), peer: Peer::default(), client: None };
