@@ -75,7 +75,7 @@ impl Prepared {
                 );
             }
             Credential::Client(at) => {
-                lines.push(format!("authorization: Bearer [the gateway's own token at {}]", at.name))
+                lines.push(format!("authorization: Bearer [the gateway's own token at {}]", at.name));
             }
             Credential::User(at) => lines.push(format!(
                 "authorization: Bearer [the caller's token at {}, once they have linked their account]",

@@ -70,13 +70,12 @@ impl OAuthClient {
         let mut in_body = String::new();
         match secret {
             Some(secret) if *secret_in_body || endpoint.secret_in_body => {
-                in_body = String::from_utf8_lossy(secret.expose()).into()
+                in_body = String::from_utf8_lossy(secret.expose()).into();
             }
             Some(secret) => request = request.header(AUTHORIZATION, basic_authorization(id, secret.expose())),
             None => {}
         }
-        // The official Python MCP server wants the id in the form even beside Basic, and Okta refuses that.
-        let names_itself = secret.is_none() || !in_body.is_empty() || endpoint.resource.is_some();
+        let names_itself = secret.is_none() || !in_body.is_empty();
         let resource = endpoint.resource.as_deref().unwrap_or_default();
         let own = [
             ("client_id", if names_itself { id.as_str() } else { "" }),

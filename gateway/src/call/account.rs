@@ -112,7 +112,7 @@ pub async fn explain_rejection(
             ));
         }
         Ok(Standing::Unlinked | Standing::Revoked(_)) => {
-            *result = ToolResult::error(Refusal::Credential(unlinked(account)).to_string())
+            *result = ToolResult::error(Refusal::Credential(unlinked(account)).to_string());
         }
         Ok(Standing::Linked(_)) | Err(_) => {
             result.notes.push(format!(

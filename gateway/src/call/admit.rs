@@ -51,8 +51,8 @@ async fn acquire(
         Some(hold) => Box::pin(fingerprint.reserve(&pipeline.store, hold)).await?,
         None => None,
     };
-    let claim = match reservation.map(|reservation| *reservation) {
-        Some(Reservation::Own(claim)) => Some(Box::new(claim)),
+    let claim = match reservation {
+        Some(Reservation::Own(claim)) => Some(claim),
         Some(Reservation::Resumed(resumed)) => {
             let (running, job) = *resumed;
             let (poller, is_keyed) = (Poller::new(&request, route), fingerprint.is_keyed());

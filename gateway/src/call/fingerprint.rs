@@ -120,7 +120,7 @@ impl<'a> Fingerprint<'a> {
         self.hold(true).is_some() && !matches!(store.get::<IgnoredAny>(&self.record_key()).await, Ok((None, _)))
     }
 
-    pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Box<Reservation>>, Unsent> {
+    pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Reservation>, Unsent> {
         let (key, arguments) = (self.record_key(), hex::encode(self.asked));
         let identity = CallIdentity {
             key,
@@ -134,7 +134,7 @@ impl<'a> Fingerprint<'a> {
             shaping: self.tool.endpoint.shaping.clone(),
         };
         match idempotency::reserve(store, identity, &self.tenant.capacity.waiting).await {
-            Ok(Ok(reservation)) => Ok(Some(Box::new(reservation))),
+            Ok(Ok(reservation)) => Ok(Some(reservation)),
             Ok(Err(earlier)) => Err(repeat::answer(earlier, self.key.is_some())),
             Err(Unavailable) if self.tool.spec.risk == Risk::Read => Ok(None),
             Err(unavailable) => Err(unavailable.into()),

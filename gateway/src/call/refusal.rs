@@ -98,7 +98,9 @@ impl Refusal {
             }
             Self::Arguments(_) | Self::Unsendable(_) => Outcome::InvalidArguments,
             Self::Credential(CredentialError::Unlinked { .. }) => Outcome::AwaitingLink,
-            Self::Credential(CredentialError::StoreUnavailable) => Outcome::StoreUnavailable,
+            Self::Credential(CredentialError::StoreUnavailable) | Self::StoreUnavailable | Self::Unrecorded => {
+                Outcome::StoreUnavailable
+            }
             Self::Credential(_) => Outcome::NoCredential,
             Self::KeyReused | Self::ResultWithheld(_) => Outcome::KeyReused,
             Self::Consent(ConsentError::Awaiting { .. }) => Outcome::AwaitingApproval,
@@ -107,7 +109,6 @@ impl Refusal {
             Self::Limit(Limited::Rate { .. } | Limited::AtOnce { .. } | Limited::Ration(_)) => Outcome::RateLimited,
             Self::Limit(Limited::Overloaded) => Outcome::Overloaded,
             Self::Limit(Limited::CircuitOpen) => Outcome::CircuitOpen,
-            Self::StoreUnavailable | Self::Unrecorded => Outcome::StoreUnavailable,
         }
     }
 

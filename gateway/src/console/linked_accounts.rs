@@ -11,7 +11,7 @@ use http::request::Parts;
 use maud::{Markup, html};
 
 use super::layout::Section;
-use super::text::{badge, moment, person, text};
+use super::text::{badge, moment, text};
 use super::viewer::{Fields, Member, Viewer, redirect};
 use crate::credential::{Account, LinkError, Return};
 use crate::state::Gateway;
@@ -125,7 +125,7 @@ async fn card(viewer: &Viewer, account: &Account) -> Markup {
 pub async fn show(holder: Holder, RawQuery(query): RawQuery) -> Response {
     let (Holder { viewer, account }, query) = (&holder, Fields::of_query(query));
     let (name, audited) = (&account.destination.name, &viewer.caller.audited);
-    let you = person(audited.name.as_deref(), audited.subject.as_deref().unwrap_or_default());
+    let you = text(audited.name.as_deref().or(audited.subject.as_deref()).unwrap_or_default());
     if query.get("for").is_some_and(|mark| mark != account.mark()) {
         holder.note(AccountEvent::LINK_REFUSED, Some("The link was made for someone else.".into())).await;
         let content = html! {

@@ -64,7 +64,7 @@ pub struct Claim {
 
 pub enum Reservation {
     /// This call is the one to run.
-    Own(Claim),
+    Own(Box<Claim>),
     /// An earlier call has left a job, and nobody is waiting for it. This call now is, and sends nothing.
     Resumed(Box<(Running, Job)>),
 }
@@ -143,7 +143,7 @@ pub async fn reserve(
         let change = claim.record(Stage::Reserved, RESERVATION, RESERVATION).replacing(&claim.identity.key, stored);
         claim.held = change.written();
         if store.swap(&[&change]).await? {
-            return Ok(Ok(Reservation::Own(claim)));
+            return Ok(Ok(Reservation::Own(Box::new(claim))));
         }
         claim.held = None;
     }

@@ -260,7 +260,7 @@ impl Compiler {
             }
             Kind::Namespace => self.touch_tools(&key.name, |_| true),
             Kind::Service => {
-                self.touch_tools(&key.namespace, |tool| refers(tool, &|to| to.service() == Some(&key.name)))
+                self.touch_tools(&key.namespace, |tool| refers(tool, &|to| to.service() == Some(&key.name)));
             }
             Kind::Secret => {
                 self.touch_tools(&key.namespace, |tool| refers(tool, &|to| to.uses_secret(&key.name)));

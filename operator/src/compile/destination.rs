@@ -132,9 +132,11 @@ impl Base {
 
     pub fn take_in(&self, target: &mut Target) {
         match target {
-            // An empty path is no template, and adds nothing.
             Target::Http(operation) => {
-                PathTemplate::parse(self.path()).into_iter().for_each(|base| operation.path.put_under(base))
+                // An empty path is no template, and adds nothing.
+                if let Ok(base) = PathTemplate::parse(self.path()) {
+                    operation.path.put_under(base);
+                }
             }
             Target::Mcp { path, .. } => *path = self.join(path),
             Target::Grpc { .. } => {}

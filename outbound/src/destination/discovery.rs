@@ -24,9 +24,12 @@ pub async fn discover(destination: &str, client_for: &ClientFor<'_>) -> Result<E
     let url = Url::parse(destination).map_err(|_| unusable("has no valid URL"))?;
     let at_root = format!("{}/.well-known/oauth-protected-resource", url.origin().ascii_serialization());
     let named = named_in_challenge(client_for(destination)?, destination).await;
-    let of_resource =
-        first_of(named.into_iter().chain([format!("{at_root}{}", path_of(&url)), at_root]).collect(), client_for)
-            .await?;
+    let of_resource = first_of(
+        named.into_iter().chain([format!("{at_root}{}", path_of(&url)), at_root]).collect(),
+        "resource",
+        client_for,
+    )
+    .await?;
     // A server that claimed another's name would be given tokens for that one.
     let resource =
         of_resource.text("resource").filter(|named| Url::parse(named).is_ok_and(|named| holds(&named, &url)));
@@ -40,7 +43,7 @@ pub async fn discover(destination: &str, client_for: &ClientFor<'_>) -> Result<E
         format!("{origin}/.well-known/openid-configuration{path}"),
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
-    let of_server = first_of(places, client_for).await?;
+    let of_server = first_of(places, "issuer", client_for).await?;
     if of_server.endpoint("issuer")? != issuer {
         return Err(unusable("names an authorization server whose metadata is another issuer's"));
     }
@@ -76,17 +79,18 @@ async fn named_in_challenge(client: &Client, destination: &str) -> Option<String
     challenges.find_map(|challenge| Some(METADATA_URL.captures(challenge.to_str().ok()?)?[1].to_owned()))
 }
 
-/// The first document that is there, or else why the likeliest is not.
-async fn first_of(mut places: Vec<String>, client_for: &ClientFor<'_>) -> Result<Metadata, ProviderError> {
+/// The first document that has this field, or else why the likeliest has not. Some servers answer 200 at any path.
+async fn first_of(mut places: Vec<String>, field: &str, client_for: &ClientFor<'_>) -> Result<Metadata, ProviderError> {
     places.dedup();
     let mut failures = Vec::new();
     for place in &places {
         let document = async {
             let fields = serde_json::from_slice(&oauth::get(client_for(place)?, place).await?);
-            fields.map_err(|_| ProviderError::Unusable(format!("answers {place:.200} with no metadata")))
+            let metadata = fields.ok().map(Metadata).filter(|metadata| metadata.text(field).is_some());
+            metadata.ok_or_else(|| ProviderError::Unusable(format!("answers {place:.200} with no metadata")))
         };
         match document.await {
-            Ok(fields) => return Ok(Metadata(fields)),
+            Ok(metadata) => return Ok(metadata),
             Err(failure) => failures.push(failure),
         }
     }
