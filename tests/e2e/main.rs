@@ -66,6 +66,7 @@ mod grpc {
     mod hostile;
     mod values;
 }
+mod destinations;
 mod explain;
 mod harness;
 mod hostile;

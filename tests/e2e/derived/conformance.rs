@@ -8,7 +8,7 @@ async fn the_official_suite_passes_through_the_gateway() {
     let (port, open) = (free_port(), tenant("acme", json!({"authentication": {"issuers": null, "anonymous": true}})));
     let served =
         Served::start_with(std::slice::from_ref(&open), &[&format!("--service=server=127.0.0.1:{port}")]).await;
-    let _server = start_mcp_server("server-conformance.mjs", port, &[served.file().to_str().unwrap()]).await;
+    let _server = start_script_server("server-conformance.mjs", port, &[served.file().to_str().unwrap()]).await;
     // A set makes every root a plain object, so this one's union is put back, to show that the gateway passes it on.
     let union = json!({"allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}]});
     served.reload(&[open, mcp_set(json!({"overrides": {"json_schema_2020_12_tool": {"inputSchema": union}}}))]).await;

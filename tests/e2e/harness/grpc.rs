@@ -72,7 +72,7 @@ pub fn grpc_set(changes: Value) -> Value {
     set("ledger", merged(spec, changes))
 }
 
-/// A set of every method in a descriptor set, and the ConfigMap that holds that.
+/// A set of every method in a descriptor set, and the `ConfigMap` that holds that.
 pub fn grpc_set_from(descriptors_in_base64: &str, changes: Value) -> [Value; 2] {
     let source = json!({"grpc": {"configMap": {"name": "descriptors", "key": "set.pb"}}});
     let metadata = json!({"name": "descriptors", "namespace": "support"});

@@ -115,7 +115,7 @@ impl ProviderState {
         if form.contains_key("code") && challenge_of(&form["code_verifier"]) != asked["code_challenge"] {
             return None;
         }
-        let id_token = json!({"iss": url, "aud": "gateway", "nonce": asked["nonce"], "email": "alice@example.com"});
+        let id_token = json!({"iss": url, "aud": "gateway", "nonce": asked.get("nonce"), "email": "alice@example.com"});
         self.last_access_token = match &self.access_token {
             Value::Null => random_text(),
             changes => KEY.token(merged(json!({"iss": url}), changes.clone())),

@@ -36,8 +36,8 @@ pub async fn start_inventory(folder: &Path, port: u16, issuer: &str) -> Process 
     process
 }
 
-/// One of the MCP servers in `tests/clients`.
-pub async fn start_mcp_server(script: &str, port: u16, more: &[&str]) -> Process {
+/// One of the servers in `tests/clients`.
+pub async fn start_script_server(script: &str, port: u16, more: &[&str]) -> Process {
     let runtime = if Path::new(script).extension().unwrap() == "py" { "python" } else { "node" };
     let process = Process::start(
         program(runtime).arg(in_repository("tests/clients").join(script)).arg(port.to_string()).args(more),
@@ -56,11 +56,15 @@ pub struct Gitea {
 
 impl Gitea {
     pub async fn start() -> Self {
+        Self::start_with("").await
+    }
+
+    pub async fn start_with(more_settings: &str) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let settings = format!(
             "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nDISABLE_SSH = true\n\
              ROOT_URL = http://127.0.0.1:{port}/\n\
-             [database]\nDB_TYPE = sqlite3\n[security]\nINSTALL_LOCK = true\n[cron.update_checker]\nENABLED = false\n"
+             [database]\nDB_TYPE = sqlite3\n[security]\nINSTALL_LOCK = true\n[cron.update_checker]\nENABLED = false\n{more_settings}"
         );
         std::fs::write(folder.path().join("app.ini"), settings).unwrap();
         let gitea = |words: &str| {
