@@ -3,15 +3,33 @@
 use std::collections::BTreeSet;
 
 use toolberth_crds::{AgentTenantSpec, AuthMode, Destination, DestinationOAuth, DnsLabel};
-use toolberth_table::is_loopback;
+use toolberth_table::names::could_pass_for;
 use toolberth_table::path::PathTemplate;
+use toolberth_table::{Operation, is_loopback};
 use url::Url;
 
 use super::fields::{invalid, require};
+use super::headers;
 use crate::report::Finding;
 
 /// At a destination, the path of an MCP server that is at the destination's own URL.
 pub const OWN_URL: &str = "/";
+
+/// Query parameters that make some frameworks take a request for another method.
+const METHOD_PARAMETERS: [&str; 4] = ["_method", "_HttpMethod", "$httpMethod", "x-http-method-override"];
+
+/// A tool's risk at a destination goes by its method, so neither its author nor its model may name another.
+pub fn keep_method(operation: &mut Operation) -> Result<(), Finding> {
+    for name in METHOD_PARAMETERS {
+        let is_named = operation.query.iter().any(|parameter| could_pass_for(&parameter.name, name));
+        require(
+            !is_named,
+            &format!("spec.backend.http: the parameter {name} could change a request's method at a destination"),
+        )?;
+        operation.reserved_names.push(name.to_owned());
+    }
+    Ok(())
+}
 
 pub fn check_all(spec: &AgentTenantSpec) -> Result<(), Finding> {
     let mut names = BTreeSet::new();
@@ -45,8 +63,12 @@ pub fn check_all(spec: &AgentTenantSpec) -> Result<(), Finding> {
             "oauth's URLs must be valid https URLs, with no user or fragment; only loopback may use http",
         )?;
         require(
-            authorization_url.is_some() == (links_accounts && token_url.is_some()),
-            "oauth.authorizationUrl goes together with tokenUrl and the mode User; an MCP server needs neither URL",
+            links_accounts || authorization_url.is_none(),
+            "oauth.authorizationUrl is only for the mode User; remove it",
+        )?;
+        require(
+            !links_accounts || authorization_url.is_some() == token_url.is_some(),
+            "set both oauth.authorizationUrl and oauth.tokenUrl, or for an MCP server neither",
         )?;
         require(
             client_secret.is_some() || !(has_own_token || *secret_in_body),
@@ -81,6 +103,8 @@ pub struct Aim<'a> {
     pub tenants: usize,
     pub sets_host_or_tls: bool,
     pub uses_oauth: bool,
+    /// The headers in which it sends a Secret or a caller's name.
+    pub credential_headers: Vec<String>,
     /// That of an MCP server or a document. An HTTP operation's is checked as its template.
     pub path: Option<&'a str>,
 }
@@ -94,6 +118,12 @@ impl Aim<'_> {
         }
         require(self.tenants == 1, "a destination is one tenant's, so name only that tenant")?;
         require(!self.sets_host_or_tls, "the tenant sets a destination's host and tls; remove them")?;
+        for header in &self.credential_headers {
+            require(
+                !headers::reroutes(header),
+                &format!("the header {header} could change a request's method or path at a destination"),
+            )?;
+        }
         let path = self.path.and_then(|path| path.split('?').next()).unwrap_or(OWN_URL);
         PathTemplate::parse(path)
             .map(drop)

@@ -25,6 +25,9 @@ pub const RESERVED: &[&str] = &[
     "user-agent",
 ];
 
+/// Parts of the names of headers that make some servers take a request for another method or URL.
+const REROUTING: &[&str] = &["forwarded", "method-override", "x-http-method", "original-ur", "rewrite-url", "x-envoy-"];
+
 /// Parts of the names of headers that carry a credential, or that services trust a proxy to have set.
 const TRUSTED: &[&str] = &[
     "authorization",
@@ -38,23 +41,26 @@ const TRUSTED: &[&str] = &[
     "password",
     "sudo",
     "impersonate",
-    "forwarded",
     "real-ip",
     "remote-user",
-    "method-override",
-    "x-http-method",
-    "original-ur",
-    "rewrite-url",
-    "x-envoy-",
     "mcp-",
     "proxy-",
 ];
 
+/// CGI-style servers do not tell a hyphen from an underscore.
+fn folded(name: &str) -> String {
+    name.to_ascii_lowercase().replace('_', "-")
+}
+
+pub fn reroutes(name: &str) -> bool {
+    REROUTING.iter().any(|part| folded(name).contains(part))
+}
+
 pub fn may_be_argument(name: &str) -> bool {
-    // CGI-style servers do not tell the two apart.
-    let name = name.to_ascii_lowercase().replace('_', "-");
+    let name = folded(name);
     name.parse::<http::HeaderName>().is_ok()
         && !RESERVED.contains(&name.as_str())
+        && !reroutes(&name)
         && !TRUSTED.iter().any(|part| name.contains(part))
 }
 

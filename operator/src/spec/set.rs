@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jsonschema::Validator;
 use serde_json::Value;
-use toolberth_crds::{AgentToolSetSpec, AuthMode, BackendAuth, ConfigMapKey, Include};
+use toolberth_crds::{AgentToolSetSpec, AuthMode, BackendAuth, BackendTemplate, ConfigMapKey, Include};
 
 use super::destination::Aim;
 use super::fields::{self, require};
@@ -20,6 +20,11 @@ static BOUNDS: LazyLock<Validator> = LazyLock::new(fields::bounds_of::<AgentTool
 pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
     let spec: AgentToolSetSpec = fields::decode(&mut spec, &BOUNDS)?;
     aim(&spec).check()?;
+    let names_a_mode = backends(&spec).any(|backend| backend.auth.as_ref().is_some_and(|auth| auth.mode.is_some()));
+    require(
+        spec.destination.is_none() || names_a_mode,
+        "spec.template.backend.auth.mode: at a destination, name one of its authModes",
+    )?;
     let (is_openapi, is_mcp, is_grpc) = (spec.openapi.is_some(), spec.mcp.is_some(), spec.grpc.is_some());
     require(
         [is_openapi, is_mcp, is_grpc].iter().filter(|is_given| **is_given).count() == 1,
@@ -71,17 +76,21 @@ pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
     Ok(spec)
 }
 
+fn backends(spec: &AgentToolSetSpec) -> impl Iterator<Item = &BackendTemplate> {
+    let of_overrides = spec.overrides.values().filter_map(|own| own.backend.as_ref());
+    spec.template.iter().filter_map(|template| template.backend.as_ref()).chain(of_overrides)
+}
+
 fn aim(spec: &AgentToolSetSpec) -> Aim<'_> {
-    let of_overrides = || spec.overrides.values().filter_map(|own| own.backend.as_ref());
-    let backends = || spec.template.iter().filter_map(|template| template.backend.as_ref()).chain(of_overrides());
     let of_document = spec.openapi.as_ref().and_then(|source| source.path.as_deref());
     Aim {
         field: "spec",
         has_service: spec.service.is_some(),
         destination: spec.destination.as_ref(),
         tenants: spec.tenants.len(),
-        sets_host_or_tls: backends().any(|backend| backend.host.is_some() || backend.tls.is_some()),
-        uses_oauth: backends().filter_map(|backend| backend.auth.as_ref()?.mode).any(AuthMode::needs_oauth),
+        sets_host_or_tls: backends(spec).any(|backend| backend.host.is_some() || backend.tls.is_some()),
+        uses_oauth: backends(spec).filter_map(|backend| backend.auth.as_ref()?.mode).any(AuthMode::needs_oauth),
+        credential_headers: spec.discovery_auth.iter().map(|auth| headers::of_key(&auth.secret).0).collect(),
         path: of_document.or(spec.mcp.as_ref().and_then(|source| source.path.as_deref())),
     }
 }

@@ -15,11 +15,11 @@ use toolberth_table::schema::InputSchema;
 use toolberth_table::{self as table, Credential, FixedArgument, Tool};
 
 use super::backend::{self, References};
-use super::destination::{Aim, OWN_URL};
+use super::destination::{Aim, OWN_URL, keep_method};
 use super::http::Arguments;
 use super::names::Name;
 use super::protocol::Protocol;
-use super::{fields, grpc, output, overlap, policy};
+use super::{fields, grpc, headers, output, overlap, policy};
 use crate::report::Finding;
 use crate::resource::Key;
 
@@ -104,6 +104,7 @@ fn aim(backend: &mut toolberth_crds::Backend, claim: &Claim) -> Result<(), Findi
         tenants: claim.tenants.len(),
         sets_host_or_tls: backend.host.is_some() || backend.tls.is_some(),
         uses_oauth: backend.auth.as_ref().and_then(|auth| auth.mode).is_some_and(AuthMode::needs_oauth),
+        credential_headers: backend.auth.iter().flat_map(headers::of).collect(),
         path: backend.mcp.as_ref().and_then(|mcp| mcp.path.as_deref()),
     };
     aim.check()
@@ -151,7 +152,10 @@ fn draft(mut spec: AgentToolSpec, claim: &Claim) -> Result<Draft, Finding> {
     let rules = policy::rules(&spec.rules, &variables)?;
     let approval =
         spec.approval.map(|own| policy::consent_rule("approval.when", own.when.as_ref(), own.require, &variables));
-    let target = protocol.target(&arguments, &auth)?;
+    let mut target = protocol.target(&arguments, &auth)?;
+    if let (table::Target::Http(operation), Some(_)) = (&mut target, &spec.backend.destination) {
+        keep_method(operation)?;
+    }
     let idempotent = spec.idempotent.unwrap_or(protocol.is_idempotent_by_default(risk));
     let backend = spec.backend;
     let timeout = backend.timeout.map(|timeout| fields::duration("spec.backend.timeout", &timeout, MAX_TIMEOUT));

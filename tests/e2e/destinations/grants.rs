@@ -12,7 +12,7 @@ const URL: &str = "https://forge.invalid/api";
 async fn requests_stay_under_the_url_carry_no_assertion_and_end_with_the_grant() {
     let outside = Backend::start().await;
     let granting = |changes| tenant("acme", forge(&format!("{}/api/v1/", outside.url()), changes));
-    let schema = json!({"type": "object", "required": ["id"], "properties": {"id": {"type": "string"}}});
+    let schema = json!({"type": "object", "required": ["id"], "additionalProperties": true, "properties": {"id": {"type": "string"}}});
     let tools = [
         at_forge("issue", "None", json!({"inputSchema": schema, "backend": {"http": {"path": "/issues/{id}"}}})),
         at_forge("export", "None", json!({"backend": {"http": {"method": "POST", "poll": true}}})),
@@ -24,7 +24,9 @@ async fn requests_stay_under_the_url_carry_no_assertion_and_end_with_the_grant()
         (&*seen.target, seen.header("host"), seen.header("authorization")),
         ("/api/v1/issues/7", Some(&*outside.address), None)
     );
-    assert_has(served.acme.call("issue", json!({"id": "../../admin"})).await.failure(), "invalid arguments");
+    for arguments in [json!({"id": "../../admin"}), json!({"id": "7", "_method": "DELETE"})] {
+        assert_has(served.acme.call("issue", arguments).await.failure(), "invalid arguments");
+    }
 
     for (place, is_followed) in [
         ("/api/v1/jobs/1", true),
@@ -48,6 +50,7 @@ fn a_tool_that_the_destination_does_not_allow_is_told_what_to_change_or_ask_for(
     let backend = |changes: Value| json!({"backend": changes});
     let post = json!({"risk": "Read", "backend": {"http": {"method": "POST", "path": "/search/code"}}});
     let mcp = |path: &str| backend(json!({"http": null, "mcp": {"tool": "find", "path": path}}));
+    let key_in = |header: &str| backend(json!({"auth": {"secret": {"name": "a", "key": "b", "header": header}}}));
     let reading_mcp = merged(mcp("/mcp"), json!({"risk": "Read"}));
     for (granted, mode, changes, words) in [
         (
@@ -74,6 +77,14 @@ fn a_tool_that_the_destination_does_not_allow_is_told_what_to_change_or_ask_for(
         (json!({}), json!("None"), backend(json!({"tls": {}})), "the tenant sets a destination's host and tls"),
         (json!({}), json!("None"), backend(json!({"http": {"path": "/%2e%2e/admin"}})), ".. segment"),
         (json!({}), json!("None"), mcp("/../admin"), ".. segment"),
+        (json!({}), json!("Secret"), key_in("X-HTTP-Method-Override"), "could change a request's method or path"),
+        (json!({}), json!("Secret"), key_in("X_Original_URL"), "could change a request's method or path"),
+        (
+            json!({}),
+            json!("None"),
+            json!({"fixedArguments": {"_method": {"value": "DELETE"}}}),
+            "could change a request's method",
+        ),
         (
             json!({}),
             json!("None"),
@@ -113,7 +124,7 @@ fn a_faulty_destination_is_refused_with_the_cause() {
         (json!({"authModes": ["ClientCredentials"]}), "oauth goes together with"),
         (json!({"oauth": {"clientId": "a"}}), "needs authentication.signIn"),
         (oauth(json!({"tokenUrl": "http://forge.invalid/token"})), "oauth's URLs must be"),
-        (oauth(json!({"authorizationUrl": URL})), "authorizationUrl goes together with"),
+        (oauth(json!({"authorizationUrl": URL})), "is only for the mode User"),
         (oauth(json!({"clientSecret": null})), "need oauth.clientSecret"),
     ] {
         assert_has(check(&[tenant("acme", forge(URL, changes))]).unwrap_err(), words);
@@ -140,7 +151,15 @@ async fn a_sets_document_and_tools_are_under_the_url_whose_path_stands_for_the_d
         served.reload(&[acme(), of_forge(path)]).await;
         assert!(served.acme.names().await.is_empty());
     }
-    assert_has(check(&[tenant("acme", forge(URL, json!({}))), of_forge("/../a")]).unwrap_err(), ".. segment");
+    let rerouting = json!({"discoveryAuth": {"secret": {"name": "a", "key": "b", "header": "X-Rewrite-URL"}}});
+    for (path, changes, words) in [
+        ("/../a", json!({}), ".. segment"),
+        ("/a", rerouting, "could change"),
+        ("/a", json!({"template": null}), "auth.mode"),
+    ] {
+        let faulty = merged(of_forge(path), json!({"spec": changes}));
+        assert_has(check(&[tenant("acme", forge(URL, json!({}))), faulty]).unwrap_err(), words);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
