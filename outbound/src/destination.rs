@@ -51,6 +51,7 @@ impl OAuthClient {
             authorization_url: self.spec.authorization_url.as_deref().and_then(|url| Url::parse(url).ok()),
             token: TokenEndpoint { url, resource: None, secret_in_body: false },
             issuer: None,
+            names_issuer: false,
             scopes: self.spec.scopes.clone(),
         })
     }

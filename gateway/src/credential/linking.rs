@@ -22,6 +22,7 @@ struct Attempt {
     terms: String,
     endpoint: TokenEndpoint,
     issuer: Option<String>,
+    names_issuer: bool,
 }
 
 /// The parameters with which the authorization server has sent the browser back.
@@ -54,7 +55,8 @@ impl From<Unavailable> for LinkError {
 impl Account {
     /// Gives the URL to send the browser to. It ends any earlier attempt of this person's.
     pub async fn begin_link(&self, store: &Store, browser: &str) -> Result<Url, LinkError> {
-        let Endpoints { authorization_url, token, issuer, scopes } = self.destination.client.endpoints().await?;
+        let Endpoints { authorization_url, token, issuer, names_issuer, scopes } =
+            self.destination.client.endpoints().await?;
         let lacking = || ProviderError::Unusable("offers people no authorization with PKCE over TLS".into());
         let mut url = authorization_url.ok_or_else(lacking)?;
         let (state, verifier) = (random_text(), random_text());
@@ -70,8 +72,15 @@ impl Account {
         ];
         url.query_pairs_mut().extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
 
-        let attempt =
-            Attempt { state, verifier, browser: browser.to_owned(), terms: self.terms(), endpoint: token, issuer };
+        let attempt = Attempt {
+            state,
+            verifier,
+            browser: browser.to_owned(),
+            terms: self.terms(),
+            endpoint: token,
+            issuer,
+            names_issuer,
+        };
         let key = self.key("linking");
         let sealed = self.vault.sealer.seal(&key, &attempt);
         while !store.swap(&[&Change::set(&key, store.get::<String>(&key).await?.0, &sealed, ATTEMPT_LIFETIME)]).await? {
@@ -85,12 +94,13 @@ impl Account {
         let is_own = |attempt: &Attempt| {
             Some(&*attempt.state) == answer.state && attempt.browser == browser && attempt.terms == self.terms()
         };
-        let Attempt { verifier, endpoint, issuer, .. } = attempt.filter(is_own).ok_or(LinkError::Stale)?;
+        let Attempt { verifier, endpoint, issuer, names_issuer, .. } =
+            attempt.filter(is_own).ok_or(LinkError::Stale)?;
         if !store.swap(&[&Change::remove(&key, stored)]).await? {
             return Err(LinkError::Stale);
         }
         // RFC 9207: another server's code must not reach this one's token endpoint.
-        if issuer.as_deref().zip(answer.issuer).is_some_and(|(expected, named)| expected != named) {
+        if issuer.is_some() && (names_issuer || answer.issuer.is_some()) && issuer.as_deref() != answer.issuer {
             return Err(ProviderError::Unusable("has sent you back from another issuer than its own".into()).into());
         }
         let code = answer.code.ok_or_else(|| LinkError::Declined(known_error_code(&answer.error.into())))?;

@@ -29,7 +29,8 @@ pub async fn discover(destination: &str, client_for: &ClientFor<'_>) -> Result<E
         "resource",
         client_for,
     )
-    .await?;
+    .await
+    .map_err(unless_mcp)?;
     // A server that claimed another's name would be given tokens for that one.
     let resource =
         of_resource.text("resource").filter(|named| Url::parse(named).is_ok_and(|named| holds(&named, &url)));
@@ -57,8 +58,14 @@ pub async fn discover(destination: &str, client_for: &ClientFor<'_>) -> Result<E
             secret_in_body: of_server.takes_secret_only_in_body(),
         },
         issuer: of_server.text("issuer").map(str::to_owned),
+        names_issuer: of_server.has_flag("authorization_response_iss_parameter_supported"),
         scopes: of_resource.list("scopes_supported").map(str::to_owned).collect(),
     })
+}
+
+fn unless_mcp(error: ProviderError) -> ProviderError {
+    let ProviderError::Unreachable { url, cause } = error else { return error };
+    ProviderError::Unreachable { url, cause: format!("{cause}; unless it is an MCP server, set its oauth URLs") }
 }
 
 fn path_of(url: &Url) -> &str {

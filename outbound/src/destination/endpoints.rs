@@ -9,6 +9,8 @@ pub struct Endpoints {
     pub token: TokenEndpoint,
     /// Known only from metadata.
     pub issuer: Option<String>,
+    /// Whether it promises to name itself beside each code, as RFC 9207 has it.
+    pub names_issuer: bool,
     pub scopes: Vec<String>,
 }
 
