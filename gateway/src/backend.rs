@@ -203,6 +203,12 @@ pub async fn poll(
 fn charged(mut answered: Answered, credential: &Presented, meter: Meter) -> Answered {
     if answered.is_credential_rejected() {
         credential.was_rejected();
+        if let (Reply::Result(result), Some(_)) = (&mut answered.reply, &credential.rejected) {
+            result.notes.push(
+                "But the gateway will get a new token for the service, so one more try in a few seconds may work."
+                    .into(),
+            );
+        }
     }
     if let Reply::Result(result) = &mut answered.reply {
         result.room = meter.into_permit();

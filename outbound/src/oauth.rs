@@ -23,15 +23,18 @@ pub(crate) const MAX_ANSWER_BYTES: usize = 64 << 10;
 /// Nothing else of a refusal is shown or logged, since it may quote a token.
 const ERROR_CODES: &[&str] = &[
     "access_denied",
+    "bad_refresh_token",
     "consent_required",
     "interaction_required",
     "invalid_client",
     "invalid_grant",
+    "invalid_refresh_token",
     "invalid_request",
     "invalid_scope",
     "invalid_target",
     "invalid_token",
     "not_allowed",
+    "redirect_uri_mismatch",
     "unauthorized_client",
     "unsupported_grant_type",
 ];

@@ -114,7 +114,8 @@ pub async fn explain_rejection(
         Ok(Standing::Unlinked | Standing::Revoked(_)) => {
             *result = ToolResult::error(Refusal::Credential(unlinked(account)).to_string());
         }
-        Ok(Standing::Linked(_)) | Err(_) => {
+        Err(error) => *result = ToolResult::error(Refusal::Credential(error).to_string()),
+        Ok(Standing::Linked(_)) => {
             result.notes.push(format!(
                 "If the user has withdrawn this gateway's access at {name}, they can link again at {}",
                 account.link()

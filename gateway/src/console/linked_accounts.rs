@@ -67,12 +67,18 @@ impl Holder {
         let content = html! {
             h1 { (title) }
             p.card.bad { (text(&error.to_string())) }
+            @if matches!(error, LinkError::Declined(_) | LinkError::Destination(_)) {
+                p.quiet { "For your administrator: the client there needs the redirect URI " code { (self.account.destination.redirect_uri) } "." }
+            }
             p { a href=(page_of(&self.viewer, &self.account)) { "Back to " (self.account.destination.name) } }
         };
         self.viewer.page_with(status, Section::Account, title, &content)
     }
 
     async fn refuse(&self, error: &LinkError) -> Response {
+        if let LinkError::Destination(cause) = error {
+            self.account.destination.warn(cause);
+        }
         self.note(AccountEvent::LINK_REFUSED, Some(error.to_string())).await;
         self.failure("Nothing was linked", error)
     }
@@ -98,7 +104,8 @@ pub async fn list(viewer: &Viewer) -> Markup {
 
 async fn card(viewer: &Viewer, account: &Account) -> Markup {
     let (name, spec, page) = (&account.destination.name, &account.destination.client.spec, page_of(viewer, account));
-    let Ok(grant) = account.grant(&viewer.gateway.pipeline.store).await else {
+    let store = &viewer.gateway.pipeline.store;
+    let Ok((grant, has_tokens)) = tokio::try_join!(account.grant(store), account.has_tokens(store)) else {
         return html! { p.card.bad { (name) ": " (LinkError::Store) } };
     };
     html! {
@@ -111,12 +118,8 @@ async fn card(viewer: &Viewer, account: &Account) -> Markup {
             }
             form.choices method="post" action=(page) {
                 (viewer.form_token())
-                @if grant.is_some() {
-                    button formaction={ (page) "/unlink" } { "Unlink " (name) }
-                    button { "Link " (name) " again" }
-                } @else {
-                    button.main { "Link " (name) }
-                }
+                @if grant.is_some() { button { "Link " (name) " again" } } @else { button.main { "Link " (name) } }
+                @if has_tokens { button formaction={ (page) "/unlink" } { "Unlink " (name) } }
             }
         }
     }

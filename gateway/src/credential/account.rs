@@ -86,7 +86,7 @@ impl Account {
 
     pub(super) fn terms(&self) -> String {
         let spec = &self.destination.client.spec;
-        json!([spec.url, spec.token_url, spec.id]).to_string()
+        json!([spec.url.trim_end_matches('/'), spec.token_url, spec.id]).to_string()
     }
 
     pub(super) async fn open<T: DeserializeOwned>(
@@ -135,12 +135,17 @@ impl Account {
         Ok(())
     }
 
-    /// Whether there was a grant.
+    /// Whether tokens are kept for it, even ones that cannot be used under the destination's present settings.
+    pub async fn has_tokens(&self, store: &Store) -> Result<bool, Unavailable> {
+        Ok(self.read(store).await?.0.is_some())
+    }
+
+    /// Whether there were any tokens.
     pub async fn unlink(&self, store: &Store) -> Result<bool, Unavailable> {
         loop {
-            let (stored, grant) = self.read(store).await?;
-            if store.swap(&[&Change::remove(&self.key("account"), stored)]).await? {
-                return Ok(grant.is_some());
+            let (stored, _) = self.read(store).await?;
+            if store.swap(&[&Change::remove(&self.key("account"), stored.clone())]).await? {
+                return Ok(stored.is_some());
             }
         }
     }

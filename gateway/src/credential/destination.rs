@@ -78,8 +78,7 @@ impl Destination {
         ))
     }
 
-    /// Logs why it gives no token, and says that in words for the model.
-    pub fn failure(&self, error: &ProviderError) -> CredentialError {
+    pub fn warn(&self, error: &ProviderError) {
         if self.warnings.admit().is_some() {
             tracing::warn!(
                 destination = self.name,
@@ -88,6 +87,11 @@ impl Destination {
                 "a destination gives no token"
             );
         }
+    }
+
+    /// Logs why it gives no token, and says that in words for the model.
+    pub fn failure(&self, error: &ProviderError) -> CredentialError {
+        self.warn(error);
         match error {
             ProviderError::Unreachable { .. } => CredentialError::DestinationUnavailable(self.name.clone()),
             ProviderError::Unusable(_) | ProviderError::ClientRefused | ProviderError::Refused(_) => {

@@ -23,6 +23,16 @@ const UNTIL_STORED: ConstantBuilder = ConstantBuilder::new().with_delay(Duration
 /// Some services answer 401 to a good token, for what its person may not do. One this new is not refreshed for that.
 const TOO_NEW_TO_DOUBT: Duration = Duration::from_secs(5);
 
+/// OAuth's own codes, and then Gitea's, GitHub's and Slack's. Any other might be about the gateway, and so about everyone.
+const ENDS_OF_A_GRANT: [&str; 6] = [
+    "invalid_grant",
+    "invalid_token",
+    "access_denied",
+    "unauthorized_client",
+    "bad_refresh_token",
+    "invalid_refresh_token",
+];
+
 pub enum Standing {
     /// Holds an access token.
     Linked(String),
@@ -76,7 +86,7 @@ impl Account {
                 let renewed = grant.renewed(tokens);
                 (self.change(leased, &renewed), Ok(Standing::Linked(renewed.access)))
             }
-            Err(ProviderError::Refused(code)) => {
+            Err(ProviderError::Refused(code)) if ENDS_OF_A_GRANT.contains(&code) => {
                 (Change::remove(&self.key("account"), leased), Ok(Standing::Revoked(code)))
             }
             // An outage, or a wrong secret of the gateway's, says nothing of the grant.

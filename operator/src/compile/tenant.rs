@@ -108,6 +108,7 @@ pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Tenant)> {
         .iter()
         .flat_map(|spec| &spec.destinations)
         .filter(|one| one.allowed_modes().contains(&crds::AuthMode::User));
+    let for_destinations: Vec<String> = linkable.map(|one| settings.account_redirect_uri(name, &one.name)).collect();
     let report = Report {
         key: Key::new(Kind::AgentTenant, "", name),
         identity: input.identity.clone(),
@@ -118,9 +119,16 @@ pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Tenant)> {
             .then(|| fault.filter(is_reference).into_iter().cloned().chain(ailments).collect()),
         standing: tenant.is_ok().then(|| {
             let callback = signs_in.then(|| format!(" Its redirect URI is {}.", settings.sign_in_redirect_uri(name)));
+            let at_destination = (!for_destinations.is_empty())
+                .then(|| format!(" At a destination it is {}.", settings.account_redirect_uri(name, "NAME")));
             Finding::new(
                 Reason::Serving,
-                format!("Served at {}.{}", settings.endpoint_url(name), callback.unwrap_or_default()),
+                format!(
+                    "Served at {}.{}{}",
+                    settings.endpoint_url(name),
+                    callback.unwrap_or_default(),
+                    at_destination.unwrap_or_default()
+                ),
             )
         }),
         details: Status::Tenant(AgentTenantStatus {
@@ -132,7 +140,7 @@ pub fn compile(inputs: &Inputs, name: &str) -> Option<(Report, Tenant)> {
                 .then(|| settings.console_url(name)),
             assertion_issuer: Some(settings.assertion_issuer(name)),
             sign_in_redirect_uri: signs_in.then(|| settings.sign_in_redirect_uri(name)),
-            destination_redirect_uris: linkable.map(|one| settings.account_redirect_uri(name, &one.name)).collect(),
+            destination_redirect_uris: for_destinations,
             unadvertised_scopes: unadvertised.cloned().collect(),
             warnings: input.spec.iter().flat_map(warnings).chain(about_scopes).chain(about_tls).collect(),
             ..AgentTenantStatus::default()

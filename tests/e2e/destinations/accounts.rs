@@ -40,7 +40,7 @@ impl Person {
     }
 
     pub async fn link(&self) {
-        assert_has(self.browser.clone().follow(&self.reach_link_callback().await).await.raw, "Unlink forge");
+        assert_has(self.browser.clone().follow(&self.reach_link_callback().await).await.raw, "Link forge again");
     }
 }
 
@@ -161,6 +161,10 @@ async fn a_token_is_refreshed_once_survives_an_outage_and_ends_with_the_grant() 
     outside.state().failing.insert("/token", 503);
     eventually("the outage", async || says("Try again later").await).await;
     outside.state().failing.clear();
+    let own = outside.clone();
+    outside.server.answer("/token", Json(json!({"error": "bad_client_secret"})));
+    eventually("a refusal that is not about the grant", async || says("an administrator must check").await).await;
+    outside.server.on("/token", move |seen| std::future::ready(own.answer("/token", &seen)));
     eventually("its end", async || says(r#""isError":false"#).await).await;
 
     link_briefly().await;
@@ -178,6 +182,9 @@ async fn a_token_that_is_rejected_before_its_time_is_renewed_or_asks_for_a_new_l
     scene.outside.server.answer("/issues", StatusCode::UNAUTHORIZED);
     assert_has(agent.call("issues", json!({})).await.raw, "they can link again at");
     eventually("a renewal", async || agent.call("issues", json!({})).await.raw.contains("has now been renewed")).await;
+    scene.outside.state().failing.insert("/token", 503);
+    eventually("the outage", async || other_agent.call("issues", json!({})).await.raw.contains("Try again later"))
+        .await;
     scene.outside.state().failing.insert("/token", 400);
     eventually("a new link", async || other_agent.call("issues", json!({})).await.raw.contains("is not linked")).await;
 }
@@ -192,10 +199,11 @@ async fn old_tokens_never_go_to_a_new_url_token_endpoint_or_client() {
         (json!({"url": format!("{}/other", scene.outside.url)}), false),
         (json!({"oauth": {"tokenUrl": new.url()}}), false),
         (json!({"oauth": {"clientId": "other"}}), false),
-        (json!({"reads": ["POST /search"]}), true),
+        (json!({"url": format!("{}/", scene.outside.url), "reads": ["POST /search"]}), true),
     ] {
         scene.served.reload(&resources(&scene.login, &scene.outside, changes)).await;
         assert_eq!(agent.call("issues", json!({})).await.raw.contains("is not linked"), !is_still_linked);
+        assert_has(ann.open(PAGE).await.raw, "Unlink forge");
     }
     assert!(new.seen().is_empty());
 }
@@ -230,8 +238,12 @@ async fn metadata_that_would_misdirect_a_token_is_refused() {
         publish(of_resource, of_server);
         assert_has(ann.post(PAGE, &[]).await.raw, words);
     }
-    publish(json!({}), json!({}));
-    for (parameter, words) in [("&iss=other", "another issuer"), ("", "on another host without TLS")] {
+    for (promises_issuer, parameter, words) in [
+        (false, "&iss=other", "another issuer"),
+        (true, "", "another issuer"),
+        (false, "", "on another host without TLS"),
+    ] {
+        publish(json!({}), json!({"authorization_response_iss_parameter_supported": promises_issuer}));
         assert_has(ann.browser.clone().open(&(ann.reach_link_callback().await + parameter)).await.raw, words);
     }
     assert!(scene.outside.requests_to("/token").is_empty());

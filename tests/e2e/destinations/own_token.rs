@@ -37,6 +37,7 @@ async fn concurrent_calls_share_one_token_which_is_scrubbed_and_replaced_once_re
         "/issues",
         async |seen| if seen.bearer().contains("first") { StatusCode::UNAUTHORIZED } else { StatusCode::OK },
     );
+    assert_has(served.acme.call("issues", json!({})).await.raw, "one more try");
     eventually("a new token", async || served.acme.call("issues", json!({})).await.body["result"]["isError"] == false)
         .await;
     assert_eq!(token_requests(&outside).len(), 2);
