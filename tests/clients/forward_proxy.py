@@ -8,7 +8,6 @@ import sys
 import proxy
 from proxy.http.proxy import HttpProxyBasePlugin
 
-
 PR_SET_PDEATHSIG = 1
 
 
