@@ -142,10 +142,11 @@ async fn a_restart_changes_no_status_no_key_and_no_owner() {
     kubectl.reaches("-n rival agenttool/older", "Serving").await;
     kubectl.apply(&[tool("get", json!({}))]);
     kubectl.reaches("-n support agenttool/get", "Serving").await;
-    // The tenant itself is to get a record of the rival.
+    // The tenant itself is to get a record of the rival, and to count one tool fewer.
     let versions = || {
         let tool = kubectl.get("-n support agenttool/get")["metadata"]["resourceVersion"].take();
-        [kubectl.get("agenttenant/acme")["status"].take(), tool]
+        let without_sizes = json!({"tools": null, "listBytes": null, "views": null});
+        [merged(kubectl.get("agenttenant/acme")["status"].take(), without_sizes), tool]
     };
     let keys = async |gateway: &Role| {
         get(format!("http://{}/t/acme/.well-known/jwks.json", gateway.process.address("MCP").await)).await.body
