@@ -188,4 +188,10 @@ async fn in_a_cluster_a_tool_follows_the_grant_and_the_destinations_secret() {
     kubectl.reaches("-n support agenttool/issues", "Serving").await;
     acme.call("issues", json!({})).await.success();
     assert_eq!(outside.last().bearer(), "the-gateways-own-token");
+
+    let linking = forge(&outside.url(), json!({"oauth": {"clientId": "a"}}));
+    kubectl.apply(&[Provider::start().await.tenant("people", json!({}), linking)]);
+    let status = kubectl.reaches("agenttenant/people", "Serving").await;
+    let console = status["consoleUrl"].as_str().unwrap();
+    assert_eq!(status["destinationRedirectUris"], json!([format!("{console}/accounts/forge/callback")]));
 }
