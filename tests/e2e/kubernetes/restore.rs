@@ -3,6 +3,8 @@
 use super::strain::document;
 use crate::harness::*;
 
+const SET: &str = "-n support agenttoolset/plans";
+
 /// The object as a backup tool restores it.
 fn backed_up(kubectl: &Kubectl, what: &str) -> Value {
     let dropped = json!({"uid": null, "resourceVersion": null, "creationTimestamp": null, "generation": null, "ownerReferences": null});
@@ -11,6 +13,15 @@ fn backed_up(kubectl: &Kubectl, what: &str) -> Value {
 
 fn restore(kubectl: &Kubectl, object: &Value) {
     kubectl.try_run("create -f -", &object.to_string()).unwrap();
+}
+
+/// Deletes the one set, which is ready, and then one of its tools. Sets and tools have a watch each, and an operator
+/// that saw the tool go first would make it again.
+async fn lose_set(kubectl: &Kubectl, operator: &Role, tool: &str) {
+    let none_ready = r#"toolberth_operator_resources{kind="AgentToolSet",ready="true"} 0"#;
+    kubectl.run(&format!("delete {SET}"));
+    eventually("the set to be forgotten", async || operator.metrics().await.contains(none_ready)).await;
+    kubectl.run(&format!("delete {tool}"));
 }
 
 async fn has_recorded(kubectl: &Kubectl, what: &str, part: &str) {
@@ -25,8 +36,7 @@ async fn has_recorded(kubectl: &Kubectl, what: &str, part: &str) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn a_set_takes_back_its_tools_with_their_pins_whichever_comes_first() {
-    const SET: &str = "-n support agenttoolset/plans";
-    let Installed { acme, backend, kubectl, .. } = &Installed::start(&[acme()]).await;
+    let Installed { acme, backend, kubectl, operator, .. } = &Installed::start(&[acme()]).await;
     backend.answer("/openapi.json", document(["plan".into()], json!({"pinned": {"type": "string"}})));
     kubectl.apply(&[set("plans", json!({"openapi": {"pin": true}}))]);
     let resource = kubectl.reaches(SET, "Serving").await["published"][0]["resource"].take();
@@ -38,11 +48,8 @@ async fn a_set_takes_back_its_tools_with_their_pins_whichever_comes_first() {
     backend.answer("/openapi.json", document(["plan".into()], json!({"changed": {"type": "string"}})));
 
     for is_set_first in [false, true] {
-        kubectl.run(&format!("delete {SET}"));
-        eventually("the set to be forgotten", async || {
-            kubectl.run(&format!("delete --ignore-not-found {derived}")).is_empty() && acme.names().await == ["copy"]
-        })
-        .await;
+        lose_set(kubectl, operator, &derived).await;
+        eventually("its tool to go", async || acme.names().await == ["copy"]).await;
         if is_set_first {
             restore(kubectl, &set);
             assert_has(message(&kubectl.reaches(SET, "AwaitingRestore").await), "waits for 1 more");
@@ -63,14 +70,13 @@ async fn a_set_takes_back_its_tools_with_their_pins_whichever_comes_first() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn a_set_that_waits_applies_its_policy_to_the_tools_that_are_back_and_gives_up_only_when_told() {
-    const SET: &str = "-n support agenttoolset/plans";
-    let Installed { acme, backend, kubectl, .. } = &Installed::start(&[acme()]).await;
+    let Installed { acme, backend, kubectl, operator, .. } = &Installed::start(&[acme()]).await;
     backend.answer("/openapi.json", document(["back".into(), "lost".into()], json!({})));
     kubectl.apply(&[set("plans", json!({}))]);
     let lost = kubectl.reaches(SET, "Serving").await["published"][1]["resource"].take();
     has_recorded(kubectl, SET, r#""tools":2"#).await;
     let copy = backed_up(kubectl, SET);
-    kubectl.run(&format!("delete {SET} agenttool/{}", lost.as_str().unwrap()));
+    lose_set(kubectl, operator, &format!("-n support agenttool/{}", lost.as_str().unwrap())).await;
     restore(kubectl, &copy);
     kubectl.reaches(SET, "AwaitingRestore").await;
 
