@@ -26,6 +26,11 @@ impl Store {
         Ok((stored, record))
     }
 
+    /// Fails for a store in which the absence of a record proves nothing. [`Self::get`] checks this too.
+    pub async fn check_keeps_records(&self) -> Result<(), Unavailable> {
+        if let Self::Valkey(valkey) = self { valkey.check_keeps_records().await } else { Ok(()) }
+    }
+
     /// Some of the keys with this prefix, and the cursor for more. A walk starts and ends at cursor 0, and may meet a key
     /// twice.
     pub async fn keys(&self, prefix: &str, cursor: u64) -> Result<(Vec<String>, u64), Unavailable> {

@@ -189,12 +189,14 @@ impl Valkey {
         command.query_async(&mut self.connection().await?).await.map_err(|error| self.failed(&error))
     }
 
-    /// Every call reads before it starts, so a store that evicts starts none, while those that run can still end.
-    pub(super) async fn get(&self, key: &str) -> Result<Stored, Unavailable> {
+    /// Every call checks this before it starts, so a store that evicts starts none, while those that run can still end.
+    pub(super) async fn check_keeps_records(&self) -> Result<(), Unavailable> {
         self.check_usable().await?;
-        if self.evicts.load(Relaxed) {
-            return Err(Unavailable);
-        }
+        if self.evicts.load(Relaxed) { Err(Unavailable) } else { Ok(()) }
+    }
+
+    pub(super) async fn get(&self, key: &str) -> Result<Stored, Unavailable> {
+        self.check_keeps_records().await?;
         self.send(redis::cmd("GET").arg(format!("{}{key}", Self::PREFIX))).await
     }
 

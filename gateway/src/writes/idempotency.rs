@@ -76,6 +76,11 @@ pub async fn reserve(
     waiting: &Allowance,
 ) -> Result<Result<Reservation, Earlier>, Unavailable> {
     let mut claim = Claim { store: store.clone(), identity, run: random_id(), held: None };
+    // Few calls are repeats, so trying before looking saves nearly all of them a round trip.
+    store.check_keeps_records().await?;
+    if claim.take_place_of(None).await? {
+        return Ok(Ok(Reservation::Own(Box::new(claim))));
+    }
     let (arrived, mut joined, mut pause, mut place) = (Instant::now(), None, POLL.start, None);
     loop {
         let (stored, record) = store.get::<Record>(&claim.identity.key).await?;
@@ -140,16 +145,23 @@ pub async fn reserve(
                 }
             }
         }
-        let change = claim.record(Stage::Reserved, RESERVATION, RESERVATION).replacing(&claim.identity.key, stored);
-        claim.held = change.written();
-        if store.swap(&[&change]).await? {
+        if claim.take_place_of(stored).await? {
             return Ok(Ok(Reservation::Own(Box::new(claim))));
         }
-        claim.held = None;
     }
 }
 
 impl Claim {
+    /// Reserves the record, unless the store holds something other than `stored`.
+    async fn take_place_of(&mut self, stored: Stored) -> Result<bool, Unavailable> {
+        let change = self.record(Stage::Reserved, RESERVATION, RESERVATION).replacing(&self.identity.key, stored);
+        // Noted first, so that a call that is dropped while it waits frees the record.
+        self.held = change.written();
+        let is_reserved = self.store.swap(&[&change]).await?;
+        self.held.take_if(|_| !is_reserved);
+        Ok(is_reserved)
+    }
+
     /// Unlike dropping it, this has freed the record by the time that the caller has its answer.
     pub async fn give_up(mut self) {
         apply(self.store.clone(), vec![Change::remove(&self.identity.key, self.held.take())]).await;
