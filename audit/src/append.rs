@@ -9,36 +9,33 @@ use crate::database::Database;
 /// Records that have been added in a transaction which is still open.
 pub struct Staged {
     pub end: Link,
-    /// The places, among those that were given, of the records that the database would not take. A note stands for each.
-    pub rejected: Vec<usize>,
+    /// The JSON of the records that the database would not take. A note stands for each.
+    pub rejected: Vec<String>,
 }
 
 impl Database {
-    /// `known` is where this process last saw the chain end. The caller commits.
+    /// `known` is where this process last saw the chain end. The caller begins and commits.
     pub(crate) async fn stage(&mut self, records: &[&Record], key: &SigningKey, known: i64) -> sqlx::Result<Staged> {
-        self.begin().await?;
         let mut staged = Staged { end: self.sound_end(key, known).await?, rejected: Vec::new() };
         // A batch that is rejected is halved, until the records at fault are alone.
-        let mut batches = vec![(0, records)];
-        while let Some((start, batch)) = batches.pop() {
+        let mut batches: Vec<&[&Record]> = [records].into_iter().filter(|batch| !batch.is_empty()).collect();
+        while let Some(batch) = batches.pop() {
+            self.connection.run("SAVEPOINT batch").await?;
             match self.insert(&staged.end, batch).await {
                 Ok(end) => staged.end = end,
                 Err(error) if is_about_a_record(&error) => {
-                    self.connection.run("ROLLBACK TO stored").await?;
+                    self.connection.run("ROLLBACK TO batch; RELEASE batch").await?;
                     if batch.len() > 1 {
                         let (first, second) = batch.split_at(batch.len() / 2);
-                        batches.extend([(start + first.len(), second), (start, first)]);
+                        batches.extend([second, first]);
                         continue;
                     }
                     let note = Record::note(LOST, &json!("the database rejected a record"));
                     staged.end = self.insert(&staged.end, &[&note]).await?;
                     tracing::error!(%error, "the audit store rejected a record; noting its loss");
-                    staged.rejected.push(start);
+                    staged.rejected.extend(batch.iter().map(|record| record.json.clone()));
                 }
                 Err(error) => return Err(error),
-            }
-            if !batches.is_empty() {
-                self.connection.run("RELEASE stored; SAVEPOINT stored").await?;
             }
         }
         self.set_checkpoint(LAST, &staged.end, key).await?;
@@ -58,9 +55,7 @@ impl Database {
         tracing::error!(seq, "the audit store was changed by someone else, or restored; recording the break");
         let note =
             Record::note(BROKEN, &json!(format!("the chain was found to end at {seq}, without a valid checkpoint")));
-        let end = self.insert(&Link { seq: seq.max(highest), ..end }, &[&note]).await?;
-        self.connection.run("RELEASE stored; SAVEPOINT stored").await?;
-        Ok(end)
+        self.insert(&Link { seq: seq.max(highest), ..end }, &[&note]).await
     }
 
     /// Returns the new end.

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 pub const FIRST: &str = "first";
 pub const LAST: &str = "last";
+/// The outcome of the record that is stored before a write is sent.
+pub const STARTED: &str = "started";
 /// The gateway's own notes of what the chain cannot show.
 pub const BROKEN: &str = "chain_broken";
 pub const LOST: &str = "records_lost";
@@ -38,6 +40,12 @@ impl Record {
             json,
         }
     }
+
+    /// The lengths keep one field's text from passing for the next one's.
+    fn sealed_text(&self) -> String {
+        let Self { time_ms, tenant, caller, tool, json, .. } = self;
+        format!("{time_ms} {} {} {} {tenant}{caller}{tool}{json}", tenant.len(), caller.len(), tool.len())
+    }
 }
 
 /// A place in the chain: a record's number and hash.
@@ -50,8 +58,8 @@ pub struct Link {
 impl Link {
     pub(crate) fn followed_by(&self, Record { time_ms, tenant, caller, tool, outcome, json }: &Record) -> Self {
         let seq = self.seq.saturating_add(1);
-        let covered = json!([self.hash, seq, time_ms, tenant, caller, tool, outcome, json]).to_string();
-        Self { seq, hash: hex::encode(digest::digest(&digest::SHA256, covered.as_bytes())) }
+        let covered = serde_json::to_vec(&(&self.hash, seq, time_ms, tenant, caller, tool, outcome, json));
+        Self { seq, hash: hex::encode(digest::digest(&digest::SHA256, &covered.expect("plain data"))) }
     }
 
     fn statement(&self, name: &str) -> String {
@@ -81,20 +89,37 @@ impl FromStr for Link {
     }
 }
 
-pub struct SigningKey(Ed25519KeyPair);
+pub struct SigningKey {
+    checkpoints: Ed25519KeyPair,
+    /// Only gateways check these seals, so a symmetric key does, at a twentieth of the cost.
+    intents: hmac::Key,
+}
 
 impl SigningKey {
     pub fn derive(seed: &[u8]) -> Self {
-        let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, seed), b"audit checkpoints");
-        Self(Ed25519KeyPair::from_seed_unchecked(derived.as_ref()).expect("any 32 bytes are a key"))
+        let derive = |purpose: &str| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, seed), purpose.as_bytes());
+        Self {
+            checkpoints: Ed25519KeyPair::from_seed_unchecked(derive("audit checkpoints").as_ref())
+                .expect("any 32 bytes are a key"),
+            intents: hmac::Key::new(hmac::HMAC_SHA256, derive("audit intents").as_ref()),
+        }
     }
 
     pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.public_key().as_ref().to_vec())
+        PublicKey(self.checkpoints.public_key().as_ref().to_vec())
     }
 
     pub(crate) fn sign(&self, name: &str, link: &Link) -> String {
-        hex::encode(self.0.sign(link.statement(name).as_bytes()))
+        hex::encode(self.checkpoints.sign(link.statement(name).as_bytes()))
+    }
+
+    /// Shows that a gateway wrote a record which is not yet in the chain.
+    pub(crate) fn seal(&self, record: &Record) -> String {
+        hex::encode(hmac::sign(&self.intents, record.sealed_text().as_bytes()))
+    }
+
+    pub(crate) fn has_sealed(&self, record: &Record, seal: String) -> bool {
+        hex::decode(seal).is_ok_and(|tag| hmac::verify(&self.intents, record.sealed_text().as_bytes(), &tag).is_ok())
     }
 }
 

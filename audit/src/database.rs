@@ -22,9 +22,8 @@ const MIGRATIONS: &[&str] = &["
 const BEGIN_IN_POSTGRES: &str = "
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '2s';
-    SELECT 1 FROM pg_advisory_xact_lock(8390045993705366898);
-    SAVEPOINT stored";
-const BEGIN_IN_SQLITE: &str = "BEGIN IMMEDIATE; SAVEPOINT stored";
+    SELECT 1 FROM pg_advisory_xact_lock(8390045993705366898)";
+const BEGIN_IN_SQLITE: &str = "BEGIN IMMEDIATE";
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {
@@ -40,6 +39,8 @@ pub enum AuditError {
 
 pub struct Database {
     pub(crate) connection: Connection,
+    /// Whether there is a table `audit_intents`, and the role may do with it what this was opened for.
+    pub(crate) has_intents: bool,
 }
 
 impl Database {
@@ -56,8 +57,9 @@ impl Database {
         let in_postgres = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off";
         let begin = if connection.is_postgres() { in_postgres } else { "BEGIN" };
         connection.run(begin).await?;
-        let mut database = Self { connection };
+        let mut database = Self { connection, has_intents: false };
         database.pending_migrations().await?;
+        database.has_intents = database.is_granted("audit_intents", &["SELECT"]).await?;
         Ok(database)
     }
 
@@ -67,7 +69,7 @@ impl Database {
         self.connection.close().await;
     }
 
-    /// It creates nothing unless a migration is due, so the role needs no right to.
+    /// The role needs the right to create tables only when a migration is due.
     pub(crate) async fn open_to_write(url: &str, key: &SigningKey) -> Result<Self, AuditError> {
         let mut connection = Connection::open(url).await?;
         let find_migrations = if connection.is_postgres() {
@@ -81,7 +83,7 @@ impl Database {
             connection.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").await?;
             "SELECT COUNT(*) FROM sqlite_master WHERE name = 'audit_migrations'"
         };
-        let mut database = Self { connection };
+        let mut database = Self { connection, has_intents: false };
         database.begin().await?;
         if database.connection.one::<(i64,)>(find_migrations).await? == (0,) {
             database.connection.run("CREATE TABLE audit_migrations (version BIGINT PRIMARY KEY)").await?;
@@ -94,8 +96,16 @@ impl Database {
                 database.set_checkpoint(LAST, &Link::default(), key).await?;
             }
         }
+        database.has_intents = database.prepare_intents().await?;
         database.commit().await?;
         Ok(database)
+    }
+
+    /// Whether this is PostgreSQL, has the table, and gives the role all of these privileges on it.
+    pub(crate) async fn is_granted(&mut self, table: &str, privileges: &[&str]) -> sqlx::Result<bool> {
+        let has = |privilege| format!("has_table_privilege(to_regclass('{table}'), '{privilege}')");
+        let sql = format!("SELECT COALESCE({}, FALSE)", privileges.iter().map(has).collect::<Vec<_>>().join(" AND "));
+        Ok(self.connection.is_postgres() && self.connection.one::<(bool,)>(&sql).await?.0)
     }
 
     async fn pending_migrations(&mut self) -> Result<Vec<(i64, &'static str)>, AuditError> {
@@ -107,7 +117,7 @@ impl Database {
         Ok(known.filter(|(version, _)| *version > stored).collect())
     }
 
-    /// One writer at a time, with the savepoint `stored`. After an error the connection is dropped, which rolls back.
+    /// One writer at a time. After an error the connection is dropped, which rolls back.
     pub(crate) async fn begin(&mut self) -> sqlx::Result<()> {
         self.connection.run(if self.connection.is_postgres() { BEGIN_IN_POSTGRES } else { BEGIN_IN_SQLITE }).await
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use prometheus::IntGauge;
 
-use crate::Database;
 use crate::connection::Connection;
+use crate::{Database, intents};
 
 const BATCH: i64 = 5000;
 const PAUSE: Duration = Duration::from_secs(2);
@@ -26,8 +26,8 @@ const CREATE: &str = "
     CREATE INDEX audit_search_by_caller ON audit_search (caller, seq);
     CREATE INDEX audit_search_by_call ON audit_search (call_id)";
 
-/// A query for the columns of `audit_search`, from the rows of `audit_records` that `rest` picks.
-fn derived(is_postgres: bool, rest: &str) -> String {
+/// A query for the columns of `audit_search`. `rows` is what follows its FROM, and has the columns of `audit_records`.
+fn derived(is_postgres: bool, rows: &str) -> String {
     // PostgreSQL's JSON has no NUL either.
     let document = if is_postgres { r"CAST(replace(record, '\u0000', '\u0020') AS JSONB)" } else { "record" };
     let separated = ["' '", "'-'", "'_'", "'.'", "'%20'", "'%2f'"]
@@ -40,15 +40,14 @@ fn derived(is_postgres: bool, rest: &str) -> String {
             document ->> 'call_id' AS call_id, document ->> 'approver' AS approver,
             lower(COALESCE(document ->> 'caller_name', '') || ' ' || COALESCE(document ->> 'approver_name', '')) AS names,
             '/' || {separated} || '/' AS words, CAST(document ->> 'duration_ms' AS DOUBLE PRECISION) AS duration_ms
-        FROM (SELECT seq, time_ms, tenant, caller, tool, outcome, {document} AS document FROM audit_records {rest}) AS parsed"
+        FROM (SELECT seq, time_ms, tenant, caller, tool, outcome, {document} AS document FROM {rows}) AS parsed"
     )
 }
 
 impl Database {
     /// The number of the last record in the table, if there is a table that this role may read.
     async fn indexed(&mut self) -> sqlx::Result<Option<i64>> {
-        let may_read = "SELECT COALESCE(has_table_privilege(to_regclass('audit_search'), 'SELECT'), FALSE)";
-        if !self.connection.is_postgres() || !self.connection.one::<(bool,)>(may_read).await?.0 {
+        if !self.is_granted("audit_search", &["SELECT"]).await? {
             return Ok(None);
         }
         Ok(Some(self.connection.one::<(i64,)>("SELECT COALESCE(MAX(seq), 0) FROM audit_search").await?.0))
@@ -56,19 +55,21 @@ impl Database {
 
     /// Tables or subqueries that together have a row of search columns for each record.
     pub(crate) async fn searchable(&mut self) -> sqlx::Result<Vec<String>> {
-        Ok(match self.indexed().await? {
-            Some(last) => {
-                vec!["audit_search".into(), format!("({}) AS newer", derived(true, &format!("WHERE seq > {last}")))]
-            }
-            None => vec![format!("({}) AS whole", derived(self.connection.is_postgres(), ""))],
-        })
+        let is_postgres = self.connection.is_postgres();
+        let subquery = |rows: &str| format!("({}) AS derived", derived(is_postgres, rows));
+        let mut sources = match self.indexed().await? {
+            Some(last) => vec!["audit_search".into(), subquery(&format!("audit_records WHERE seq > {last}"))],
+            None => vec![subquery("audit_records")],
+        };
+        sources.extend(self.has_intents.then(|| subquery(intents::AS_RECORDS)));
+        Ok(sources)
     }
 
     /// A record that the table misrepresents, and so could hide from a search.
     pub(crate) async fn first_misindexed(&mut self) -> sqlx::Result<Option<i64>> {
         let Some(last) = self.indexed().await? else { return Ok(None) };
         // With an offset, each record is parsed once, and not once for each column.
-        let expected = derived(true, &format!("WHERE seq <= {last} OFFSET 0"));
+        let expected = derived(true, &format!("audit_records WHERE seq <= {last} OFFSET 0"));
         let sql = format!("SELECT MIN(seq) FROM ({expected} EXCEPT SELECT * FROM audit_search) AS differing");
         Ok(self.connection.all::<(Option<i64>,)>(&sql, &[]).await?.pop().and_then(|(seq,)| seq))
     }
@@ -116,7 +117,8 @@ async fn add_batch(connection: &mut Connection) -> sqlx::Result<i64> {
         connection.run(&create).await?;
     }
     let next = format!(
-        "WHERE (SELECT is_held FROM lock) AND seq > (SELECT COALESCE(MAX(seq), 0) FROM audit_search) ORDER BY seq LIMIT {BATCH}"
+        "audit_records WHERE (SELECT is_held FROM lock) AND seq > (SELECT COALESCE(MAX(seq), 0) FROM audit_search)
+         ORDER BY seq LIMIT {BATCH}"
     );
     let sql = format!(
         "WITH lock AS (SELECT pg_try_advisory_xact_lock({LOCK}) AS is_held),

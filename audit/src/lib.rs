@@ -6,15 +6,22 @@
 //!
 //! Each record's hash covers the one before it. Two signed checkpoints say where the chain starts and ends, and no
 //! older one is kept, so whoever can write to the database cannot cut it at either end.
+//!
+//! A gateway hands records to its [`Writer`]. The task in `appender` adds them to the chain in batches. The record that a
+//! write waits for takes a short cut through `intake`, into the table of `intents`.
 
 mod append;
+mod appender;
 mod backlog;
 mod chain;
 mod connection;
 mod database;
+mod entry;
 pub mod export;
 mod filter;
 mod index;
+mod intake;
+mod intents;
 mod prune;
 mod query;
 mod verify;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{AuditError, Database, Filter};
+use crate::{AuditError, Database, Filter, intents};
 
 /// The outcomes of calls that were sent, and did not succeed.
 const FAILED: &str =
@@ -52,10 +52,13 @@ impl Database {
         // They come first among the conditions, and so share their parameters.
         let own =
             Filter { tenant: filter.tenant.clone(), caller: filter.caller.clone(), ..Filter::default() }.conditions();
+        let tables = std::iter::once("audit_records").chain(self.has_intents.then_some(intents::AS_RECORDS));
+        let read =
+            |table| format!("SELECT seq, record FROM {table} WHERE seq IN (SELECT seq FROM page) AND {}", own.sql());
         let sql = format!(
-            "SELECT seq, record FROM audit_records WHERE seq IN ({} {newest}) AND {} ORDER BY seq {}",
+            "WITH page AS ({} {newest}) {} ORDER BY seq {}",
             picked.join(" UNION ALL "),
-            own.sql(),
+            tables.map(read).collect::<Vec<_>>().join(" UNION ALL "),
             if matches!(order, Order::NewestFirst) { "DESC" } else { "" }
         );
         let take_row = |(seq, json): (i64, String)| take(seq, &json).map_err(Failure);

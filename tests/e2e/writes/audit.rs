@@ -124,7 +124,8 @@ async fn verify_finds_every_kind_of_tampering() {
         assert_has(fleet.audit("verify").unwrap_err(), finding);
     }
     pay(5).await;
-    assert_has(fleet.audit("verify").unwrap_err(), "a gateway found the chain changed");
+    let is_noted = async || fleet.audit("verify").unwrap_err().contains("a gateway found the chain changed");
+    eventually("a note of the break", is_noted).await;
     assert_has(fleet.audit(&format!("verify --checkpoint=10:{}", "0".repeat(64))).unwrap_err(), "is not in the chain");
     assert_has(fleet.audit("verify --checkpoint=-1:zz").unwrap_err(), "64 hexadecimal digits");
 }

@@ -109,7 +109,9 @@ async fn no_single_record_blocks_the_rest() {
     let trail = Trail::at(Some(&postgres.url));
     let gateway = trail.gateway().await;
     gateway.acme.call("pay", json!({})).await.success();
-    postgres.sql("ALTER TABLE audit_records ADD CHECK (caller <> 'banned')");
+    for table in ["audit_records", "audit_intents"] {
+        postgres.sql(&format!("ALTER TABLE {table} ADD CHECK (caller <> 'banned')"));
+    }
     let [odd, banned] = ["张伟", "banned"].map(|subject| gateway.acme.with_claims(json!({"sub": subject})));
     for caller in [&gateway.acme, &banned, &odd, &gateway.acme] {
         caller.call("read", json!({})).await.success();
@@ -163,6 +165,102 @@ async fn a_batch_whose_commit_got_no_answer_is_not_stored_twice() {
     let records = trail.audit("query --output=json");
     assert_has(&records, r#""tool":"read""#);
     assert_eq!(records.lines().collect::<std::collections::HashSet<_>>().len(), records.lines().count());
+}
+
+/// Holds the chain's lock, as a gateway does while it appends, until it is dropped.
+async fn hold_the_chain(postgres: &Postgres) -> Process {
+    let mut holder = Process::start(program("psql").arg(&postgres.url));
+    holder.send_line("BEGIN; SELECT 'held' FROM pg_advisory_xact_lock(8390045993705366898);");
+    holder.stdout.find("held").await;
+    holder
+}
+
+/// A gateway that has stored one write, and then sent another while the chain was held by the process that is returned.
+async fn with_a_waiting_intent(postgres: &Postgres, trail: &Trail) -> (Served, Process) {
+    let gateway = trail.gateway().await;
+    gateway.acme.call("pay", json!({})).await.success();
+    trail.holds(2).await;
+    let holder = hold_the_chain(postgres).await;
+    gateway.acme.with_claims(json!({"sub": "o'brien\\"})).call("pay", json!({})).await.success();
+    (gateway, holder)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_write_does_not_wait_for_the_chain_and_its_record_is_found_and_adopted_when_its_gateway_dies() {
+    let postgres = Postgres::start().await;
+    let trail = Trail::at(Some(&postgres.url));
+    drop(with_a_waiting_intent(&postgres, &trail).await);
+    let started = || trail.audit("query --output=json --outcome=started --caller=o'brien\\");
+    let while_waiting = started();
+    assert_eq!(while_waiting.lines().count(), 1);
+
+    let _next = trail.gateway().await;
+    trail.holds(3).await;
+    assert_eq!(started(), while_waiting);
+    assert_eq!(postgres.value("SELECT COUNT(*) FROM audit_intents").unwrap().trim(), "0");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_waiting_record_that_is_deleted_still_reaches_the_chain() {
+    let postgres = Postgres::start().await;
+    let trail = Trail::at(Some(&postgres.url));
+    let (_gateway, holder) = with_a_waiting_intent(&postgres, &trail).await;
+    postgres.sql("DELETE FROM audit_intents");
+    drop(holder);
+    trail.holds(4).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_waiting_record_is_chained_once_though_it_is_adopted_from_a_living_gateway_or_put_back() {
+    let postgres = Postgres::start().await;
+    let trail = Trail::at(Some(&postgres.url));
+    let (slow, holder) = with_a_waiting_intent(&postgres, &trail).await;
+    postgres.sql("CREATE TABLE copies AS TABLE audit_intents");
+    slow.process.signal("STOP");
+    drop(holder);
+    let _adopter = trail.gateway().await;
+    trail.holds(3).await;
+    slow.process.signal("CONT");
+    trail.holds(4).await;
+
+    postgres.sql("INSERT INTO audit_intents TABLE copies");
+    let _next = trail.gateway().await;
+    eventually("its adoption", async || postgres.value("SELECT COUNT(*) FROM audit_intents").unwrap().trim() == "0")
+        .await;
+    assert_eq!(trail.audit("query --output=json --outcome=started").lines().count(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn an_altered_waiting_record_is_not_chained_and_fails_the_verification() {
+    let postgres = Postgres::start().await;
+    let trail = Trail::at(Some(&postgres.url));
+    drop(with_a_waiting_intent(&postgres, &trail).await);
+    postgres.sql("UPDATE audit_intents SET caller = 'framed'");
+    let _next = trail.gateway().await;
+    let problems = until("the break", async || run(&mut trail.command("verify"), "").err()).await;
+    assert_has(problems, "a gateway found the chain changed");
+    assert_eq!(trail.audit("query --output=json --caller=framed"), "");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_role_that_cannot_make_the_table_of_intents_writes_to_the_chain_and_says_so() {
+    let postgres = Postgres::start().await;
+    let mut trail = Trail::at(Some(&postgres.url));
+    trail.gateway().await.acme.call("pay", json!({})).await.success();
+    postgres.sql(
+        "DROP TABLE audit_intents; CREATE ROLE writer LOGIN;
+         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO writer",
+    );
+    trail.url = Some(format!("postgres://writer@127.0.0.1:{}/postgres", postgres.port));
+    let gateway = trail.gateway().await;
+    gateway.acme.with_claims(json!({"sub": "bob"})).call("pay", json!({})).await.success();
+    gateway.process.stderr.find("may not create or use the table audit_intents").await;
+    assert_eq!(trail.audit("query --output=json --outcome=started --caller=bob").lines().count(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

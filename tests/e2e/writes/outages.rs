@@ -65,7 +65,7 @@ async fn a_result_is_recorded_however_long_valkey_was_away() {
 async fn a_gateway_that_dies_while_it_waits_for_the_audit_store_strands_no_key() {
     let fleet = Fleet::start(&[acme(), write_tool("pay", json!({}))]).await;
     let mut locker = Process::start(program("psql").arg(&fleet.postgres.url));
-    locker.send_line("BEGIN; LOCK TABLE audit_records;");
+    locker.send_line("BEGIN; LOCK TABLE audit_intents;");
     locker.stdout.find("LOCK TABLE").await;
     let _cut_off = tokio::spawn(fleet.acme(0).keyed("pay", json!({}), "K").send());
     fleet.replicas[0].process.stdout.find(r#""outcome":"started""#).await;

@@ -1,0 +1,33 @@
+//! What the writer's tasks are handed, and how much of it they take at once.
+
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use crate::backlog;
+use crate::chain::Record;
+
+pub const BATCH: usize = 500;
+const BATCH_BYTES: usize = 4 << 20;
+/// A store that takes longer for one batch counts as down.
+pub const STORE_TIME: Duration = Duration::from_secs(5);
+
+/// A record, and the call that waits for it to be committed.
+pub type Awaited = (Record, oneshot::Sender<()>);
+
+pub enum Entry {
+    Queued(Record),
+    Awaited(Awaited),
+    Flush(oneshot::Sender<()>),
+}
+
+/// How many of these records go into one batch. The first always does.
+pub fn batch_length<'a>(records: impl Iterator<Item = &'a Record>) -> usize {
+    let mut bytes = 0;
+    let fits = |record: &&Record| {
+        let has_room = bytes < BATCH_BYTES;
+        bytes += backlog::size_of(record);
+        has_room
+    };
+    records.take(BATCH).take_while(fits).count()
+}

@@ -1,0 +1,58 @@
+//! The task that commits `started` records to [`audit_intents`](crate::intents). It has a connection of its own, so that no
+//! write waits behind the chain's lock.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+
+use crate::backlog::Backlog;
+use crate::connection::Connection;
+use crate::entry::{Awaited, BATCH, Entry, STORE_TIME, batch_length};
+use crate::{SigningKey, intents};
+
+pub struct Intake {
+    pub url: String,
+    pub keys: watch::Receiver<Option<Arc<SigningKey>>>,
+    pub room: Arc<Backlog>,
+    /// To the task that appends to the chain.
+    pub chain: mpsc::UnboundedSender<Entry>,
+}
+
+impl Intake {
+    /// Records that arrive while one batch is committed go together in the next.
+    pub async fn run(self, mut arrivals: mpsc::UnboundedReceiver<Awaited>) {
+        let (mut connection, mut waiting) = (None, Vec::new());
+        while !waiting.is_empty() || arrivals.recv_many(&mut waiting, BATCH).await > 0 {
+            waiting.retain(|(_, done): &Awaited| !done.is_closed());
+            let batch: Vec<Awaited> = waiting.drain(..batch_length(waiting.iter().map(|(record, _)| record))).collect();
+            if batch.is_empty() {
+                continue;
+            }
+            connection = timeout(STORE_TIME, self.commit(connection, &batch)).await.ok().flatten();
+            for (record, done) in batch {
+                if connection.is_none() {
+                    // The chain's task sorts out what went wrong: it reconnects, reports an outage, and finds a faulty record.
+                    let _ = self.chain.send(Entry::Awaited((record, done)));
+                    continue;
+                }
+                // A record for which there is no room stays in the table, and is adopted later.
+                if self.room.try_add(&record) {
+                    let _ = self.chain.send(Entry::Queued(record));
+                }
+                let _ = done.send(());
+            }
+        }
+    }
+
+    /// Gives the connection back if the batch is committed.
+    async fn commit(&self, connection: Option<Connection>, batch: &[Awaited]) -> Option<Connection> {
+        let key = self.keys.borrow().clone()?;
+        let records: Vec<_> = batch.iter().map(|(record, _)| record).collect();
+        let attempt = async {
+            let mut connection = if let Some(open) = connection { open } else { Connection::open(&self.url).await? };
+            intents::insert(&mut connection, &records, &key).await.map(|()| connection)
+        };
+        attempt.await.inspect_err(|error| tracing::debug!(%error, "cannot add to audit_intents")).ok()
+    }
+}
