@@ -4,7 +4,6 @@ mod login;
 
 use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -14,7 +13,7 @@ use serde_json::json;
 use toolberth_gateway::{Config, Gateway};
 use toolberth_operator::compile::{Compiler, StandIn};
 use toolberth_operator::files::Manifests;
-use toolberth_operator::resource::{Content, Identity, Key, Kind, Resource, SecretData};
+use toolberth_operator::resource::{Content, Identity, Key, Kind, ListedFile, Resource, SecretData};
 use toolberth_table::{Secret, Update};
 
 use crate::options::{self, Backends, Serving};
@@ -106,7 +105,8 @@ async fn run_all(listen: SocketAddr, serving: &Serving) -> anyhow::Result<()> {
     tokio::spawn(axum::serve(login_listener, login.router()).into_future());
 
     let mut manifests = Manifests::default();
-    manifests.add(Path::new("quickstart.yaml"), manifest_with_login(&login_url).as_bytes())?;
+    manifests
+        .add(ListedFile { argument: 0, path: "quickstart.yaml".into() }, manifest_with_login(&login_url).as_bytes())?;
     manifests.resources.push(Resource {
         key: Key::new(Kind::Secret, &installation.namespace, "quickstart-login"),
         identity: Identity::default(),

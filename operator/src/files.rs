@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -10,7 +11,9 @@ use serde_json::value::RawValue;
 use toolberth_crds::GROUP;
 
 use crate::report::printable;
-use crate::resource::{Content, DecodeError, Key, Kind, Resource, decode_field, document_reader};
+use crate::resource::{
+    Content, DecodeError, Key, Kind, ListedFile, Resource, Seniority, decode_field, document_reader,
+};
 
 const DOCUMENT_FIELDS: &[&str] = &["apiVersion", "kind", "metadata", "spec", "status"];
 const METADATA_FIELDS: &[&str] = &[
@@ -50,16 +53,18 @@ pub struct Manifests {
 }
 
 /// The files that the paths name: each file itself, and in folders each visible YAML or JSON file at any depth.
-pub fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>, FileError> {
-    let mut files = Vec::new();
-    for path in paths {
+pub fn list(paths: &[PathBuf]) -> Result<Vec<ListedFile>, FileError> {
+    let mut listed = Vec::new();
+    for (argument, path) in paths.iter().enumerate() {
+        let mut files = Vec::new();
         if path.is_dir() {
             list_folder(path, &mut files).map_err(|error| FileError::new(path, error))?;
         } else {
             files.push(path.clone());
         }
+        listed.extend(files.into_iter().map(|path| ListedFile { argument, path }));
     }
-    Ok(files)
+    Ok(listed)
 }
 
 fn list_folder(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
@@ -83,15 +88,26 @@ fn has_extension(path: &Path, extension: &str) -> bool {
 
 pub fn read(paths: &[PathBuf]) -> Result<Manifests, FileError> {
     let mut manifests = Manifests::default();
-    for file in list(paths)? {
-        let bytes = fs::read(&file).map_err(|error| FileError::new(&file, error))?;
-        manifests.add(&file, &bytes)?;
-    }
+    list(paths)?.into_iter().try_for_each(|file| manifests.read(file))?;
     Ok(manifests)
 }
 
 impl Manifests {
-    pub fn add(&mut self, file: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    pub fn read(&mut self, file: ListedFile) -> Result<(), FileError> {
+        let bytes = fs::read(&file.path).map_err(|error| FileError::new(&file.path, error))?;
+        self.add(file, &bytes)
+    }
+
+    pub fn add(&mut self, listed: ListedFile, bytes: &[u8]) -> Result<(), FileError> {
+        let (listed, first) = (Arc::new(listed), self.resources.len());
+        self.add_documents(&listed.path, bytes)?;
+        for (place, resource) in self.resources[first..].iter_mut().enumerate() {
+            resource.identity.seniority = Seniority::InFile(listed.clone(), place);
+        }
+        Ok(())
+    }
+
+    fn add_documents(&mut self, file: &Path, bytes: &[u8]) -> Result<(), FileError> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         if malformed {
             return Err(FileError::new(file, "it is not valid UTF-8; save it as UTF-8"));
@@ -139,14 +155,14 @@ impl Manifests {
         }
         let mut resource = Resource::decode(kind, metadata, document).map_err(in_resource)?;
         if let Some(first) = self.sources.insert(key.clone(), file.to_owned()) {
-            return Err(format!("{key} is already defined in {}", first.display()));
+            return Err(defined_twice(&key, &first));
         }
         // As in a cluster, an applied manifest cannot set its own age or status. A tenant keeps its uid, which is how
         // a file says that the tenant has been replaced.
         resource.identity = crate::resource::Identity {
             uid: if kind == Kind::AgentTenant { resource.identity.uid } else { String::new() },
             generation: 1,
-            seniority: i64::try_from(self.resources.len()).unwrap_or(i64::MAX),
+            seniority: Seniority::default(),
         };
         if let Content::Ours { status, origin, .. } = &mut resource.content {
             (*status, *origin) = (Value::Null.into(), None);
@@ -154,6 +170,10 @@ impl Manifests {
         self.resources.push(resource);
         Ok(())
     }
+}
+
+pub fn defined_twice(key: &Key, other_file: &Path) -> String {
+    format!("{key} is already defined in {}", other_file.display())
 }
 
 /// `None` for a kind that is none of Toolberth's business.

@@ -4,10 +4,11 @@ pub mod baseline;
 mod compiled_files;
 mod pins;
 mod settle;
+mod watched;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 use toolberth_crds::Reason;
@@ -17,31 +18,23 @@ pub use compiled_files::CompiledFiles;
 pub use settle::Settled;
 
 use crate::compile::{Compiler, Installation};
-use crate::files::{self, FileError, Manifests};
+use crate::files::FileError;
 use crate::providers::{self, ProviderWatch};
 use crate::report::{Finding, Report};
-use crate::resource::{Key, Kind, Resource};
+use crate::resource::{Key, Kind};
 use crate::sets::{Followers, Offered};
 use pins::PinFolder;
 use settle::settle;
+use watched::{Edit, WatchedFiles};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
-/// A shell empties a file before its command writes it. Reading it then would end tenants' grants and sets' pins.
-const EMPTY_FILE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a start waits for the first answer of each set's source and each identity provider.
 const DISCOVERY_TIME: Duration = Duration::from_secs(10);
 
-type Fingerprint = Option<Vec<(PathBuf, Option<(SystemTime, u64)>)>>;
-
 pub struct FileSource {
-    paths: Vec<PathBuf>,
+    files: WatchedFiles,
     pins: Option<PinFolder>,
     compiler: Compiler,
-    applied: HashMap<Key, Resource>,
-    sources: HashMap<Key, PathBuf>,
-    loaded: Fingerprint,
-    seen: Fingerprint,
-    seen_since: Instant,
     followers: Followers,
     offers: mpsc::Receiver<Offered>,
     provider_watch: ProviderWatch,
@@ -58,19 +51,12 @@ impl FileSource {
         data: Option<PathBuf>,
         installation: Installation,
     ) -> Result<(Self, Changes), FileError> {
-        let (loaded, manifests, (followers, offers)) =
-            (fingerprint(&paths), files::read(&paths)?, Followers::new(None));
-        let (compiler, seen) = (Compiler::new(installation), loaded.clone());
+        let ((files, everything), (followers, offers)) = (WatchedFiles::open(paths)?, Followers::new(None));
         let (provider_watch, provider_answers) = ProviderWatch::new();
         let mut source = Self {
-            paths,
+            files,
             pins: data.map(PinFolder),
-            compiler,
-            applied: HashMap::new(),
-            sources: HashMap::new(),
-            loaded,
-            seen,
-            seen_since: Instant::now(),
+            compiler: Compiler::new(installation),
             followers,
             offers,
             provider_watch,
@@ -78,11 +64,11 @@ impl FileSource {
             unasked: BTreeSet::new(),
             deleted_tenants: Vec::new(),
         };
-        source.apply(manifests)?;
+        source.apply(everything)?;
         let settled = settle(&mut source.compiler);
         for report in settled.reports.values() {
             if let Some((fault, file)) =
-                report.faults().find(|fault| fault.reason == Reason::InvalidSpec).zip(source.sources.get(&report.key))
+                report.faults().find(|fault| fault.reason == Reason::InvalidSpec).zip(source.files.file_of(&report.key))
             {
                 return Err(FileError::new(file, format!("{}: {}", report.key, fault.message)));
             }
@@ -135,59 +121,37 @@ impl FileSource {
         self.publish(settled)
     }
 
-    /// Acts if the files have changed, and then held still since the last poll.
     fn poll(&mut self) -> Option<Changes> {
-        let now = fingerprint(&self.paths);
-        let is_still = std::mem::replace(&mut self.seen, now) == self.seen;
-        if !is_still {
-            self.seen_since = Instant::now();
-        }
-        if !is_still || self.seen == self.loaded || self.awaits_a_rewrite() {
-            return None;
-        }
-        let manifests = files::read(&self.paths);
-        if fingerprint(&self.paths) != self.seen {
-            return None;
-        }
-        self.loaded.clone_from(&self.seen);
-        let applied = manifests.and_then(|manifests| self.apply(manifests));
+        let applied = self.files.poll()?.and_then(|edit| self.apply(edit));
         applied.inspect_err(|error| tracing::error!("{error}; still serving what was read before")).ok()?;
         Some(self.recompile())
     }
 
-    fn awaits_a_rewrite(&self) -> bool {
-        let empty = self.seen.iter().flatten().filter(|(_, stamp)| matches!(stamp, Some((_, 0))));
-        self.seen_since.elapsed() < EMPTY_FILE_PATIENCE
-            && empty.map(|(file, _)| file).any(|file| self.sources.values().any(|source| source == file))
-    }
-
     /// Changes nothing if the pins of a new set cannot be read.
-    fn apply(&mut self, Manifests { resources, sources }: Manifests) -> Result<(), FileError> {
+    fn apply(&mut self, edit: Edit) -> Result<(), FileError> {
         let mut restored = Vec::new();
         if let Some(pins) = &self.pins {
-            for set in sources.keys().filter(|key| key.kind == Kind::AgentToolSet && !self.applied.contains_key(key)) {
+            let keys = edit.resources.iter().map(|resource| &resource.key);
+            for set in keys.filter(|key| key.kind == Kind::AgentToolSet && self.files.resource(key).is_none()) {
                 restored.push((set.clone(), pins.load(set)?));
             }
         }
-        let mut gone = std::mem::take(&mut self.applied);
-        self.sources = sources;
-        for resource in resources {
-            let before = gone.remove(&resource.key);
-            let uids = before.as_ref().map(|before| [&before.identity.uid, &resource.identity.uid]);
+        for resource in &edit.resources {
+            let before = self.files.resource(&resource.key);
+            let uids = before.map(|before| [&before.identity.uid, &resource.identity.uid]);
             if resource.key.kind == Kind::AgentTenant
                 && uids.is_some_and(|[old, new]| old != new && !old.is_empty() && !new.is_empty())
             {
                 self.deleted_tenants.push(resource.key.name.clone());
             }
-            if before.as_ref() != Some(&resource) {
+            if before != Some(resource) {
                 self.compiler.set(resource.clone());
             }
-            self.applied.insert(resource.key.clone(), resource);
         }
         for (set, definitions) in restored {
             self.compiler.restore_definitions(&set, definitions);
         }
-        for key in gone.keys() {
+        for key in &edit.gone {
             if key.kind == Kind::AgentToolSet {
                 tracing::warn!("{key} has left the files, so its pins and held changes are forgotten");
                 self.compiler.owned_by(key).iter().for_each(|tool| self.compiler.remove(tool));
@@ -198,6 +162,7 @@ impl FileSource {
             self.deleted_tenants.extend((key.kind == Kind::AgentTenant).then(|| key.name.clone()));
             self.compiler.remove(key);
         }
+        self.files.commit(edit);
         Ok(())
     }
 
@@ -213,17 +178,11 @@ impl FileSource {
             .extend(discoveries.iter().filter(|(_, discovery)| discovery.is_some()).map(|(set, _)| set.clone()));
         self.followers.update(discoveries);
         self.provider_watch.follow_only(self.compiler.providers());
-        for (report, file) in reports.values().filter_map(|report| Some((report, self.sources.get(&report.key)?))) {
+        for (report, file) in reports.values().filter_map(|report| Some((report, self.files.file_of(&report.key)?))) {
             log(report, &file.display().to_string());
         }
         changes
     }
-}
-
-fn fingerprint(paths: &[PathBuf]) -> Fingerprint {
-    let stamp =
-        |file: &PathBuf| file.metadata().ok().and_then(|metadata| Some((metadata.modified().ok()?, metadata.len())));
-    Some(files::list(paths).ok()?.into_iter().map(|file| (file.clone(), stamp(&file))).collect())
 }
 
 fn log(report @ Report { key, .. }: &Report, file: &str) {

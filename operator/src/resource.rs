@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use aws_lc_rs::digest;
@@ -116,8 +117,29 @@ impl fmt::Display for Key {
 pub struct Identity {
     pub uid: String,
     pub generation: i64,
-    /// Lower is older: the creation time in a cluster, the position in files.
-    pub seniority: i64,
+    pub seniority: Seniority,
+}
+
+/// Decides which of two rivals came first. Lower is older.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Seniority {
+    /// Its file, and its place in that file. Neither changes when another file does.
+    InFile(Arc<ListedFile>, usize),
+    /// The time of its creation in a cluster, in Unix seconds.
+    Created(i64),
+}
+
+/// Files are ordered as they are listed: by the path argument that names them, and then by their own path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ListedFile {
+    pub argument: usize,
+    pub path: PathBuf,
+}
+
+impl Default for Seniority {
+    fn default() -> Self {
+        Self::Created(0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -225,7 +247,7 @@ impl Resource {
         let identity = Identity {
             uid: metadata.uid.unwrap_or_default(),
             generation: metadata.generation.unwrap_or(1),
-            seniority: metadata.creation_timestamp.map_or(0, |time| time.0.as_second()),
+            seniority: Seniority::Created(metadata.creation_timestamp.map_or(0, |time| time.0.as_second())),
         };
         Ok(Self { key, identity, content })
     }

@@ -113,7 +113,7 @@ fn to_caller_names(
     {
         for name in other.tenants() {
             let has_served = other.record.tenants.iter().any(|verdict| verdict.name == *name && verdict.has_served);
-            tenants.push((!has_served, other.identity.seniority, name.as_str()));
+            tenants.push((!has_served, &other.identity.seniority, name.as_str()));
         }
     }
     tenants.sort_unstable();

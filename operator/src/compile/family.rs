@@ -33,7 +33,7 @@ pub struct CompiledFamily {
 
 pub fn compile(inputs: &Inputs, tenants: &BTreeMap<String, Arc<Tenant>>, family: &str, keys: &[Key]) -> CompiledFamily {
     let mut members: Vec<Member> = keys.iter().map(|key| Member::new(inputs, key)).collect();
-    members.sort_by_key(|member| member.input.identity.seniority);
+    members.sort_by_key(|member| &member.input.identity.seniority);
 
     let mut by_tenant: BTreeMap<&str, Vec<Claimant>> = BTreeMap::new();
     for member in &members {

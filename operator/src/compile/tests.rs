@@ -4,7 +4,7 @@ use toolberth_crds::{PROGRAMMED, READY};
 use toolberth_table::{Secret, Settings};
 
 use super::*;
-use crate::resource::{Content, Identity, Resource};
+use crate::resource::{Content, Identity, Resource, Seniority};
 
 /// A compiler with the tenant `acme`, which admits the namespaces `a` and `b`. Each has a Service `orders`.
 struct World {
@@ -35,7 +35,7 @@ fn key(tool: &str) -> Key {
     Key::new(Kind::AgentTool, namespace, name)
 }
 
-fn ours(key: Key, seniority: i64, mut spec: Value, changes: &Value) -> Resource {
+fn ours(key: Key, seniority: Seniority, mut spec: Value, changes: &Value) -> Resource {
     spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     Resource {
         key,
@@ -46,10 +46,10 @@ fn ours(key: Key, seniority: i64, mut spec: Value, changes: &Value) -> Resource 
 
 fn tenant(name: &str, changes: &Value) -> Resource {
     let spec = json!({"namespaces": {"names": ["a", "b"]}, "authentication": {"anonymous": true}});
-    ours(Key::new(Kind::AgentTenant, "", name), 0, spec, changes)
+    ours(Key::new(Kind::AgentTenant, "", name), Seniority::default(), spec, changes)
 }
 
-fn tool(id: &str, seniority: i64, changes: &Value) -> Resource {
+fn tool(id: &str, seniority: Seniority, changes: &Value) -> Resource {
     let backend = json!({"service": {"name": "orders", "port": 80}, "http": {"method": "GET", "path": "/"}});
     ours(
         key(id),
@@ -89,7 +89,8 @@ impl World {
 
     fn tool(&mut self, id: &str, changes: &Value) {
         self.age += 1;
-        self.set(tool(id, self.reports.get(&key(id)).map_or(self.age, |report| report.identity.seniority), changes));
+        let earlier = self.reports.get(&key(id)).map(|report| report.identity.seniority.clone());
+        self.set(tool(id, earlier.unwrap_or(Seniority::Created(self.age)), changes));
     }
 
     fn delete(&mut self, id: &str) {
@@ -186,7 +187,7 @@ fn a_name_is_held_through_faults_and_until_its_last_claim_is_gone() {
     world.compiler.remove(&Key::new(Kind::AgentTenant, "", "acme"));
     world.compile();
     world.set(tenant("acme", &json!({})));
-    world.compiler.set(tool("a/replacement", 99, &json!({})));
+    world.compiler.set(tool("a/replacement", Seniority::Created(99), &json!({})));
     world.delete("a/get");
     assert_eq!(world.serving(), ["a/replacement"]);
     world.delete("a/replacement");
@@ -298,7 +299,7 @@ fn a_change_compiles_only_what_depends_on_it() {
     for number in 0..50 {
         world.tool(&format!("a/t{number}"), &json!({"name": format!("t{number}")}));
     }
-    world.compiler.set(tool("b/get", 0, &json!({})));
+    world.compiler.set(tool("b/get", Seniority::Created(0), &json!({})));
     world.compiler.set(service("a", &json!({})));
     let reported: Vec<_> =
         world.compiler.compile(Timestamp::UNIX_EPOCH).reports.into_iter().map(|report| report.key).collect();
@@ -334,7 +335,7 @@ fn deltas_and_a_restart_both_give_the_same_table() {
             let resource = match random.u8(..8) {
                 0 => tenant(["acme", "other"][random.usize(..2)], &policy),
                 1 => service(namespace, &json!({})),
-                _ => tool(&format!("{namespace}/t{number}"), number, &claim),
+                _ => tool(&format!("{namespace}/t{number}"), Seniority::Created(number), &claim),
             };
             if random.u8(..6) == 0 {
                 world.compiler.remove(&resource.key);

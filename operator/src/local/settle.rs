@@ -8,7 +8,7 @@ use toolberth_table::Changes;
 
 use crate::compile::{Change, Compiled, Compiler, Write};
 use crate::report::Report;
-use crate::resource::{Content, Identity, Key, Resource};
+use crate::resource::{Content, Identity, Key, Resource, Seniority};
 use crate::sets::Discovery;
 
 /// All that came of compiling until nothing more changed.
@@ -50,7 +50,7 @@ pub fn settle(compiler: &mut Compiler) -> Settled {
                     continue;
                 }
             };
-            let identity = Identity { seniority: i64::MAX, ..Identity::default() };
+            let identity = Identity { seniority: Seniority::Created(i64::MAX), ..Identity::default() };
             compiler.set(Resource {
                 key,
                 identity,

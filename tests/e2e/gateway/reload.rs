@@ -73,3 +73,38 @@ async fn a_faulty_tenant_says_so_and_keeps_its_keys_published() {
     served.reload(&[acme(), tool("get", json!({}))]).await;
     served.acme.call("get", json!({})).await.success();
 }
+
+#[tokio::test]
+async fn only_the_files_that_changed_are_read_again() {
+    let served = Served::start(&[acme()]).await;
+    // Reading this file logs a warning.
+    served.write_beside("values.yaml", &[json!({"replicas": 1}), tool("kept", json!({}))]).await;
+    served.reload(&[acme(), tool("added", json!({}))]).await;
+    assert_eq!(served.acme.names().await, ["added", "kept"]);
+    assert_eq!(served.process.stderr.count("passing over"), 1);
+}
+
+#[tokio::test]
+async fn a_tool_moves_between_files_and_an_edit_that_failed_takes_effect_with_the_next() {
+    let served = Served::start(&[acme(), tool("moved", json!({}))]).await;
+    let second = served.file().with_file_name("second.yaml");
+    std::fs::write(&second, documents(&[tool("moved", json!({})), tool("new", json!({}))])).unwrap();
+    assert_has(served.process.stderr.find("still serving").await, "support/moved is already defined in");
+    assert_eq!(served.acme.names().await, ["moved"]);
+
+    served.reload(&[acme()]).await;
+    assert_eq!(served.acme.names().await, ["moved", "new"]);
+    std::fs::remove_file(second).unwrap();
+    eventually("its tools to go", async || served.acme.names().await.is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_file_that_is_replaced_by_one_of_the_same_size_and_time_is_read_again() {
+    let served = Served::start(&[acme(), tool("old", json!({}))]).await;
+    let draft = served.file().with_file_name(".draft");
+    std::fs::write(&draft, documents(&[acme(), tool("new", json!({}))])).unwrap();
+    let modified = served.file().metadata().unwrap().modified().unwrap();
+    std::fs::File::options().write(true).open(&draft).unwrap().set_modified(modified).unwrap();
+    std::fs::rename(draft, served.file()).unwrap();
+    eventually("the new tool", async || served.acme.names().await == ["new"]).await;
+}

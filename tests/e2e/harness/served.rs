@@ -61,10 +61,15 @@ impl Served {
 
     /// Rewrites the file, and returns once that has taken effect.
     pub async fn reload(&self, resources: &[Value]) {
+        self.write_beside("resources.yaml", resources).await;
+    }
+
+    /// Writes a file in the served folder, and returns once that has taken effect.
+    pub async fn write_beside(&self, name: &str, resources: &[Value]) {
         let reloads = self.process.stderr.count("reloaded");
         let draft = self.folder.path().join(".draft");
         std::fs::write(&draft, documents(resources)).unwrap();
-        std::fs::rename(draft, self.file()).unwrap();
+        std::fs::rename(draft, self.folder.path().join(name)).unwrap();
         eventually("a reload", async || self.process.stderr.count("reloaded") > reloads).await;
     }
 

@@ -1,0 +1,147 @@
+//! Notices which files have changed, and reads only those.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::files::{self, FileError, Manifests};
+use crate::resource::{Key, ListedFile, Resource};
+
+/// A shell empties a file before its command writes it. Reading it then would end tenants' grants and sets' pins.
+const EMPTY_FILE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Changes whenever a file's content may have, even if a tool that copies it keeps its time of modification.
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    bytes: u64,
+    inode: u64,
+    changed: (i64, i64),
+}
+
+/// Each file that the paths name, with its stamp if it can be seen. `None` if a folder cannot be listed.
+type Stamps = Option<BTreeMap<ListedFile, Option<Stamp>>>;
+
+pub struct WatchedFiles {
+    paths: Vec<PathBuf>,
+    /// The files whose resources are in effect.
+    applied: HashMap<ListedFile, AppliedFile>,
+    resources: HashMap<Key, (Resource, PathBuf)>,
+    /// The files as they were when they were last read, whether or not that worked.
+    tried: Stamps,
+    seen: Stamps,
+    seen_since: Instant,
+}
+
+struct AppliedFile {
+    stamp: Option<Stamp>,
+    keys: Vec<Key>,
+}
+
+/// What has been read from the files that changed. It takes effect with [`WatchedFiles::commit`].
+pub struct Edit {
+    /// All that those files hold now, whether or not it has changed.
+    pub resources: Vec<Resource>,
+    /// What they held before, and no file holds now.
+    pub gone: Vec<Key>,
+    sources: HashMap<Key, PathBuf>,
+    /// `None` for a file that is gone.
+    files: Vec<(ListedFile, Option<AppliedFile>)>,
+}
+
+impl WatchedFiles {
+    /// The edit adds every file.
+    pub fn open(paths: Vec<PathBuf>) -> Result<(Self, Edit), FileError> {
+        let seen = stamps(&paths);
+        let (applied, resources) = Default::default();
+        let watched = Self { paths, applied, resources, tried: seen.clone(), seen, seen_since: Instant::now() };
+        let edit = watched.read()?;
+        Ok((watched, edit))
+    }
+
+    pub fn resource(&self, key: &Key) -> Option<&Resource> {
+        self.resources.get(key).map(|(resource, _)| resource)
+    }
+
+    pub fn file_of(&self, key: &Key) -> Option<&Path> {
+        self.resources.get(key).map(|(_, file)| file.as_path())
+    }
+
+    /// Reads if the files have changed, and then held still since the last poll.
+    pub fn poll(&mut self) -> Option<Result<Edit, FileError>> {
+        let is_still = std::mem::replace(&mut self.seen, stamps(&self.paths)) == self.seen;
+        if !is_still {
+            self.seen_since = Instant::now();
+        }
+        if !is_still || self.seen == self.tried || self.awaits_a_rewrite() {
+            return None;
+        }
+        let edit = self.read();
+        if stamps(&self.paths) != self.seen {
+            return None;
+        }
+        self.tried.clone_from(&self.seen);
+        Some(edit)
+    }
+
+    pub fn commit(&mut self, Edit { resources, gone, mut sources, files }: Edit) {
+        for key in gone {
+            self.resources.remove(&key);
+        }
+        for resource in resources {
+            let file = sources.remove(&resource.key).unwrap_or_default();
+            self.resources.insert(resource.key.clone(), (resource, file));
+        }
+        for (file, applied) in files {
+            match applied {
+                Some(applied) => self.applied.insert(file, applied),
+                None => self.applied.remove(&file),
+            };
+        }
+    }
+
+    fn awaits_a_rewrite(&self) -> bool {
+        let mut empty = self.seen.iter().flatten().filter(|(_, stamp)| stamp.is_some_and(|stamp| stamp.bytes == 0));
+        self.seen_since.elapsed() < EMPTY_FILE_PATIENCE
+            && empty.any(|(file, _)| self.applied.get(file).is_some_and(|applied| !applied.keys.is_empty()))
+    }
+
+    /// Reads each file that is not as it was applied. So the files of an edit that failed are read again with the next.
+    fn read(&self) -> Result<Edit, FileError> {
+        let listed = files::list(&self.paths)?;
+        let present: HashSet<&ListedFile> = listed.iter().collect();
+        let removed = self.applied.keys().filter(|file| !present.contains(file));
+        let mut files: Vec<_> = removed.map(|file| (file.clone(), None)).collect();
+        let mut manifests = Manifests::default();
+        for file in &listed {
+            let stamp = stamp_of(&file.path);
+            if stamp.is_none() || self.applied.get(file).is_none_or(|applied| applied.stamp != stamp) {
+                let first = manifests.resources.len();
+                manifests.read(file.clone())?;
+                let keys = manifests.resources[first..].iter().map(|resource| resource.key.clone()).collect();
+                files.push((file.clone(), Some(AppliedFile { stamp, keys })));
+            }
+        }
+
+        let Manifests { resources, sources } = manifests;
+        let held_before: HashSet<&Key> =
+            files.iter().filter_map(|(file, _)| self.applied.get(file)).flat_map(|applied| &applied.keys).collect();
+        for key in resources.iter().map(|resource| &resource.key).filter(|key| !held_before.contains(key)) {
+            if let Some(other_file) = self.file_of(key) {
+                return Err(FileError::new(&sources[key], files::defined_twice(key, other_file)));
+            }
+        }
+        let gone = held_before.into_iter().filter(|key| !sources.contains_key(key)).cloned().collect();
+        Ok(Edit { resources, gone, sources, files })
+    }
+}
+
+fn stamp_of(file: &Path) -> Option<Stamp> {
+    let metadata = file.metadata().ok()?;
+    Some(Stamp { bytes: metadata.len(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) })
+}
+
+fn stamps(paths: &[PathBuf]) -> Stamps {
+    let with_stamp = |file: ListedFile| (file.clone(), stamp_of(&file.path));
+    Some(files::list(paths).ok()?.into_iter().map(with_stamp).collect())
+}
