@@ -34,7 +34,7 @@ pub async fn report(cases: &[(&str, &Rig, &Load)]) {
     }
 }
 
-fn calls_to_one_tool(endpoint: &Endpoint) -> Load {
+pub fn calls_to_one_tool(endpoint: &Endpoint) -> Load {
     Load::new(callers(endpoint, CALLERS).map(|caller| ticket_call(&caller, 0)), SUCCESS)
 }
 

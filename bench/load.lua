@@ -1,8 +1,9 @@
--- For wrk: sends the requests of the file "requests" in turn. The arguments are words that each answer must have, and
--- the milliseconds that a connection rests between requests.
+-- For wrk: sends the requests of the file "requests" in turn. The arguments are words that each answer must have, the
+-- milliseconds that a connection rests between requests, and a name for this run. Where a request says UNIQUE-KEY, it
+-- gets a key that no other has.
 -- selene: allow(unused_variable, unscoped_variables, undefined_variable)
 do
-  local requests, position, words, threads = {}, 0, nil, {}
+  local requests, sent, words, run, threads = {}, 0, nil, nil, {}
 
   function setup(thread)
     table.insert(threads, thread)
@@ -13,6 +14,7 @@ do
       table.insert(requests, each)
     end
     words, wrong = arguments[1], 0
+    run = requests[1]:find("UNIQUE-KEY", 1, true) and arguments[3]
     local pause = tonumber(arguments[2])
     if pause > 0 then
       function delay()
@@ -22,8 +24,9 @@ do
   end
 
   function request()
-    position = position % #requests + 1
-    return requests[position]
+    sent = sent + 1
+    local text = requests[(sent - 1) % #requests + 1]
+    return run and (text:gsub("UNIQUE%-KEY", run .. "-" .. sent, 1)) or text
   end
 
   function response(status, _, body)

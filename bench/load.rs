@@ -1,6 +1,7 @@
 //! Load from wrk, and what it costs a process.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tempfile::TempDir;
 
@@ -33,6 +34,26 @@ pub fn quantile(mut samples: Vec<f64>, percent: usize) -> f64 {
     samples[(samples.len() * percent).div_ceil(100) - 1]
 }
 
+/// As an idempotency key, it stands for one that no other request has.
+pub const UNIQUE_KEY: &str = "UNIQUE-KEY";
+
+/// A name that no earlier call of this function has given.
+pub fn fresh_name() -> String {
+    static GIVEN: AtomicU64 = AtomicU64::new(0);
+    format!("run{}", GIVEN.fetch_add(1, Ordering::Relaxed))
+}
+
+/// The request as HTTP/1.1 sends it.
+pub fn on_the_wire(request: &reqwest::Request) -> Vec<u8> {
+    let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
+    let mut bytes = format!("{} {} HTTP/1.1\r\nhost: bench\r\n", request.method(), request.url().path()).into_bytes();
+    for (name, value) in request.headers() {
+        bytes.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+    }
+    bytes.extend([format!("content-length: {}\r\n\r\n", body.len()).as_bytes(), body].concat());
+    bytes
+}
+
 /// Requests that are sent in turn, and words that each answer must have.
 pub struct Load {
     url: String,
@@ -46,12 +67,8 @@ impl Load {
     pub fn new(requests: impl IntoIterator<Item = reqwest::RequestBuilder>, words: &'static str) -> Self {
         let (folder, mut url, mut all) = (TempDir::new().unwrap(), String::new(), Vec::new());
         for request in requests.into_iter().map(|request| request.build().unwrap()) {
-            let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
-            all.extend(format!("{} {} HTTP/1.1\r\nhost: bench\r\n", request.method(), request.url().path()).bytes());
-            for (name, value) in request.headers() {
-                all.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
-            }
-            all.extend([format!("content-length: {}\r\n\r\n", body.len()).as_bytes(), body, b"\x1e"].concat());
+            all.extend(on_the_wire(&request));
+            all.push(b'\x1e');
             url = request.url().to_string();
         }
         std::fs::write(folder.path().join("requests"), all).unwrap();
@@ -69,7 +86,7 @@ impl Load {
             "--script",
         ]);
         wrk.arg(in_repository("bench/load.lua")).args([&self.url, "--", self.words, &self.pause_ms.to_string()]);
-        Process::start(wrk.current_dir(&self.folder))
+        Process::start(wrk.arg(fresh_name()).current_dir(&self.folder))
     }
 
     /// Returns how many requests were answered.

@@ -16,16 +16,23 @@ mod floods;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/e2e/harness/mod.rs"]
 mod harness;
+mod latency;
 mod load;
 mod memory;
 mod protocols;
+mod reload;
 mod rig;
 mod search;
 mod sets;
 mod signed_in;
+mod stores;
+mod writes;
 
-const PARTS: [&str; 15] = [
+const PARTS: [&str; 18] = [
     "calls",
+    "writes",
+    "latency",
+    "reload",
     "grpc",
     "long-call",
     "signed-in",
@@ -53,6 +60,9 @@ async fn main() {
     for part in parts {
         match &*part {
             "calls" => calls::calls().await,
+            "writes" => writes::writes().await,
+            "latency" => latency::latency().await,
+            "reload" => reload::reload().await,
             "grpc" => protocols::grpc().await,
             "long-call" => protocols::long_call().await,
             "regression" => calls::against_the_last_release().await,

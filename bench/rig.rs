@@ -132,9 +132,14 @@ impl Rig {
         std::fs::write(self.folder.path().join("added.json"), resource.to_string()).unwrap();
     }
 
+    /// The request that nginx proxies where the gateway takes a call.
+    pub fn plain_request(&self) -> reqwest::RequestBuilder {
+        http().get(format!("http://{}/queues/0/T-1", self.proxy.address))
+    }
+
     /// One second each: the gateway's cost against nginx's, and its own in microseconds.
     pub async fn compare(&self, load: &Load) -> (f64, f64) {
-        let plain = Load::new([http().get(format!("http://{}/queues/0/T-1", self.proxy.address))], "night shift");
+        let plain = Load::new([self.plain_request()], "night shift");
         let (floor, cost) = (plain.cost(&self.proxy.process, 1).await, load.cost(&self.gateway, 1).await);
         (cost / floor, cost)
     }
