@@ -6,3 +6,6 @@ version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.33.0-0"
 keywords: [mcp, gateway, operator]
+annotations:
+  # What a new bundled Valkey runs, unless valkey.image says otherwise.
+  toolberth.dev/valkey-image: docker.io/valkey/valkey:9.1.4

@@ -56,7 +56,9 @@ backends:
 valkey:
   # With this off and no external store, they are kept in the memory of a single gateway.
   bundled: true
-  image: docker.io/valkey/valkey:9.1.4
+  # Default: the one in Chart.yaml for a new install. An upgrade keeps the one that runs, since guarded writes are refused
+  # while this single pod restarts.
+  image: ""
   # When it is full, writes that need a record are refused. Keep it well below the memory limit.
   maxMemory: 384mb
   storage:

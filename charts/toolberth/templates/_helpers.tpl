@@ -11,6 +11,18 @@ http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ 
 {{- if and .Values.valkey.bundled (not .Values.valkey.external.url) }}true{{ end -}}
 {{- end }}
 
+{{- define "toolberth.newestValkeyImage" -}}
+{{- index .Chart.Annotations "toolberth.dev/valkey-image" -}}
+{{- end }}
+
+{{- define "toolberth.valkeyImage" -}}
+{{- $running := "" -}}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (printf "%s-valkey" (include "toolberth.name" .)) -}}
+{{- range .spec.template.spec.containers }}{{ if eq .name "valkey" }}{{ $running = .image }}{{ end }}{{ end -}}
+{{- end -}}
+{{- .Values.valkey.image | default $running | default (include "toolberth.newestValkeyImage" .) -}}
+{{- end }}
+
 {{/* On unless it is turned off, since `helm upgrade --reuse-values` brings no default for a new value. */}}
 {{- define "toolberth.hasWebhook" -}}
 {{- if ne (toString (.Values.webhook).enabled) "false" }}true{{ end -}}

@@ -40,7 +40,7 @@ spec:
       {{- include "toolberth.pod" $this | nindent 6 }}
       containers:
         - name: valkey
-          image: {{ quote .Values.valkey.image }}
+          image: {{ include "toolberth.valkeyImage" . | quote }}
           # The password stays out of the arguments. Each change reaches the disk before it is acknowledged, since a
           # forgotten claim could run a write twice.
           command:

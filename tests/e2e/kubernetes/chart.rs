@@ -222,3 +222,20 @@ async fn valkeys_volume_can_grow_and_any_other_change_of_it_is_refused_with_the_
         );
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn an_upgrade_keeps_valkeys_image_until_it_is_given_another_and_names_the_newest() {
+    let server = ApiServer::start("--set valkey.image=valkey:old").await;
+    let kubectl = &server.kubectl;
+    let upgrade =
+        |flags: &str| kubectl.helm(&format!("upgrade toolberth charts/toolberth -n toolberth {flags}")).unwrap();
+    let image = || kubectl.run("-n toolberth get statefulset/toolberth-valkey -o jsonpath={..containers[0].image}");
+
+    let notes = upgrade("--reset-values");
+    assert_eq!(image(), "valkey:old");
+    let newest = notes.split_once("--set valkey.image=").unwrap().1.lines().next().unwrap();
+    upgrade(&format!("--set valkey.image={newest}"));
+    assert!(!upgrade("--reset-values").contains("still runs"));
+    assert_eq!(image(), newest);
+}
