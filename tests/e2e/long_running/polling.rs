@@ -191,6 +191,8 @@ async fn a_location_that_answers_200_about_unfinished_work_is_not_passed_on_as_d
     for (job, is_unfinished) in [
         (json!({"status": "pending"}), true),
         (json!({"state": "IN_PROGRESS"}), true),
+        (json!({"status": "queued", "state": "CA"}), true),
+        (json!({"status": 200, "state": "running"}), true),
         (json!({"status": "done"}), false),
     ] {
         served.backend.answer("/jobs/1", Json(job.clone()));

@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::exchange;
@@ -58,7 +59,7 @@ pub async fn ask(
         credential.scrubber.text(&mut text);
         endpoint.shaping.failure(text).ok().filter(|text| !text.is_empty())
     };
-    let (outcome, result) = match verdict(endpoint, job.clone(), &answer) {
+    let (outcome, result) = match verdict(endpoint, &job, &answer) {
         Verdict::Running(job) => {
             return Answered::pending(Job { retry_after: answer.retry_after, ..job }, Some(status));
         }
@@ -87,17 +88,21 @@ pub async fn ask(
     Answered { outcome, status: Some(status), effect: Effect::Possible, reply: Reply::Result(result) }
 }
 
-fn verdict(endpoint: &Endpoint, job: Job, answer: &Answer) -> Verdict {
+fn verdict(endpoint: &Endpoint, job: &Job, answer: &Answer) -> Verdict {
     let moved = answer.headers.get("Location").and_then(|place| same_backend(endpoint, &job.target, place));
     let is_unread = matches!(answer.body, Err(BodyFault::Broken | BodyFault::Timeout | BodyFault::NoRoom));
     match (answer.status.as_u16(), &job.watch, moved) {
         (202, Watch::Location, Some(target)) | (301..=303 | 307 | 308, _, Some(target)) => {
             let is_result = answer.status == StatusCode::SEE_OTHER && !matches!(job.watch, Watch::Result);
-            Verdict::Running(Job { target, watch: if is_result { Watch::Location } else { job.watch.clone() }, ..job })
+            Verdict::Running(Job {
+                target,
+                watch: if is_result { Watch::Location } else { job.watch.clone() },
+                ..job.clone()
+            })
         }
-        (202 | 401 | 408 | 429 | 502..=504, ..) => Verdict::Running(job),
-        (200..=299, ..) if is_unread => Verdict::Running(job),
-        (200..=299, Watch::Operation(result), _) => of_monitor(endpoint, &job, result.as_ref(), answer),
+        (202 | 401 | 408 | 429 | 502..=504, ..) => Verdict::Running(job.clone()),
+        (200..=299, ..) if is_unread => Verdict::Running(job.clone()),
+        (200..=299, Watch::Operation(result), _) => of_monitor(endpoint, job, result.as_ref(), answer),
         (200..=299, Watch::Location, _) if says_unfinished(answer) => Verdict::Unfinished,
         (200..=299, Watch::Location | Watch::Result, _) => Verdict::Done,
         (_, Watch::Result, _) => Verdict::DoneWithoutResult,
@@ -107,16 +112,19 @@ fn verdict(endpoint: &Endpoint, job: Job, answer: &Answer) -> Verdict {
 
 /// Many services answer 200 about a job that runs. But a finished order can be `pending` too, so this is no cause to wait.
 fn says_unfinished(answer: &Answer) -> bool {
-    #[derive(Deserialize)]
-    struct Progress {
-        #[serde(alias = "state")]
-        status: String,
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Progress<'a> {
+        #[serde(borrow)]
+        status: Option<&'a RawValue>,
+        state: Option<&'a RawValue>,
     }
     const WORDS: [&str; 8] =
         ["accepted", "inprogress", "notstarted", "pending", "processing", "queued", "running", "started"];
     let progress = answer.body.as_ref().ok().and_then(|body| serde_json::from_slice::<Progress>(body).ok());
-    progress
-        .is_some_and(|Progress { status }| WORDS.contains(&&*status.replace(['_', '-', ' '], "").to_ascii_lowercase()))
+    let Progress { status, state } = progress.unwrap_or_default();
+    let mut words = status.into_iter().chain(state).filter_map(|json| serde_json::from_str::<String>(json.get()).ok());
+    words.any(|word| WORDS.contains(&&*word.replace(['_', '-', ' '], "").to_ascii_lowercase()))
 }
 
 /// Any status but a final one means that the work goes on. Without a place for the result, the monitor holds it.
