@@ -27,6 +27,9 @@ pub struct Job {
     /// How long the service has asked to be left alone.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// What the user must do before the gateway can ask again, in words for the model.
+    #[serde(skip)]
+    pub obstacle: Option<String>,
 }
 
 /// How to read the answer at a job's target.
@@ -61,7 +64,7 @@ impl Job {
             (endpoint.tool.backend.host_header.clone(), credential.bearer_token().map(str::to_owned));
         let mut place = target.clone();
         credential.scrubber.text(&mut place);
-        Some(Self { host, target, watch, first_token, place, retry_after: None })
+        Some(Self { host, target, watch, first_token, place, retry_after: None, obstacle: None })
     }
 
     pub fn is_at(&self, endpoint: &Endpoint) -> bool {

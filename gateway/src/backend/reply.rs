@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::{HeaderValue, StatusCode};
 use serde_json::Value;
+use toolberth_table::Risk;
 
 use super::job::Job;
 use super::notes::ShownHeaders;
@@ -114,4 +115,11 @@ pub enum Reply {
     },
     /// An MCP server needs these capabilities, which the client did not declare.
     MissingCapabilities(Value),
+}
+
+impl Effect {
+    /// A Read that has failed counts as having had no effect, so that it can be tried again under its key.
+    pub fn given(self, risk: Risk, result: &ToolResult) -> Self {
+        if risk == Risk::Read && result.is_error { Self::None } else { self }
+    }
 }

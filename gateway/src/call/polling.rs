@@ -14,8 +14,9 @@ use super::pipeline::Pipeline;
 use super::repeat;
 use super::request::CallRequest;
 use crate::auth::Caller;
-use crate::backend::{self, ACCEPTED, Answered, Content, Effect, Job, OUTCOME_UNKNOWN, Reply, ToolResult};
+use crate::backend::{self, ACCEPTED, Answered, Content, Job, OUTCOME_UNKNOWN, Reply, ToolResult};
 use crate::catalog::{Route, ServedTenant};
+use crate::credential::{CredentialError, Presented};
 use crate::telemetry::{Outcome, Record};
 use crate::writes::idempotency::{Earlier, Running};
 
@@ -56,6 +57,7 @@ impl Poller {
             token: token.as_deref(),
             ..CallRequest::new(tenant, tenant.whole(), caller, name, Value::Null)
         };
+        let first_credential = job.first_token.as_deref().and_then(Presented::of_token);
         loop {
             let asked_for = job.retry_after.map(|wait| wait.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
             if Instant::now() + asked_for.unwrap_or(pause) >= deadline {
@@ -65,8 +67,19 @@ impl Poller {
             pause = USUAL_PAUSE.min(2 * pause);
 
             let Ok(pending) = choose_credential(&request, tool) else { return Answered::pending(job, None) };
-            let Ok(mut credential) = account::obtain(pipeline, tenant, caller, pending).await else { continue };
-            job.first_token.iter().for_each(|token| credential.also_scrub(token));
+            let mut credential = match account::obtain(pipeline, tenant, caller, pending).await {
+                Ok(credential) => credential,
+                Err(CredentialError::Unlinked { destination, link }) => {
+                    job.obstacle = Some(format!(
+                        "The outcome cannot be asked for until the user links their account at {destination} again: {link}"
+                    ));
+                    return Answered::pending(job, None);
+                }
+                Err(_) => continue,
+            };
+            if let Some(first) = &first_credential {
+                credential.also_scrub(first);
+            }
             credential.context.extend(record.trace.headers());
             let (room, turns) = (&route.bulkhead.answer_bytes, &tenant.capacity.turns);
             match backend::poll(&tool.endpoint, job, &credential, room, turns, deadline).await {
@@ -79,17 +92,19 @@ impl Poller {
 
 /// `resumable_for` is how long a repeat of the call would go on waiting for the same work.
 pub fn still_running(risk: Risk, job: &Job, resumable_for: Option<Duration>) -> ToolResult {
+    let notes = job.obstacle.iter().cloned().collect();
     let words = match resumable_for.map(humantime::format_duration) {
         Some(time) => format!(
             "The work is still running, so its outcome is not known yet. To go on waiting, make this same call again within \
              {time}, with the same idempotency key if it had one. That does not start the work a second time."
         ),
         None if risk == Risk::Read => {
-            return ToolResult::error("The service is still working on the answer. Try again later.");
+            let result = ToolResult::error("The service is still working on the answer. Try again later.");
+            return ToolResult { notes, ..result };
         }
         None => format!("The work is still running, at {}. {ACCEPTED}", job.place),
     };
-    ToolResult { retry_after: job.retry_after, is_running: true, ..ToolResult::success(Content::Text(words)) }
+    ToolResult { retry_after: job.retry_after, is_running: true, notes, ..ToolResult::success(Content::Text(words)) }
 }
 
 impl Resumption {
@@ -115,8 +130,7 @@ impl Resumption {
                 (still_running(poller.route.tool.spec.risk, &job, lifetime), lifetime.unwrap_or_default())
             }
             Reply::Result(result) => {
-                let is_failed_read = poller.route.tool.spec.risk == Risk::Read && result.is_error;
-                running.finish(if is_failed_read { Effect::None } else { effect }, &result, true).await;
+                running.finish(effect.given(poller.route.tool.spec.risk, &result), &result, true).await;
                 (result, hold)
             }
             Reply::Input { .. } | Reply::MissingCapabilities(_) => unreachable!("only an MCP server asks for input"),

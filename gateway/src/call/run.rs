@@ -125,9 +125,9 @@ async fn send_once(
 ) -> CallOutcome {
     let claim = admitted.claim.take().map(|claim| *claim);
     let grant = admitted.grant.take().map(|grant| *grant);
-    let is_read = admitted.route.tool.spec.risk == Risk::Read;
+    let risk = admitted.route.tool.spec.risk;
     record.approver = grant.as_ref().map(|grant| Box::new(grant.approver.clone()));
-    if !is_read && pipeline.audit.note_intent(&record).await.is_err() {
+    if risk != Risk::Read && pipeline.audit.note_intent(&record).await.is_err() {
         if let Some(claim) = claim {
             claim.give_up().await;
         }
@@ -147,8 +147,7 @@ async fn send_once(
     };
     if let CallOutcome::Answered { result, receipt } = &mut outcome {
         let may_be_missed = has_client_left() || started.elapsed() > CLIENT_PATIENCE;
-        let effect = if is_read && result.is_error { Effect::None } else { effect };
-        *receipt = running.finish(effect, result, may_be_missed).await;
+        *receipt = running.finish(effect.given(risk, result), result, may_be_missed).await;
     } else {
         running.call_off().await;
     }

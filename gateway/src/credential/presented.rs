@@ -43,9 +43,9 @@ impl Presented {
     }
 
     /// Keeps an earlier request's token out of the answer too.
-    pub fn also_scrub(&mut self, token: &str) {
-        if let Some(earlier) = (self.bearer_token() != Some(token)).then(|| Self::of_token(token)).flatten() {
-            self.scrubber = Scrubber::Both(Arc::new((self.scrubber.clone(), earlier.scrubber)));
+    pub fn also_scrub(&mut self, earlier: &Self) {
+        if self.bearer_token() != earlier.bearer_token() {
+            self.scrubber = Scrubber::Both(Arc::new((self.scrubber.clone(), earlier.scrubber.clone())));
         }
     }
 

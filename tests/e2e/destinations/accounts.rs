@@ -24,7 +24,7 @@ fn resources(login: &Provider, outside: &Provider, changes: Value) -> Vec<Value>
     let granting =
         merged(forge(&outside.url, merged(json!({"oauth": oauth}), changes)), json!({"risk": {"write": "Approve"}}));
     let tools = [
-        at_forge("issues", "User", json!({})),
+        at_forge("issues", "User", json!({"backend": {"timeout": "10m", "http": {"poll": true}}})),
         at_forge("close", "User", json!({"backend": {"http": {"method": "POST"}}})),
     ];
     [login.resources(granting), tools.to_vec()].concat()
@@ -247,4 +247,18 @@ async fn metadata_that_would_misdirect_a_token_is_refused() {
         assert_has(ann.browser.clone().open(&(ann.reach_link_callback().await + parameter)).await.raw, words);
     }
     assert!(scene.outside.requests_to("/token").is_empty());
+}
+
+#[tokio::test]
+async fn a_wait_for_accepted_work_ends_with_a_link_when_the_account_is_unlinked() {
+    let scene = Scene::start().await;
+    let (ann, agent) = scene.person("ann").await;
+    ann.link().await;
+    scene.outside.server.answer("/issues", (StatusCode::ACCEPTED, [("location", "/jobs/1")]));
+    scene.outside.server.answer("/jobs/1", StatusCode::ACCEPTED);
+    let call = tokio::spawn(send(agent.call_request("issues", json!({}))));
+    eventually("a question", async || !scene.outside.requests_to("/jobs/1").is_empty()).await;
+    ann.post(&format!("{PAGE}/unlink"), &[]).await.location();
+    eventually("the wait to end", async || call.is_finished()).await;
+    assert_has(call.await.unwrap().raw, &format!("/console{PAGE}"));
 }
