@@ -16,6 +16,7 @@ mod check;
 mod consent;
 mod fingerprint;
 mod outcome;
+mod page_wait;
 mod pipeline;
 mod polling;
 mod refusal;

@@ -1,8 +1,7 @@
 //! Gets a call its credential. For a linked account, that may take a refresh, or the person's visit to the console.
 
-use std::time::{Duration, Instant};
-
 use super::outcome::Unsent;
+use super::page_wait::PageWait;
 use super::pipeline::Pipeline;
 use super::refusal::Refusal;
 use super::request::CallRequest;
@@ -11,10 +10,6 @@ use crate::backend::ToolResult;
 use crate::catalog::ServedTenant;
 use crate::credential::{Account, Chosen, CredentialError, Presented, Standing};
 use crate::telemetry::AccountEvent;
-
-/// A client calls again as soon as its user agrees to open the console. The call then waits this long for the link.
-const PAGE_PATIENCE: Duration = Duration::from_secs(25);
-const POLL_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn obtain(
     pipeline: &'static Pipeline,
@@ -72,12 +67,11 @@ async fn renew(
 /// Comes before consent, so that nobody is asked about a call which could not run.
 pub async fn require_link(pipeline: &Pipeline, call: &CallRequest<'_>, account: &Account) -> Result<(), Unsent> {
     let waiting = (call.dialogue.has_opened_link == Some(true)).then(|| call.tenant.capacity.waiting.take(1)).flatten();
-    let gives_up_at = Instant::now() + PAGE_PATIENCE;
+    let wait = PageWait::start();
     while account.grant(&pipeline.store).await.map_err(|away| Refusal::Credential(away.into()))?.is_none() {
-        if waiting.is_none() || Instant::now() > gives_up_at {
+        if waiting.is_none() || !wait.goes_on().await {
             return Err(unsent(call, unlinked(account)));
         }
-        tokio::time::sleep(POLL_EVERY).await;
     }
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! Gets a risky call its grant, or says what has to happen first.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use toolberth_table::Consent;
 
 use super::fingerprint::Fingerprint;
 use super::outcome::Unsent;
+use super::page_wait::PageWait;
 use super::pipeline::Pipeline;
 use super::request::CallRequest;
 use super::rounds::State;
@@ -17,11 +17,6 @@ use crate::store::{Store, Unavailable};
 use crate::writes::approval::confirm::Confirmation;
 use crate::writes::approval::queue::{Queue, Request, Standing};
 use crate::writes::approval::{ConsentError, Grant};
-
-/// A client calls again as soon as its user agrees to open the console. The call then waits this long for their answer,
-/// which is less than its reservation lasts.
-const PAGE_PATIENCE: Duration = Duration::from_secs(25);
-const POLL_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn obtain(
     pipeline: &'static Pipeline,
@@ -138,11 +133,10 @@ async fn released(
 /// With too many calls waiting already, it returns at once, and the model is told to call again.
 async fn wait_for_answer(store: &Store, tenant: &ServedTenant, mut standing: Standing) -> Result<Standing, Unsent> {
     let Some(_waiting) = tenant.capacity.waiting.take(1) else { return Ok(standing) };
-    let (queue, gives_up_at) = (Queue::open(store, &tenant.vault).await?, Instant::now() + PAGE_PATIENCE);
+    let (queue, wait) = (Queue::open(store, &tenant.vault).await?, PageWait::start());
     while let Standing::Waiting { request, .. } = &standing
-        && Instant::now() < gives_up_at
+        && wait.goes_on().await
     {
-        tokio::time::sleep(POLL_EVERY).await;
         standing = match queue.standing_of(&request.id).await? {
             Some(latest) => latest,
             None if request.time_left().is_zero() => return Err(ConsentError::ConfirmationSpent.into()),

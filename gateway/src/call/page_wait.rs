@@ -1,0 +1,27 @@
+//! The wait of a call whose user has gone to a page of the console.
+
+use std::time::{Duration, Instant};
+
+/// A client calls again as soon as its user agrees to open the page. The call then waits this long for them, which is less
+/// than its reservation lasts.
+const PATIENCE: Duration = Duration::from_secs(25);
+const POLL_EVERY: Duration = Duration::from_millis(500);
+
+pub struct PageWait {
+    gives_up_at: Instant,
+}
+
+impl PageWait {
+    pub fn start() -> Self {
+        Self { gives_up_at: Instant::now() + PATIENCE }
+    }
+
+    /// Sleeps until it is time to look again. Returns false at once if the time is up.
+    pub async fn goes_on(&self) -> bool {
+        let has_time = Instant::now() <= self.gives_up_at;
+        if has_time {
+            tokio::time::sleep(POLL_EVERY).await;
+        }
+        has_time
+    }
+}
