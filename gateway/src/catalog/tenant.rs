@@ -167,6 +167,11 @@ impl ServedTenant {
         }
     }
 
+    /// The URL of one of the console's pages, without the origin.
+    pub fn console_path(&self, page: &str) -> String {
+        format!("/t/{}/console{page}", self.name)
+    }
+
     /// The page of a parked call, if people can sign in to the console.
     pub fn link_to_request(&self, id: &str) -> Option<String> {
         self.spec.sign_in.as_ref().map(|_| format!("{}/approvals/{id}", self.console_url))

@@ -105,7 +105,7 @@ pub async fn list(viewer: &Viewer) -> Markup {
 async fn card(viewer: &Viewer, account: &Account) -> Markup {
     let (name, spec, page) = (&account.destination.name, &account.destination.client.spec, page_of(viewer, account));
     let store = &viewer.gateway.pipeline.store;
-    let Ok((grant, has_tokens)) = tokio::try_join!(account.grant(store), account.has_tokens(store)) else {
+    let Ok((grant, has_tokens)) = account.grant_and_tokens(store).await else {
         return html! { p.card.bad { (name) ": " (LinkError::Store) } };
     };
     html! {

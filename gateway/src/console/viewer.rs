@@ -103,7 +103,7 @@ impl FromRequestParts<&'static Gateway> for Member {
 impl Viewer {
     /// The URL of one of the console's pages, without the origin.
     pub fn url(&self, page: &str) -> String {
-        format!("/t/{}/console{page}", self.tenant.name)
+        self.tenant.console_path(page)
     }
 
     /// A call of this tool by the viewer, with no arguments yet.
@@ -148,7 +148,7 @@ pub fn redirect(url: &str) -> Response {
 
 fn to_sign_in(visit: &Visit, parts: &Parts) -> Response {
     let asked = parts.uri.path_and_query().map_or("", |target| target.as_str());
-    let page = asked.strip_prefix(&format!("/t/{}/console", visit.tenant.name)).unwrap_or_default();
+    let page = asked.strip_prefix(&visit.tenant.console_path("")).unwrap_or_default();
     let query = form_urlencoded::Serializer::new(String::new()).append_pair("page", page).finish();
     redirect(&format!("{}/console?{query}", visit.server.issuer()))
 }

@@ -108,7 +108,13 @@ impl Account {
 
     /// `None` if the person must link it, or link it again.
     pub async fn grant(&self, store: &Store) -> Result<Option<Grant>, Unavailable> {
-        Ok(self.read(store).await?.1.filter(|grant| grant.refresh.is_some() || !grant.is_due()))
+        Ok(self.grant_and_tokens(store).await?.0)
+    }
+
+    /// Also says whether tokens are kept, even ones that cannot be used under the destination's present settings.
+    pub async fn grant_and_tokens(&self, store: &Store) -> Result<(Option<Grant>, bool), Unavailable> {
+        let (stored, grant) = self.read(store).await?;
+        Ok((grant.filter(|grant| grant.refresh.is_some() || !grant.is_due()), stored.is_some()))
     }
 
     pub(super) fn change(&self, from: Stored, grant: &Grant) -> Change {
@@ -133,11 +139,6 @@ impl Account {
         let grant = blank.renewed(tokens);
         while !store.swap(&[&self.change(self.read(store).await?.0, &grant)]).await? {}
         Ok(())
-    }
-
-    /// Whether tokens are kept for it, even ones that cannot be used under the destination's present settings.
-    pub async fn has_tokens(&self, store: &Store) -> Result<bool, Unavailable> {
-        Ok(self.read(store).await?.0.is_some())
     }
 
     /// Whether there were any tokens.

@@ -36,7 +36,7 @@ pub async fn come_back(visit: Visit, RawQuery(query): RawQuery) -> Result<Respon
             match complete(&visit, &parameters, &attempt, |person| console::draft(&visit, person)).await {
                 Ok(session) => {
                     cookies.give_console_pass(&session.id, session.expires - session.began);
-                    send_to(&format!("/t/{}/console{page}", visit.tenant.name))
+                    send_to(&visit.tenant.console_path(&page))
                 }
                 Err((problem, _)) => problem.into_response(),
             }

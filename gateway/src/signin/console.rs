@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use axum::extract::RawQuery;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::Response;
 use http::HeaderMap;
 use jsonwebtoken::get_current_timestamp;
 
@@ -13,6 +13,7 @@ use super::cookies::{ConsolePass, Cookies, Purpose};
 use super::parameters::Parameters;
 use super::problem::Problem;
 use super::refresh::lead_or_wait;
+use super::request::send_to;
 use super::visit::Visit;
 use crate::auth::Caller;
 use crate::oauth::{ErrorCode, OAuthError};
@@ -42,7 +43,7 @@ pub async fn start(visit: Visit, RawQuery(query): RawQuery) -> Result<Response, 
     let page = parameters.get("page").filter(is_plain).unwrap_or_default();
     // Any site can send a browser here, and each new session could displace one of the person's others.
     if guest(&visit).await?.is_some() {
-        return Ok(Redirect::to(&format!("/t/{}/console{page}", visit.tenant.name)).into_response());
+        return Ok(send_to(&visit.tenant.console_path(page)));
     }
     Ok(go_to_provider(&visit, Purpose::Console(page.to_owned())).await?)
 }
