@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use toolberth_audit::{Database, Link, PublicKey};
 
 use crate::process;
-use crate::stores::{AuditUrl, PUBLIC_KEY_FILE};
+use crate::stores::{AUDIT_FILE, AuditUrl, PUBLIC_KEY_FILE};
 
 #[derive(clap::Args)]
 pub struct Trail {
@@ -44,6 +44,9 @@ pub enum Command {
 
 impl Trail {
     async fn open(&self) -> anyhow::Result<Database> {
+        if let Some(folder) = self.data.as_ref().filter(|_| self.url.audit_url.is_none()) {
+            ensure!(folder.join(AUDIT_FILE).exists(), "{} holds no audit trail", folder.display());
+        }
         let url = self
             .url
             .or_in(self.data.as_deref(), false)?
@@ -57,8 +60,10 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Query { trail, query } => query::run(trail.open().await?, *query).await,
         Command::Verify { trail, public_key, checkpoint } => {
             let stored = || std::fs::read_to_string(trail.data.as_ref()?.join(PUBLIC_KEY_FILE)).ok()?.parse().ok();
+            let mut database = trail.open().await?;
             let key = public_key.or_else(stored).context("give the installation's audit.pub with --public-key")?;
-            let verdict = trail.open().await?.verify(&key, checkpoint).await?;
+            let verdict = database.verify(&key, checkpoint).await?;
+            database.close().await;
             let mut text = String::new();
             for problem in &verdict.problems {
                 writeln!(text, "{problem}")?;

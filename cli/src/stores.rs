@@ -36,7 +36,7 @@ pub struct Stores {
 pub struct AuditUrl {
     /// The PostgreSQL database of the audit trail; set the variable if the URL holds a password
     #[arg(long, env = "TOOLBERTH_AUDIT_URL", hide_env_values = true, value_name = "URL", value_parser = not_empty("TOOLBERTH_AUDIT_URL"))]
-    audit_url: Option<String>,
+    pub audit_url: Option<String>,
 }
 
 /// An empty URL may come of a Secret that was never filled in. Taking it for none would run writes without their store.

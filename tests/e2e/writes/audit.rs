@@ -196,3 +196,11 @@ async fn the_store_keeps_a_few_refusals_of_callers_without_an_identity_and_count
         assert_eq!(query(&format!("--tenant={tenant} --outcome=refusals_omitted"))[0]["count"], 100);
     }
 }
+
+#[test]
+fn a_folder_without_a_trail_is_named() {
+    let folder = TempDir::new().unwrap();
+    for command in ["query", "verify"] {
+        assert_has(audit(&folder, command).unwrap_err(), "a b?c holds no audit trail");
+    }
+}
