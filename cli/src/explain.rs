@@ -106,7 +106,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     process::print(&text)?;
     ensure!(steps.iter().all(Result::is_ok), "this caller cannot call {}", printable(&name));
-    process::print("This caller can call it, within its rate limits. The service's own checks then decide.\n")
+    process::print(
+        "This caller may call it, within its rate limits and with any consent named above. The service's own checks then decide.\n",
+    )
 }
 
 fn absence<'a>(reports: impl Iterator<Item = &'a Report>, tenant: &str, name: &str) -> String {
