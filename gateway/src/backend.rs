@@ -6,9 +6,9 @@
 mod answer;
 mod endpoint;
 mod error;
-mod grpc;
+pub mod grpc;
 mod grpc_method;
-mod http;
+pub mod http;
 mod job;
 mod mcp;
 mod media;
@@ -18,7 +18,7 @@ mod reply;
 mod result;
 mod retries;
 mod shaping;
-mod stream;
+pub mod stream;
 
 use serde_json::Value;
 use toolberth_outbound::mcp::Arguments;

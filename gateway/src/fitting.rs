@@ -12,7 +12,7 @@ use toolberth_table::Risk;
 
 use crate::backend::{Content, Media, ToolResult};
 use crate::runtime::Turns;
-use cut::{Cuts, MIN_BYTES};
+pub use cut::{Cuts, MIN_BYTES};
 pub use fields::Fields;
 
 const MAX_INLINE_BYTES: usize = 64 << 10;

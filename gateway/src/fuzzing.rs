@@ -1,11 +1,19 @@
 //! What must hold for any input. The fuzzers and the seeded tests both call these, and a breach is a panic.
 
-use serde_json::Value;
-use toolberth_table::path::PathTemplate;
-use toolberth_table::{Body, Method, Operation, Parameter, Style, Undeclared};
+use std::sync::LazyLock;
 
+use prost_reflect::DescriptorPool;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use toolberth_table::path::PathTemplate;
+use toolberth_table::{Body, Method, Operation, Parameter, ResponsePolicy, Style, Undeclared};
+
+use crate::backend::grpc::messages;
+use crate::backend::http::multipart;
+use crate::backend::stream::Framing;
 use crate::backend::{self, numbers};
 use crate::mcp::Envelope;
+use crate::{fitting, oauth, search, signin};
 
 pub fn envelope(body: &[u8]) {
     let Ok(Envelope::One(message)) = Envelope::parse(body) else { return };
@@ -35,17 +43,10 @@ pub fn request(input: &[u8]) {
     };
     let in_query = [None, Some(Style::Form), Some(Style::PipeDelimited), Some(Style::DeepObject), Some(Style::Json)];
     let operation = Operation {
-        method: Method::Get,
-        path: PathTemplate::parse("/a/{p}/b").expect("a valid template"),
         path_styles: vec![parameter("p", &[None, Some(Style::Label), Some(Style::Matrix)])],
         query: vec![parameter("q", &in_query)],
-        headers: Vec::new(),
-        body: Body::None,
-        content_type: None,
-        accept: None,
-        polls: false,
         undeclared: Some(Undeclared::InQuery),
-        reserved_names: vec!["sudo".into()],
+        ..plain_operation()
     };
     let Ok(target) = backend::target(&operation, &arguments) else { return };
     let url = url::Url::parse(&format!("http://service{target}")).expect("a valid URL");
@@ -53,4 +54,96 @@ pub fn request(input: &[u8]) {
     assert!(matches!(segments[..], ["a", value, "b"] if !value.is_empty()) && url.fragment().is_none(), "{target}");
     assert!(url.query_pairs().all(|(name, _)| !name.eq_ignore_ascii_case("sudo")), "{target}");
     assert!(target.parse::<http::Uri>().is_ok(), "{target}");
+}
+
+/// An answer that is gathered from a stream, cut to a budget, or narrowed to some fields, is valid JSON.
+pub fn answer(input: &[u8]) {
+    let Ok(text) = std::str::from_utf8(input) else { return };
+    let policy = ResponsePolicy {
+        max_bytes: input.len(),
+        error_when: None,
+        error_message: None,
+        select: None,
+        redact: Vec::new(),
+    };
+    let shaping = backend::Shaping::compile(&policy).expect("no settings");
+    for (framing, is_cut) in [(Framing::Lines, false), (Framing::Lines, true), (Framing::Events, false)] {
+        let Ok(gathered) = framing.gather(text, is_cut, &shaping) else { continue };
+        serde_json::from_str::<Vec<IgnoredAny>>(&gathered).expect("a stream gives an array");
+    }
+    let budget = fitting::MIN_BYTES + input.len() % 256;
+    if text.len() > budget {
+        assert!(fitting::Cuts::default().text(text, budget).len() <= budget);
+    }
+    if serde_json::from_str::<Value>(text).is_err() {
+        return;
+    }
+    let cut = fitting::Cuts::default().json(text, budget);
+    assert!(cut.len() <= budget && serde_json::from_str::<Value>(&cut).is_ok(), "{cut}");
+    let fields = fitting::Fields::parse(json!(["id", "items.user.login", "result.id"])).ok().flatten().expect("paths");
+    if let Some(chosen) = fields.choose(text, &mut Vec::new()) {
+        serde_json::from_str::<Value>(&chosen).expect("the chosen parts are JSON");
+    }
+}
+
+/// The first byte chooses one of protobuf's own types. The rest is taken for an answer, and for arguments.
+pub fn message(input: &[u8]) {
+    const TYPES: [&str; 6] = ["Struct", "Any", "Type", "Timestamp", "FieldMask", "FileDescriptorProto"];
+    const LIMIT: usize = 1 << 16;
+    static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
+        toolberth_table::protobuf::pool(&DescriptorPool::global().encode_to_vec()).expect("valid files")
+    });
+    let Some((choice, rest)) = input.split_first() else { return };
+    let name = format!("google.protobuf.{}", TYPES[usize::from(*choice) % TYPES.len()]);
+    let descriptor = POOL.get_message_by_name(&name).expect("every pool has it");
+    if let Ok(json) = messages::decode(&descriptor, rest, LIMIT) {
+        assert!(json.len() <= LIMIT && serde_json::from_str::<IgnoredAny>(&json).is_ok(), "{json}");
+    }
+    if let Ok(arguments) = serde_json::from_slice(rest)
+        && let Ok(framed) = messages::encode(&descriptor, &arguments)
+    {
+        assert_eq!(framed[1..5], u32::try_from(framed.len() - 5).expect("a short message").to_be_bytes());
+    }
+}
+
+/// No file's name or type adds a line to the head of its part.
+pub fn upload(input: &[u8]) {
+    let Ok(arguments @ Value::Object(_)) = serde_json::from_slice(input) else { return };
+    let fields = [Parameter { argument: "file".into(), name: "file".into(), style: Some(Style::File), explode: true }];
+    let Ok((body, boundary)) = multipart::body(&fields, &plain_operation(), &arguments) else { return };
+    let body = String::from_utf8_lossy(&body);
+    for part in body.split(&format!("--{boundary}\r\n")).skip(1) {
+        let head = part.split("\r\n\r\n").next().unwrap_or_default();
+        assert!(head.matches(['\r', '\n']).count() == 2 && head.starts_with("Content-Disposition"), "{head}");
+        assert_eq!(head.lines().next().unwrap_or_default().matches('"').count(), 4, "{head}");
+    }
+}
+
+/// What strangers send to the authorization server, and models to a search. A redirect URI matches none at another host.
+pub fn words(input: &[u8]) {
+    assert!(search::of_query(&String::from_utf8_lossy(input)).iter().all(|(_, weight)| weight.is_finite()));
+    let Ok(parameters) = signin::Parameters::parse(input) else { return };
+    let given = parameters.get("redirect_uri").unwrap_or_default();
+    for (registered, host) in [("http://127.0.0.1/callback", "127.0.0.1"), ("https://app.example/back", "app.example")]
+    {
+        if oauth::redirects::matches(registered, given) {
+            assert_eq!(url::Url::parse(given).expect("a URL").host_str(), Some(host));
+        }
+    }
+}
+
+fn plain_operation() -> Operation {
+    Operation {
+        method: Method::Get,
+        path: PathTemplate::parse("/a/{p}/b").expect("a valid template"),
+        path_styles: Vec::new(),
+        query: Vec::new(),
+        headers: Vec::new(),
+        body: Body::None,
+        content_type: None,
+        accept: None,
+        polls: false,
+        undeclared: None,
+        reserved_names: vec!["sudo".into()],
+    }
 }

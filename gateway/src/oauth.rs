@@ -10,7 +10,7 @@ mod applications;
 mod documents;
 mod error;
 mod pkce;
-mod redirects;
+pub mod redirects;
 mod upstream;
 
 use std::sync::Arc;

@@ -8,6 +8,7 @@ mod terms;
 mod words;
 
 pub use index::{Index, Ranking};
+pub use terms::of_query;
 
 /// Room for a whole task in prose, with a document pasted into it. Longer queries are refused.
 pub const MAX_QUERY_CHARACTERS: usize = 20_000;

@@ -31,6 +31,7 @@ mod visit;
 use axum::Router;
 use axum::routing::{get, post};
 
+pub use parameters::Parameters;
 pub use visit::Visit;
 
 use crate::state::Gateway;

@@ -35,10 +35,20 @@ pub fn import(set: &str, spec: &AgentToolSetSpec, document: &[u8]) -> Result<Der
     Ok(derive(set, spec, Some(&offer), &[]))
 }
 
-/// For fuzzers: any document is refused, or gives tools that are valid.
+/// For fuzzers: any OpenAPI document is refused, or gives tools that are valid.
 #[doc(hidden)]
 pub fn check_any_document(document: &[u8]) {
-    let spec = serde_json::json!({"tenants": ["t"], "service": {"name": "s", "port": 80}, "openapi": {"path": "/"}, "include": [{"operations": ["*"]}]});
+    check_any_source(document, "openapi", &serde_json::json!({"path": "/"}));
+}
+
+/// For fuzzers: the same of any descriptor set.
+#[doc(hidden)]
+pub fn check_any_descriptors(descriptors: &[u8]) {
+    check_any_source(descriptors, "grpc", &serde_json::json!({}));
+}
+
+fn check_any_source(document: &[u8], protocol: &str, source: &serde_json::Value) {
+    let spec = serde_json::json!({"tenants": ["t"], "service": {"name": "s", "port": 80}, protocol: source, "include": [{"operations": ["*"]}]});
     let Ok(derived) = import("s", &set::check(spec).expect("a valid set"), document) else { return };
     for (name, tool) in derived.tools {
         let key = crate::resource::Key::new(crate::resource::Kind::AgentTool, "n", &name);

@@ -43,7 +43,12 @@ fn mutated(random: &mut fastrand::Rng, seed: &[u8]) -> Vec<u8> {
 #[test]
 fn no_mutation_of_a_seed_breaks_a_parsers_properties() {
     type Check = fn(&[u8]);
-    let targets: [(&str, Check, u64); 5] = [
+    let targets: [(&str, Check, u64); 10] = [
+        ("answer", toolberth_gateway::fuzzing::answer, 2000),
+        ("message", toolberth_gateway::fuzzing::message, 2000),
+        ("upload", toolberth_gateway::fuzzing::upload, 5000),
+        ("words", toolberth_gateway::fuzzing::words, 2000),
+        ("descriptors", toolberth_operator::sets::check_any_descriptors, 200),
         ("envelope", toolberth_gateway::fuzzing::envelope, 20_000),
         ("request", toolberth_gateway::fuzzing::request, 20_000),
         ("sse", toolberth_outbound::sse::check_any_stream, 20_000),

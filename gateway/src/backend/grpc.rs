@@ -2,7 +2,7 @@
 //!
 //! `messages` converts between the two, and `status` says what each status code means for the call.
 
-mod messages;
+pub mod messages;
 mod spelling;
 mod status;
 

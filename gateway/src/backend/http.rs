@@ -2,7 +2,7 @@
 
 mod exchange;
 mod file;
-mod multipart;
+pub mod multipart;
 pub mod poll;
 mod query;
 pub mod request;
