@@ -1,7 +1,5 @@
 //! `toolberth check`, and how manifests are read from files.
 
-use std::path::Path;
-
 use crate::harness::*;
 
 fn on_file(words: &str, name: &str, contents: impl AsRef<[u8]>) -> Result<String, String> {
@@ -163,25 +161,6 @@ fn the_charts_definitions_are_the_generated_ones() {
         run(toolberth().arg("crds"), "").unwrap() == in_chart,
         "run: cargo run -- crds > charts/toolberth/files/crds.yaml"
     );
-}
-
-#[test]
-fn every_manifest_in_the_manual_passes_check() {
-    let mut checked = 0;
-    for page in std::fs::read_dir(in_repository("docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension() == Some("md".as_ref()))
-        .chain([in_repository("README.md")])
-    {
-        let text = std::fs::read_to_string(Path::new(&page)).unwrap();
-        let blocks = text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        for manifest in blocks.filter(|block| block.contains("apiVersion: toolberth.dev")) {
-            check(manifest).unwrap_or_else(|output| panic!("{}: {output}", page.display()));
-            checked += 1;
-        }
-    }
-    assert!(checked >= 3);
 }
 
 #[test]

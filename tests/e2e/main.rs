@@ -76,6 +76,10 @@ mod long_running {
     mod polling;
     mod streams;
 }
+mod manual {
+    mod examples;
+    mod fields;
+}
 mod released {
     mod open;
     mod record;
@@ -113,7 +117,6 @@ mod kubernetes {
     mod admission;
     mod chart;
     mod definitions;
-    mod manual;
     mod operator;
     mod restore;
     mod strain;

@@ -4,12 +4,8 @@ use crate::harness::*;
 
 /// Each YAML block, with the place that its fence names for it: none for a whole resource.
 fn examples() -> Vec<(String, String)> {
-    let pages = std::fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.filter(|path| path.extension() == Some("md".as_ref()));
-    let text: String =
-        pages.chain([in_repository("README.md")]).map(|page| std::fs::read_to_string(page).unwrap()).collect();
-    let blocks = text.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap().split_once('\n').unwrap());
-    blocks.map(|(place, yaml)| (place.trim().to_owned(), yaml.to_owned())).collect()
+    let blocks = pages().into_iter().flat_map(|page| blocks(&page));
+    blocks.filter_map(|(kind, text)| Some((kind.strip_prefix("yaml")?.trim().to_owned(), text))).collect()
 }
 
 fn import(mark: &str) {
