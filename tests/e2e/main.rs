@@ -79,6 +79,7 @@ mod long_running {
 mod manual {
     mod examples;
     mod fields;
+    mod how_tos;
 }
 mod released {
     mod open;
