@@ -1,7 +1,8 @@
-//! One installation with real pods, in the cluster that `TOOLBERTH_TEST_CONTEXT` names, taken through its whole life.
+//! Installations with real pods, in the cluster that `TOOLBERTH_TEST_CONTEXT` names. The tests must run one at a time.
 
 mod disruptions;
 mod installation;
+mod manual;
 mod monitoring;
 mod overload;
 mod quickstart;
@@ -10,10 +11,15 @@ mod versions;
 
 use installation::Installation;
 
+use crate::harness::namespace;
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a cluster; see docs/development.md"]
 async fn from_helm_install_to_helm_uninstall() {
-    let installation = Installation::new();
+    let installation = Installation::prepare().await;
+    installation.kubectl.apply(&[namespace("toolberth"), namespace("support")]);
+    installation.kubectl.run("label namespace toolberth pod-security.kubernetes.io/enforce=restricted");
+    installation.helm("install");
     quickstart::from_the_example_to_a_governed_call(&installation).await;
     quickstart::a_pod_calls_with_its_own_token(&installation).await;
     monitoring::prometheus_counts_the_calls(&installation).await;

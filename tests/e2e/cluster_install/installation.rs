@@ -21,10 +21,16 @@ pub struct Installation {
 }
 
 impl Installation {
-    pub fn new() -> Self {
+    /// Installs nothing yet.
+    pub async fn prepare() -> Self {
         let kubectl =
             Kubectl { config: None, context: std::env::var("TOOLBERTH_TEST_CONTEXT").expect("a kubectl context") };
-        let existing = kubectl.run("get namespace/toolberth namespace/support crd/agenttools.toolberth.dev crd/agenttenants.toolberth.dev --ignore-not-found");
+        let existing = until("the last test's namespaces to go", async || {
+            let ours =
+                "namespace/toolberth namespace/support crd/agenttools.toolberth.dev crd/agenttenants.toolberth.dev";
+            Some(kubectl.run(&format!("get {ours} --ignore-not-found"))).filter(|found| !found.contains("Terminating"))
+        })
+        .await;
         assert_eq!(existing, "", "this test would delete these, so it will not run beside them");
         let installation = Self {
             is_throwaway: kubectl.context == "node" && std::env::var_os("TOOLBERTH_TEST_NODE").is_some(),
@@ -36,13 +42,37 @@ impl Installation {
         if installation.is_throwaway {
             installation.provide_a_volume();
         }
-        installation.kubectl.apply(&[namespace("toolberth"), namespace("support")]);
-        installation.kubectl.run("label namespace toolberth pod-security.kubernetes.io/enforce=restricted");
-        installation.helm("install");
         installation
     }
 
+    /// The node's own address, at which pods reach what the test runs.
+    pub fn host(&self) -> String {
+        self.kubectl.run("get nodes -o jsonpath={.items[0].status.addresses[0].address}")
+    }
+
+    /// A Service in `support` that has no pods, and leads to this port of the node.
+    pub fn serve_from_the_node(&self, name: &str, port: u16) {
+        let slice = json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+            "metadata": {"name": name, "namespace": "support", "labels": {"kubernetes.io/service-name": name}},
+            "ports": [{"name": "http", "port": port}], "endpoints": [{"addresses": [self.host()]}],
+        });
+        self.kubectl.apply(&[service(name, json!({"selector": null})), slice]);
+    }
+
+    /// Applies the quickstart's tenant, service and tools, and waits until they are ready.
+    pub fn apply_the_example(&self) {
+        let Self { kubectl, image, login, .. } = self;
+        kubectl.run(&format!("-n toolberth create secret generic quickstart-login --from-literal=secret={login}"));
+        kubectl.run("-n toolberth label secret quickstart-login toolberth.dev/credential=true");
+        let example = std::fs::read_to_string(in_repository("examples/quickstart.yaml")).unwrap();
+        kubectl.try_run("apply -f -", &example.replace(DEFAULT_IMAGE, image)).unwrap();
+        kubectl.run("-n support rollout status deployment/workorders --timeout=3m");
+        kubectl.run("-n support wait --for=condition=Ready agenttools --all --timeout=3m");
+    }
+
     fn provide_a_volume(&self) {
+        self.kubectl.run("delete persistentvolume valkey --ignore-not-found");
         std::fs::set_permissions(&self.volume, PermissionsExt::from_mode(0o777)).unwrap();
         let spec = json!({"capacity": {"storage": "2Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": self.volume.path()}});
         self.kubectl.apply(&[

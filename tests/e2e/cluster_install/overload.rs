@@ -15,20 +15,6 @@ const HANGING_CALLS: usize = 700;
 const FLOOD: usize = 3000;
 const MAX_RESIDENT_BYTES: f64 = 300e6;
 
-/// Behind the Service `orders`, which has no pods.
-async fn backend_on_the_node(kubectl: &Kubectl) -> Backend {
-    let host = kubectl.run("get nodes -o jsonpath={.items[0].status.addresses[0].address}");
-    let backend = Backend::start_at(&format!("{host}:0")).await;
-    let port: u16 = backend.address.rsplit_once(':').unwrap().1.parse().unwrap();
-    let slice = json!({
-        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
-        "metadata": {"name": "orders", "namespace": "support", "labels": {"kubernetes.io/service-name": "orders"}},
-        "ports": [{"name": "http", "port": port}], "endpoints": [{"addresses": [host]}],
-    });
-    kubectl.apply(&[service("orders", json!({"selector": null})), slice]);
-    backend
-}
-
 async fn answer_to(address: &str, request: &str) -> String {
     let (mut socket, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
     socket.write_all(request.as_bytes()).await.unwrap();
@@ -39,7 +25,9 @@ async fn answer_to(address: &str, request: &str) -> String {
 pub async fn a_hanging_backend_and_a_flood_cost_another_tenant_nothing(
     installation @ Installation { kubectl, .. }: &Installation,
 ) {
-    let backend = backend_on_the_node(kubectl).await;
+    let port = free_port();
+    let backend = Backend::start_at(&format!("{}:{port}", installation.host())).await;
+    installation.serve_from_the_node("orders", port);
     backend.on("/hang", |_| std::future::pending::<()>());
     backend
         .on("/endless", async |_| Body::from_stream(stream::repeat(Ok::<_, String>(Bytes::from(vec![b' '; 1 << 16])))));

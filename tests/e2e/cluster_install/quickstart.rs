@@ -1,6 +1,6 @@
 //! The quickstart's steps, against real pods.
 
-use super::installation::{DEFAULT_IMAGE, Installation};
+use super::installation::Installation;
 use crate::harness::*;
 
 const TOOLS: [&str; 4] = ["workorder_delete", "workorder_escalate", "workorder_get", "workorder_list"];
@@ -9,17 +9,10 @@ fn text(result: &Value) -> &str {
     result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{result}"))
 }
 
-pub async fn from_the_example_to_a_governed_call(
-    installation @ Installation { kubectl, image, login, .. }: &Installation,
-) {
-    kubectl.run(&format!("-n toolberth create secret generic quickstart-login --from-literal=secret={login}"));
-    kubectl.run("-n toolberth label secret quickstart-login toolberth.dev/credential=true");
-    let example = std::fs::read_to_string(in_repository("examples/quickstart.yaml")).unwrap();
-    kubectl.try_run("apply -f -", &example.replace(DEFAULT_IMAGE, image)).unwrap();
+pub async fn from_the_example_to_a_governed_call(installation @ Installation { kubectl, login, .. }: &Installation) {
     kubectl.apply(&[tenant("other", json!({}))]);
-    kubectl.run("-n support rollout status deployment/workorders --timeout=3m");
+    installation.apply_the_example();
     let (_forwarding, address) = installation.forward("service/toolberth-gateway", 8080).await;
-    kubectl.run("-n support wait --for=condition=Ready agenttools --all --timeout=3m");
 
     let token = |user: &str| {
         kubectl

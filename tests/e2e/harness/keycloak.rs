@@ -55,11 +55,16 @@ fn client(id: &str, audience: &str, changes: Value) -> Value {
 
 impl Keycloak {
     pub async fn start() -> Self {
+        Self::start_on("127.0.0.1").await
+    }
+
+    /// `url` stays on loopback, since from elsewhere its administration demands HTTPS.
+    pub async fn start_on(host: &str) -> Self {
         /// A Keycloak that starts may rewrite its own installation, which all tests share.
         static STARTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let (_alone, port) = (STARTING.lock().await, free_port());
         let mut command = Command::new(in_tools("keycloak/bin/kc.sh"));
-        command.args(["start-dev", "--db=dev-mem", "--http-host=127.0.0.1", &format!("--http-port={port}")]);
+        command.args(["start-dev", "--db=dev-mem", &format!("--http-host={host}"), &format!("--http-port={port}")]);
         command.env("JAVA_HOME", in_tools("lib/jvm")).envs([
             ("KC_BOOTSTRAP_ADMIN_USERNAME", "admin"),
             ("KC_BOOTSTRAP_ADMIN_PASSWORD", PASSWORD),

@@ -78,6 +78,7 @@ impl Valkey {
 
 pub struct Postgres {
     pub url: String,
+    host: String,
     pub port: u16,
     process: Option<Process>,
     folder: TempDir,
@@ -85,15 +86,17 @@ pub struct Postgres {
 
 impl Postgres {
     pub async fn start() -> Self {
-        let (port, folder) = (free_port(), TempDir::new().unwrap());
+        Self::start_on("127.0.0.1").await
+    }
 
-        let mut postgres =
-            Self { url: format!("postgres://audit@127.0.0.1:{port}/postgres"), port, process: None, folder };
-        run(
-            postgres.command("initdb").args(["--username=audit", "--no-sync", "--encoding=UTF8", "--locale=C", "data"]),
-            "",
-        )
-        .unwrap();
+    /// It trusts whoever reaches this address.
+    pub async fn start_on(host: &str) -> Self {
+        let (port, folder) = (free_port(), TempDir::new().unwrap());
+        let url = format!("postgres://audit@{host}:{port}/postgres");
+        let mut postgres = Self { url, host: host.to_owned(), port, process: None, folder };
+        let flags = ["--username=audit", "--no-sync", "--encoding=UTF8", "--locale=C", "data"];
+        run(postgres.command("initdb").args(flags), "").unwrap();
+        std::fs::write(postgres.folder.path().join("data/pg_hba.conf"), "host all all all trust\n").unwrap();
         postgres.resume().await;
         postgres
     }
@@ -114,7 +117,7 @@ impl Postgres {
             "-D",
             "data",
             "-h",
-            "127.0.0.1",
+            &self.host,
             "-k",
             "",
             "-p",
