@@ -7,6 +7,7 @@ mod monitoring;
 mod overload;
 mod quickstart;
 mod traffic;
+mod upgrade;
 mod versions;
 
 use installation::Installation;

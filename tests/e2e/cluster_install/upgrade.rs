@@ -1,0 +1,99 @@
+//! `helm upgrade` from the last release's chart and image, under load.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::installation::Installation;
+use super::traffic::Traffic;
+use crate::harness::*;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a throwaway cluster and the last release; see docs/development.md"]
+async fn on_a_throwaway_cluster_an_upgrade_from_the_last_release_fails_no_call_and_loses_no_record() {
+    let chart = std::env::var("TOOLBERTH_TEST_RELEASED_CHART").expect("the folder of the last release's chart");
+    let installation = Installation::prepare().await;
+    let (kubectl, postgres) = (&installation.kubectl, Postgres::start_on(&installation.host()).await);
+    kubectl.apply(&[namespace("toolberth")]);
+    kubectl.run(&format!("-n toolberth create secret generic audit --from-literal=url={}", postgres.url));
+    let audit = "--set audit.urlSecret.name=audit,audit.urlSecret.key=url";
+    kubectl.helm(&format!("install toolberth {chart} -n toolberth --wait --set image.tag=released {audit}")).unwrap();
+    installation.apply_the_example();
+    let before = Stored::make(&installation).await;
+
+    let (dispatcher, writes) = (installation.callers(["dispatcher"]).remove(0), Arc::new(AtomicUsize::new(0)));
+    let (caller, counter) = (dispatcher.clone(), writes.clone());
+    let traffic = Traffic::start(move |turn| match turn % 2 {
+        0 => caller.keyed("touch", json!({}), &format!("key-{}", counter.fetch_add(1, Relaxed))),
+        _ => caller.call_request("workorder_list", json!({})),
+    })
+    .await;
+    installation.helm(&format!("upgrade {audit}"));
+    installation.settles().await;
+    traffic.had_no_failure("an upgrade from the last release").await;
+
+    let writes = writes.load(Relaxed);
+    let count = |outcome: &str| {
+        let query = format!("SELECT COUNT(*) FROM audit_records WHERE tool = 'touch' AND outcome = '{outcome}'");
+        postgres.value(&query).unwrap().trim().parse::<usize>().unwrap()
+    };
+    eventually("both records of each write", async || [count("started"), count("ok")] == [writes; 2]).await;
+    let key = kubectl.get("-n toolberth configmap/toolberth-ca")["data"]["audit.pub"].take();
+    let verify = ["audit", "verify", "--audit-url", &postgres.url, "--public-key", key.as_str().unwrap()];
+    eprint!("{writes} keyed writes; {}", run(toolberth().args(verify), "").unwrap());
+    for number in 0..writes {
+        assert!(send(dispatcher.keyed("touch", json!({}), &format!("key-{number}"))).await.is_replay(), "{number}");
+    }
+    before.check_all_is_there(&installation).await;
+}
+
+/// What the last release has stored before the load begins: resources, keys, a used-up limit and an approval.
+struct Stored {
+    resources: String,
+    keys: Value,
+}
+
+impl Stored {
+    async fn make(installation @ Installation { kubectl, .. }: &Installation) -> Self {
+        let escalation = json!({"backend": {"http": {"method": "POST", "path": "/orders/WO-2001/escalate"}}, "fixedArguments": {"priority": {"value": 3}}});
+        kubectl.run(r#"patch agenttenant acme --type=merge --patch={"spec":{"risk":{"destructive":"Approve"}}}"#);
+        installation.publish("touch", escalation.clone(), "Serving").await;
+        installation.publish("risky", merged(escalation, json!({"risk": "Destructive"})), "Serving").await;
+        installation.publish("scarce", json!({"rateLimits": [{"requests": 1, "period": "24h"}]}), "Serving").await;
+        installation.settles().await;
+        eventually("both gateways to reach the stores", async || {
+            let metrics = installation.metrics_of("gateway").await.concat();
+            metrics.lines().filter(|line| line.starts_with("toolberth_store_up") && line.ends_with(" 1")).count() == 4
+        })
+        .await;
+
+        let dispatcher = installation.callers(["dispatcher"]).remove(0);
+        dispatcher.call("scarce", json!({})).await.success();
+        assert_has(dispatcher.call("risky", json!({})).await.failure(), "approve");
+        Self { resources: resources(kubectl), keys: keys(installation).await }
+    }
+
+    async fn check_all_is_there(self, installation @ Installation { kubectl, .. }: &Installation) {
+        assert_eq!((resources(kubectl), keys(installation).await), (self.resources, self.keys));
+        kubectl.run("wait --for=condition=Ready agenttools,agenttenants --all -A");
+        let dispatcher = installation.callers(["dispatcher"]).remove(0);
+        assert_has(dispatcher.call("scarce", json!({})).await.failure(), "rate limit reached");
+
+        let token =
+            "-n support exec -i deployment/workorders -- toolberth demo token technician --scope=toolberth:approve";
+        let (approver, url) = (kubectl.try_run(token, &installation.login).unwrap(), &dispatcher.url);
+        let approvals = |words: &[&str]| {
+            run(toolberth().arg("approvals").args(words).env("TOOLBERTH_TOKEN", approver.trim()), "").unwrap()
+        };
+        let waiting: Value = serde_json::from_str(&approvals(&["list", url, "--output=json"])).unwrap();
+        approvals(&["approve", url, waiting["approvals"][0]["id"].as_str().unwrap()]);
+        dispatcher.call("risky", json!({})).await.success();
+    }
+}
+
+fn resources(kubectl: &Kubectl) -> String {
+    kubectl.run("get agenttools,agenttenants -A -o custom-columns=:.metadata.uid,:.spec")
+}
+
+async fn keys(installation: &Installation) -> Value {
+    get(format!("http://{}/t/acme/.well-known/jwks.json", installation.service_address())).await.body
+}
