@@ -80,6 +80,7 @@ mod manual {
     mod examples;
     mod fields;
     mod how_tos;
+    mod links;
 }
 mod released {
     mod open;
