@@ -110,8 +110,7 @@ impl Appender {
                 let since = tidying_since.unwrap_or_else(Timestamp::now);
                 let has_more = self.attempt(Work::Tidy(since)).await == Some(true);
                 tidying_since = has_more.then_some(since);
-                tidy_at = Instant::now()
-                    + if has_more { Duration::ZERO } else { TIDY_EVERY.min(self.retention).max(RETRY_DELAY) };
+                tidy_at = Instant::now() + if has_more { Duration::ZERO } else { self.time_between_tidying() };
             }
             due = match is_written {
                 _ if !awaited.is_empty() => Instant::now(),
@@ -120,6 +119,10 @@ impl Appender {
                 true => Instant::now(),
             };
         }
+    }
+
+    fn time_between_tidying(&self) -> Duration {
+        if self.retention.is_zero() { TIDY_EVERY } else { self.retention.clamp(RETRY_DELAY, TIDY_EVERY) }
     }
 
     /// Yields whether there is more of that work to do.
@@ -205,7 +208,7 @@ impl Appender {
         before: Timestamp,
         key: &SigningKey,
     ) -> Result<bool, AuditError> {
-        if !database.has_intents {
+        if database.count_intents().await? == 0 {
             return Ok(false);
         }
         database.begin().await?;

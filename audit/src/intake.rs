@@ -2,6 +2,7 @@
 //! write waits behind the chain's lock.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
@@ -10,6 +11,11 @@ use crate::backlog::Backlog;
 use crate::connection::Connection;
 use crate::entry::{Awaited, BATCH, Entry, STORE_TIME, batch_length};
 use crate::{SigningKey, intents};
+
+/// A NAT or load balancer may drop an idle connection without a word, and the next write would hang until it is refused.
+const PING_EVERY: Duration = Duration::from_secs(30);
+/// Writes that arrive meanwhile wait, and must still have time for a new connection.
+const PING_TIME: Duration = Duration::from_secs(1);
 
 pub struct Intake {
     pub url: String,
@@ -23,7 +29,14 @@ impl Intake {
     /// Records that arrive while one batch is committed go together in the next.
     pub async fn run(self, mut arrivals: mpsc::UnboundedReceiver<Awaited>) {
         let (mut connection, mut waiting) = (None, Vec::new());
-        while !waiting.is_empty() || arrivals.recv_many(&mut waiting, BATCH).await > 0 {
+        loop {
+            if waiting.is_empty() {
+                match timeout(PING_EVERY, arrivals.recv_many(&mut waiting, BATCH)).await {
+                    Ok(0) => return,
+                    Ok(_) => {}
+                    Err(_) => connection = if_alive(connection).await,
+                }
+            }
             waiting.retain(|(_, done): &Awaited| !done.is_closed());
             let batch: Vec<Awaited> = waiting.drain(..batch_length(waiting.iter().map(|(record, _)| record))).collect();
             if batch.is_empty() {
@@ -55,4 +68,9 @@ impl Intake {
         };
         attempt.await.inspect_err(|error| tracing::debug!(%error, "cannot add to audit_intents")).ok()
     }
+}
+
+async fn if_alive(connection: Option<Connection>) -> Option<Connection> {
+    let mut connection = connection?;
+    (timeout(PING_TIME, connection.is_alive()).await == Ok(true)).then_some(connection)
 }

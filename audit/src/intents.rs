@@ -12,6 +12,7 @@
 use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::chain::{BROKEN, Record, STARTED, SigningKey};
@@ -20,6 +21,7 @@ use crate::database::Database;
 
 /// Records can be large, and writers of the chain wait while these are moved.
 pub const ADOPTED_AT_ONCE: usize = 50;
+const MAX_CLOCK_SKEW_MS: i64 = 30_000;
 
 const CREATE: &str = "
     DO $$ BEGIN
@@ -81,16 +83,25 @@ impl Database {
         self.already_chained(missing.map(|(_, record)| record).collect()).await
     }
 
-    /// Removes some of the rows from before this time, whoever wrote them. Returns what the chain is to get for them, and
-    /// how many they were.
+    pub(crate) async fn count_intents(&mut self) -> sqlx::Result<i64> {
+        if !self.has_intents {
+            return Ok(0);
+        }
+        Ok(self.connection.one::<(i64,)>("SELECT COUNT(*) FROM audit_intents").await?.0)
+    }
+
+    /// Removes some of the rows from before this time, whoever wrote them, and any whose time lies ahead, which would
+    /// otherwise never be checked. Returns what the chain is to get for them, and how many they were.
     pub(crate) async fn take_intents(
         &mut self,
         before_ms: i64,
         key: &SigningKey,
     ) -> sqlx::Result<(Vec<Record>, usize)> {
+        let ahead_ms = Timestamp::now().as_millisecond() + MAX_CLOCK_SKEW_MS;
         let sql = format!(
             "DELETE FROM audit_intents WHERE seal IN (
-                SELECT seal FROM audit_intents WHERE time_ms < {before_ms} ORDER BY time_ms LIMIT {ADOPTED_AT_ONCE})
+                SELECT seal FROM audit_intents WHERE time_ms NOT BETWEEN {before_ms} AND {ahead_ms}
+                ORDER BY time_ms LIMIT {ADOPTED_AT_ONCE})
              RETURNING seal, time_ms, tenant, caller, tool, record"
         );
         let rows: Vec<(String, i64, String, String, String, String)> = self.connection.all(&sql, &[]).await?;

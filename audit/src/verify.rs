@@ -8,6 +8,8 @@ const MAX_PROBLEMS: usize = 20;
 #[derive(Default)]
 pub struct Verdict {
     pub records: i64,
+    /// The `started` records that are not in the chain yet. Only a gateway can check those.
+    pub waiting: i64,
     /// Kept elsewhere, it shows later that the whole store was not put back to an earlier state.
     pub last: Link,
     /// The anchor lies before the oldest record, so it proves nothing.
@@ -67,7 +69,7 @@ impl Database {
                 "the records are intact, but the table audit_search was altered to hide record {seq}; drop it, and gateways make it anew"
             ));
         }
-        verdict.last = last;
+        (verdict.last, verdict.waiting) = (last, self.count_intents().await?);
         Ok(verdict)
     }
 }

@@ -80,6 +80,13 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
             if verdict.problems.is_empty() {
                 writeln!(text, "{} records are intact. Checkpoint: {}", verdict.records, verdict.last)?;
             }
+            if verdict.waiting > 0 {
+                writeln!(
+                    text,
+                    "Not checked: {} more, which wait for a gateway to add them to the chain.",
+                    verdict.waiting
+                )?;
+            }
             process::print(&text)?;
             ensure!(verdict.problems.is_empty(), "the audit trail is not intact");
             Ok(())

@@ -194,6 +194,7 @@ async fn a_write_does_not_wait_for_the_chain_and_its_record_is_found_and_adopted
     let started = || trail.audit("query --output=json --outcome=started --caller=o'brien\\");
     let while_waiting = started();
     assert_eq!(while_waiting.lines().count(), 1);
+    assert_has(trail.audit("verify"), "Not checked: 1 more");
 
     let _next = trail.gateway().await;
     trail.holds(3).await;
@@ -239,7 +240,10 @@ async fn an_altered_waiting_record_is_not_chained_and_fails_the_verification() {
     let postgres = Postgres::start().await;
     let trail = Trail::at(Some(&postgres.url));
     drop(with_a_waiting_intent(&postgres, &trail).await);
-    postgres.sql("UPDATE audit_intents SET caller = 'framed'");
+    postgres.sql(
+        "UPDATE audit_intents SET caller = 'framed';
+         INSERT INTO audit_intents SELECT 'forged', time_ms * 2, tenant, caller, tool, record FROM audit_intents",
+    );
     let _next = trail.gateway().await;
     let problems = until("the break", async || run(&mut trail.command("verify"), "").err()).await;
     assert_has(problems, "a gateway found the chain changed");
