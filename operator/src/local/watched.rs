@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::files::{self, FileError, Manifests};
 use crate::resource::{Key, ListedFile, Resource};
@@ -13,10 +13,15 @@ const EMPTY_FILE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Changes whenever a file's content may have, even if a tool that copies it keeps its time of modification.
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    bytes: u64,
-    inode: u64,
-    changed: (i64, i64),
+enum Stamp {
+    File {
+        bytes: u64,
+        inode: u64,
+        modified: Option<SystemTime>,
+        changed: (i64, i64),
+    },
+    /// Such as a pipe, which can be read only once.
+    Stream,
 }
 
 /// Each file that the paths name, with its stamp if it can be seen. `None` if a folder cannot be listed.
@@ -101,7 +106,8 @@ impl WatchedFiles {
     }
 
     fn awaits_a_rewrite(&self) -> bool {
-        let mut empty = self.seen.iter().flatten().filter(|(_, stamp)| stamp.is_some_and(|stamp| stamp.bytes == 0));
+        let mut empty =
+            self.seen.iter().flatten().filter(|(_, stamp)| matches!(stamp, Some(Stamp::File { bytes: 0, .. })));
         self.seen_since.elapsed() < EMPTY_FILE_PATIENCE
             && empty.any(|(file, _)| self.applied.get(file).is_some_and(|applied| !applied.keys.is_empty()))
     }
@@ -138,7 +144,9 @@ impl WatchedFiles {
 
 fn stamp_of(file: &Path) -> Option<Stamp> {
     let metadata = file.metadata().ok()?;
-    Some(Stamp { bytes: metadata.len(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) })
+    let (modified, changed) = (metadata.modified().ok(), (metadata.ctime(), metadata.ctime_nsec()));
+    let stamp = Stamp::File { bytes: metadata.len(), inode: metadata.ino(), modified, changed };
+    Some(if metadata.is_file() { stamp } else { Stamp::Stream })
 }
 
 fn stamps(paths: &[PathBuf]) -> Stamps {

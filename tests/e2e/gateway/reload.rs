@@ -108,3 +108,15 @@ async fn a_file_that_is_replaced_by_one_of_the_same_size_and_time_is_read_again(
     std::fs::rename(draft, served.file()).unwrap();
     eventually("the new tool", async || served.acme.names().await == ["new"]).await;
 }
+
+#[tokio::test]
+async fn what_came_through_a_pipe_outlasts_a_reload() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let pipe = folder.path().join("pipe");
+    run(std::process::Command::new("mkfifo").arg(&pipe), "").unwrap();
+    let flag = format!("--filename={}", pipe.display());
+    std::thread::spawn(move || std::fs::write(pipe, tool("piped", json!({})).to_string()));
+    let served = Served::start_with(&[acme()], &[&flag]).await;
+    served.reload(&[acme(), tool("added", json!({}))]).await;
+    assert_eq!(served.acme.names().await, ["added", "piped"]);
+}
