@@ -1,6 +1,6 @@
 {{- $this := list . "gateway" }}
 {{- $service := printf "%s-gateway" (include "toolberth.name" .) }}
-{{- $paths := list "/t" "/.well-known/oauth-protected-resource" "/.well-known/oauth-authorization-server" "/.well-known/openid-configuration/t" }}
+{{- $paths := list "/t" "/.well-known/oauth-protected-resource" "/.well-known/oauth-authorization-server/t" "/.well-known/openid-configuration/t" }}
 {{- if .Values.ingress.enabled }}
 ---
 apiVersion: networking.k8s.io/v1

@@ -59,7 +59,7 @@ fn every_option_renders_the_same_each_time_and_both_routes_have_the_well_known_p
     for kind in ["Ingress", "HTTPRoute"] {
         let spec = of_kind(kind).next().unwrap()["spec"].to_string();
         assert_has(&spec, r#""mcp.example""#);
-        for document in ["oauth-protected-resource", "oauth-authorization-server", "openid-configuration/t"] {
+        for document in ["oauth-protected-resource", "oauth-authorization-server/t", "openid-configuration/t"] {
             assert_has(&spec, &format!(r#""/.well-known/{document}""#));
         }
     }
@@ -232,10 +232,11 @@ async fn an_upgrade_keeps_valkeys_image_until_it_is_given_another_and_names_the_
         |flags: &str| kubectl.helm(&format!("upgrade toolberth charts/toolberth -n toolberth {flags}")).unwrap();
     let image = || kubectl.run("-n toolberth get statefulset/toolberth-valkey -o jsonpath={..containers[0].image}");
 
+    assert_has(upgrade("--reuse-values"), "Valkey runs valkey:old");
     let notes = upgrade("--reset-values");
     assert_eq!(image(), "valkey:old");
-    let newest = notes.split_once("--set valkey.image=").unwrap().1.lines().next().unwrap();
+    let newest = notes.split_once("valkey: {image: ").unwrap().1.split('}').next().unwrap();
     upgrade(&format!("--set valkey.image={newest}"));
-    assert!(!upgrade("--reset-values").contains("still runs"));
+    assert!(!upgrade("--reset-values").contains("Valkey runs"));
     assert_eq!(image(), newest);
 }
