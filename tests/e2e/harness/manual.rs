@@ -45,7 +45,8 @@ impl Reader {
         let mut bash = Command::new("bash");
         bash.current_dir(&folder)
             .env("PATH", path)
-            .env("XDG_STATE_HOME", folder.path().join("state"))
+            .env("HOME", folder.path())
+            .env_remove("XDG_STATE_HOME")
             .env("BROWSER", "true");
         let mut shell = Process::start(bash.envs(variables.iter().copied()).process_group(0));
         shell.send_line("exec 2>&1; set -o pipefail; trap 'ending=fails' ERR");
