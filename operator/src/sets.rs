@@ -14,12 +14,14 @@ mod hold;
 mod mcp;
 mod outline;
 mod own_token;
+mod source;
 mod template;
 
 use toolberth_crds::AgentToolSetSpec;
 
 pub use derive::{Derivation, Derived, derive};
-pub use follow::{Discovery, Endpoint, Followers, Offered, Place};
+pub use follow::{Followers, Offered};
+pub use source::{Discovery, Endpoint, Place};
 pub use template::whole_output;
 
 use crate::offer::Room;

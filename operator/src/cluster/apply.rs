@@ -5,14 +5,14 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Value, json};
 use toolberth_crds::API_VERSION;
 
-use super::watch::{self, Document};
+use super::document::{self, Document};
 use crate::compile::{Change, Write};
 use crate::resource::{DEFINITION_ANNOTATION, Origin, RECORD_ANNOTATION};
 
 const SET_LABEL: &str = "toolberth.dev/set";
 
 pub async fn apply(client: Client, Write { key, change }: &Write) -> kube::Result<()> {
-    let api = watch::api(client, key.kind, &key.namespace);
+    let api = document::api(client, key.kind, &key.namespace);
     match change {
         Change::Create { spec, origin } => {
             let tool = json!({"apiVersion": API_VERSION, "kind": "AgentTool", "metadata": metadata(&key.name, origin), "spec": spec.value()});

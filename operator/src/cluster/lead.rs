@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 
 use super::config::Config;
 use super::feed::Feed;
+use super::gateway_pods;
 use super::gateways::Gateways;
 use super::keys::{self};
 use super::metrics::Metrics;
@@ -60,7 +61,7 @@ pub async fn lead(
     let secrets = kube::Api::namespaced(client.clone(), &config.namespace);
     let (name, schedule) = (config.keys_secret.clone(), config.key_rotation);
     tasks.spawn(Rotation { secrets, name, schedule, feed: feed.clone(), acknowledged: acknowledged.clone() }.run());
-    tasks.spawn(watch::gateway_pods(
+    tasks.spawn(gateway_pods::follow(
         client,
         config.namespace.clone(),
         config.gateway_labels.clone(),

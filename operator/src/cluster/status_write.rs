@@ -8,7 +8,7 @@ use kube::runtime::events::{Event, EventType, Recorder};
 use serde_json::json;
 use toolberth_crds::Reason;
 
-use super::watch;
+use super::document;
 use crate::report::Status;
 use crate::resource::Key;
 
@@ -31,7 +31,7 @@ impl StatusWriter {
         ]);
         let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
         let params = PatchParams { field_manager: Some("toolberth".into()), ..PatchParams::default() };
-        watch::api(self.client.clone(), key.kind, &key.namespace)
+        document::api(self.client.clone(), key.kind, &key.namespace)
             .patch_status(&key.name, &params, &patch)
             .await
             .map(drop)

@@ -1,28 +1,20 @@
 //! Watches that survive any object, however it is shaped.
 
-use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
-use std::pin::pin;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, Service};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::core::{ApiResource, DynamicResourceScope};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
-use serde::de::{self, DeserializeSeed};
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde::de::{self};
 use tokio::sync::mpsc;
-use toolberth_crds::{AgentTenant, AgentTool, AgentToolSet, CREDENTIAL_LABEL};
-use toolberth_table::json::Compact;
+use toolberth_crds::CREDENTIAL_LABEL;
 
-use super::gateways::Gateways;
+use super::document::{Document, api};
 use super::metrics::Metrics;
 use crate::compile::ClusterIssuer;
-use crate::resource::{DEFINITION_ANNOTATION, Key, Kind, Labels, RECORD_ANNOTATION, Resource, document_reader};
+use crate::resource::{Key, Kind, RECORD_ANNOTATION, Resource};
 
 /// A connection that died silently is otherwise noticed only after five minutes.
 const WATCH_SECONDS: u32 = 60;
@@ -48,89 +40,7 @@ pub enum Observation {
     ClusterIssuer(Option<ClusterIssuer>),
 }
 
-/// An object of any kind. Only its metadata is decoded here, so that a fault in the rest costs no other object.
-#[derive(Clone, Debug)]
-pub struct Document {
-    metadata: ObjectMeta,
-    /// As text, since a list holds a whole page of these.
-    body: Compact,
-}
-
-impl Document {
-    pub fn to_send(body: Value) -> Self {
-        Self { metadata: ObjectMeta::default(), body: body.into() }
-    }
-}
-
-impl serde::Serialize for Document {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.body.value().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Document {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut body = document_reader().deserialize(deserializer)?;
-        let mut metadata = body.get_mut("metadata").map(Value::take).unwrap_or_default();
-        if let Some(fields) = metadata.as_object_mut() {
-            fields.remove("managedFields");
-            if let Some(Value::Object(annotations)) = fields.get_mut("annotations") {
-                annotations.retain(|name, _| name == DEFINITION_ANNOTATION || name == RECORD_ANNOTATION);
-            }
-        }
-        Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body: body.into() })
-    }
-}
-
-impl kube::Resource for Document {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
-
-/// With an empty namespace, the API for the whole cluster.
-pub fn api(client: Client, kind: Kind, namespace: &str) -> Api<Document> {
-    let resource = match kind {
-        Kind::AgentTenant => ApiResource::erase::<AgentTenant>(&()),
-        Kind::AgentTool => ApiResource::erase::<AgentTool>(&()),
-        Kind::AgentToolSet => ApiResource::erase::<AgentToolSet>(&()),
-        Kind::EndpointSlice => ApiResource::erase::<k8s_openapi::api::discovery::v1::EndpointSlice>(&()),
-        Kind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
-        Kind::Namespace => ApiResource::erase::<Namespace>(&()),
-        Kind::Service => ApiResource::erase::<Service>(&()),
-        Kind::Secret => ApiResource::erase::<Secret>(&()),
-    };
-    if namespace.is_empty() {
-        Api::all_with(client, &resource)
-    } else {
-        Api::namespaced_with(client, namespace, &resource)
-    }
-}
-
-fn events<K>(
+pub fn events<K>(
     api: Api<K>,
     labels: &str,
     kind: String,
@@ -236,38 +146,4 @@ pub async fn resources(
             return;
         }
     }
-}
-
-/// Keeps `gateways` told which pods take traffic, since one may do so while it is not connected.
-pub async fn gateway_pods(
-    client: Client,
-    namespace: String,
-    labels: Labels,
-    gateways: Gateways,
-    metrics: Arc<Metrics>,
-) {
-    let selector = labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-    let mut events = pin!(events(Api::<Pod>::namespaced(client, &namespace), &selector, "Pod".into(), metrics));
-    let mut ready = BTreeSet::new();
-    while let Some(event) = events.next().await {
-        let Ok(event) = event else { continue };
-        let is_listing = matches!(event, Event::Init | Event::InitApply(_));
-        match event {
-            Event::Init => ready.clear(),
-            Event::InitApply(pod) | Event::Apply(pod) if takes_traffic(&pod) => ready.extend(pod.metadata.name),
-            Event::InitApply(pod) | Event::Apply(pod) | Event::Delete(pod) => {
-                ready.remove(&pod.metadata.name.unwrap_or_default());
-            }
-            Event::InitDone => {}
-        }
-        if !is_listing {
-            gateways.set_ready_pods(ready.clone());
-        }
-    }
-}
-
-fn takes_traffic(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none()
-        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }

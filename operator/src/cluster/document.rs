@@ -1,0 +1,97 @@
+//! An object of any kind that the operator reads or writes, and the API for it.
+
+use std::borrow::Cow;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::{ApiResource, DynamicResourceScope};
+use kube::{Api, Client};
+use serde::de::{self, DeserializeSeed};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use toolberth_crds::{AgentTenant, AgentTool, AgentToolSet};
+use toolberth_table::json::Compact;
+
+use crate::resource::{DEFINITION_ANNOTATION, Kind, RECORD_ANNOTATION, document_reader};
+
+/// An object of any kind. Only its metadata is decoded here, so that a fault in the rest costs no other object.
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub metadata: ObjectMeta,
+    /// As text, since a list holds a whole page of these.
+    pub body: Compact,
+}
+
+impl Document {
+    pub fn to_send(body: Value) -> Self {
+        Self { metadata: ObjectMeta::default(), body: body.into() }
+    }
+}
+
+impl serde::Serialize for Document {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.body.value().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut body = document_reader().deserialize(deserializer)?;
+        let mut metadata = body.get_mut("metadata").map(Value::take).unwrap_or_default();
+        if let Some(fields) = metadata.as_object_mut() {
+            fields.remove("managedFields");
+            if let Some(Value::Object(annotations)) = fields.get_mut("annotations") {
+                annotations.retain(|name, _| name == DEFINITION_ANNOTATION || name == RECORD_ANNOTATION);
+            }
+        }
+        Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body: body.into() })
+    }
+}
+
+impl kube::Resource for Document {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// With an empty namespace, the API for the whole cluster.
+pub fn api(client: Client, kind: Kind, namespace: &str) -> Api<Document> {
+    let resource = match kind {
+        Kind::AgentTenant => ApiResource::erase::<AgentTenant>(&()),
+        Kind::AgentTool => ApiResource::erase::<AgentTool>(&()),
+        Kind::AgentToolSet => ApiResource::erase::<AgentToolSet>(&()),
+        Kind::EndpointSlice => ApiResource::erase::<k8s_openapi::api::discovery::v1::EndpointSlice>(&()),
+        Kind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
+        Kind::Namespace => ApiResource::erase::<Namespace>(&()),
+        Kind::Service => ApiResource::erase::<Service>(&()),
+        Kind::Secret => ApiResource::erase::<Secret>(&()),
+    };
+    if namespace.is_empty() {
+        Api::all_with(client, &resource)
+    } else {
+        Api::namespaced_with(client, namespace, &resource)
+    }
+}

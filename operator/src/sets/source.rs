@@ -1,0 +1,91 @@
+//! Where a set's operations are described, and how what is found there is read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::HOST;
+use http::{HeaderMap, Uri};
+use serde_json::Value;
+use toolberth_crds::{ConfigMapKey, Include, OpenApiSource, Reason};
+use toolberth_outbound::reflection::Reflection;
+use toolberth_outbound::{Client, Peer};
+use toolberth_table::DestinationClient;
+
+use super::mcp;
+use crate::offer::{Offer, Room, check_parsed_size};
+use crate::report::Finding;
+use crate::{grpc, openapi};
+
+/// All that decides what a set is offered.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Discovery {
+    pub place: Place,
+    /// `None` for an MCP server, and for gRPC descriptors.
+    pub openapi: Option<OpenApiSource>,
+    pub include: Vec<Include>,
+    pub every: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Place {
+    Document(Endpoint),
+    /// With the path as its tools are to name it.
+    Mcp(Endpoint, String),
+    Reflection(Endpoint),
+    ConfigMap(ConfigMapKey),
+    /// A `ConfigMap` that the files hold.
+    InFiles(Arc<[u8]>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    pub uri: Uri,
+    /// Host, and any credential.
+    pub headers: HeaderMap,
+    pub peer: Peer,
+    /// At a destination, the client whose own token the request is to carry.
+    pub client: Option<Box<DestinationClient>>,
+}
+
+impl Discovery {
+    /// `bytes` are a document, a JSON array of MCP tools, or a descriptor set.
+    pub fn read(&self, bytes: &[u8]) -> Result<Arc<Offer>, Finding> {
+        let offer = match (&self.place, &self.openapi) {
+            (Place::Mcp(_, path), _) => check_parsed_size(bytes).and_then(|()| {
+                mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
+            }),
+            (_, Some(source)) => openapi::offer(bytes, source, &self.include, Room::OF_A_SET),
+            (_, None) => grpc::offer(bytes, &self.include, Room::OF_A_SET),
+        };
+        offer.map(Arc::new).map_err(|problem| {
+            Finding::new(
+                Reason::InvalidSource,
+                format!("{} cannot be used: {problem}. The last tools are kept.", self.place.name()),
+            )
+        })
+    }
+}
+
+impl Endpoint {
+    /// The descriptors of all that a gRPC server lists, from one connection and so from one pod.
+    pub async fn reflect(&self) -> Result<Vec<u8>, String> {
+        let mut credential = self.headers.clone();
+        let host = credential.remove(HOST).and_then(|host| host.to_str().map(str::to_owned).ok());
+        let authority = host.or(self.uri.authority().map(ToString::to_string)).unwrap_or_default();
+        let origin = format!("{}://{authority}", self.uri.scheme_str().unwrap_or_default());
+        Reflection::new(&Client::new(&self.peer).pinned_channel(&self.uri), &origin, &credential)
+            .descriptors(None)
+            .await
+    }
+}
+
+impl Place {
+    pub(super) fn name(&self) -> String {
+        match self {
+            Self::Document(endpoint) => format!("The document at {}", endpoint.uri.path()),
+            Self::Mcp(endpoint, _) => format!("The MCP server at {}", endpoint.uri.path()),
+            Self::Reflection(_) => "The gRPC service".into(),
+            Self::ConfigMap(_) | Self::InFiles(_) => "The ConfigMap's document".into(),
+        }
+    }
+}
