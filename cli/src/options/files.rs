@@ -1,0 +1,76 @@
+//! The options of commands that read manifests, and the installation that those are compiled for.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use toolberth_gateway::Origin;
+use toolberth_operator::compile::{AllowedBackends, Installation, StandIn};
+use toolberth_operator::local::CompiledFiles;
+use toolberth_operator::resource::Labels;
+use toolberth_table::{Secret, Settings};
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// Manifest files, or folders of them
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
+    pub paths: Vec<PathBuf>,
+    /// An address that stands in for a Service
+    #[arg(long = "service", value_name = "[NAMESPACE/]NAME=HOST:PORT")]
+    pub stand_ins: Vec<StandIn>,
+    #[command(flatten)]
+    pub backends: Backends,
+}
+
+impl Files {
+    pub fn judge(&self, paths: &[PathBuf]) -> anyhow::Result<CompiledFiles> {
+        let url = local_url(crate::serve::DEFAULT_LISTEN)?;
+        Ok(CompiledFiles::read(paths, local_installation(&url, &url, self.stand_ins.clone(), self.backends))?)
+    }
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Backends {
+    /// Let tools call Services of type `ExternalName`, which can point anywhere
+    #[arg(long)]
+    allow_external_name: bool,
+    /// Let tools call Services that have no selector, which can point anywhere
+    #[arg(long)]
+    allow_selectorless: bool,
+}
+
+impl From<Backends> for AllowedBackends {
+    fn from(backends: Backends) -> Self {
+        Self { external_name: backends.allow_external_name, selectorless: backends.allow_selectorless, gateway: false }
+    }
+}
+
+/// The installation that files are compiled for. Its signing key lasts as long as the process.
+pub fn local_installation(
+    public_url: &Origin,
+    issuer_url: &Origin,
+    stand_ins: Vec<StandIn>,
+    backends: Backends,
+) -> Installation {
+    Installation {
+        settings: Settings {
+            public_url: public_url.to_string(),
+            issuer_url: issuer_url.to_string(),
+            signing_seed: Secret::generate(),
+            standby_seeds: Vec::new(),
+            audit_seed: Secret::generate(),
+        },
+        namespace: "default".into(),
+        gateway_labels: Labels::new(),
+        allowed_backends: backends.into(),
+        stand_ins,
+        sees_endpoints: false,
+    }
+}
+
+/// How a client on this machine reaches a listener.
+pub fn local_url(mut address: SocketAddr) -> anyhow::Result<Origin> {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{address}").parse().map_err(anyhow::Error::msg)
+}
