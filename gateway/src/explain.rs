@@ -163,8 +163,7 @@ fn success(stage: Stage, CallRequest { tenant, arguments, .. }: &CallRequest, ro
 fn failure(refusal: &Refusal, CallRequest { tenant, caller, .. }: &CallRequest, route: &Route) -> (Stage, String) {
     match refusal {
         Refusal::InsufficientScope(_) => {
-            let missing = tenant.needed_scopes(Some(route)).filter(|scope| !caller.scopes.contains(*scope));
-            let missing = missing.map(String::as_str).collect::<Vec<_>>().join(", ");
+            let missing = tenant.missing_scopes(caller, Some(route));
             let errors = (caller.undecided_grants.iter())
                 .map(|index| format!(" The issuer's grants[{index}] ends in an error, as when a claim is missing."));
             let words = format!("Scopes: the caller lacks {missing}, and has {:?}.", caller.scopes);

@@ -15,7 +15,7 @@ use serde_json::json;
 use toolberth_crds::{Include, Risk};
 use toolberth_table::protobuf;
 
-use crate::offer::{Definition, Identity, Mark, Offer, Room, Unfit, hex_digest};
+use crate::offer::{Definition, Identity, Mark, Offer, Room, Unfit, digest_of};
 use crate::spec::output;
 use comments::Comments;
 
@@ -52,7 +52,7 @@ fn define(identity: Identity, method: &MethodDescriptor, comments: &Comments) ->
     Ok(Definition {
         mark: Mark { risk: only_reads(method).then_some(Risk::Read), ..Mark::default() },
         description: format!("{}{prose}", if is_deprecated { "Deprecated. " } else { "" }),
-        source: Some(format!("sha256:{}", hex_digest(json!([descriptors, input_schema]).to_string().as_bytes()))),
+        source: Some(digest_of(&json!([descriptors, input_schema]))),
         input_schema: input_schema.into(),
         output_schema: answer.map(|schema| output::describe(&schema, &schema).into()),
         backend: json!({"grpc": {"method": identity.key, "descriptors": descriptors}}),

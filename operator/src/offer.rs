@@ -271,6 +271,11 @@ pub fn without_samples(mut value: Value, is_chosen: fn(&Value) -> bool) -> Value
     value
 }
 
+/// As users see it in a status, and give it in `acceptDigest`.
+pub fn digest_of(value: &Value) -> String {
+    format!("sha256:{}", hex_digest(value.to_string().as_bytes()))
+}
+
 pub fn hex_digest(bytes: &[u8]) -> String {
     hex::encode(digest::digest(&digest::SHA256, bytes))
 }

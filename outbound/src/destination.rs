@@ -119,8 +119,7 @@ fn tokens_in(answer: &Object) -> Result<Tokens, ProviderError> {
         (1..=MAX_TOKEN_BYTES).contains(&token.len()) && token.bytes().all(|byte| byte.is_ascii_graphic())
     };
     let token = |field: &str| answer.get(field)?.as_str().filter(is_sendable).map(str::to_owned);
-    let seconds =
-        answer.get("expires_in").and_then(|seconds| seconds.as_u64().or_else(|| seconds.as_str()?.parse().ok()));
+    let seconds = answer.get("expires_in").and_then(oauth::seconds_in);
     Ok(Tokens {
         access: token("access_token")
             .ok_or_else(|| ProviderError::Unusable("answers with no usable access token".into()))?,

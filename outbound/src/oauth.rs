@@ -193,6 +193,11 @@ impl Provider {
     }
 }
 
+/// A token answer's `expires_in`, which some servers write as a string.
+pub fn seconds_in(expires_in: &Value) -> Option<u64> {
+    expires_in.as_u64().or_else(|| expires_in.as_str()?.parse().ok())
+}
+
 /// What an endpoint has answered to a client's form.
 pub(crate) fn read_answer(url: &str, status: StatusCode, answer: Option<Object>) -> Result<Object, ProviderError> {
     let is_refusal = [400, 401, 403].contains(&status.as_u16());

@@ -1,16 +1,17 @@
 //! Reading untrusted documents into values, with a bound on nesting and no duplicate keys.
 
+mod compact;
 mod members;
 mod size;
 
 use std::cell::Cell;
 use std::fmt;
-use std::sync::Arc;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
 
+pub use compact::Compact;
 pub use members::for_each_member;
 pub use size::{after_string, parsed_size, rough_parsed_size};
 
@@ -164,28 +165,13 @@ impl<'de> Visitor<'de> for Bounded<'_> {
     }
 }
 
-/// A document that is kept for long and seldom read. As text, it takes a tenth of the room.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Compact(Arc<str>);
-
-impl Compact {
-    pub fn text(&self) -> &str {
-        &self.0
-    }
-
-    pub fn value(&self) -> Value {
-        serde_json::from_str(&self.0).unwrap_or_default()
-    }
-}
-
-impl From<Value> for Compact {
-    fn from(value: Value) -> Self {
-        Self(value.to_string().into())
-    }
-}
-
 /// The largest integer that JavaScript keeps apart from its neighbours.
 pub const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+
+/// One step of a JSON Pointer, as the name that it stands for.
+pub fn name_of_step(step: &str) -> String {
+    step.replace("~1", "/").replace("~0", "~")
+}
 
 /// How many objects and arrays enclose the innermost value.
 pub fn depth(value: &Value) -> usize {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::json::name_of_step;
 use crate::{
     AuditPolicy, ClientCredentials, Consent, ConsentRule, DestinationClient, RateLimit, Risk, Rule, Secret, SignIn,
     TokenEndpoint, Trust, View,
@@ -176,13 +177,13 @@ impl Claim {
     /// The top-level claim that holds this one.
     pub fn root(&self) -> String {
         let Some(pointer) = self.0.strip_prefix('/') else { return self.0.clone() };
-        pointer.split('/').next().unwrap_or_default().replace("~1", "/").replace("~0", "~")
+        name_of_step(pointer.split('/').next().unwrap_or_default())
     }
 
     pub fn find<'a>(&self, claims: &'a Map<String, Value>) -> Option<&'a Value> {
         let Some(pointer) = self.0.strip_prefix('/') else { return claims.get(&self.0) };
         let (name, rest) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
-        claims.get(&name.replace("~1", "/").replace("~0", "~"))?.pointer(rest)
+        claims.get(&name_of_step(name))?.pointer(rest)
     }
 }
 

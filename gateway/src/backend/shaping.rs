@@ -135,7 +135,7 @@ fn parse(text: &str) -> Result<Value, Unshapable> {
 }
 
 fn steps(pointer: &str) -> impl Iterator<Item = String> {
-    pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"))
+    pointer.split('/').skip(1).map(toolberth_table::json::name_of_step)
 }
 
 fn part<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {

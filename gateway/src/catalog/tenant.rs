@@ -236,6 +236,12 @@ impl ServedTenant {
         self.needed_scopes(route).all(|scope| caller.scopes.contains(scope))
     }
 
+    /// The needed scopes that the caller lacks, with commas between.
+    pub fn missing_scopes(&self, caller: &Caller, route: Option<&Route>) -> String {
+        let missing = self.needed_scopes(route).filter(|scope| !caller.scopes.contains(*scope));
+        missing.map(String::as_str).collect::<Vec<_>>().join(", ")
+    }
+
     /// Beside the scopes, the one decision behind both listing and calling.
     pub fn check_rules(&self, caller: &Caller, route: &Route) -> Result<(), Denied> {
         if self.rules.is_empty() { Ok(()) } else { self.check_rules_for(caller, route.variable()) }

@@ -81,9 +81,7 @@ fn reason(CallRequest { tenant, caller, route, .. }: &CallRequest, refusal: &Ref
     match refusal {
         Refusal::UnknownTool(_) => "No tool with this name is published to you in this tenant.".into(),
         Refusal::InsufficientScope(_) => {
-            let missing =
-                tenant.needed_scopes(route.map(AsRef::as_ref)).filter(|scope| !caller.scopes.contains(*scope));
-            let missing = missing.map(String::as_str).collect::<Vec<_>>().join(", ");
+            let missing = tenant.missing_scopes(caller, route.map(AsRef::as_ref));
             format!("You lack these scopes: {missing}. Your administrator gives them through roles or groups.")
         }
         Refusal::TenantRule(denied) => {

@@ -124,7 +124,7 @@ fn read(status: StatusCode, answer: &Value) -> Issued {
     }
     let token = answer["access_token"].as_str().filter(|token| status.is_success() && !token.is_empty());
     let presented = token.and_then(Presented::of_token);
-    let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].as_str()?.parse().ok());
+    let seconds = toolberth_outbound::oauth::seconds_in(&answer["expires_in"]);
     let lifetime = seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs).clamp(Duration::from_secs(1), MAX_LIFETIME);
     Ok((presented.ok_or(CredentialError::Unavailable)?, lifetime))
 }

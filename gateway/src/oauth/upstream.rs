@@ -269,8 +269,7 @@ impl Upstream {
             )));
         }
 
-        let lifetime =
-            answer.get("expires_in").and_then(|given| given.as_u64().or_else(|| given.as_str()?.parse().ok()));
+        let lifetime = answer.get("expires_in").and_then(toolberth_outbound::oauth::seconds_in);
         let by_lifetime = lifetime.map(|seconds: u64| get_current_timestamp().saturating_add(seconds));
         tokens.access_expires = by_lifetime.into_iter().chain(of_access.and_then(auth::expiry_of)).min();
         tokens.access = self.spec.keeps_access_token.then(|| access.to_owned());

@@ -59,7 +59,8 @@ impl Mending {
     /// The places of the nulls that were left out within some arguments, as a list in words.
     pub fn nulls_of(&self, is_among: impl Fn(&str) -> bool) -> Option<String> {
         let paths = self.left_out.iter().map(|pointer| &pointer[1..]);
-        let mut paths = paths.filter(|path| is_among(&unescaped(path.split('/').next().unwrap_or_default())));
+        let mut paths = paths
+            .filter(|path| is_among(&toolberth_table::json::name_of_step(path.split('/').next().unwrap_or_default())));
         let mut shown: Vec<String> =
             paths.by_ref().take(MAX_NAMED_NULLS).map(|path| format!("`{path:.100}`")).collect();
         shown.extend(paths.next().map(|_| "and more".to_owned()));
@@ -70,7 +71,7 @@ impl Mending {
         match mend {
             Mend::LeaveOut => {
                 let (parent, name) = pointer.rsplit_once('/')?;
-                arguments.pointer_mut(parent)?.as_object_mut()?.remove(&unescaped(name))?;
+                arguments.pointer_mut(parent)?.as_object_mut()?.remove(&toolberth_table::json::name_of_step(name))?;
                 self.left_out.push(pointer);
             }
             Mend::Replace(Value::String(_)) if self.has_whole_float => return None,
@@ -97,11 +98,6 @@ pub fn encoded_type(text: &str) -> Option<JsonType> {
         b'[' => Some(JsonType::Array),
         _ => None,
     }
-}
-
-/// One step of a JSON Pointer, as the name that it stands for.
-fn unescaped(step: &str) -> String {
-    step.replace("~1", "/").replace("~0", "~")
 }
 
 fn parse_exactly(text: &str, reader: Bounded) -> Option<Value> {

@@ -8,7 +8,7 @@ use toolberth_crds::{AgentToolSetSpec, OperationNote, Risk};
 
 use super::template::{major, overrides, tool_spec};
 use crate::compatibility::{self, Contract, Verdict};
-use crate::offer::{Definition, has_volatile_samples, hex_digest, without_samples};
+use crate::offer::{Definition, digest_of, has_volatile_samples, without_samples};
 use crate::spec::{default_risk, policy};
 
 /// The definition that serves, if any does, and what waits for the owner.
@@ -124,11 +124,7 @@ fn pinned_parts(definition: &Definition, has_ignored_samples: fn(&Value) -> bool
 
 /// Covers only what [`keep_guards`] holds, so that an acceptance outlasts later changes of the prose.
 fn guards_digest(Definition { identity, mark, .. }: &Definition) -> String {
-    digest(&json!([identity.name, identity.method, mark.name, mark.risk, mark.scopes]))
-}
-
-fn digest(value: &Value) -> String {
-    format!("sha256:{}", hex_digest(value.to_string().as_bytes()))
+    digest_of(&json!([identity.name, identity.method, mark.name, mark.risk, mark.scopes]))
 }
 
 pub fn accepted_digest<'a>(set: &'a AgentToolSetSpec, definition: &'a Definition) -> Option<&'a String> {

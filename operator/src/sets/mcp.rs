@@ -10,7 +10,7 @@ use toolberth_crds::{Include, Risk};
 use toolberth_outbound::upstream::{Fault, Question, Upstream};
 
 use crate::mend::{self, Arguments};
-use crate::offer::{Definition, Identity, MAX_DOCUMENT_BYTES, Mark, Offer, Room, Unfit, hex_digest};
+use crate::offer::{Definition, Identity, MAX_DOCUMENT_BYTES, Mark, Offer, Room, Unfit, digest_of};
 use crate::spec::output;
 
 const MAX_PAGES: usize = 200;
@@ -121,7 +121,7 @@ pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, 
             input_schema: schema.into(),
             output_schema: tool.get("outputSchema").map(|schema| output::describe(schema, schema).into()),
             backend,
-            digest: Some(format!("sha256:{}", hex_digest(json!(pinned).to_string().as_bytes()))),
+            digest: Some(digest_of(&json!(pinned))),
             identity,
             ..Definition::default()
         })

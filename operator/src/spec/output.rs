@@ -34,7 +34,7 @@ pub fn listed(schema: &Value) -> Value {
 /// The description of the part that a JSON Pointer selects.
 pub fn select<'a>(description: &'a Value, pointer: &str) -> Option<&'a Value> {
     pointer.split('/').skip(1).try_fold(description, |part, step| {
-        part["properties"].get(step.replace("~1", "/").replace("~0", "~")).or(part.get("items"))
+        part["properties"].get(toolberth_table::json::name_of_step(step)).or(part.get("items"))
     })
 }
 
