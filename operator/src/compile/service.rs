@@ -45,9 +45,8 @@ pub fn resolve(
     }
 
     let Some(service) = inputs.services.get(&Key::new(Kind::Service, namespace, name)) else {
-        let message = format!(
-            "There is no Service {name} in namespace {namespace}; create it, or correct spec.backend.service.name."
-        );
+        let message =
+            format!("There is no Service {name} in namespace {namespace}; create it, or correct service.name.");
         return Err(Finding::new(Reason::ServiceNotFound, message));
     };
     if let Some((problem, setting)) = objection(installation, namespace, service) {
@@ -67,9 +66,7 @@ pub fn resolve(
         (None, wanted, _) => {
             let ports: Vec<String> = tcp_ports(service).map(describe).collect();
             let ports = if ports.is_empty() { "none".to_owned() } else { ports.join(", ") };
-            return Err(no_port(format!(
-                "has no TCP port {wanted}; set spec.backend.service.port to one of its own: {ports}"
-            )));
+            return Err(no_port(format!("has no TCP port {wanted}; set service.port to one of its own: {ports}")));
         }
     };
     let cluster_ip = service.cluster_ip.as_deref().and_then(|ip| ip.parse::<IpAddr>().ok());

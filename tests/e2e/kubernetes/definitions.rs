@@ -122,3 +122,18 @@ fn every_field_of_a_spec_is_explained_and_bounded() {
         inspect("spec", &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_wide_listing_of_each_kind_says_what_to_do() {
+    let absent = json!({"service": {"name": "absent"}});
+    let resources = [acme(), tool("get", json!({"backend": absent})), set("plans", absent)];
+    let Installed { kubectl, .. } = &Installed::start(&resources).await;
+    for (kind, message) in [
+        ("agenttenants", "Served at"),
+        ("agenttools", "correct service.name"),
+        ("agenttoolsets", "correct service.name"),
+    ] {
+        eventually(kind, async || kubectl.run(&format!("get {kind} -A -o wide")).contains(message)).await;
+    }
+}
