@@ -142,6 +142,7 @@ fn success(stage: Stage, CallRequest { tenant, arguments, .. }: &CallRequest, ro
             needed if needed.is_empty() => "Scopes: none are needed.".into(),
             needed => format!("Scopes: the caller has {}.", needed.join(", ")),
         },
+        Stage::TenantRules if tenant.spec.rules.is_empty() => "Tenant's rules: it has none.".into(),
         Stage::TenantRules => format!("Tenant's rules: all {} hold.", tenant.spec.rules.len()),
         Stage::Risk => {
             let consequence = match tenant.spec.approval.needed_for(risk) {
@@ -155,7 +156,7 @@ fn success(stage: Stage, CallRequest { tenant, arguments, .. }: &CallRequest, ro
             "Arguments, and the tool's rules that read them: not checked without --arguments.".into()
         }
         Stage::Arguments => format!("Arguments and the tool's rules: they admit {arguments}."),
-        Stage::Credential => "Credential: the caller has what it takes.".into(),
+        Stage::Credential => "Credential: the caller has all that the tool's auth.mode needs.".into(),
     }
 }
 

@@ -70,7 +70,8 @@ fn to_anonymity(tenant: &str, spec: &AgentTenantSpec, tool: &ToolInput, auth: &B
 fn to_risk(tenant: &str, spec: &AgentTenantSpec, risk: Risk) -> Option<Finding> {
     let (field, action) = action_for(spec, risk)?;
     let message = format!(
-        "Tenant {tenant} refuses {risk:?} tools; ask its owner to set spec.risk.{field} to Allow, Confirm or Approve."
+        "Tenant {tenant} refuses {risk:?} tools. If this one does less than that, give it its true risk, which for a set goes in \
+         overrides. Otherwise ask the tenant's owner to set spec.risk.{field} to Allow, Confirm or Approve."
     );
     (action == RiskAction::Refuse).then(|| Finding::new(Reason::RiskRefused, message))
 }

@@ -229,7 +229,7 @@ impl SetInput {
         } else if !faults.is_empty() {
             refusals.extend(faults.into_iter().take(MAX_LISTED_FAULTS));
         } else if unresolved.as_ref().is_some_and(Vec::is_empty) {
-            refusals.push(Finding::new(Reason::NoTools, "No operation is published; add to spec.include, mark some of an OpenAPI document with x-agent-tool, or see what was skipped or held."));
+            refusals.push(Finding::new(Reason::NoTools, "No operation is published; check spec.include, and see the status for what was skipped, held or not matched. An OpenAPI document can also mark operations with x-agent-tool."));
         }
         Report {
             key: key.clone(),

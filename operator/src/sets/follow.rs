@@ -124,7 +124,7 @@ impl Follower {
         let unavailable = |problem: String| {
             Finding::new(
                 Reason::SourceUnavailable,
-                format!("{name} cannot be read: {problem}. The last tools are kept."),
+                format!("{name} cannot be read: {problem}. It is tried again, and any earlier tools are kept."),
             )
         };
         let fetched = tokio::time::timeout(FETCH_TIME, self.fetch())

@@ -60,7 +60,7 @@ impl Discovery {
         offer.map(Arc::new).map_err(|problem| {
             Finding::new(
                 Reason::InvalidSource,
-                format!("{} cannot be used: {problem}. The last tools are kept.", self.place.name()),
+                format!("{} cannot be used: {problem}. Any earlier tools are kept.", self.place.name()),
             )
         })
     }
