@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::files::{self, FileError, Manifests};
-use crate::resource::{Key, ListedFile, Resource};
+use crate::resource::{Key, ListedFile, Resource, Seniority};
 
 /// A shell empties a file before its command writes it. Reading it then would end tenants' grants and sets' pins.
 const EMPTY_FILE_PATIENCE: Duration = Duration::from_secs(10);
@@ -31,7 +31,7 @@ pub struct WatchedFiles {
     paths: Vec<PathBuf>,
     /// The files whose resources are in effect.
     applied: HashMap<ListedFile, AppliedFile>,
-    resources: HashMap<Key, (Resource, PathBuf)>,
+    resources: HashMap<Key, Resource>,
     /// The files as they were when they were last read, whether or not that worked.
     tried: Stamps,
     seen: Stamps,
@@ -49,7 +49,6 @@ pub struct Edit {
     pub resources: Vec<Resource>,
     /// What they held before, and no file holds now.
     pub gone: Vec<Key>,
-    sources: HashMap<Key, PathBuf>,
     /// `None` for a file that is gone.
     files: Vec<(ListedFile, Option<AppliedFile>)>,
 }
@@ -65,11 +64,14 @@ impl WatchedFiles {
     }
 
     pub fn resource(&self, key: &Key) -> Option<&Resource> {
-        self.resources.get(key).map(|(resource, _)| resource)
+        self.resources.get(key)
     }
 
     pub fn file_of(&self, key: &Key) -> Option<&Path> {
-        self.resources.get(key).map(|(_, file)| file.as_path())
+        match &self.resource(key)?.identity.seniority {
+            Seniority::InFile(file, _) => Some(&file.path),
+            Seniority::Created(_) => None,
+        }
     }
 
     /// Reads if the files have changed, and then held still since the last poll.
@@ -89,14 +91,11 @@ impl WatchedFiles {
         Some(edit)
     }
 
-    pub fn commit(&mut self, Edit { resources, gone, mut sources, files }: Edit) {
+    pub fn commit(&mut self, Edit { resources, gone, files }: Edit) {
         for key in gone {
             self.resources.remove(&key);
         }
-        for resource in resources {
-            let file = sources.remove(&resource.key).unwrap_or_default();
-            self.resources.insert(resource.key.clone(), (resource, file));
-        }
+        self.resources.extend(resources.into_iter().map(|resource| (resource.key.clone(), resource)));
         for (file, applied) in files {
             match applied {
                 Some(applied) => self.applied.insert(file, applied),
@@ -138,7 +137,7 @@ impl WatchedFiles {
             }
         }
         let gone = held_before.into_iter().filter(|key| !sources.contains_key(key)).cloned().collect();
-        Ok(Edit { resources, gone, sources, files })
+        Ok(Edit { resources, gone, files })
     }
 }
 
