@@ -91,7 +91,7 @@ impl FromStr for Link {
 
 pub struct SigningKey {
     checkpoints: Ed25519KeyPair,
-    /// Only gateways check these seals, so a symmetric key does, at a twentieth of the cost.
+    /// Only gateways check these seals, so a symmetric key does, which is cheaper than a signature.
     intents: hmac::Key,
 }
 

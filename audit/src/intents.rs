@@ -78,8 +78,8 @@ impl Database {
             return Ok(HashSet::new());
         }
         let sql = format!("DELETE FROM audit_intents WHERE seal IN ('{}') RETURNING seal", seals.join("', '"));
-        let removed: HashSet<(String,)> = self.connection.all(&sql, &[]).await?.into_iter().collect();
-        let missing = seals.into_iter().zip(started).filter(|(seal, _)| !removed.contains(&(seal.clone(),)));
+        let removed = self.texts(&sql).await?;
+        let missing = seals.iter().zip(started).filter(|(seal, _)| !removed.contains(*seal));
         self.already_chained(missing.map(|(_, record)| record).collect()).await
     }
 
@@ -132,6 +132,11 @@ impl Database {
             "SELECT record FROM audit_records WHERE time_ms IN ({}) AND outcome = '{STARTED}'",
             times.join(",")
         );
-        Ok(self.connection.all(&sql, &[]).await?.into_iter().map(|(json,)| json).collect())
+        self.texts(&sql).await
+    }
+
+    /// The values of a statement's one column.
+    async fn texts(&mut self, sql: &str) -> sqlx::Result<HashSet<String>> {
+        Ok(self.connection.all(sql, &[]).await?.into_iter().map(|(text,)| text).collect())
     }
 }

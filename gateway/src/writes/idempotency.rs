@@ -158,7 +158,9 @@ impl Claim {
         // Noted first, so that a call that is dropped while it waits frees the record.
         self.held = change.written();
         let is_reserved = self.store.swap(&[&change]).await?;
-        self.held.take_if(|_| !is_reserved);
+        if !is_reserved {
+            self.held = None;
+        }
         Ok(is_reserved)
     }
 
