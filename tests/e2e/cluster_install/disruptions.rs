@@ -8,10 +8,7 @@ use crate::harness::*;
 
 /// Reads, and writes that need Valkey.
 pub async fn steady_traffic(installation: &Installation) -> Traffic {
-    let backend = json!({"http": {"method": "POST", "path": "/orders/WO-2001/escalate"}});
-    installation
-        .publish("touch", json!({"backend": backend, "fixedArguments": {"priority": {"value": 3}}}), "Serving")
-        .await;
+    installation.publish_write("touch", json!({})).await;
     let dispatcher = installation.callers(["dispatcher"]).remove(0);
     Traffic::start(move |turn| match turn % 5 {
         0 => dispatcher.keyed("touch", json!({}), &fastrand::u128(..).to_string()),
@@ -94,11 +91,10 @@ pub async fn calls_outlast_the_api_server_and_changes_arrive_after(installation:
 }
 
 pub async fn a_new_install_finds_every_resource(installation @ Installation { kubectl, .. }: &Installation) {
-    let resources = || kubectl.run("get agenttools,agenttenants -A -o custom-columns=:.metadata.uid,:.spec");
-    let (before, dispatcher) = (resources(), installation.callers(["dispatcher"]).remove(0));
+    let (before, dispatcher) = (installation.resources(), installation.callers(["dispatcher"]).remove(0));
     assert!(!send(dispatcher.keyed("touch", json!({}), "across installs")).await.is_replay());
     kubectl.helm("uninstall toolberth -n toolberth --wait --cascade=foreground").unwrap();
-    assert_eq!(resources(), before);
+    assert_eq!(installation.resources(), before);
     // Or the old statuses would pass for the new operator's verdict.
     for name in kubectl.run("-n support get agenttools -o name").lines() {
         kubectl.run(&format!(
@@ -108,7 +104,7 @@ pub async fn a_new_install_finds_every_resource(installation @ Installation { ku
 
     installation.helm("install --set backends.allowSelectorless=true");
     kubectl.run("wait --for=condition=Ready agenttools --all -A --timeout=3m");
-    assert_eq!(resources(), before);
+    assert_eq!(installation.resources(), before);
     let dispatcher = installation.callers(["dispatcher"]).remove(0);
     eventually("both gateways to reach Valkey", async || {
         installation

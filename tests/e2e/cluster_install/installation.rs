@@ -148,6 +148,24 @@ impl Installation {
         users.into_iter().map(|user| acme.with_token(token(user.into()))).collect()
     }
 
+    /// A token from the quickstart's own command. `words` are its subject and any flags.
+    pub fn demo_token(&self, words: &str) -> String {
+        let command = format!("-n support exec -i deployment/workorders -- toolberth demo token {words}");
+        self.kubectl.try_run(&command, &self.login).unwrap().trim().to_owned()
+    }
+
+    /// The uid and spec of every tool and tenant.
+    pub fn resources(&self) -> String {
+        self.kubectl.run("get agenttools,agenttenants -A -o custom-columns=:.metadata.uid,:.spec")
+    }
+
+    /// A tool that writes, takes no arguments, and succeeds however often it is called.
+    pub async fn publish_write(&self, name: &str, changes: Value) {
+        let backend = json!({"http": {"method": "POST", "path": "/orders/WO-2001/escalate"}});
+        let spec = json!({"backend": backend, "fixedArguments": {"priority": {"value": 3}}});
+        self.publish(name, merged(spec, changes), "Serving").await;
+    }
+
     /// Applies a tool of the work-order service, and waits for this reason.
     pub async fn publish(&self, name: &str, changes: Value, reason: &str) {
         let backend = json!({"backend": {"service": {"name": "workorders"}, "http": {"path": "/orders"}}});

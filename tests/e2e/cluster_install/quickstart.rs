@@ -9,19 +9,13 @@ fn text(result: &Value) -> &str {
     result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{result}"))
 }
 
-pub async fn from_the_example_to_a_governed_call(installation @ Installation { kubectl, login, .. }: &Installation) {
+pub async fn from_the_example_to_a_governed_call(installation @ Installation { kubectl, .. }: &Installation) {
     kubectl.apply(&[tenant("other", json!({}))]);
     installation.apply_the_example();
     let (_forwarding, address) = installation.forward("service/toolberth-gateway", 8080).await;
 
-    let token = |user: &str| {
-        kubectl
-            .try_run(&format!("-n support exec -i deployment/workorders -- toolberth demo token {user}"), login)
-            .unwrap()
-            .trim()
-            .to_owned()
-    };
-    let (dispatcher, technician, acme) = (token("dispatcher"), token("technician"), Endpoint::new(&address, "acme"));
+    let [dispatcher, technician] = ["dispatcher", "technician"].map(|user| installation.demo_token(user));
+    let acme = Endpoint::new(&address, "acme");
     let mut clients = Vec::new();
     for which in OFFICIAL_CLIENTS {
         for (user, token) in [("dispatcher", &dispatcher), ("technician", &technician)] {

@@ -54,10 +54,9 @@ struct Stored {
 
 impl Stored {
     async fn make(installation @ Installation { kubectl, .. }: &Installation) -> Self {
-        let escalation = json!({"backend": {"http": {"method": "POST", "path": "/orders/WO-2001/escalate"}}, "fixedArguments": {"priority": {"value": 3}}});
         kubectl.run(r#"patch agenttenant acme --type=merge --patch={"spec":{"risk":{"destructive":"Approve"}}}"#);
-        installation.publish("touch", escalation.clone(), "Serving").await;
-        installation.publish("risky", merged(escalation, json!({"risk": "Destructive"})), "Serving").await;
+        installation.publish_write("touch", json!({})).await;
+        installation.publish_write("risky", json!({"risk": "Destructive"})).await;
         installation.publish("scarce", json!({"rateLimits": [{"requests": 1, "period": "24h"}]}), "Serving").await;
         installation.settles().await;
         eventually("both gateways to reach the stores", async || {
@@ -69,29 +68,23 @@ impl Stored {
         let dispatcher = installation.callers(["dispatcher"]).remove(0);
         dispatcher.call("scarce", json!({})).await.success();
         assert_has(dispatcher.call("risky", json!({})).await.failure(), "approve");
-        Self { resources: resources(kubectl), keys: keys(installation).await }
+        Self { resources: installation.resources(), keys: keys(installation).await }
     }
 
     async fn check_all_is_there(self, installation @ Installation { kubectl, .. }: &Installation) {
-        assert_eq!((resources(kubectl), keys(installation).await), (self.resources, self.keys));
+        assert_eq!((installation.resources(), keys(installation).await), (self.resources, self.keys));
         kubectl.run("wait --for=condition=Ready agenttools,agenttenants --all -A");
         let dispatcher = installation.callers(["dispatcher"]).remove(0);
         assert_has(dispatcher.call("scarce", json!({})).await.failure(), "rate limit reached");
 
-        let token =
-            "-n support exec -i deployment/workorders -- toolberth demo token technician --scope=toolberth:approve";
-        let (approver, url) = (kubectl.try_run(token, &installation.login).unwrap(), &dispatcher.url);
+        let (approver, url) = (installation.demo_token("technician --scope=toolberth:approve"), &dispatcher.url);
         let approvals = |words: &[&str]| {
-            run(toolberth().arg("approvals").args(words).env("TOOLBERTH_TOKEN", approver.trim()), "").unwrap()
+            run(toolberth().arg("approvals").args(words).env("TOOLBERTH_TOKEN", &approver), "").unwrap()
         };
         let waiting: Value = serde_json::from_str(&approvals(&["list", url, "--output=json"])).unwrap();
         approvals(&["approve", url, waiting["approvals"][0]["id"].as_str().unwrap()]);
         dispatcher.call("risky", json!({})).await.success();
     }
-}
-
-fn resources(kubectl: &Kubectl) -> String {
-    kubectl.run("get agenttools,agenttenants -A -o custom-columns=:.metadata.uid,:.spec")
 }
 
 async fn keys(installation: &Installation) -> Value {
