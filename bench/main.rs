@@ -9,6 +9,7 @@
 )]
 
 mod api;
+mod approvals;
 mod backends;
 mod calls;
 mod control;
@@ -30,7 +31,7 @@ mod signed_in;
 mod stores;
 mod writes;
 
-const PARTS: [&str; 20] = [
+const PARTS: [&str; 21] = [
     "calls",
     "writes",
     "latency",
@@ -38,6 +39,7 @@ const PARTS: [&str; 20] = [
     "grpc",
     "backends",
     "guards",
+    "approvals",
     "long-call",
     "signed-in",
     "lists",
@@ -68,6 +70,7 @@ async fn main() {
             "latency" => latency::latency().await,
             "reload" => reload::reload().await,
             "grpc" => protocols::grpc().await,
+            "approvals" => approvals::approvals().await,
             "guards" => guards::guards().await,
             "backends" => backends::backends().await,
             "long-call" => protocols::long_call().await,

@@ -16,11 +16,15 @@ pub struct Filter {
     pub tenant: Option<String>,
     /// The caller's subject.
     pub caller: Option<String>,
+    /// The subject of the caller or the approver.
+    pub party: Option<String>,
     /// The subject, or part of the name, of the caller or the approver.
     pub person: Option<String>,
     pub tool: Option<String>,
     pub outcome: Option<String>,
     pub call_id: Option<String>,
+    /// The id of a request for consent.
+    pub request: Option<String>,
     /// Words that must all be in the target.
     pub target: Option<String>,
     pub since: Option<Timestamp>,
@@ -70,6 +74,7 @@ impl Filter {
         let exact = [
             ("tenant = ?", &self.tenant),
             ("caller = ?", &self.caller),
+            ("(caller = ? OR approver = ?)", &self.party),
             ("tool = ?", &self.tool),
             ("outcome = ?", &self.outcome),
             ("call_id = ?", &self.call_id),
@@ -88,6 +93,11 @@ impl Filter {
             let subject = conditions.values.len();
             let clause = format!("(caller = ${subject} OR approver = ${subject} OR names LIKE lower(?) ESCAPE '!')");
             conditions.add(&clause, SqlValue::Text(like_pattern_containing(person)));
+        }
+        if let Some(request) = &self.request {
+            let pattern = like_pattern_containing(&format!(r#""request":{}"#, serde_json::Value::from(&**request)));
+            conditions
+                .add("seq IN (SELECT seq FROM audit_records WHERE record LIKE ? ESCAPE '!')", SqlValue::Text(pattern));
         }
         for pattern in self.target.iter().flat_map(|words| word_patterns(words)) {
             conditions.add("words LIKE ? ESCAPE '!'", SqlValue::Text(pattern));

@@ -1,27 +1,27 @@
 //! `toolberth approvals`: lists, shows and decides parked calls through a gateway's API.
 
-use anyhow::Context;
+use std::io::BufRead;
+
+use anyhow::{Context, bail, ensure};
 use http::Method;
 use serde_json::{Value, json};
+use toolberth_gateway::legible;
 
 use crate::columns::{self, OutputFormat};
 use crate::options::{self, RemoteEndpointArgs};
 use crate::process;
-use crate::tenant_url::TenantUrl;
+use crate::tenant_url::{TenantUrl, form_urlencode};
 
-#[derive(clap::Args)]
-pub struct ApprovalRequestArgs {
-    #[command(flatten)]
-    remote: RemoteEndpointArgs,
-    /// The request, as `list` gives it
-    #[arg(value_parser = options::parse_listed_id)]
-    id: String,
-}
+/// The most requests that one command decides. More than this, nobody reads.
+const MAX_AT_ONCE: usize = 20;
 
 #[derive(clap::Args)]
 pub struct ApprovalDecisionArgs {
     #[command(flatten)]
-    request: ApprovalRequestArgs,
+    remote: RemoteEndpointArgs,
+    /// The request, as `list` gives it. Several, up to 20, are shown in full and decided once you answer yes
+    #[arg(value_name = "ID", required = true, value_parser = options::parse_listed_id)]
+    ids: Vec<String>,
     /// Recorded in the audit trail; the model is told the reason for a denial
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -33,12 +33,24 @@ pub enum Command {
     List {
         #[command(flatten)]
         remote: RemoteEndpointArgs,
-        /// A table, or JSON with the arguments
+        /// List your own requests instead, the latest first
+        #[arg(long)]
+        asked: bool,
+        /// List the requests that you have decided instead, the latest first
+        #[arg(long, conflicts_with = "asked")]
+        decided: bool,
+        /// A table, or JSON with more fields
         #[arg(long, short, value_enum, default_value_t)]
         output: OutputFormat,
     },
-    /// Print a call with its exact arguments
-    Show(ApprovalRequestArgs),
+    /// Print a request with its exact arguments, and each step that it has taken
+    Show {
+        #[command(flatten)]
+        remote: RemoteEndpointArgs,
+        /// The request, as `list` gives it
+        #[arg(value_parser = options::parse_listed_id)]
+        id: String,
+    },
     /// Let a call run once
     Approve(ApprovalDecisionArgs),
     /// Refuse a call
@@ -46,29 +58,87 @@ pub enum Command {
 }
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
-    let verb = if matches!(command, Command::Approve(_)) { "approve" } else { "deny" };
-    let answer = match command {
-        Command::List { remote, output } => {
-            let list = call_approvals_api(&remote, "", None).await?;
-            if output == OutputFormat::Text {
-                let fields = ["id", "caller", "tool", "version", "risk", "expiresAt"];
-                return process::print(&columns::table(
-                    &fields,
-                    list["approvals"].as_array().context("the answer is no list")?,
-                ));
+    match command {
+        Command::List { remote, asked: true, output, .. } => list(&remote, "asked", output).await,
+        Command::List { remote, decided: true, output, .. } => list(&remote, "decided", output).await,
+        Command::List { remote, output, .. } => list(&remote, "waiting", output).await,
+        Command::Show { remote, id } => print_json(&call_approvals_api(&remote, &format!("/{id}"), None).await?),
+        Command::Approve(args) => decide(args, "approve").await,
+        Command::Deny(args) => decide(args, "deny").await,
+    }
+}
+
+/// Prints all pages of one of the API's lists.
+async fn list(remote: &RemoteEndpointArgs, name: &str, output: OutputFormat) -> anyhow::Result<()> {
+    let mut requests = Vec::new();
+    let mut query = form_urlencode(&[("list", name)]);
+    loop {
+        let mut page = call_approvals_api(remote, &format!("?{query}"), None).await?;
+        requests.append(page["approvals"].as_array_mut().context("the answer is no list")?);
+        let Some(next) = page["next"].as_str() else { break };
+        query = form_urlencode(&[("list", name), ("after", next)]);
+    }
+    if output == OutputFormat::Json {
+        return print_json(&json!({"approvals": requests}));
+    }
+    for request in &mut requests {
+        request["name"] = request["callerName"].take();
+    }
+    let when: &[&str] = if name == "waiting" { &["expiresAt"] } else { &["requestedAt", "state"] };
+    let fields = [&["id", "caller", "tool", "version", "risk"], when, &["name", "target"]].concat();
+    process::print(&columns::table(&fields, &requests))
+}
+
+async fn decide(
+    ApprovalDecisionArgs { remote, ids: given, reason }: ApprovalDecisionArgs,
+    verb: &str,
+) -> anyhow::Result<()> {
+    let post =
+        async |id: &str| call_approvals_api(&remote, &format!("/{id}/{verb}"), Some(json!({"reason": reason}))).await;
+    if let [id] = &*given {
+        return print_json(&post(id).await?);
+    }
+    ensure!(given.len() <= MAX_AT_ONCE, "decide at most {MAX_AT_ONCE} requests at once");
+    let mut shown: Vec<&String> = Vec::new();
+    let mut failures = 0;
+    for id in &given {
+        match call_approvals_api(&remote, &format!("/{id}"), None).await {
+            Ok(_) if shown.contains(&id) => {}
+            Ok(request) => {
+                // The prompt and what it asks about go to the terminal, wherever stdout goes.
+                eprintln!("{}", legible(&request));
+                shown.push(id);
             }
-            list
+            Err(error) => {
+                eprintln!("{id} is left out: {error:#}");
+                failures += 1;
+            }
         }
-        Command::Show(ApprovalRequestArgs { remote, id }) => {
-            call_approvals_api(&remote, &format!("/{id}"), None).await?
+    }
+    ensure!(!shown.is_empty() && is_confirmed(verb, shown.len())?, "nothing was decided");
+    for id in shown {
+        match post(id).await {
+            Ok(decided) => process::print(&format!("{id} {}\n", legible(&decided["state"]).trim_matches('"')))?,
+            Err(error) => {
+                eprintln!("{id} is not decided: {error:#}");
+                failures += 1;
+            }
         }
-        Command::Approve(ApprovalDecisionArgs { request, reason })
-        | Command::Deny(ApprovalDecisionArgs { request, reason }) => {
-            call_approvals_api(&request.remote, &format!("/{}/{verb}", request.id), Some(json!({"reason": reason})))
-                .await?
-        }
-    };
-    process::print(&(toolberth_gateway::legible(&answer) + "\n"))
+    }
+    if failures > 0 {
+        bail!("{failures} of the requests could not be decided");
+    }
+    Ok(())
+}
+
+fn is_confirmed(verb: &str, count: usize) -> anyhow::Result<bool> {
+    eprint!("Type yes to {verb} the {count} shown above: ");
+    let answer = std::io::stdin().lock().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
+fn print_json(value: &Value) -> anyhow::Result<()> {
+    process::print(&(legible(value) + "\n"))
 }
 
 async fn call_approvals_api(remote: &RemoteEndpointArgs, path: &str, body: Option<Value>) -> anyhow::Result<Value> {

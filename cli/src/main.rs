@@ -14,6 +14,7 @@ mod explain;
 mod gateway;
 mod import;
 mod login;
+mod mcp_request;
 mod operator;
 mod options;
 mod process;

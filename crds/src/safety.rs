@@ -14,9 +14,12 @@ pub struct Approval {
     pub rules: Vec<ApprovalRule>,
     /// What an approver's token needs. Default: toolberth:approve.
     pub approver_scope: Option<Scope>,
-    /// How long a request waits for its answer, and then a grant for its use. Default 15m; at most 168h.
+    /// How long an approval waits for its use, and a denial holds. Default 15m; at most 168h.
     pub expires_after: Option<Duration>,
-    /// Gets a POST for each call that waits for approval. It is not told the arguments.
+    /// How long a request waits for its decision. Default: expiresAfter; at most 168h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_for: Option<Duration>,
+    /// Gets a POST for each call that waits for approval, and for other events. It is not told the arguments.
     pub webhook: Option<Webhook>,
 }
 
@@ -66,6 +69,21 @@ pub struct Webhook {
     pub url_secret: Option<SecretKey>,
     /// For a private certificate authority.
     pub tls: Option<Tls>,
+    /// Signs each POST as Standard Webhooks describes: whsec_ and 24 or more random bytes in base64. The Secret lives in
+    /// the operator's namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signing_secret: Option<SecretKey>,
+    /// What it is told of: Requested, Decided and Expired. Default: Requested.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 3))]
+    pub events: Option<Vec<WebhookEvent>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum WebhookEvent {
+    Requested,
+    Decided,
+    Expired,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,6 +9,8 @@
 //! - [`Admission::run`] records the intent, sends the call, and records how it ended. `polling` follows a 202,
 //!   and `screening` shows the result to guards.
 //!
+//! A client that takes MCP tasks gets a `task` in place of a wait, and its polls later take these same steps.
+//!
 //! Any of them may end the call with a [`Refusal`]. This layer knows no JSON-RPC and no HTTP status.
 
 mod account;
@@ -27,9 +29,12 @@ mod polling;
 mod refusal;
 mod repeat;
 mod request;
+mod request_events;
+mod resumption;
 mod rounds;
 mod run;
 mod screening;
+pub mod task;
 mod trial;
 
 pub use admit::admit;
@@ -40,3 +45,4 @@ pub use outcome::{CallOutcome, Unsent};
 pub use pipeline::Pipeline;
 pub use refusal::Refusal;
 pub use request::{CallRequest, Dialogue, IdempotencyKey, Mirrors};
+pub use request_events::{announce_decision, audit_decision, expire_requests_forever};

@@ -6,6 +6,7 @@ mod compression;
 mod current;
 mod finder;
 mod listing;
+mod requests;
 mod route;
 mod rules;
 pub mod search;

@@ -20,7 +20,7 @@ use toolberth_table::schema::InputSchema;
 
 pub use blocks::{Activity, Blocked, Blocks};
 pub use coercion::Coercion;
-pub use consent::ConsentRules;
+pub use consent::{ConsentRules, Demand};
 pub use error::ArgumentError;
 pub use guard::{Guard, GuardStop, Verdict};
 pub use rules::{Denied, Known, Rules};

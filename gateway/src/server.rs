@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 
 pub use tls::TlsListener;
 
-use crate::call::end_idle_sessions_forever;
+use crate::call::{end_idle_sessions_forever, expire_requests_forever};
 use crate::front::state::Gateway;
 use connection::{refuse_connection, serve_connection};
 use connections::Connections;
@@ -43,6 +43,7 @@ impl Gateway {
             () = pipeline.limits.buckets.sweep_forever() => {}
             () = pipeline.audit.count_omitted_forever() => {}
             () = end_idle_sessions_forever(&pipeline.sessions, &self.catalog) => {}
+            () = expire_requests_forever(pipeline, &self.catalog) => {}
             () = stop => {}
         }
         self.drain();

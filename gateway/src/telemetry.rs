@@ -11,7 +11,7 @@ mod session;
 mod trace;
 
 pub use account::AccountEvent;
-pub use audit::{Approver, AuditLog, AuditedCaller, AuditedTool, CallId, Record, Redaction};
+pub use audit::{Approver, AuditLog, AuditedCaller, AuditedTool, CallId, INTENT_WRITE_TIMEOUT, Record, Redaction};
 pub use control::{Control, ControlKind, TrialFinding};
 pub use outcome::Outcome;
 pub use session::SessionEvent;

@@ -68,6 +68,14 @@ impl CallArguments {
     }
 }
 
+/// The identifier of MCP's tasks extension.
+pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// The parameter of a method that the `Mcp-Name` header repeats.
+pub fn name_parameter(method: &str) -> &'static str {
+    if method.starts_with("tasks/") { "taskId" } else { "name" }
+}
+
 /// Builds the HTTP headers for posting a JSON-RPC message to an MCP server. From 2026-07-28 on, they repeat the
 /// message's protocol version, method, name and mirrored arguments.
 pub fn headers(message: &Value, mirrored: &[MirroredArgument]) -> HeaderMap {
@@ -80,7 +88,7 @@ pub fn headers(message: &Value, mirrored: &[MirroredArgument]) -> HeaderMap {
     let envelope = [
         (VERSION, version),
         (HeaderName::from_static("mcp-method"), &message["method"]),
-        (HeaderName::from_static("mcp-name"), &params["name"]),
+        (HeaderName::from_static("mcp-name"), &params[name_parameter(message["method"].as_str().unwrap_or_default())]),
     ];
     headers.extend(envelope.into_iter().filter_map(|(name, value)| Some((name, header_value(value)?))));
     headers.extend(mcp_param_headers(&params["arguments"], mirrored));

@@ -85,11 +85,16 @@ async function inspect(name) {
   }
 }
 
-async function run({ person, forget, open, unfold, fill, press, look }) {
+async function run({ person, phone, forget, open, unfold, tick, fill, press, look }) {
   if (person) await become(person);
+  if (phone) await page.setViewportSize(screens.find(({ name }) => name === "phone").viewport);
   if (forget) await page.context().clearCookies();
   if (open) await page.goto(open);
   if (unfold) await activate(control(unfold));
+  for (const box of tick ? await page.getByRole("checkbox").all() : []) {
+    await tabTo(box);
+    await page.keyboard.press("Space");
+  }
   for (const [field, text] of Object.entries(fill ?? {})) await enter(field, text);
   if (press) await Promise.all([page.waitForEvent("load"), activate(control(press))]);
   if (look) await inspect(look);

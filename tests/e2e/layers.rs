@@ -32,7 +32,7 @@ const LAYERS: [(&str, &str); 7] = [
     ),
     (
         "cli",
-        "approvals audit block check check_stores connect demo explain gateway import login operator serve sessions test tools bridge \
+        "approvals audit block check check_stores connect demo explain gateway import login operator serve sessions test tools mcp_request bridge \
          production dry_run options stores token saved_login tenant_url process columns",
     ),
 ];

@@ -99,6 +99,13 @@ mod released {
     mod sets;
     mod valkey;
 }
+mod requests {
+    mod limits;
+    mod older_release;
+    mod pages;
+    pub mod story;
+    mod webhook;
+}
 mod sign_in;
 mod stores {
     mod failover;
@@ -106,6 +113,7 @@ mod stores {
     mod postgres;
     mod settings;
 }
+mod tasks;
 mod times;
 mod tools;
 mod views {

@@ -51,7 +51,7 @@ spec:
                     pattern: ^[!#-\[\]-~]+$
                     type: string
                   expiresAfter:
-                    description: How long a request waits for its answer, and then a grant for its use. Default 15m; at most 168h.
+                    description: How long an approval waits for its use, and a denial holds. Default 15m; at most 168h.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                     type: string
@@ -87,9 +87,42 @@ spec:
                       type: object
                     maxItems: 32
                     type: array
+                  waitFor:
+                    description: 'How long a request waits for its decision. Default: expiresAfter; at most 168h.'
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
+                    type: string
                   webhook:
-                    description: Gets a POST for each call that waits for approval. It is not told the arguments.
+                    description: Gets a POST for each call that waits for approval, and for other events. It is not told the arguments.
                     properties:
+                      events:
+                        description: 'What it is told of: Requested, Decided and Expired. Default: Requested.'
+                        items:
+                          enum:
+                          - Requested
+                          - Decided
+                          - Expired
+                          type: string
+                        maxItems: 3
+                        minItems: 1
+                        type: array
+                      signingSecret:
+                        description: 'Signs each POST as Standard Webhooks describes: whsec_ and 24 or more random bytes in base64. The Secret lives in the operator''s namespace.'
+                        properties:
+                          key:
+                            description: The key within the Secret's data.
+                            maxLength: 256
+                            pattern: ^.+$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
                       tls:
                         description: For a private certificate authority.
                         properties:

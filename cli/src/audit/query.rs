@@ -32,6 +32,9 @@ pub struct Args {
     /// Only those of this call
     #[arg(long, value_name = "ID")]
     call_id: Option<String>,
+    /// Only those of this request for approval or confirmation
+    #[arg(long, value_name = "ID")]
+    request: Option<String>,
     /// Only writes whose method and path have all of these words, such as "delete order 7"
     #[arg(long, value_name = "WORDS")]
     target: Option<String>,
@@ -71,9 +74,24 @@ enum AuditOutputFormat {
 }
 
 pub async fn run(database: Database, args: Args) -> anyhow::Result<()> {
-    let Args { tenant, caller, person, tool, outcome, call_id, target, since, until, before, group_by, limit, output } =
-        args;
-    let filter = Filter { tenant, caller, person, tool, outcome, call_id, target, since, until, before };
+    let Args {
+        tenant,
+        caller,
+        person,
+        tool,
+        outcome,
+        call_id,
+        request,
+        target,
+        since,
+        until,
+        before,
+        group_by,
+        limit,
+        output,
+    } = args;
+    let filter =
+        Filter { tenant, caller, party: None, person, tool, outcome, call_id, request, target, since, until, before };
     let printed = match group_by {
         Some(field) => print_groups(database, &filter, field, limit, output).await,
         None => print_records(database, &filter, limit, output).await,

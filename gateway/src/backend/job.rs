@@ -34,6 +34,9 @@ pub struct Job {
     /// The start of the first answer's body, redacted for showing to the model. It may be all that names the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) first_answer: Option<String>,
+    /// The request for consent under which the call has run, whose story is to tell how the work ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
     /// The call's own headers that each poll needs too. A repeated call that resumes the job brings them anew.
     #[serde(skip)]
     pub headers: Vec<(HeaderName, HeaderValue)>,
@@ -94,6 +97,7 @@ impl Job {
             watch,
             first_token: credential.bearer_token().map(str::to_owned),
             first_answer: redacted_excerpt(endpoint, &credential.scrubber, answer),
+            request: None,
             headers: Vec::new(),
             retry_after: answer.retry_after,
             last_poll: LastPoll::NotAsked,
@@ -103,6 +107,16 @@ impl Job {
     /// Whether the job's polling URL belongs to this endpoint's backend.
     pub fn is_at(&self, endpoint: &Endpoint) -> bool {
         self.host == endpoint.tool.backend.host_header && same_backend(endpoint, "/", &self.target).is_some()
+    }
+
+    /// Whether both stand for the same work, however far each has followed it.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.host, &self.place) == (&other.host, &other.place)
+    }
+
+    /// Adds to the result of a wait that has been given up where the job is.
+    pub fn given_up(&self, endpoint: &Endpoint, result: ToolResult) -> ToolResult {
+        ToolResult { notes: self.notes(endpoint), ..result }
     }
 
     /// The tool result of a call that times out while it polls this job. `resumable_for` is how long a repeated call

@@ -12,16 +12,21 @@ use super::facts::CallFacts;
 use super::guards::GuardedCall;
 use super::outcome::Unsent;
 use super::pipeline::Pipeline;
-use super::polling::{Poller, Resumption};
+use super::polling::Poller;
+use super::refusal::Refusal;
 use super::request::CallRequest;
+use super::resumption::Resumption;
 use super::run::{Admission, Admitted, Rounds, Work};
+use super::task::call_task::CallTask;
 use super::{account, consent, trial};
 use crate::catalog::{Route, ServedTenant};
-use crate::credential::ChosenCredential;
-use crate::limits::Limited;
+use crate::credential::{ChosenCredential, CredentialHeaders};
+use crate::limits::{Limited, Usage};
 use crate::policy::Guard;
-use crate::telemetry::{Record, Trace};
-use crate::writes::idempotency::{Reservation, Resumed};
+use crate::runtime::Permit;
+use crate::telemetry::{Control, Record, Trace};
+use crate::writes::approval::ConsentError;
+use crate::writes::idempotency::{Hold, Reservation, Resumed};
 
 /// The request header that keeps an Envoy proxy from retrying a write, where Envoy trusts the request.
 /// `docs/operations.md` says when a mesh does.
@@ -30,41 +35,56 @@ const NO_RETRIES: (HeaderName, HeaderValue) =
 
 /// Opens a call's audit record, checks the call, and acquires all that it needs in order to run. The returned
 /// [`Admission`] no longer borrows the request.
-pub async fn admit(pipeline: &'static Pipeline, request: CallRequest<'_>, trace: Trace) -> Admission {
+pub fn admit(pipeline: &'static Pipeline, request: CallRequest<'_>, trace: Trace) -> impl Future<Output = Admission> {
+    admit_for_task(pipeline, request, trace, None)
+}
+
+/// As [`admit`]. With a `task`, the call is a poll's attempt to run that task.
+pub(super) async fn admit_for_task(
+    pipeline: &'static Pipeline,
+    request: CallRequest<'_>,
+    trace: Trace,
+    mut task: Option<Arc<CallTask>>,
+) -> Admission {
     let CallRequest { tenant, caller, name, route, .. } = request;
     let mut record = pipeline.begin_record(tenant, Some(caller), name, route.map(Arc::as_ref), trace).await;
     record.view.clone_from(&request.view.name);
     let mut guarded = None;
-    let verdict = acquire(pipeline, request, &mut record, &mut guarded).await;
-    Admission { pipeline, verdict, record, screened: guarded.filter(|call| call.is_seen_at(Stage::Result)) }
+    let verdict = acquire(pipeline, request, &mut record, &mut guarded, &mut task).await;
+    Admission { pipeline, verdict, record, task, screened: guarded.filter(|call| call.is_seen_at(Stage::Result)) }
 }
 
 /// Checks a call, then acquires its idempotency lock, the word of its guards, consent, capacity, rate limits and
 /// credential, in that order. The limits come late, so that a call that is refused, replayed or waiting for approval
-/// uses none of them. `guarded` is set however the call ends, since a replay's result is screened too.
+/// uses none of them. `guarded` is set however the call ends, since a replay's result is screened too. So is
+/// `task`, if the call runs a task or may become one.
 async fn acquire(
     pipeline: &'static Pipeline,
     mut request: CallRequest<'_>,
     record: &mut Record,
     guarded: &mut Option<Box<GuardedCall>>,
+    task: &mut Option<Arc<CallTask>>,
 ) -> Result<Work, Unsent> {
-    let tenant = request.tenant;
-    let route = request.route;
+    let CallRequest { tenant, caller, route, .. } = request;
     let note = |arguments: &Value, digest| {
         if let Some(route) = route {
             note_arguments(record, tenant, route, arguments, digest);
         }
     };
-    let Checked { route, fingerprint, mut state, mut backend_request, credential, consent, guards, note } =
+    let Checked { route, fingerprint, mut state, mut backend_request, credential, consent, consent_rule, guards, note } =
         check(&mut request, Some(pipeline), note).await?;
-    let caller = request.caller;
     let tool = &*route.tool;
     *guarded = begin_judging(pipeline, &request, route, record, guards);
-    let may_be_parked = guarded.as_ref().is_some_and(|call| call.is_decided_at(Stage::Call));
+    let may_be_parked = request.approval.is_some()
+        || guarded.as_ref().is_some_and(|call| call.is_decided_at(Stage::Call))
+        || !matches!(consent, Ok(None | Some(Consent::Confirm)));
 
-    // The futures for idempotency, linking and consent are boxed, so that a plain read does not carry their state.
+    // The futures for tasks, idempotency, linking and consent are boxed, so that a plain read does not carry their state.
+    let hold = fingerprint.hold(may_be_parked);
+    if task.is_none() && request.tasking.is_accepted && (may_be_parked || tool.endpoint.polls()) {
+        *task = Box::pin(CallTask::unless_open(pipeline, &request, route, &fingerprint, record)).await?;
+    }
     // Look for a stored result before refusing oversized arguments: this may be the retry of an approved call.
-    let hold = fingerprint.hold(may_be_parked || !matches!(consent, Ok(None | Some(Consent::Confirm))));
     let reservation = match hold {
         Some(hold) => Box::pin(fingerprint.reserve(&pipeline.store, hold)).await?,
         None => None,
@@ -75,53 +95,50 @@ async fn acquire(
             let Resumed { running, mut job, was_left } = *resumed;
             backend_request.prepare_to_resume(&mut job);
             let poller = Poller::new(&request, route);
-            let is_keyed = fingerprint.is_keyed();
+            let is_keyed = fingerprint.key().is_some();
             return Ok(Work::Resume(Box::new(Resumption { poller, running, job, is_keyed, was_left })));
         }
         None => None,
     };
-    let mut consent = consent?;
-    if let Some(call) = guarded.as_ref().filter(|call| call.is_seen_at(Stage::Call)) {
-        consent =
-            check_reviewable(consent.max(Box::pin(call.check_call(pipeline, record)).await?), &request.arguments)?;
+    let mut consent = consent?.max(request.approval.map(|_| Consent::Approve));
+    let mut demanded_by = consent_rule;
+    if let Some(call) = guarded.as_ref().filter(|call| call.is_seen_at(Stage::Call))
+        && let Some((guard, required)) = Box::pin(call.check_call(pipeline)).await?
+    {
+        consent = check_reviewable(consent.max(Some(required)), &request.arguments)?;
+        demanded_by = if consent == Some(required) { Some(guard) } else { demanded_by };
     }
     if let ChosenCredential::Account(account) = &credential
         && (consent.is_some() || request.dialogue.has_opened_link.is_some())
     {
         Box::pin(account::require_link(pipeline, &request, account)).await?;
     }
-    let grant = match consent {
-        Some(kind) => {
-            Some(Box::new(Box::pin(consent::obtain(pipeline, &request, tool, kind, &fingerprint, &mut state)).await?))
+    let mut grant = None;
+    if let Some(kind) = consent {
+        match Box::pin(consent::obtain(pipeline, &request, tool, kind, &fingerprint, &mut state, record)).await {
+            Ok(given) => grant = Some(Box::new(given)),
+            Err(unsent) => return Err(Box::pin(without_consent(unsent, demanded_by, task.as_deref(), record)).await),
         }
-        None => None,
-    };
+    }
     if let Some(grant) = &grant {
         backend_request.date_back(grant.asked);
+        if grant.approver_names.is_some() && !task.as_ref().is_some_and(|task| task.is_run()) {
+            let waiting = Box::pin(CallTask::take_over(pipeline, &request, route, &fingerprint, record)).await?;
+            *task = waiting.or(task.take());
+        }
     }
 
-    let in_flight = route.bulkhead.calls.take(1).ok_or(Limited::Overloaded)?;
     let usage = tenant.usage(caller, route);
-    if let Some(hold) = lock.as_ref().and(hold) {
-        pipeline.limits.check_store_quota(&usage, hold.longest())?;
-    }
-    if !route.breakers().iter().all(|breaker| breaker.admits()) {
-        return Err(Limited::CircuitOpen.into());
-    }
+    let in_flight = take_capacity(pipeline, route, &usage, lock.as_ref().and(hold))?;
     let slot = pipeline.limits.admit(&usage).await?;
 
-    let mut credential = match account::obtain(pipeline, tenant, caller, credential).await {
+    let mut credential = match credential_unless_blocked(pipeline, &request, route, credential).await {
         Ok(credential) => credential,
-        Err(error) => {
+        Err(unsent) => {
             Box::pin(pipeline.limits.give_back(slot, &usage)).await;
-            return Err(account::unsent(&request, error));
+            return Err(unsent);
         }
     };
-    // The call may have waited for its consent, a guard or a token, and a block may have come meanwhile.
-    if let Err(blocked) = tenant.blocks.check(caller, route.as_activity()) {
-        Box::pin(pipeline.limits.give_back(slot, &usage)).await;
-        return Err(blocked.into());
-    }
     credential.context.extend(record.trace.headers().chain(fingerprint.header_for_backend()));
     credential.context.extend((tool.spec.risk != Risk::Read).then_some(NO_RETRIES));
     let rounds = (backend_request.may_ask_for_input())
@@ -153,6 +170,51 @@ async fn acquire(
     })))
 }
 
+/// Takes a place among the service's calls, unless the store lacks room for a record of this `hold`, or a circuit is open.
+fn take_capacity(pipeline: &Pipeline, route: &Route, usage: &Usage, hold: Option<Hold>) -> Result<Permit, Unsent> {
+    let in_flight = route.bulkhead.calls.take(1).ok_or(Limited::Overloaded)?;
+    if let Some(hold) = hold {
+        pipeline.limits.check_store_quota(usage, hold.longest())?;
+    }
+    if route.breakers().iter().all(|breaker| breaker.admits()) {
+        Ok(in_flight)
+    } else {
+        Err(Limited::CircuitOpen.into())
+    }
+}
+
+/// Obtains a call's credential. The call may have waited for that, its consent or a guard, so blocks are checked again.
+async fn credential_unless_blocked(
+    pipeline: &'static Pipeline,
+    request: &CallRequest<'_>,
+    route: &Route,
+    chosen: ChosenCredential<'_>,
+) -> Result<CredentialHeaders, Unsent> {
+    let CallRequest { tenant, caller, .. } = request;
+    let credential =
+        account::obtain(pipeline, tenant, caller, chosen).await.map_err(|error| account::unsent(request, error))?;
+    tenant.blocks.check(caller, route.as_activity())?;
+    Ok(credential)
+}
+
+/// Ends a call that lacks its consent. It becomes a task if it waits for approval, and its client takes one.
+async fn without_consent(
+    unsent: Unsent,
+    demanded_by: Option<Control>,
+    task: Option<&CallTask>,
+    record: &mut Record,
+) -> Unsent {
+    if let Some(control) = demanded_by {
+        record.note_control(control);
+    }
+    if let (Unsent::Refused(Refusal::Consent(ConsentError::Awaiting { id, expires, .. })), Some(task)) = (&unsent, task)
+        && let Some(waiting) = task.wait_for_approval(id, *expires).await
+    {
+        return Unsent::Task(Box::new(waiting));
+    }
+    unsent
+}
+
 /// Starts the trial of any rules that are on one, and keeps what guards will be told of the call, if it may meet any.
 fn begin_judging(
     pipeline: &'static Pipeline,
@@ -172,7 +234,13 @@ fn begin_judging(
 
 /// Adds to a call's audit record the digest of its arguments, the redacted arguments if the policy keeps them, and a
 /// write's target. The target is made from the redacted arguments, so that a hidden value does not show in its path.
-fn note_arguments(record: &mut Record, tenant: &ServedTenant, route: &Route, arguments: &Value, digest: hmac::Tag) {
+pub(super) fn note_arguments(
+    record: &mut Record,
+    tenant: &ServedTenant,
+    route: &Route,
+    arguments: &Value,
+    digest: hmac::Tag,
+) {
     let tool = &route.tool;
     let policy = &tenant.spec.audit;
     let is_write = tool.spec.risk != Risk::Read;

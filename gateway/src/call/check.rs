@@ -15,6 +15,7 @@ use crate::backend::{self, Prepared, Relaying};
 use crate::catalog::{Route, ServedTool, guards_for};
 use crate::credential::{self, ChosenCredential, CredentialSources};
 use crate::policy::{Activity, ArgumentError, Coercion, Guard};
+use crate::telemetry::Control;
 use crate::writes::approval::{MAX_ARGUMENT_BYTES, is_reviewable};
 
 /// A tool call that has passed every check that needs only the request, with its backend request prepared.
@@ -28,6 +29,8 @@ pub struct Checked<'a> {
     /// The consent that the call needs, or why it cannot get any. A replay needs none, so an error here does not yet
     /// end the call.
     pub consent: Result<Option<Consent>, Refusal>,
+    /// The rule that asks for that consent, if it is not the tool's risk.
+    pub consent_rule: Option<Control>,
     /// The enforced guards that apply to the call, its result or both.
     pub guards: Vec<Arc<Guard>>,
     /// A note for the result of a write, about null arguments that were dropped.
@@ -111,11 +114,21 @@ pub async fn check<'a>(
     let needed = if tenant.has_consent_rules(route) {
         Box::pin(cpu_queue.offload_if(is_heavy, || tenant.consent_for(caller, route, &request.arguments))).await?
     } else {
-        tenant.spec.approval.needed_for(tool.spec.risk)
+        tenant.consent_for_risk(route)
     };
-    let consent = check_reviewable(needed, &request.arguments);
+    let consent = check_reviewable(needed.consent, &request.arguments);
     let note = (tool.spec.risk != Risk::Read).then(|| coercion.note_of_nulls()).flatten();
-    Ok(Checked { route, fingerprint, state, backend_request, credential, consent, guards, note })
+    Ok(Checked {
+        route,
+        fingerprint,
+        state,
+        backend_request,
+        credential,
+        consent,
+        consent_rule: needed.rule,
+        guards,
+        note,
+    })
 }
 
 /// Refuses arguments that are too large for a person to review, if the call needs consent.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::value::to_raw_value;
 use toolberth_table::Consent;
 
 use super::fingerprint::Fingerprint;
@@ -9,15 +10,17 @@ use super::outcome::Unsent;
 use super::page_wait::PageWait;
 use super::pipeline::Pipeline;
 use super::request::CallRequest;
+use super::request_events::{announce_expiry, announce_request};
 use super::rounds::RoundState;
 use crate::catalog::{ServedTenant, ServedTool};
 use crate::identity::auth;
+use crate::limits::Limited;
 use crate::policy::Activity;
 use crate::runtime::{ms, now_ms};
 use crate::store::{Store, Unavailable};
+use crate::telemetry::Record;
 use crate::writes::approval::confirm::Confirmation;
-use crate::writes::approval::queue::{ApprovalQueue, ApprovalRequest, ApprovalStatus};
-use crate::writes::approval::{ConsentError, Grant};
+use crate::writes::approval::{ApprovalRequest, ApprovalStatus, ConsentError, Grant, ParkedCall, RequestState};
 
 /// How many approvals by blocked people one call may have, before it is taken as for a full queue.
 const MAX_BLOCKED_APPROVALS: usize = 8;
@@ -30,8 +33,13 @@ pub async fn obtain(
     kind: Consent,
     fingerprint: &Fingerprint<'_>,
     state: &mut RoundState,
+    record: &mut Record,
 ) -> Result<Grant, Unsent> {
     match kind {
+        _ if let Some(id) = call.approval => {
+            record.request = Some(id.to_owned());
+            use_approval(&pipeline.store, call, tool, fingerprint, id).await
+        }
         Consent::Confirm
             if call.dialogue.can_confirm && !was_asked_in_console(&pipeline.store, call, fingerprint).await? =>
         {
@@ -40,21 +48,23 @@ pub async fn obtain(
         // A caller who cannot sign in to the console could never confirm there, so the call is not queued.
         Consent::Confirm if !call.tenant.can_sign_in(call.caller) => Err(ConsentError::CannotAsk.into()),
         Consent::Confirm if call.dialogue.has_opened_page == Some(false) => Err(ConsentError::Declined.into()),
-        Consent::Confirm | Consent::Approve => obtain_through_queue(pipeline, call, tool, kind, fingerprint).await,
+        Consent::Confirm | Consent::Approve => {
+            obtain_through_queue(pipeline, call, tool, kind, fingerprint, record).await
+        }
     }
 }
 
 /// Whether the caller has already been asked in the console to confirm this call. They must then answer there, whatever
 /// their client later says that it can do.
 async fn was_asked_in_console(
-    store: &Store,
+    store: &Arc<Store>,
     call: &CallRequest<'_>,
     fingerprint: &Fingerprint<'_>,
 ) -> Result<bool, Unavailable> {
     if !call.tenant.can_sign_in(call.caller) {
         return Ok(false);
     }
-    ApprovalQueue::open(store, &call.tenant.vault).await?.has_confirmation(&fingerprint.with_principal()).await
+    call.tenant.approvals(store).await?.has_confirmation(&fingerprint.with_principal()).await
 }
 
 /// Gets the user's confirmation through their MCP client: the first round returns the question, and the next round
@@ -85,6 +95,29 @@ async fn confirm_through_client(
     Ok(grant.ok_or(ConsentError::ConfirmationSpent)?)
 }
 
+/// The grant of the request with this id, which must have been made for this very call.
+async fn use_approval(
+    store: &Arc<Store>,
+    call: &CallRequest<'_>,
+    tool: &ServedTool,
+    fingerprint: &Fingerprint<'_>,
+    id: &str,
+) -> Result<Grant, Unsent> {
+    let tenant = call.tenant;
+    let queue = tenant.approvals(store).await?;
+    let loaded = queue.load(id).await?.ok_or(ConsentError::Expired)?;
+    let is_for_this_call = loaded.open_request().is_none_or(|request| {
+        let mut own = fingerprints(tenant, fingerprint.with_principal()).chain([fingerprint.of_call()]);
+        own.any(|own| own == request.fingerprint)
+            && (request.call.kind, &request.call.approver_scope) == (Consent::Approve, &tool.spec.approver_scope)
+    });
+    match queue.status(loaded) {
+        _ if !is_for_this_call => Err(ConsentError::Void.into()),
+        ApprovalStatus::Granted(grant) if is_by_blocked_person(tenant, &grant) => Err(ConsentError::Void.into()),
+        status => grant_or_obstacle(tenant, status),
+    }
+}
+
 /// Submits a call to the approval queue, where someone decides it in the console or through the API. Returns the grant
 /// if the call has been approved or confirmed, and otherwise why it cannot run.
 async fn obtain_through_queue(
@@ -93,54 +126,81 @@ async fn obtain_through_queue(
     tool: &ServedTool,
     kind: Consent,
     fingerprint: &Fingerprint<'_>,
+    record: &mut Record,
 ) -> Result<Grant, Unsent> {
     let tenant = call.tenant;
-    let identity = call.caller.identity.as_ref();
+    let request = request_for(call, tool, kind, fingerprint);
+    let target = record.target().map(str::to_owned);
+    let mut status = submit_past_blocked_approvers(pipeline, tenant, request, target, fingerprint.of_call()).await?;
+    record.request = status.request_id().map(str::to_owned);
+    if kind == Consent::Confirm && call.dialogue.has_opened_page == Some(true) {
+        status = wait_for_answer(&pipeline.store, tenant, status).await?;
+    } else if let ApprovalStatus::Waiting { story, is_new: true } = &status
+        && let Some(link) = tenant.link_to_request(&story.call.id)
+        && kind == Consent::Confirm
+        && call.dialogue.can_open_pages
+    {
+        // The client is asked to open the confirmation page only for a new request, or each retry by the model would
+        // interrupt the person again.
+        return Err(Unsent::NeedsConfirmationAt(link));
+    }
+    grant_or_obstacle(tenant, status)
+}
+
+fn request_for(call: &CallRequest, tool: &ServedTool, kind: Consent, fingerprint: &Fingerprint) -> ApprovalRequest {
+    let CallRequest { tenant, caller, arguments, .. } = call;
+    let identity = caller.identity.as_ref();
+    let approval = &tenant.spec.approval;
     let now = now_ms();
-    let bound = fingerprint.with_principal();
-    let request = ApprovalRequest {
-        id: ApprovalRequest::new_id(&bound),
-        fingerprint: bound,
+    let parked = ParkedCall {
+        // The queue gives the id.
+        id: String::new(),
         kind,
-        issuer: identity.map(|identity| identity.issuer.to_string()),
-        claims: auth::passed_claims(call.caller, &tenant.spec, &tool.spec),
         caller: identity.map(|identity| identity.subject.to_string()).unwrap_or_default(),
+        issuer: identity.map(|identity| identity.issuer.to_string()),
         client: identity.and_then(|identity| identity.client.clone()),
-        caller_name: call.caller.audited.name.clone(),
-        application: call.caller.audited.application.clone(),
+        caller_name: caller.audited.name.clone(),
+        application: caller.audited.application.clone(),
         tool: tool.spec.published_name.clone(),
         namespace: Some(tool.namespace.clone()),
         version: tool.spec.version.clone(),
         risk: tool.spec.risk,
-        arguments: call.arguments.clone(),
         approver_scope: tool.spec.approver_scope.clone(),
         stamp: tenant.vault.stamp(),
         requested: now,
-        expires: now + ms(tenant.spec.approval.expires_after),
-        decision: None,
     };
-    let is_person_at_page = kind == Consent::Confirm && call.dialogue.has_opened_page == Some(true);
-    let mut status = submit_past_blocked_approvers(pipeline, tenant, request, fingerprint.of_call()).await?;
-    if is_person_at_page {
-        status = wait_for_answer(&pipeline.store, tenant, status).await?;
+    ApprovalRequest {
+        call: parked,
+        fingerprint: fingerprint.with_principal(),
+        claims: auth::passed_claims(caller, &tenant.spec, &tool.spec),
+        arguments: to_raw_value(arguments).expect("plain data"),
+        expires: now + ms(approval.wait_for.unwrap_or(approval.expires_after)),
+        decision: None,
     }
+}
+
+fn grant_or_obstacle(tenant: &ServedTenant, status: ApprovalStatus) -> Result<Grant, Unsent> {
     let obstacle = match status {
         ApprovalStatus::Granted(grant) => return Ok(grant),
-        ApprovalStatus::Waiting { request, is_new } => match (kind, tenant.link_to_request(&request.id)) {
-            // The client is asked to open the confirmation page only for a new request, or each retry by the model
-            // would interrupt the person again.
-            (Consent::Confirm, Some(link)) if is_new && call.dialogue.can_open_pages && !is_person_at_page => {
-                return Err(Unsent::NeedsConfirmationAt(link));
-            }
-            (Consent::Confirm, Some(link)) => ConsentError::AwaitingConfirmation { expires: request.expires, link },
+        ApprovalStatus::Waiting { story, .. } => match (story.call.kind, tenant.link_to_request(&story.call.id)) {
+            (Consent::Confirm, Some(link)) => ConsentError::AwaitingConfirmation { expires: story.expires, link },
             (Consent::Confirm, None) => ConsentError::CannotAsk,
-            (Consent::Approve, link) => ConsentError::Awaiting { id: request.id, expires: request.expires, link },
+            (Consent::Approve, link) => ConsentError::Awaiting { id: story.call.id, expires: story.expires, link },
         },
-        ApprovalStatus::Withdrawn { expires } => ConsentError::Withdrawn { expires },
-        ApprovalStatus::Denied(decision) => ConsentError::Denied { reason: decision.reason },
+        ApprovalStatus::Over(story) => ConsentError::of_ended(&story).unwrap_or(ConsentError::UsedByAnother),
         ApprovalStatus::Full => ConsentError::QueueFull,
+        ApprovalStatus::Rationed(wait) => return Err(Limited::Churn(wait).into()),
     };
     Err(obstacle.into())
+}
+
+/// The fingerprints under which a call may have requests: its own, and one more for each approval by a blocked person.
+fn fingerprints(tenant: &ServedTenant, first: String) -> impl Iterator<Item = String> {
+    std::iter::successors(Some(first), |last| Some(hex::encode(tenant.digest_of(last)))).take(MAX_BLOCKED_APPROVALS + 1)
+}
+
+fn is_by_blocked_person(tenant: &ServedTenant, grant: &Grant) -> bool {
+    grant.approver_names.as_ref().is_some_and(|names| tenant.blocks.check_names(|| names, Activity::Use).is_err())
 }
 
 /// Submits a request, and returns its status. An approval by someone who is now shut out does not count. It is kept for
@@ -148,20 +208,20 @@ async fn obtain_through_queue(
 async fn submit_past_blocked_approvers(
     pipeline: &'static Pipeline,
     tenant: &Arc<ServedTenant>,
-    mut request: ApprovalRequest,
-    mut plain_fingerprint: String,
+    request: ApprovalRequest,
+    target: Option<String>,
+    plain_fingerprint: String,
 ) -> Result<ApprovalStatus, Unavailable> {
-    for _ in 0..=MAX_BLOCKED_APPROVALS {
+    let mut plain_fingerprint = Some(plain_fingerprint);
+    for fingerprint in fingerprints(tenant, request.fingerprint.clone()) {
+        let plain_fingerprint = plain_fingerprint.take().unwrap_or_else(|| fingerprint.clone());
+        let request = ApprovalRequest { fingerprint, ..request.clone() };
         // The request is queued in a task of its own, so that the webhook hears of it even if the client has left.
-        let parking = submit_and_announce(pipeline, tenant.clone(), request.clone(), plain_fingerprint);
+        let parking = submit_and_announce(pipeline, tenant.clone(), request, target.clone(), plain_fingerprint);
         match pipeline.tasks.spawn(parking).await.ok().flatten().ok_or(Unavailable)?? {
-            ApprovalStatus::Granted(Grant { approver_names: Some(names), .. })
-                if tenant.blocks.check_names(|| &names, Activity::Use).is_err() => {}
+            ApprovalStatus::Granted(grant) if is_by_blocked_person(tenant, &grant) => {}
             status => return Ok(status),
         }
-        request.fingerprint = hex::encode(tenant.digest_of(&request.fingerprint));
-        request.id = ApprovalRequest::new_id(&request.fingerprint);
-        plain_fingerprint = request.fingerprint.clone();
     }
     Ok(ApprovalStatus::Full)
 }
@@ -169,40 +229,38 @@ async fn submit_past_blocked_approvers(
 /// Polls the approval queue for a short time, while the user decides on the console's confirmation page. With too many
 /// calls waiting already, it returns at once, and the model is told to call again.
 async fn wait_for_answer(
-    store: &Store,
-    tenant: &ServedTenant,
+    store: &Arc<Store>,
+    tenant: &Arc<ServedTenant>,
     mut status: ApprovalStatus,
 ) -> Result<ApprovalStatus, Unsent> {
     let Some(_waiting) = tenant.capacity.waiting.take(1) else { return Ok(status) };
-    let queue = ApprovalQueue::open(store, &tenant.vault).await?;
+    let queue = tenant.approvals(store).await?;
     let wait = PageWait::start();
-    while let ApprovalStatus::Waiting { request, .. } = &status
+    while let ApprovalStatus::Waiting { story, .. } = &status
         && wait.sleep_unless_expired().await
     {
-        status = match queue.status_of(&request.id).await? {
-            Some(latest) => latest,
-            None if request.time_left().is_zero() => return Err(ConsentError::ConfirmationSpent.into()),
-            None => return Err(ConsentError::UsedByAnother.into()),
-        };
+        let loaded = queue.load(&story.call.id).await?.filter(|loaded| loaded.story.state() != RequestState::Expired);
+        status = queue.status(loaded.ok_or(ConsentError::ConfirmationSpent)?);
     }
     Ok(status)
 }
 
-/// Stores a request in the approval queue, and notifies the tenant's webhook if it is a new request for approval.
+/// Stores a request in the approval queue, and announces it if it is new.
 async fn submit_and_announce(
     pipeline: &'static Pipeline,
     tenant: Arc<ServedTenant>,
     request: ApprovalRequest,
+    target: Option<String>,
     plain_fingerprint: String,
 ) -> Result<ApprovalStatus, Unavailable> {
-    let status = ApprovalQueue::open(&pipeline.store, &tenant.vault).await?.submit(request, &plain_fingerprint).await?;
-    if let ApprovalStatus::Waiting { request, is_new: true } = &status
-        && request.kind == Consent::Approve
-    {
-        pipeline.metrics.approvals.with_label_values(&["requested"]).inc();
-        if let Some(webhook) = &tenant.webhook {
-            webhook.announce(&tenant.name, request, tenant.link_to_request(&request.id).as_deref());
-        }
+    let mut expired = Vec::new();
+    let status =
+        tenant.approvals(&pipeline.store).await?.submit(request, target, &plain_fingerprint, &mut expired).await;
+    for story in &expired {
+        announce_expiry(pipeline, &tenant, story).await;
     }
-    Ok(status)
+    if let Ok(ApprovalStatus::Waiting { story, is_new: true }) = &status {
+        announce_request(pipeline, &tenant, story);
+    }
+    status
 }

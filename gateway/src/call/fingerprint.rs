@@ -92,6 +92,12 @@ impl<'a> Fingerprint<'a> {
         self.digest(&json!({"call": self.of_call(), "principal": self.principal()}))
     }
 
+    /// A digest that is equal for the calls that share a task: those of one principal, with the same arguments and
+    /// idempotency key, which would be shown the same part of the answer. It leaves out the tool's version.
+    pub fn of_task(&self, view: Option<&str>, fields: Option<&[String]>) -> String {
+        self.digest(&json!({"task": hex::encode(self.asked), "key": self.key, "principal": self.principal(), "shown": (view, fields)}))
+    }
+
     pub fn state_sealer(&self) -> StateSealer {
         StateSealer { sealer: self.tenant.sealer.clone(), fingerprint: self.of_call(), principal: self.principal() }
     }
@@ -129,9 +135,9 @@ impl<'a> Fingerprint<'a> {
         }
     }
 
-    /// Whether the client sent an idempotency key with the call.
-    pub fn is_keyed(&self) -> bool {
-        self.key.is_some()
+    /// The idempotency key that the client sent with the call.
+    pub fn key(&self) -> Option<&'a str> {
+        self.key
     }
 
     /// The `Idempotency-Key` header for the backend, if the client sent a key. Its value is a digest, not the client's
@@ -149,14 +155,11 @@ impl<'a> Fingerprint<'a> {
         self.hold(true).is_some() && !matches!(store.get::<IgnoredAny>(&self.record_key()).await, Ok((None, _)))
     }
 
-    /// Reserves the call's idempotency record, or fails with the answer for a repeat of an earlier call. Returns `None`
-    /// for a read while the store is unavailable, so that the read still runs.
-    pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Reservation>, Unsent> {
-        let key = self.record_key();
-        let arguments = hex::encode(self.asked);
-        let identity = CallIdentity {
-            key,
-            arguments,
+    /// The terms of the call's idempotency record.
+    pub fn identity(&self, hold: Hold) -> CallIdentity {
+        CallIdentity {
+            key: self.record_key(),
+            arguments: hex::encode(self.asked),
             hold,
             timeout: self.tool.spec.backend.timeout,
             vault: self.tenant.vault.clone(),
@@ -164,8 +167,13 @@ impl<'a> Fingerprint<'a> {
             principal: self.principal(),
             scopes: self.caller.scopes.clone(),
             shaping: self.tool.endpoint.shaping.clone(),
-        };
-        match idempotency::reserve(store, identity, &self.tenant.capacity.waiting).await {
+        }
+    }
+
+    /// Reserves the call's idempotency record, or fails with the answer for a repeat of an earlier call. Returns `None`
+    /// for a read while the store is unavailable, so that the read still runs.
+    pub async fn reserve(&self, store: &Arc<Store>, hold: Hold) -> Result<Option<Reservation>, Unsent> {
+        match idempotency::reserve(store, self.identity(hold), &self.tenant.capacity.waiting).await {
             Ok(Ok(reservation)) => Ok(Some(reservation)),
             Ok(Err(earlier)) => Err(repeat::answer(earlier, self.key.is_some())),
             Err(Unavailable) if self.tool.spec.risk == Risk::Read => Ok(None),

@@ -13,7 +13,7 @@ use super::pipeline::Pipeline;
 use super::refusal::Refusal;
 use super::trial;
 use crate::policy::{Guard, GuardStop, Verdict};
-use crate::telemetry::{Control, Record};
+use crate::telemetry::Control;
 
 /// A call of a tenant that has guards.
 pub struct GuardedCall {
@@ -55,12 +55,8 @@ impl GuardedCall {
         self.is_decided_at(stage) || trial::guards_at(&self.facts, stage).next().is_some()
     }
 
-    /// Asks the guards of calls, and returns the strictest consent that any requires, after naming it in the record.
-    pub async fn check_call(
-        &self,
-        pipeline: &'static Pipeline,
-        record: &mut Record,
-    ) -> Result<Option<Consent>, Refusal> {
+    /// Asks the guards of calls, and returns the one that requires the strictest consent, if any does.
+    pub async fn check_call(&self, pipeline: &'static Pipeline) -> Result<Option<(Control, Consent)>, Refusal> {
         let verdicts = self.ask(pipeline, Stage::Call, self.question(None::<()>, 0)).await;
         if let Some(stop) = GuardStop::among(&verdicts) {
             return Err(Refusal::Guard(stop));
@@ -75,11 +71,7 @@ impl GuardedCall {
                 reason: "It needs a person's consent, which an anonymous caller cannot get.".into(),
                 has_failed: false,
             })),
-            Some((guard, consent)) => {
-                record.note_refused_by(guard.clone());
-                Ok(Some(consent))
-            }
-            None => Ok(None),
+            strictest => Ok(strictest.map(|(guard, consent)| (guard.clone(), consent))),
         }
     }
 

@@ -6,6 +6,7 @@ use super::refusal::Refusal;
 use crate::backend::ToolResult;
 use crate::telemetry::{Outcome, Record};
 use crate::writes::idempotency::Receipt;
+use crate::writes::task::{Task, TaskState};
 
 /// How a tool call ended, in a form that each front renders in its own wire format.
 pub enum CallOutcome {
@@ -22,6 +23,8 @@ pub enum CallOutcome {
     },
     /// The backend needs capabilities that the client did not declare.
     NeedsCapabilities(Value),
+    /// The service has accepted a job, which this task now follows.
+    Task(Box<Task>),
     Unsent(Unsent),
 }
 
@@ -32,6 +35,8 @@ pub enum Unsent {
     Replayed(Box<ToolResult>),
     /// The call repeats an earlier one whose outcome nobody knows. Holds the words for the model.
     RepeatsUnknown(String),
+    /// The call waits for its approval as this task, or repeats a call whose task has not ended.
+    Task(Box<Task>),
     /// The client is to put this question to its user, and call again with the answer and this state.
     NeedsConfirmation {
         question: String,
@@ -52,7 +57,7 @@ impl CallOutcome {
         match self {
             Self::Answered { result, .. } => Some(result),
             Self::Unsent(Unsent::Replayed(result)) => Some(result),
-            Self::NeedsInput { .. } | Self::NeedsCapabilities(_) | Self::Unsent(_) => None,
+            Self::NeedsInput { .. } | Self::NeedsCapabilities(_) | Self::Task(_) | Self::Unsent(_) => None,
         }
     }
 
@@ -82,6 +87,10 @@ impl Unsent {
             Self::Replayed(_) => (Outcome::Replayed, Some("The same call was made before.".to_owned())),
             Self::RepeatsUnknown(words) => (Outcome::Unknown, Some(words.clone())),
             Self::NeedsConfirmation { .. } | Self::NeedsConfirmationAt(_) => (Outcome::AwaitingConfirmation, None),
+            Self::Task(task) if matches!(task.state, TaskState::Waiting(_)) => {
+                (Outcome::AwaitingApproval, Some("It waits as a task.".to_owned()))
+            }
+            Self::Task(_) => (Outcome::Replayed, Some("It was given the task of the same call before.".to_owned())),
             Self::NeedsLink { .. } => (Outcome::AwaitingLink, None),
         };
         if let Some(reason) = reason {

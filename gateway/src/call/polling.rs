@@ -1,29 +1,28 @@
-//! Waits for work that a service has only accepted: after the call that started it, or in a repeat that takes it up again.
+//! Waits for work that a service has only accepted.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
 use super::account;
 use super::check::choose_credential;
-use super::outcome::{CallOutcome, Unsent};
 use super::pipeline::Pipeline;
 use super::refusal::Refusal;
-use super::repeat;
 use super::request::CallRequest;
-use crate::backend::{self, Answered, BackendReply, Job, LastPoll, OUTCOME_UNKNOWN};
+use crate::backend::{self, Answered, BackendReply, Ending, Job, LastPoll};
 use crate::catalog::{Route, ServedTenant};
 use crate::credential::{CredentialError, CredentialHeaders};
 use crate::identity::auth::Caller;
-use crate::telemetry::{Outcome, Record};
-use crate::writes::idempotency::{EarlierCall, Running};
+use crate::store::now_or_once_back;
+use crate::telemetry::{Outcome, Record, Trace};
 
 /// The first and shortest pause between two polls of a job. Pauses double from it up to [`USUAL_PAUSE`].
-const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+pub const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// The pause between polls of a job at which the exponential backoff stops growing.
-const USUAL_PAUSE: Duration = Duration::from_secs(5);
+pub const USUAL_PAUSE: Duration = Duration::from_secs(5);
 /// The longest pause between polls that a service's `Retry-After` can ask for.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// How long before the call's timeout a job is polled for the last time, or a tenth of the timeout if that is less.
@@ -37,18 +36,8 @@ const RESULT_TIME: Duration = Duration::from_secs(3);
 pub struct Poller {
     tenant: Arc<ServedTenant>,
     caller: Arc<Caller>,
-    route: Arc<Route>,
+    pub route: Arc<Route>,
     token: Option<String>,
-}
-
-/// A repeated call that has taken over an earlier call's asynchronous job, and polls it instead of starting another.
-pub struct Resumption {
-    pub poller: Poller,
-    pub running: Running,
-    pub job: Job,
-    pub is_keyed: bool,
-    /// Whether the earlier call told its caller to call again in order to go on waiting.
-    pub was_left: bool,
 }
 
 impl Poller {
@@ -73,11 +62,9 @@ impl Poller {
     /// Polls an asynchronous job, with backoff, until it ends. The reply is still [`BackendReply::Pending`] if the
     /// call's time is up, or if the caller has no credential any more.
     pub async fn wait(&self, pipeline: &'static Pipeline, mut job: Job, record: &Record) -> Answered {
-        let Self { tenant, route, .. } = self;
-        let timeout = route.tool.spec.backend.timeout;
+        let timeout = self.route.tool.spec.backend.timeout;
         let mut deadline = record.sent() + timeout;
         let last_question = deadline - LAST_POLL_MARGIN.min(timeout / 10);
-        let first_credential = job.first_token.as_deref().and_then(CredentialHeaders::of_token);
         let mut pause = SHORTEST_PAUSE;
         loop {
             let now = Instant::now();
@@ -96,7 +83,7 @@ impl Poller {
             sleep_until(next_question).await;
             pause = USUAL_PAUSE.min(2 * pause);
 
-            let mut credential = match self.credential(pipeline).await {
+            let credential = match self.credential(pipeline).await {
                 Ok(credential) => credential,
                 Err(refusal) => {
                     let (words, is_transient_status) = explain_missing_credential(&refusal);
@@ -107,23 +94,64 @@ impl Poller {
                     return Answered::pending(job, None);
                 }
             };
-            if let Some(first) = &first_credential {
-                credential.also_scrub(first);
-            }
-            credential.context.extend(record.trace.headers());
-            let room = &route.bulkhead.answer_bytes;
-            let cpu_queue = &tenant.capacity.cpu_queue;
-            match backend::poll(&route.tool.endpoint, job, &credential, room, cpu_queue, deadline).await {
+            match self.ask(job, credential, &record.trace, deadline).await {
                 Answered { reply: BackendReply::Pending(next), .. } => job = *next,
                 ended => return ended,
             }
         }
     }
+
+    /// Asks the service once how a job stands.
+    pub async fn ask(&self, job: Job, mut credential: CredentialHeaders, trace: &Trace, deadline: Instant) -> Answered {
+        if let Some(first) = job.first_token.as_deref().and_then(CredentialHeaders::of_token) {
+            credential.also_scrub(&first);
+        }
+        credential.context.extend(trace.headers());
+        let room = &self.route.bulkhead.answer_bytes;
+        backend::poll(&self.route.tool.endpoint, job, &credential, room, &self.tenant.capacity.cpu_queue, deadline)
+            .await
+    }
+
+    /// Finishes the audit record of a call that has waited for an earlier call's job, and tells the story of that call's
+    /// `request`, if it had one.
+    pub async fn note_end_of_wait(
+        &self,
+        pipeline: &'static Pipeline,
+        mut record: Box<Record>,
+        request: Option<String>,
+        ending: Ending,
+        status: Option<StatusCode>,
+    ) {
+        let call_id = record.id;
+        record.request.clone_from(&request);
+        record.note_ending(ending.name(), status);
+        record.note_reason(&format!(
+            "It waited for the work of an earlier call, with the outcome {}.",
+            ending.outcome().name()
+        ));
+        record.finish(Outcome::Resumed);
+        let Some(request) = request else { return };
+        let tenant = self.tenant.clone();
+        now_or_once_back(move || {
+            let tenant = tenant.clone();
+            let request = request.clone();
+            async move {
+                let queue = tenant.approvals(&pipeline.store).await?;
+                queue.note_end_of_job(&request, call_id.as_str(), ending, status.map(|status| status.as_u16())).await
+            }
+        })
+        .await;
+    }
+}
+
+/// How long to wait before asking about a job again: as its service has said, or else this `usual` time.
+pub fn pause(job: &Job, usual: Duration) -> Duration {
+    job.retry_after.map_or(usual.clamp(SHORTEST_PAUSE, USUAL_PAUSE), |wait| wait.clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
 }
 
 /// Tells the model why there was no credential with which to poll a job. The flag says whether the failure is
 /// transient, so that polling should go on.
-fn explain_missing_credential(refusal: &Refusal) -> (String, bool) {
+pub fn explain_missing_credential(refusal: &Refusal) -> (String, bool) {
     match refusal {
         Refusal::Credential(CredentialError::Unlinked { destination, link }) => (
             format!(
@@ -135,50 +163,5 @@ fn explain_missing_credential(refusal: &Refusal) -> (String, bool) {
             let words = "The gateway had no credential with which to ask about the work.";
             (words.into(), !matches!(other, Refusal::TokenExpired(_)))
         }
-    }
-}
-
-impl Resumption {
-    /// Polls the earlier call's job until it ends or the time is up, and records the outcome. This uses no rate limit
-    /// and needs no consent, since the earlier call has had both.
-    pub async fn run(self, pipeline: &'static Pipeline, mut record: Box<Record>) -> CallOutcome {
-        let Self { poller, running, job, is_keyed, was_left } = self;
-        let endpoint = &poller.route.tool.endpoint;
-        if !job.is_at(endpoint) {
-            running.leave_job(&job).await;
-            let words = format!(
-                "Nothing was run again: the tool now calls another service than the one that accepted this work. {OUTCOME_UNKNOWN}"
-            );
-            return Unsent::RepeatsUnknown(words).conclude(record);
-        }
-        record.note_sending();
-        let Answered { status, reply, .. } = poller.wait(pipeline, job, &record).await;
-        let ending = reply.ending();
-        record.note_ending(ending.name(), status);
-        let outcome = ending.outcome().name();
-        record.note_reason(&format!("It waited for the work of an earlier call, with the outcome {outcome}."));
-        record.finish(Outcome::Resumed);
-        let hold = running.hold();
-        let earlier = match reply {
-            BackendReply::Pending(job) => {
-                let result = job.at_timeout(endpoint, running.job_lifetime());
-                running.leave_job(&job).await;
-                // The timeout's result already says that nothing is started again, and what to do next, so it needs no
-                // note.
-                return CallOutcome::Unsent(repeat::replay(result));
-            }
-            BackendReply::Result(result) => {
-                running.finish(endpoint.tool.risk, &result, true).await;
-                result
-            }
-            BackendReply::Input { .. } | BackendReply::MissingCapabilities(_) => {
-                unreachable!("only an MCP server asks for input")
-            }
-        };
-        CallOutcome::Unsent(if was_left && !is_keyed {
-            repeat::awaited(earlier, hold)
-        } else {
-            repeat::answer(EarlierCall::Result(earlier, hold), is_keyed)
-        })
     }
 }

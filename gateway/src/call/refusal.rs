@@ -120,7 +120,9 @@ impl Refusal {
             Self::Consent(ConsentError::Awaiting { .. }) => Outcome::AwaitingApproval,
             Self::Consent(ConsentError::AwaitingConfirmation { .. }) => Outcome::AwaitingConfirmation,
             Self::Consent(_) => Outcome::NotApproved,
-            Self::Limit(Limited::Rate { .. } | Limited::AtOnce { .. } | Limited::Ration(_)) => Outcome::RateLimited,
+            Self::Limit(Limited::Rate { .. } | Limited::AtOnce { .. } | Limited::Ration(_) | Limited::Churn(_)) => {
+                Outcome::RateLimited
+            }
             Self::Limit(Limited::Overloaded) => Outcome::Overloaded,
             Self::Limit(Limited::CircuitOpen) => Outcome::CircuitOpen,
         }
@@ -132,6 +134,25 @@ impl Refusal {
             Self::Blocked(blocked) => Some(blocked.cause()),
             Self::Guard(stop) => Some(stop.guard.clone()),
             Self::TenantRule(denied) | Self::Arguments(ArgumentError::Rule(denied)) => Some(denied.rule.clone()),
+            _ => None,
+        }
+    }
+
+    /// Whether the same call may pass later, with nothing changed by its caller.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Limit(_) | Self::StoreUnavailable | Self::Unrecorded => true,
+            Self::Guard(stop) => stop.has_failed,
+            Self::Credential(error) => error.is_transient(),
+            _ => false,
+        }
+    }
+
+    /// The challenge of a refusal that the client can mend with another token.
+    pub fn challenge(&self) -> Option<&Challenge> {
+        match self {
+            Self::TokenExpired(challenge) | Self::SessionUnchecked(challenge) => Some(challenge),
+            Self::InsufficientScope(challenge) => challenge.header.is_some().then_some(challenge),
             _ => None,
         }
     }

@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use toolberth_table::schema::MirroredArgument;
 use toolberth_table::{Credential, Risk};
 
+use super::arguments::read_arguments;
 use super::refusal::Refusal;
 use crate::catalog::{Route, ServedTenant, ServedView};
 use crate::identity::auth::Caller;
@@ -38,6 +39,18 @@ pub struct CallRequest<'a> {
     pub mirrors: Option<&'a dyn Mirrors>,
     pub idempotency_key: IdempotencyKey<'a>,
     pub dialogue: Dialogue<'a>,
+    /// The request whose approval the call must use. Such a call never makes a new one.
+    pub approval: Option<&'a str>,
+    pub tasking: Tasking<'a>,
+}
+
+/// What a call has to do with MCP tasks.
+#[derive(Default)]
+pub struct Tasking<'a> {
+    /// Whether the client takes a task in place of a wait.
+    pub is_accepted: bool,
+    /// The parts of the answer that the client has asked for, which a task keeps until it has its result.
+    pub fields: Option<&'a [String]>,
 }
 
 /// Copies of some arguments that a request carries outside its body, such as in HTTP headers, on which proxies may act.
@@ -103,6 +116,19 @@ impl<'a> CallRequest<'a> {
             mirrors: None,
             idempotency_key: IdempotencyKey::Absent,
             dialogue: Dialogue::default(),
+            approval: None,
+            tasking: Tasking::default(),
+        }
+    }
+
+    /// Reads the arguments of a parked call, without those that the tool fixes and so adds again.
+    pub fn take_parked_arguments(&mut self, json: &str) {
+        match read_arguments(json) {
+            Ok(read) => (self.arguments, self.has_whole_float) = read,
+            Err(flaw) => self.flaw = Some(flaw),
+        }
+        if let (Value::Object(fields), Some(route)) = (&mut self.arguments, self.route) {
+            fields.retain(|name, _| !route.tool.spec.fixed_arguments.contains_key(name));
         }
     }
 

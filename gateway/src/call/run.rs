@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
+use http::StatusCode;
 use tokio::sync::oneshot;
 use toolberth_table::Risk;
 
@@ -10,19 +11,21 @@ use super::account;
 use super::guards::GuardedCall;
 use super::outcome::{CallOutcome, Unsent};
 use super::pipeline::Pipeline;
-use super::polling::{Poller, Resumption};
+use super::polling::Poller;
 use super::refusal::Refusal;
+use super::resumption::Resumption;
 use super::rounds::{RoundState, StateSealer};
-use crate::backend::{self, Answered, BackendReply, Cause, Job, Prepared, Rejection, ToolResult};
+use super::task::call_task::CallTask;
+use crate::backend::{self, Answered, BackendReply, Cause, Ending, Job, Prepared, Rejection, ToolResult};
 use crate::catalog::{Route, ServedTenant};
 use crate::credential::CredentialHeaders;
 use crate::identity::auth::Caller;
 use crate::limits::{BodyCharge, ConcurrencySlot};
 use crate::runtime::Permit;
-use crate::telemetry::{CallId, Record};
-use crate::writes::approval::Grant;
+use crate::telemetry::{CallId, INTENT_WRITE_TIMEOUT, Record};
 use crate::writes::approval::confirm::Confirmation;
-use crate::writes::idempotency::{self, ASSUMED_CLIENT_TIMEOUT, IdempotencyLock, Running};
+use crate::writes::approval::{Grant, SpentGrant};
+use crate::writes::idempotency::{self, ASSUMED_CLIENT_TIMEOUT, IdempotencyLock, NotStarted, Running};
 
 /// A call that has been admitted or turned away, with its open audit record.
 ///
@@ -31,6 +34,8 @@ pub struct Admission {
     pub(super) pipeline: &'static Pipeline,
     pub(super) verdict: Result<Work, Unsent>,
     pub(super) record: Box<Record>,
+    /// Set if the call runs a task, or may become one.
+    pub(super) task: Option<Arc<CallTask>>,
     /// Set if guards are to see the result.
     pub(super) screened: Option<Box<GuardedCall>>,
 }
@@ -82,31 +87,43 @@ impl Admission {
     pub async fn run(mut self) -> CallOutcome {
         let pipeline = self.pipeline;
         let screened = self.screened.take().map(|call| (call, self.record.keep_open()));
+        let call_id = self.call_id();
+        let task = self.task.clone().filter(|task| task.is_run());
         let mut outcome = self.run_unscreened().await;
-        if let Some((call, mut finished)) = screened {
-            Box::pin(call.screen(pipeline, &mut outcome, finished.try_recv().ok().as_deref_mut())).await;
+        let has_result = outcome.result_mut().is_some();
+        if let Some((call, mut finished)) = screened
+            && let Some(objection) = Box::pin(call.screen(pipeline, &mut outcome)).await
+            && let Ok(mut record) = finished.try_recv()
+        {
+            objection.note_in(&mut record);
+        }
+        // A task keeps a result as it came, since guards see it at each poll. A server's questions they see only here.
+        if let Some(task) = task.filter(|_| !has_result) {
+            Box::pin(task.conclude(&outcome, call_id)).await;
         }
         outcome
     }
 
     async fn run_unscreened(self) -> CallOutcome {
-        let Self { pipeline, verdict, record, .. } = self;
+        let Self { pipeline, verdict, record, task, .. } = self;
+        let call_id = record.id;
         let work = match verdict {
             Ok(Work::Send(admitted)) if admitted.is_plain_read() => {
-                return send(pipeline, admitted, record, None).await.0;
+                return send(pipeline, admitted, record, None, task.as_deref()).await.outcome;
             }
             Ok(work) => work,
-            Err(unsent) => return unsent.conclude(record),
+            Err(unsent) => return keep_result(task.as_deref(), unsent.conclude(record), call_id).await,
         };
         // A write goes on when its client leaves, so that its outcome is known and audited.
         let (client, answer) = oneshot::channel();
 
         pipeline.tasks.spawn(async move {
+            let task = task.as_deref();
             let outcome = match work {
-                Work::Send(admitted) => send_once(pipeline, admitted, record, || client.is_closed()).await,
-                Work::Resume(resumption) => Box::pin(resumption.run(pipeline, record)).await,
+                Work::Send(admitted) => send_once(pipeline, admitted, record, task, || client.is_closed()).await,
+                Work::Resume(resumption) => Box::pin(resumption.run(pipeline, record, task)).await,
             };
-            drop(client.send(outcome));
+            drop(client.send(keep_result(task, outcome, call_id).await));
         });
         let stopping = |_| CallOutcome::Answered {
             result: ToolResult::unknown(Cause::Connection, "The gateway is stopping."),
@@ -116,32 +133,44 @@ impl Admission {
     }
 }
 
-/// Sends a call that must run at most once: audits its intent, marks it as running and spends its grant, sends it, and
-/// stores its result. The mark is the last step before sending: once it is made, a gateway that dies leaves the outcome
-/// unknown.
+/// Ends the task that a call runs, if any, with the call's result, if it has one.
+async fn keep_result(task: Option<&CallTask>, mut outcome: CallOutcome, call_id: CallId) -> CallOutcome {
+    if let Some(task) = task.filter(|task| task.is_run() && outcome.result_mut().is_some()) {
+        Box::pin(task.conclude(&outcome, call_id)).await;
+    }
+    outcome
+}
+
+/// Sends a call that must run at most once, and stores how it has ended.
 async fn send_once(
     pipeline: &'static Pipeline,
     mut admitted: Box<Admitted>,
     mut record: Box<Record>,
+    task: Option<&CallTask>,
     has_client_left: impl Fn() -> bool,
 ) -> CallOutcome {
-    let lock = admitted.lock.take().map(|lock| *lock);
-    let grant = admitted.grant.take().map(|grant| *grant);
     let risk = admitted.route.tool.spec.risk;
-    record.approver = grant.as_ref().map(|grant| Box::new(grant.approver.clone()));
-    if risk != Risk::Read && pipeline.audit.note_intent(&record).await.is_err() {
-        if let Some(lock) = lock {
-            lock.give_up().await;
+    let lock = admitted.lock.take().map(|lock| *lock);
+    let begun = match admitted.grant.take() {
+        Some(grant) => {
+            let begun = Box::pin(begin_with_consent(pipeline, &admitted.route, lock, *grant, task, &mut record)).await;
+            begun.map(|(running, spent)| (running, Some(spent)))
         }
-        return refuse_late(pipeline, admitted, Refusal::Unrecorded, record).await;
-    }
-    let mut running = match idempotency::start(&pipeline.store, lock, grant).await {
-        Ok(running) => running,
-        Err(failure) => return refuse_late(pipeline, admitted, failure.into(), record).await,
+        None => begin(pipeline, risk, lock, &record).await.map(|running| (running, None)),
+    };
+    let (mut running, spent) = match begun {
+        Ok(begun) => begun,
+        Err(refusal) => return refuse_late(pipeline, admitted, refusal, record).await,
     };
     let started = record.started();
-    let (mut outcome, job) = send(pipeline, admitted, record, Some(&mut running)).await;
-    match (&mut outcome, job) {
+    let Sent { mut outcome, left_job, ending, status } =
+        send(pipeline, admitted, record, Some(&mut running), task).await;
+    // The grant is restored before the lock is freed, so that the next call to take the lock finds the grant.
+    if let Some(spent) = spent {
+        let is_restored = left_job.is_none() && !ending.uses_consent(risk);
+        Box::pin(spent.end(ending, status.map(|status| status.as_u16()), is_restored)).await;
+    }
+    match (&mut outcome, left_job) {
         (_, Some(job)) => Box::pin(running.leave_job(&job)).await,
         (CallOutcome::Answered { result, receipt }, None) => {
             let may_be_missed = has_client_left() || started.elapsed() > ASSUMED_CLIENT_TIMEOUT;
@@ -150,6 +179,54 @@ async fn send_once(
         (_, None) => running.release().await,
     }
     outcome
+}
+
+/// Audits a write's intent, and marks the call as running. The mark is the last step before sending: once it is made,
+/// a gateway that dies leaves the outcome unknown.
+async fn begin(
+    pipeline: &Pipeline,
+    risk: Risk,
+    lock: Option<IdempotencyLock>,
+    record: &Record,
+) -> Result<Running, Refusal> {
+    if risk != Risk::Read && pipeline.audit.note_intent(record).await.is_err() {
+        if let Some(lock) = lock {
+            lock.give_up().await;
+        }
+        return Err(Refusal::Unrecorded);
+    }
+    Ok(idempotency::start(&pipeline.store, lock, &[]).await?)
+}
+
+/// As [`begin`], and spends the grant and marks the task as sent in the same step as the call. Here the intent comes
+/// last, since several calls may reach for one grant, and only the one that gets it has started.
+async fn begin_with_consent(
+    pipeline: &Pipeline,
+    route: &Route,
+    lock: Option<IdempotencyLock>,
+    grant: Grant,
+    task: Option<&CallTask>,
+    record: &mut Record,
+) -> Result<(Running, SpentGrant), Refusal> {
+    let tool = &route.tool.spec;
+    let longest = idempotency::longest_run(tool.backend.timeout) + INTENT_WRITE_TIMEOUT;
+    record.approver = Some(Box::new(grant.approver.clone()));
+    let (mut changes, spent) = grant.spend(&pipeline.store, record.id.as_str(), longest);
+    changes.extend(task.and_then(|task| task.mark_as_sent(record.id, longest)));
+    let running = match idempotency::start(&pipeline.store, lock, &changes).await {
+        Ok(running) => running,
+        Err(NotStarted::LostRace) => return Err(spent.explain_loss().await.into()),
+        Err(NotStarted::Unavailable) => {
+            spent.give_back().await;
+            return Err(Refusal::StoreUnavailable);
+        }
+    };
+    if tool.risk != Risk::Read && pipeline.audit.note_intent(record).await.is_err() {
+        spent.give_back().await;
+        running.release().await;
+        return Err(Refusal::Unrecorded);
+    }
+    Ok((running, spent))
 }
 
 /// Refuses a call that was already admitted, and gives back what it took from the limits.
@@ -164,14 +241,23 @@ async fn refuse_late(
     Unsent::Refused(refusal).conclude(record)
 }
 
-/// Sends a call to its backend, polls any job that it starts, and finishes its audit record. Returns the outcome, and
-/// any unfinished job that a repeat of the call can go on waiting for.
+/// What came of sending a call.
+struct Sent {
+    outcome: CallOutcome,
+    /// An unfinished job, which a repeat of the call can go on waiting for.
+    left_job: Option<Box<Job>>,
+    ending: Ending,
+    status: Option<StatusCode>,
+}
+
+/// Sends a call to its backend, and finishes its audit record. A job that it starts is polled, or left to a `task`.
 async fn send(
     pipeline: &'static Pipeline,
     admitted: Box<Admitted>,
     mut record: Box<Record>,
     mut running: Option<&mut Running>,
-) -> (CallOutcome, Option<Box<Job>>) {
+    task: Option<&CallTask>,
+) -> Sent {
     let tenant = &admitted.tenant;
     let caller = &admitted.caller;
     let route = &admitted.route;
@@ -201,12 +287,19 @@ async fn send(
             }
         }
     }
-    if let (BackendReply::Pending(job), Some(poller)) = (&answered.reply, poller) {
+    let mut following = None;
+    if let (BackendReply::Pending(job), Some(poller)) = (&mut answered.reply, poller) {
+        job.request.clone_from(&record.request);
         if let Some(running) = &mut running {
             Box::pin(running.note_job(job)).await;
         }
-        let ended = Box::pin(poller.wait(pipeline, Job::clone(job), &record)).await;
-        answered = Answered { status: ended.status.or(answered.status), ..ended };
+        if let Some(task) = task {
+            following = Box::pin(task.follow(job, record.id)).await;
+        }
+        if following.is_none() {
+            let ended = Box::pin(poller.wait(pipeline, Job::clone(job), &record)).await;
+            answered = Answered { status: ended.status.or(answered.status), ..ended };
+        }
     }
     let resumable_for = running.and_then(|running| running.job_lifetime());
     let mut ending = answered.reply.ending();
@@ -215,6 +308,10 @@ async fn send(
         BackendReply::Result(mut result) => {
             result.notes.extend(admitted.note);
             CallOutcome::Answered { result, receipt: None }
+        }
+        BackendReply::Pending(job) if let Some(task) = following => {
+            left_job = Some(job);
+            CallOutcome::Task(task)
         }
         BackendReply::Pending(job) => {
             let result = job.at_timeout(endpoint, resumable_for);
@@ -237,5 +334,5 @@ async fn send(
     } else {
         admitted.slot.release().await;
     }
-    (outcome, left_job)
+    Sent { outcome, left_job, ending, status: answered.status }
 }

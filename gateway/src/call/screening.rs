@@ -12,22 +12,36 @@ use crate::policy::{GuardStop, Verdict};
 use crate::runtime::{Busy, inline};
 use crate::telemetry::{Control, Record};
 
-impl GuardedCall {
-    /// Screens a finished call's outcome, and notes in its record what that has changed.
-    pub async fn screen(&self, pipeline: &'static Pipeline, outcome: &mut CallOutcome, record: Option<&mut Record>) {
-        match (self.find_objection(pipeline, outcome).await, record) {
-            (Ok(Some(guard)), Some(record)) => {
+/// What a guard has done to a result.
+pub enum Objection {
+    Hidden(Control),
+    Withheld(GuardStop),
+}
+
+impl Objection {
+    pub fn note_in(self, record: &mut Record) {
+        match self {
+            Self::Hidden(guard) => {
                 record.note_reason("The guard has hidden parts of the result.");
-                record.note_refused_by(guard);
+                record.note_control(guard);
             }
-            (Ok(_), _) => {}
-            (Err(stop), record) => {
-                if let Some(record) = record {
-                    record.note_withheld();
-                    record.note_reason(format!("The result is withheld. {}", stop.reason).trim_end());
-                    record.note_refused_by(stop.guard.clone());
-                }
+            Self::Withheld(stop) => {
+                record.note_withheld();
+                record.note_reason(format!("The result is withheld. {}", stop.reason).trim_end());
+                record.note_control(stop.guard);
+            }
+        }
+    }
+}
+
+impl GuardedCall {
+    /// Screens a finished call's outcome, and returns what that has changed.
+    pub async fn screen(&self, pipeline: &'static Pipeline, outcome: &mut CallOutcome) -> Option<Objection> {
+        match self.find_objection(pipeline, outcome).await {
+            Ok(hiding) => hiding.map(Objection::Hidden),
+            Err(stop) => {
                 self.withhold(outcome, &stop);
+                Some(Objection::Withheld(stop))
             }
         }
     }
@@ -39,7 +53,7 @@ impl GuardedCall {
         outcome: &mut CallOutcome,
     ) -> Result<Option<Control>, GuardStop> {
         let bytes = outcome.result_mut().map(|result| Shown(result).bytes());
-        if bytes.is_none() && matches!(outcome, CallOutcome::Unsent(_)) {
+        if bytes.is_none() && matches!(outcome, CallOutcome::Unsent(_) | CallOutcome::Task(_)) {
             return Ok(None);
         }
         let bytes = bytes.unwrap_or_default();
@@ -115,7 +129,7 @@ fn hide(outcome: &mut CallOutcome, texts: &[&String]) -> bool {
     let Some(mut hider) = Hider::new(texts) else { return false };
     let value: Option<&mut Value> = match outcome {
         CallOutcome::NeedsInput { questions: value, .. } | CallOutcome::NeedsCapabilities(value) => Some(value),
-        CallOutcome::Answered { .. } | CallOutcome::Unsent(_) => None,
+        CallOutcome::Answered { .. } | CallOutcome::Task(_) | CallOutcome::Unsent(_) => None,
     };
     if let Some(value) = value {
         hider.value(value);

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use toolberth_table::Consent;
 use toolberth_table::expression::{ARGUMENTS, Allotment, CALLER, Declared, TOOL, Variable};
 
 use super::route::Route;
 use super::tenant::ServedTenant;
 use crate::identity::auth::Caller;
-use crate::policy::{ArgumentError, ArgumentPolicy, Denied, Guard, Known, Trial, drop_unsent_nulls};
+use crate::policy::{ArgumentError, ArgumentPolicy, Demand, Denied, Guard, Known, Trial, drop_unsent_nulls};
 use crate::telemetry::TrialFinding;
 
 /// All that a condition on a call may read.
@@ -70,11 +69,16 @@ impl ServedTenant {
     }
 
     /// The strictest consent that the tool's risk, or any rule, demands for a call with these arguments.
-    pub fn consent_for(&self, caller: &Caller, route: &Route, arguments: &Value) -> Option<Consent> {
+    pub fn consent_for(&self, caller: &Caller, route: &Route, arguments: &Value) -> Demand {
         let arguments = arguments.into();
         let variables = call_variables(caller, route, &arguments);
-        let of_tenant = self.consent_rules.tighten(self.spec.approval.needed_for(route.tool.spec.risk), &variables);
+        let of_tenant = self.consent_rules.tighten(self.consent_for_risk(route), &variables);
         route.tool.consent_rules.tighten(of_tenant, &variables)
+    }
+
+    /// The consent that the tool's risk alone demands.
+    pub fn consent_for_risk(&self, route: &Route) -> Demand {
+        Demand { consent: self.spec.approval.needed_for(route.tool.spec.risk), rule: None }
     }
 
     pub fn enforced_guards(&self) -> impl Iterator<Item = &Arc<Guard>> {

@@ -160,7 +160,7 @@ impl ServedTenant {
                 &[settings.audit_seed.expose(), b"arguments/", name.as_bytes()].concat(),
             ),
             audit_redaction: Redaction::compile(&spec.audit.redact),
-            webhook: spec.approval.webhook.as_ref().map(|webhook| Webhook::new(webhook, &commons.clients)),
+            webhook: Webhook::new(&spec.approval, &commons.clients),
             token_endpoints,
             destinations: Destinations::new(
                 name,
@@ -173,7 +173,11 @@ impl ServedTenant {
             capacity,
             rules: Rules::compile(&spec.rules, ControlKind::TenantRule),
             trials: Trial::compile_all(&spec.trials, ControlKind::TenantRule),
-            consent_rules: ConsentRules::compile(&spec.approval.rules, &[CALLER, TOOL, ARGUMENTS]),
+            consent_rules: ConsentRules::compile(
+                &spec.approval.rules,
+                ControlKind::TenantRule,
+                &[CALLER, TOOL, ARGUMENTS],
+            ),
             routes,
             sunsets,
             has_slow_tools,
@@ -194,7 +198,12 @@ impl ServedTenant {
 
     /// The URL of an approval request's page in the console, or `None` if people cannot sign in to the console.
     pub fn link_to_request(&self, id: &str) -> Option<String> {
-        self.spec.sign_in.as_ref().map(|_| format!("{}/approvals/{id}", self.console_url))
+        self.console_link(&format!("/approvals/{id}"))
+    }
+
+    /// The URL of one of the console's pages, or `None` if people cannot sign in to the console.
+    pub fn console_link(&self, page: &str) -> Option<String> {
+        self.spec.sign_in.as_ref().map(|_| format!("{}{page}", self.console_url))
     }
 
     /// Whether this caller is a person who could sign in to the console, and be the same caller there.

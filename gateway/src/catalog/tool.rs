@@ -57,7 +57,7 @@ impl ServedTool {
             namespace: id.namespace.clone(),
             rules,
             trials: Trial::compile_all(&spec.trials, ControlKind::ToolRule),
-            consent_rules: ConsentRules::compile(spec.approval.as_slice(), &[CALLER, ARGUMENTS]),
+            consent_rules: ConsentRules::compile(spec.approval.as_slice(), ControlKind::ToolRule, &[CALLER, ARGUMENTS]),
             api_key: ApiKey::of(&spec.backend.credential)?,
             list_entry,
             list_digest: hasher.finish(),

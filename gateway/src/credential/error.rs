@@ -45,6 +45,20 @@ pub enum CredentialError {
     StoreUnavailable,
 }
 
+impl CredentialError {
+    /// Whether the same call may get a credential later, by waiting or once the user has linked their account.
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Failed
+                | Self::Unavailable
+                | Self::DestinationUnavailable(_)
+                | Self::Unlinked { .. }
+                | Self::StoreUnavailable
+        )
+    }
+}
+
 impl From<Unavailable> for CredentialError {
     fn from(Unavailable: Unavailable) -> Self {
         Self::StoreUnavailable

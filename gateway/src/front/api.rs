@@ -6,14 +6,16 @@ mod sessions;
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query};
+use axum::response::Response;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use http::StatusCode;
 use serde_json::Value;
 
 use crate::front::state::Gateway;
+use crate::front::web::reviewer::ReviewAction;
 use crate::front::web::{Access, HttpError, NamedTenant, NamedView};
-use approvals::Approver;
+use approvals::{ApprovalsApi, ListQuery};
 use sessions::{Selection, SessionKeeper};
 
 type JsonResult = Result<Json<Value>, HttpError>;
@@ -50,39 +52,40 @@ async fn assertion_keys(NamedTenant(tenant): NamedTenant) -> Json<Value> {
     Json(tenant.signer.key_set())
 }
 
-async fn list_approvals(access: Access) -> JsonResult {
-    Approver::new(&access)?.list().await.map(Json)
+async fn list_approvals(query: Result<Query<ListQuery>, QueryRejection>, access: Access) -> JsonResult {
+    ApprovalsApi::new(&access)?.list(query_or_bad_request(query)?).await.map(Json)
 }
 
-async fn show_approval(Path((_, id)): Path<(String, String)>, access: Access) -> JsonResult {
-    Approver::new(&access)?.show(&id).await.map(Json)
+async fn show_approval(Path((_, id)): Path<(String, String)>, access: Access) -> Result<Response, HttpError> {
+    ApprovalsApi::new(&access)?.show(&id).await
 }
 
 async fn decide_approval(
     Path((_, id, verb)): Path<(String, String, String)>,
     access: Access,
     body: Body,
-) -> JsonResult {
-    if verb != "approve" && verb != "deny" {
-        return Err(HttpError::new(StatusCode::NOT_FOUND, "A request is decided at /approve or /deny."));
-    }
-    let approver = Approver::new(&access)?;
-    let body = access.read_body(body).await?;
-    approver.decide(&id, verb == "approve", &body.text).await.map(Json)
+) -> Result<Response, HttpError> {
+    let verdict = match verb.as_str() {
+        "approve" => ReviewAction::Approve,
+        "deny" => ReviewAction::Deny,
+        _ => return Err(HttpError::new(StatusCode::NOT_FOUND, "A request is decided at /approve or /deny.")),
+    };
+    let api = ApprovalsApi::new(&access)?;
+    api.decide(&id, verdict, &access.read_body(body).await?.text).await
 }
 
 async fn list_sessions(query: Result<Query<Selection>, QueryRejection>, access: Access) -> JsonResult {
-    SessionKeeper::new(access)?.list(selection_or_bad_request(query)?).await.map(Json)
+    SessionKeeper::new(access)?.list(query_or_bad_request(query)?).await.map(Json)
 }
 
 async fn end_sessions(query: Result<Query<Selection>, QueryRejection>, access: Access) -> JsonResult {
-    SessionKeeper::new(access)?.end_all(selection_or_bad_request(query)?).await.map(Json)
+    SessionKeeper::new(access)?.end_all(query_or_bad_request(query)?).await.map(Json)
 }
 
 async fn end_session(Path((_, id)): Path<(String, String)>, access: Access) -> JsonResult {
     SessionKeeper::new(access)?.end_one(id).await.map(Json)
 }
 
-fn selection_or_bad_request(query: Result<Query<Selection>, QueryRejection>) -> Result<Selection, HttpError> {
+fn query_or_bad_request<T>(query: Result<Query<T>, QueryRejection>) -> Result<T, HttpError> {
     query.map(|query| query.0).map_err(|rejection| HttpError::new(StatusCode::BAD_REQUEST, rejection.body_text()))
 }

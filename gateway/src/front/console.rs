@@ -13,6 +13,8 @@ mod export;
 mod form;
 mod layout;
 mod linked_accounts;
+mod request;
+mod review;
 mod search;
 mod sign_out;
 mod text;
@@ -31,7 +33,8 @@ pub fn routes() -> Router<&'static Gateway> {
         .route("/t/{tenant}/console", get(account::home))
         .route("/t/{tenant}/console/", get(account::home))
         .route("/t/{tenant}/console/approvals", get(approvals::list))
-        .route("/t/{tenant}/console/approvals/{id}", get(approvals::show).post(approvals::decide))
+        .route("/t/{tenant}/console/approvals/review", get(review::show).post(review::decide))
+        .route("/t/{tenant}/console/approvals/{id}", get(request::show).post(request::decide))
         .route("/t/{tenant}/console/tools", get(tools::list))
         .route("/t/{tenant}/console/tools/{name}", get(tool::show).post(trial::try_tool))
         .route("/t/{tenant}/console/audit", get(audit::show))

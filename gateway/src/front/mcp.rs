@@ -1,8 +1,8 @@
 //! The MCP front: Streamable HTTP in the stateless 2026 revision and the three of 2025, with no state per client.
 //!
 //! `exchange` takes a request apart into `message`s. A `tools/call` goes through `call_request` to the core, and its
-//! outcome comes back through `rendering` and `refusal`. `methods` answers all others from the catalog. At a search
-//! view, `find_tools` answers a search, and `dispatch` turns any other call into one of the tool that it names.
+//! outcome comes back through `rendering` and `refusal`. `tasks` answers the polls of a call that has become a
+//! task, and `methods` all others from the catalog. At a search view, `find_tools` answers a search, and `dispatch` turns any other call into one of the tool that it names.
 
 mod call_request;
 mod confirmation;
@@ -23,6 +23,8 @@ mod reply;
 mod revision;
 mod search_view;
 mod structured;
+mod task_fields;
+mod tasks;
 pub mod truncation;
 mod truncator;
 

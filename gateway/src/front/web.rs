@@ -5,6 +5,7 @@ mod answer_budget;
 pub mod body;
 mod error;
 mod page;
+pub mod request_steps;
 pub mod reviewer;
 
 pub use access::{Access, NamedTenant, NamedView, authorization_server};

@@ -24,6 +24,8 @@ pub enum Limited {
     )]
     /// The caller or tenant has used its quota of idempotency records in a crowded store, and must wait this long.
     Ration(Duration),
+    #[error("you have withdrawn too many requests for approval of late. Wait {} seconds before you ask again.", .0.as_secs() + 1)]
+    Churn(Duration),
     #[error("too many calls are in progress. Wait a second, then call again.")]
     Overloaded,
     #[error("the service keeps failing to answer, so calls to it are held back. Try again later.")]
@@ -35,7 +37,7 @@ impl Limited {
     pub fn wait(&self) -> Duration {
         match self {
             Self::Rate { wait, .. } => Duration::from_secs(seconds_rounded_up(*wait)),
-            Self::Ration(wait) => *wait + Duration::from_secs(1),
+            Self::Ration(wait) | Self::Churn(wait) => *wait + Duration::from_secs(1),
             Self::AtOnce { .. } | Self::Overloaded => Duration::from_secs(1),
             Self::CircuitOpen => PROBE_EVERY,
         }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use backon::{ConstantBuilder, Retryable};
 use serde::de::DeserializeOwned;
 
-use super::change::{Change, Stored, Unavailable};
+use super::change::{Change, Stored, Swapped, Unavailable};
+use super::index::{IndexEntry, Order, total_key};
 use super::memory;
 use super::valkey::Valkey;
 
@@ -55,6 +56,11 @@ impl Store {
     /// false. Where Valkey has replicas, it succeeds only once they have the outcome. After an error, the changes may or
     /// may not have been made.
     pub async fn swap(&self, changes: &[&Change]) -> Result<bool, Unavailable> {
+        Ok(self.swap_if_room(changes).await? == Swapped::Made)
+    }
+
+    /// As [`Self::swap`], for changes that add to an index with a limit.
+    pub async fn swap_if_room(&self, changes: &[&Change]) -> Result<Swapped, Unavailable> {
         match self {
             Self::Memory(memory) => memory.swap(changes),
             Self::Valkey(valkey) => valkey.swap(changes, true).await,
@@ -63,9 +69,36 @@ impl Store {
 
     /// As [`Self::swap`], without the wait for a replica. It is for changes that a failover may undo without harm.
     pub async fn swap_unconfirmed(&self, changes: &[&Change]) -> Result<bool, Unavailable> {
-        match self {
+        let swapped = match self {
             Self::Memory(memory) => memory.swap(changes),
             Self::Valkey(valkey) => valkey.swap(changes, false).await,
+        };
+        Ok(swapped? == Swapped::Made)
+    }
+
+    /// Up to `length` entries of an index, from its start or from the one that follows `after`.
+    pub async fn page(
+        &self,
+        index: &str,
+        order: Order,
+        after: Option<&IndexEntry>,
+        length: usize,
+    ) -> Result<Vec<IndexEntry>, Unavailable> {
+        let after = after.map(ToString::to_string);
+        let entries = match self {
+            Self::Memory(memory) => memory.page(index, order, after, length),
+            Self::Valkey(valkey) => valkey.page(index, order, after, length).await?,
+        };
+        entries.iter().map(|entry| entry.parse().map_err(|()| Unavailable)).collect()
+    }
+
+    /// The sum of the bytes of an index's entries.
+    pub async fn total_bytes(&self, index: &str) -> Result<u64, Unavailable> {
+        match self {
+            Self::Memory(memory) => Ok(memory.total_bytes(index)),
+            Self::Valkey(_) => {
+                Ok(self.get::<i64>(&total_key(index)).await?.1.unwrap_or_default().try_into().unwrap_or(0))
+            }
         }
     }
 
@@ -104,12 +137,22 @@ impl Store {
         }
     }
 
-    /// The store's capacity in bytes if more than half of it is used, and otherwise `None`.
-    pub fn capacity_if_crowded(&self) -> Option<u64> {
-        let (used, capacity) = match self {
+    /// The bytes that the store uses and may use, or zeros if it does not say.
+    fn usage(&self) -> (u64, u64) {
+        match self {
             Self::Memory(memory) => memory.usage(),
             Self::Valkey(valkey) => *valkey.usage.lock(),
-        };
+        }
+    }
+
+    /// The store's capacity in bytes. A Valkey that has no limit is taken to have that of the in-memory store.
+    pub fn capacity(&self) -> u64 {
+        Some(self.usage().1).filter(|capacity| *capacity > 0).unwrap_or(memory::MAX_BYTES as u64)
+    }
+
+    /// The store's capacity in bytes if more than half of it is used, and otherwise `None`.
+    pub fn capacity_if_crowded(&self) -> Option<u64> {
+        let (used, capacity) = self.usage();
         (capacity > 0 && used > capacity / 2).then_some(capacity)
     }
 
@@ -143,6 +186,18 @@ pub async fn keep_trying(store: Arc<Store>, changes: Vec<Change>) {
     for change in changes {
         let changes = [&change];
         let _ = (|| store.swap(&changes)).retry(RETRY_FOREVER).await;
+    }
+}
+
+/// Does `work` now, or if the store is unavailable, in the background once it is back. The work must be safe to repeat,
+/// and as with [`keep_trying`], must only end something.
+pub async fn now_or_once_back<F>(work: impl Fn() -> F + Send + 'static)
+where
+    F: Future<Output = Result<(), Unavailable>> + Send + 'static,
+{
+    let attempt = work();
+    if attempt.await.is_err() {
+        tokio::spawn(work.retry(RETRY_FOREVER));
     }
 }
 

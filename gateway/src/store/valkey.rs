@@ -26,7 +26,8 @@ use toolberth_table::Secret;
 pub use health::StoreFault;
 pub use options::{ValkeyOptions, ValkeySettings};
 
-use super::change::{Change, Stored, Unavailable};
+use super::change::{Change, Stored, Swapped, Unavailable};
+use super::index::Order;
 use crate::runtime::random_id;
 use connect::needs_new_connection;
 use health::{Health, check_replication, heartbeat_key};
@@ -240,17 +241,34 @@ impl Valkey {
         Ok((keys.iter().filter_map(|key| key.strip_prefix(prefix)).map(str::to_owned).collect(), next))
     }
 
+    pub(super) async fn page(
+        &self,
+        index: &str,
+        order: Order,
+        after: Option<String>,
+        length: usize,
+    ) -> Result<Vec<String>, Unavailable> {
+        self.check_keeps_records().await?;
+        let (command, first, last) = match order {
+            Order::EarliestFirst => ("ZRANGEBYLEX", "-", "+"),
+            Order::LatestFirst => ("ZREVRANGEBYLEX", "+", "-"),
+        };
+        let start = after.map_or_else(|| first.to_owned(), |entry| format!("({entry}"));
+        let key = [self.key_prefix().await?, index].concat();
+        self.send(redis::cmd(command).arg(key).arg(start).arg(last).arg("LIMIT").arg(0).arg(length)).await
+    }
+
     /// With `is_durable`, this fails unless the replicas have the outcome, be that the changes or what stood in their way.
-    pub(super) async fn swap(&self, changes: &[&Change], is_durable: bool) -> Result<bool, Unavailable> {
+    pub(super) async fn swap(&self, changes: &[&Change], is_durable: bool) -> Result<Swapped, Unavailable> {
         for removal in changes.iter().filter(|change| change.to.is_none()) {
             self.last_known.forget(&removal.key);
         }
         let primary = self.primary().await?;
-        let is_made = self.note_failure(&primary, primary.swap(changes).await)?;
+        let swapped = self.note_failure(&primary, primary.swap(changes).await)?;
         if is_durable {
             self.wait_for_replica_of(&primary).await?;
         }
-        Ok(is_made)
+        Ok(swapped)
     }
 
     pub(super) async fn confirm(&self, key: &str, stored: &Stored) -> Result<bool, Unavailable> {

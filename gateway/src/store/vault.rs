@@ -6,25 +6,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
 use serde::{Deserialize, Serialize};
 use toolberth_table::{Settings, SignIn};
 
 use super::change::{Change, Unavailable};
 use super::seal::Sealer;
-use super::shared::Store;
+use super::shared::{Store, now_or_once_back};
 use crate::runtime::now_ms;
 
 /// How long the store remembers that a tenant was deleted. None of the tenant's records lasts longer than a session
 /// can.
 const DELETION_LIFETIME: Duration = SignIn::MAX_SESSION_LIFETIME;
-const STORE_RETRIES: ConstantBuilder =
-    ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
 
 /// One tenant's key and UID, with which its private records in the store are encrypted and marked as its own.
 pub struct Vault {
     pub tenant: String,
-    uid: String,
+    uid: Arc<str>,
     pub sealer: Sealer,
 }
 
@@ -40,37 +37,46 @@ pub struct TenantStamp {
 
 /// The current tenant of a name: its UID, and when its predecessor of that name was deleted. It tells the tenant's own
 /// records from the predecessor's.
-pub struct TenantInstance<'a> {
-    uid: &'a str,
+#[derive(Clone)]
+pub struct TenantInstance {
+    uid: Arc<str>,
     predecessor_deleted: Option<u64>,
 }
 
 impl Vault {
     pub fn new(tenant: &str, uid: &str, settings: &Settings) -> Self {
-        Self { tenant: tenant.to_owned(), uid: uid.to_owned(), sealer: Sealer::new("records", tenant, settings) }
+        Self { tenant: tenant.to_owned(), uid: uid.into(), sealer: Sealer::new("records", tenant, settings) }
     }
 
     /// A stamp with this tenant's UID and the current time, to mark a new record as the tenant's own.
     pub fn stamp(&self) -> TenantStamp {
-        TenantStamp { tenant_uid: self.uid.clone(), began: now_ms() }
+        TenantStamp { tenant_uid: self.uid.to_string(), began: now_ms() }
     }
 
     /// The [`TenantInstance`] that goes by the UID alone, for when the store cannot be read.
-    pub fn tenant_instance_by_uid(&self) -> TenantInstance<'_> {
-        TenantInstance { uid: &self.uid, predecessor_deleted: None }
+    pub fn tenant_instance_by_uid(&self) -> TenantInstance {
+        TenantInstance { uid: self.uid.clone(), predecessor_deleted: None }
     }
 
     /// Reads when a tenant of this name was last deleted, and returns the [`TenantInstance`] that checks records'
     /// stamps.
-    pub async fn tenant_instance(&self, store: &Store) -> Result<TenantInstance<'_>, Unavailable> {
-        Ok(TenantInstance { uid: &self.uid, predecessor_deleted: store.get(&deletion_key(&self.tenant)).await?.1 })
+    pub async fn tenant_instance(&self, store: &Store) -> Result<TenantInstance, Unavailable> {
+        Ok(TenantInstance {
+            uid: self.uid.clone(),
+            predecessor_deleted: store.get(&deletion_key(&self.tenant)).await?.1,
+        })
     }
 }
 
-impl TenantInstance<'_> {
+impl TenantInstance {
+    /// A text that differs from one tenant of a name to the next.
+    pub(super) fn name(&self) -> String {
+        format!("{}.{}", self.uid, self.predecessor_deleted.unwrap_or_default())
+    }
+
     /// Whether a record with this stamp belongs to the current tenant, and not to a deleted tenant of the same name.
     pub fn owns(&self, TenantStamp { tenant_uid, began }: &TenantStamp) -> bool {
-        let is_other = !self.uid.is_empty() && !tenant_uid.is_empty() && self.uid != tenant_uid;
+        let is_other = !self.uid.is_empty() && !tenant_uid.is_empty() && *self.uid != **tenant_uid;
         !is_other && self.predecessor_deleted.is_none_or(|deleted| deleted < *began)
     }
 }
@@ -86,16 +92,14 @@ pub async fn note_deletion(store: Arc<Store>, tenant: &str) {
     let key = deletion_key(tenant);
     let now = now_ms();
     store.forget_all();
-    if store_deletion(&store, &key, now).await.is_err() {
-        tokio::spawn(async move { (|| store_deletion(&store, &key, now)).retry(STORE_RETRIES).await });
-    }
+    now_or_once_back(move || store_deletion(store.clone(), key.clone(), now)).await;
 }
 
 /// Stores the time of a tenant's deletion, unless a later time is stored already.
-async fn store_deletion(store: &Store, key: &str, time: u64) -> Result<(), Unavailable> {
+async fn store_deletion(store: Arc<Store>, key: String, time: u64) -> Result<(), Unavailable> {
     loop {
-        let (stored, earlier) = store.get::<u64>(key).await?;
-        if store.swap(&[&Change::set(key, stored, &earlier.unwrap_or_default().max(time), DELETION_LIFETIME)]).await? {
+        let (stored, earlier) = store.get::<u64>(&key).await?;
+        if store.swap(&[&Change::set(&key, stored, &earlier.unwrap_or_default().max(time), DELETION_LIFETIME)]).await? {
             return Ok(());
         }
     }

@@ -14,7 +14,7 @@ use std::thread::Thread;
 use std::time::Duration;
 
 use prometheus::IntCounter;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use toolberth_audit::{Unrecorded, Writer};
 
@@ -33,7 +33,7 @@ use strangers::AnonymousRefusalCap;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a call of a write tool waits for its `started` audit line to be written. The call holds its idempotency
 /// lock meanwhile, and that does not last for ever.
-const INTENT_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+pub const INTENT_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The audit log, which writes each record as a JSON line, and to the audit store if there is one.
 pub struct AuditLog {
@@ -91,23 +91,6 @@ impl AuditLog {
         let store = async { if let Some(store) = &self.store { store.writer.store(intent).await } else { Ok(()) } };
         let (written, stored) = tokio::join!(tokio::time::timeout(INTENT_WRITE_TIMEOUT, write), store);
         written.ok().flatten().ok_or(Unrecorded).and(stored)
-    }
-
-    /// Audits an approver's decision on an approval request. `request` is as the approval API shows it.
-    pub async fn note_decision(&self, tenant: &str, request: &Value, target: Option<String>) {
-        let mut line = json!({"event": "approval", "outcome": request["state"], "request": request["id"]});
-        for field in ["caller", "client", "tool", "version", "risk", "approver", "reason"] {
-            line[field] = request[field].clone();
-        }
-        let optional =
-            [("caller_name", "callerName"), ("approver_name", "approverName"), ("application", "application")];
-        for (field, source) in optional.into_iter().filter(|(_, source)| request[source].is_string()) {
-            line[field] = request[source].clone();
-        }
-        if let Some(target) = target {
-            line["target"] = target.into();
-        }
-        self.write_event(tenant, line).await;
     }
 
     /// Audits an event other than a call, such as a sign-in. `kind` becomes the record's `event` field.

@@ -18,6 +18,7 @@ pub struct Metrics {
     pub lists_compressed: IntCounter,
     pub audit_lines_lost: IntCounter,
     pub approvals: IntCounterVec,
+    pub tasks: IntCounterVec,
     sign_in_events: IntCounterVec,
     pub account_events: IntCounterVec,
     refusals: IntCounterVec,
@@ -28,7 +29,7 @@ impl Metrics {
         let metrics = Self::register(registry).expect("the names are valid, and registered once");
         // Create these series at zero, so that Prometheus sees their first increase.
         metrics.refusals.with_label_values(&["503"]);
-        for state in ["requested", "approved", "denied"] {
+        for state in ["requested", "approved", "denied", "expired"] {
             metrics.approvals.with_label_values(&[state]);
         }
         metrics.sign_in_events.with_label_values(&[SessionEvent::PROVIDER_FAILED]);
@@ -52,8 +53,14 @@ impl Metrics {
             )?,
             approvals: register_int_counter_vec_with_registry!(
                 "toolberth_approvals_total",
-                "Requests for approval, and decisions on them.",
+                "Requests for approval, decisions on them, and expiries.",
                 &["state"],
+                registry
+            )?,
+            tasks: register_int_counter_vec_with_registry!(
+                "toolberth_tasks_total",
+                "MCP tasks that were created, and how they ended.",
+                &["status"],
                 registry
             )?,
             sign_in_events: register_int_counter_vec_with_registry!(

@@ -13,7 +13,6 @@ mod kept;
 mod receipt;
 mod record;
 mod step;
-mod stored;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +24,6 @@ use toolberth_table::Risk;
 pub use identity::{CallIdentity, Hold};
 pub use receipt::Receipt;
 
-use super::approval::Grant;
 use crate::backend::{Ending, Job, ToolResult};
 use crate::runtime::Allowance;
 use crate::runtime::{ms, now_ms, random_id};
@@ -138,7 +136,7 @@ pub async fn reserve(
                     if !store.swap(&[&change]).await? {
                         continue;
                     }
-                    let running = Running { store: store.clone(), lock: Some((lock, change.written())), restore: None };
+                    let running = Running { store: store.clone(), lock: Some((lock, change.written())) };
                     return Ok(Ok(Reservation::Resumed(Box::new(Resumed { running, job, was_left: record.due == 0 }))));
                 }
                 Step::Wait => {
@@ -203,7 +201,7 @@ impl IdempotencyLock {
     /// Frees the reserved idempotency record of a call that will not be sent. Unlike dropping the lock, this has freed
     /// the record by the time that the caller has its answer.
     pub async fn give_up(mut self) {
-        apply_or_retry_later(self.store.clone(), vec![Change::remove(&self.identity.key, self.held.take())]).await;
+        apply_or_retry_later(self.store.clone(), Change::remove(&self.identity.key, self.held.take())).await;
     }
 
     /// Builds this call's idempotency record at a stage, which must end within `time`. Repeats are held back for
@@ -233,7 +231,7 @@ impl IdempotencyLock {
 
     /// Builds the idempotency record of a running call that is polling this job.
     fn waiting_for(&self, job: &Job) -> CallRecord {
-        let time = self.identity.timeout + SHAPING_MARGIN;
+        let time = longest_run(self.identity.timeout);
         CallRecord {
             job: Some(kept::seal_job(&self.identity, job)),
             ..self.record(Stage::Running, time, time + self.job_lifetime())
@@ -267,12 +265,11 @@ impl Drop for IdempotencyLock {
     }
 }
 
-/// The idempotency lock and the spent grant, if any, of a call that is marked as running and so may be sent.
+/// The idempotency lock, if any, of a call that is marked as running and so may be sent.
 /// If it is dropped, the call's outcome stays unknown.
 pub struct Running {
     store: Arc<Store>,
     lock: Option<(IdempotencyLock, Stored)>,
-    restore: Option<Change>,
 }
 
 /// Why a call could not be marked as running, and so must not be sent.
@@ -282,26 +279,30 @@ pub enum NotStarted {
     Unavailable,
 }
 
-/// Marks the call as running and spends its grant, both or neither.
+/// How long a call with this timeout counts as running.
+pub fn longest_run(timeout: Duration) -> Duration {
+    timeout + SHAPING_MARGIN
+}
+
+/// Marks the call as running and makes the `other` changes, such as spending its grant: all or none.
 pub async fn start(
     store: &Arc<Store>,
     mut lock: Option<IdempotencyLock>,
-    grant: Option<Grant>,
+    other: &[Change],
 ) -> Result<Running, NotStarted> {
     let begin = lock.as_ref().map(|lock| {
-        let time = lock.identity.timeout + SHAPING_MARGIN;
+        let time = longest_run(lock.identity.timeout);
         let record = lock.record(Stage::Running, time, time + lock.identity.hold.longest());
         record.replacing(&lock.identity.key, lock.held.clone())
     });
-    let (spend, restore) = grant.map(|grant| (grant.spend, grant.restore)).unzip();
-    let changes: Vec<&Change> = begin.iter().chain(&spend).collect();
+    let changes: Vec<&Change> = begin.iter().chain(other).collect();
     let outcome = if changes.is_empty() { Ok(true) } else { store.swap(&changes).await };
     if matches!(outcome, Ok(false)) {
         return Err(NotStarted::LostRace);
     }
     // After a store error the record may still have been marked as running, so that is undone when the store is back.
     let reserved = lock.as_mut().and_then(|lock| lock.held.take());
-    let running = Running { store: store.clone(), lock: lock.zip(begin.map(|change| change.written())), restore };
+    let running = Running { store: store.clone(), lock: lock.zip(begin.map(|change| change.written())) };
     if outcome.is_err() {
         if let Some((lock, _)) = &running.lock {
             tokio::spawn(keep_trying(store.clone(), vec![Change::remove(&lock.identity.key, reserved)]));
@@ -313,10 +314,11 @@ pub async fn start(
 }
 
 impl Running {
-    /// Gives back the lock and the grant of a call that was not sent, or that needs another round.
+    /// Gives back the lock of a call that was not sent, or that needs another round.
     pub async fn release(self) {
-        let removal = self.lock.map(|(lock, held)| Change::remove(&lock.identity.key, held));
-        apply_or_retry_later(self.store, self.restore.into_iter().chain(removal).collect()).await;
+        if let Some((lock, held)) = self.lock {
+            apply_or_retry_later(self.store, Change::remove(&lock.identity.key, held)).await;
+        }
     }
 
     /// Saves a backend's job in the idempotency record, so that a repeat can poll it if this gateway dies. If the store
@@ -340,7 +342,7 @@ impl Running {
     pub async fn leave_job(self, job: &Job) {
         if let Some((lock, held)) = self.lock {
             let record = CallRecord { due: 0, ..lock.waiting_for(job) };
-            apply_or_retry_later(self.store, vec![record.replacing(&lock.identity.key, held)]).await;
+            apply_or_retry_later(self.store, record.replacing(&lock.identity.key, held)).await;
         }
     }
 
@@ -349,32 +351,37 @@ impl Running {
         self.lock.as_ref().map_or(Duration::ZERO, |(lock, _)| lock.identity.hold.longest())
     }
 
-    /// Stores a call's result in its idempotency record. A call that certainly had no effect gives back its lock and
-    /// its grant. Returns a [`Receipt`] if the record holds no repeat back.
+    /// Stores a call's result in its idempotency record. A call that certainly had no effect gives back its lock.
+    /// Returns a [`Receipt`] if the record holds no repeat back.
     pub async fn finish(self, risk: Risk, result: &ToolResult, may_be_missed: bool) -> Option<Receipt> {
-        let uses_key = result.ending.uses_key(risk);
-        // The grant is restored before the lock is freed, so that the next call to take the lock finds the grant.
-        let mut changes: Vec<Change> = self.restore.filter(|_| !result.ending.uses_consent(risk)).into_iter().collect();
-        let mut receipt = None;
-        if let Some((lock, held)) = self.lock {
-            let record = lock.ended(uses_key, result, may_be_missed);
-            let change = record.replacing(&lock.identity.key, held);
-            if record.expires == 0 {
-                receipt = Some(Receipt::new(self.store.clone(), change.key.clone(), record, change.written()));
-            }
-            changes.push(change);
-        }
-        apply_or_retry_later(self.store, changes).await;
+        let (lock, held) = self.lock?;
+        let record = lock.ended(result.ending.uses_key(risk), result, may_be_missed);
+        let change = record.replacing(&lock.identity.key, held);
+        let receipt = (record.expires == 0)
+            .then(|| Receipt::new(self.store.clone(), change.key.clone(), record, change.written()));
+        apply_or_retry_later(self.store, change).await;
         receipt
     }
 }
 
-/// Makes changes to the store in order. If the store is unavailable, a background task makes the rest once it is back.
-async fn apply_or_retry_later(store: Arc<Store>, changes: Vec<Change>) {
-    for (index, change) in changes.iter().enumerate() {
-        if store.swap(&[change]).await.is_err() {
-            tokio::spawn(keep_trying(store, changes.into_iter().skip(index).collect()));
-            return;
-        }
+/// Takes over the record of a call that has left this job, in order to finish it. `None` if a repeat has done that.
+pub async fn take_left_job(
+    store: &Arc<Store>,
+    identity: CallIdentity,
+    job: &Job,
+) -> Result<Option<Running>, Unavailable> {
+    let (stored, record) = store.get::<CallRecord>(&identity.key).await?;
+    let Some(sealed) = record.filter(|record| !record.is_within_time(now_ms())).and_then(|record| record.job) else {
+        return Ok(None);
+    };
+    let is_same = kept::open_job(store, &identity, &sealed).await?.is_some_and(|left| left.is_same_as(job));
+    let lock = IdempotencyLock { store: store.clone(), identity, run: random_id(), held: None };
+    Ok(is_same.then(|| Running { store: store.clone(), lock: Some((lock, stored)) }))
+}
+
+/// Makes a change to the store. If the store is unavailable, a background task makes it once it is back.
+async fn apply_or_retry_later(store: Arc<Store>, change: Change) {
+    if store.swap(&[&change]).await.is_err() {
+        tokio::spawn(keep_trying(store, vec![change]));
     }
 }

@@ -6,19 +6,10 @@
 //! | 1 | A request is kept under a fingerprint that leaves out the caller's issuer and client |
 //! | 1 and 2 | A result says only in its words that the work was accepted and is still running |
 
-use serde::Deserialize;
 use toolberth_table::Consent;
 
 use crate::backend::{ACCEPTED, Content, Shaping, ToolResult};
 use crate::store::{TenantInstance, TenantStamp};
-
-/// A stored approval request: encrypted text, or in format 1 the plain request itself.
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub enum MaybeSealed<T> {
-    Unsealed(Box<T>),
-    Sealed(String),
-}
 
 /// The default kind of consent for a stored request of format 1, in which every request was for an approval.
 pub fn only_kind() -> Consent {

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use toolberth_crds::{AgentTenantSpec, Mode, Reason, RiskAction, Webhook};
-use toolberth_table::{Approval, Consent, ConsentRule, Secret, Trust};
+use toolberth_crds::{self as crds, AgentTenantSpec, Mode, Reason, RiskAction, Webhook};
+use toolberth_table::{Approval, Consent, ConsentRule, Secret, Trust, WebhookEvent};
 
 use super::inputs::Inputs;
 use crate::report::Finding;
 use crate::spec::fields::{self, require};
 
 const DEFAULT_APPROVER_SCOPE: &str = "toolberth:approve";
-/// The default of `approval.expiresAfter`: how long a request for approval waits for its answer, and then a grant for
-/// its use.
+/// The default of `approval.expiresAfter`.
 const DEFAULT_EXPIRY: Duration = Duration::from_mins(15);
+const MAX_DURATION: Duration = Duration::from_hours(168);
 
 /// Compiles a tenant's `risk` and `approval` settings into the table's policy of which calls need confirmation or
 /// approval. `rules` are the enforced ones among its `approval.rules`.
@@ -32,23 +32,28 @@ pub fn build(inputs: &Inputs, spec: &AgentTenantSpec, rules: Vec<ConsentRule>) -
         !spec.authentication.anonymous || rules.is_empty(),
         "spec.approval.rules: Confirm and Approve need to know the caller; add issuers",
     )?;
-    let expiry = approval
-        .expires_after
-        .map(|after| fields::duration("spec.approval.expiresAfter", &after, Duration::from_hours(168)));
+    let duration = |field: &str, given: Option<crds::Duration>| {
+        given.map(|given| fields::duration(&format!("spec.approval.{field}"), &given, MAX_DURATION)).transpose()
+    };
+    let hook = approval.webhook.as_ref();
+    let signing_secret = hook.and_then(|hook| hook.signing_secret.as_ref());
     Ok(Approval {
         write,
         destructive,
         rules,
         approver_scope: approval.approver_scope.as_deref().unwrap_or(DEFAULT_APPROVER_SCOPE).to_owned(),
-        expires_after: expiry.transpose()?.unwrap_or(DEFAULT_EXPIRY),
-        webhook: approval.webhook.map(|hook| webhook(inputs, &hook)).transpose()?,
+        expires_after: duration("expiresAfter", approval.expires_after)?.unwrap_or(DEFAULT_EXPIRY),
+        wait_for: duration("waitFor", approval.wait_for)?,
+        webhook: hook.map(|hook| webhook(inputs, hook)).transpose()?,
+        webhook_key: signing_secret.map(|secret| inputs.webhook_key(secret)).transpose()?,
+        webhook_events: hook.and_then(|hook| hook.events.as_deref()).map(webhook_events).transpose()?,
     })
 }
 
 /// Whether the tenant may require an approver whatever a tool's risk: by one of its `approval.rules`, or by a guard.
 pub fn has_rule_that_approves(spec: &AgentTenantSpec) -> bool {
     let mut rules = spec.approval.iter().flat_map(|approval| &approval.rules);
-    rules.any(|rule| rule.require == toolberth_crds::Consent::Approve && rule.mode != Some(Mode::Audit))
+    rules.any(|rule| rule.require == crds::Consent::Approve && rule.mode != Some(Mode::Audit))
         || spec.guards.iter().any(|guard| guard.mode != Some(Mode::Audit))
 }
 
@@ -66,7 +71,7 @@ pub fn idle_settings(spec: &AgentTenantSpec) -> Option<String> {
 }
 
 /// Resolves the approval webhook's URL, from the spec or a Secret, and the certificate authorities to trust for it.
-fn webhook(inputs: &Inputs, Webhook { url, url_secret, tls }: &Webhook) -> Result<(Secret, Trust), Finding> {
+fn webhook(inputs: &Inputs, Webhook { url, url_secret, tls, .. }: &Webhook) -> Result<(Secret, Trust), Finding> {
     let namespace = &inputs.installation.namespace;
     let (url, reason) = match (url, url_secret) {
         (Some(url), None) => (Secret::new(url.as_bytes()), Reason::InvalidSpec),
@@ -79,4 +84,14 @@ fn webhook(inputs: &Inputs, Webhook { url, url_secret, tls }: &Webhook) -> Resul
         return Err(Finding::new(reason, "spec.approval.webhook: its URL is not valid."));
     }
     Ok((url, inputs.trust(namespace, tls.as_ref())?))
+}
+
+fn webhook_events(events: &[crds::WebhookEvent]) -> Result<Vec<WebhookEvent>, Finding> {
+    require(!events.is_empty(), "spec.approval.webhook.events: name at least one, or leave the field out")?;
+    let converted = events.iter().map(|event| match event {
+        crds::WebhookEvent::Requested => WebhookEvent::Requested,
+        crds::WebhookEvent::Decided => WebhookEvent::Decided,
+        crds::WebhookEvent::Expired => WebhookEvent::Expired,
+    });
+    Ok(converted.collect())
 }

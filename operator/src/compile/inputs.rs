@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ServiceSpec;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -145,6 +146,24 @@ impl Inputs {
     /// installation's namespace.
     pub fn client(&self, id: &str, secret: &SecretKey) -> Result<ClientCredentials, Finding> {
         Ok(ClientCredentials { id: id.to_owned(), secret: self.one_line_secret(&self.installation.namespace, secret)? })
+    }
+
+    /// Reads the key that signs a webhook's requests, in the form that Standard Webhooks gives it.
+    pub fn webhook_key(&self, reference: &SecretKey) -> Result<Secret, Finding> {
+        const MIN_KEY_BYTES: usize = 24;
+        if self.supposes_secrets {
+            return Ok(Secret::generate());
+        }
+        let namespace = &self.installation.namespace;
+        let secret = self.one_line_secret(namespace, reference)?;
+        let key = BASE64_STANDARD.decode(secret.expose().strip_prefix(b"whsec_").unwrap_or(secret.expose()));
+        key.ok().filter(|key| key.len() >= MIN_KEY_BYTES).map(Secret::new).ok_or_else(|| {
+            unusable_secret(
+                namespace,
+                reference,
+                "whsec_ and 24 or more random bytes in base64, as `openssl rand -base64 32` gives",
+            )
+        })
     }
 
     /// The certificate authorities to trust for a TLS connection: those in the Secret that `tls` names, or else the

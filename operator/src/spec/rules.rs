@@ -70,7 +70,7 @@ impl<'a> Rules<'a> {
     pub fn with_approval_rules(mut self, rules: &[ApprovalRule]) -> Result<Self, Finding> {
         for (index, ApprovalRule { name, when, require, mode }) in rules.iter().cloned().enumerate() {
             self.add_approval(
-                format!("approval.rules[{index}]"),
+                ConsentRule::place(false, index),
                 ToolApproval { name, require, when: Some(when), mode },
             )?;
         }
@@ -79,7 +79,7 @@ impl<'a> Rules<'a> {
 
     /// Adds a tool's `approval`.
     pub fn with_approval(mut self, rule: Option<ToolApproval>) -> Result<Self, Finding> {
-        rule.into_iter().try_for_each(|rule| self.add_approval("approval".into(), rule))?;
+        rule.into_iter().try_for_each(|rule| self.add_approval(ConsentRule::place(true, 0), rule))?;
         Ok(self)
     }
 
@@ -98,7 +98,10 @@ impl<'a> Rules<'a> {
                 require: Some(require),
             });
         } else {
-            self.of_approval.push(ConsentRule { when, require });
+            let is_called_by_place = rule.name.is_none()
+                && place == ConsentRule::place(matches!(self.scope, Scope::Tool { .. }), self.of_approval.len());
+            let name = (!is_called_by_place).then(|| name_or(rule.name.as_ref(), place));
+            self.of_approval.push(ConsentRule { name, when, require });
         }
         Ok(())
     }

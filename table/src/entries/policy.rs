@@ -49,9 +49,19 @@ pub enum Consent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ConsentRule {
+    /// `None` for a rule that is called by its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// CEL. `None` for every call.
     pub when: Option<String>,
     pub require: Consent,
+}
+
+impl ConsentRule {
+    /// Where the spec has a tool's one rule, or the tenant's with this index.
+    pub fn place(is_of_tool: bool, index: usize) -> String {
+        if is_of_tool { "approval".into() } else { format!("approval.rules[{index}]") }
+    }
 }
 
 /// A rule with `mode: Audit`. Such rules stand apart from the enforced ones, so that nothing decides by them.

@@ -82,7 +82,10 @@ impl Tenant {
             rules: Vec::new(),
             approver_scope: String::new(),
             expires_after: Duration::ZERO,
+            wait_for: None,
             webhook: None,
+            webhook_key: None,
+            webhook_events: None,
         };
         Self {
             uid,
@@ -203,7 +206,24 @@ pub struct Approval {
     pub rules: Vec<ConsentRule>,
     pub approver_scope: String,
     pub expires_after: Duration,
+    /// How long a request waits for its decision, if that is not `expires_after`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_for: Option<Duration>,
     pub webhook: Option<(Secret, Trust)>,
+    /// The HMAC key with which the webhook's requests are signed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub webhook_key: Option<Secret>,
+    /// `None` for new requests alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub webhook_events: Option<Vec<WebhookEvent>>,
+}
+
+/// What an approval webhook can be told of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum WebhookEvent {
+    Requested,
+    Decided,
+    Expired,
 }
 
 impl Approval {

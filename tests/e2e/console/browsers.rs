@@ -87,7 +87,7 @@ async fn in_a_browser_an_order_is_deleted_with_approval_and_one_search_says_by_w
     browser.submit(json!({"Search": "nothing like it"}), "Search").await;
     assert_has(browser.inspect("tools-no-match").await, "No tool of yours matches");
     browser.press("Approvals").await;
-    assert_has(browser.inspect("approvals-empty").await, "You have no open requests");
+    assert_has(browser.inspect("approvals-empty").await, "You have no requests");
     browser.open(&console("/tools/order_update")).await;
     assert_has(browser.inspect("tool-unused").await, "Use order_edit instead");
     browser.open(&console("/tools/order_get")).await;
@@ -122,7 +122,7 @@ async fn in_a_browser_an_order_is_deleted_with_approval_and_one_search_says_by_w
     assert_has(browser.press("Run it now").await, "The call has succeeded");
     assert_eq!((&*fleet.backend.last().method, &*fleet.backend.last().target), ("DELETE", "/orders/7"));
     browser.open(&request).await;
-    assert_has(browser.inspect("request-gone").await, "This request is not open");
+    assert_has(browser.inspect("request-ended").await, "The call has succeeded");
 
     // The clerk's own agent has no forms, so its write is confirmed here.
     let mut agent = SigningClient::start("node", &format!("{}/t/acme/mcp", balancer.url));
@@ -180,7 +180,7 @@ async fn in_a_browser_markup_and_direction_marks_show_as_text_and_no_other_site_
     provider.state().id_token = json!({"roles": ["toolberth:approve"]});
 
     browser.open(&request).await;
-    assert_eq!(browser.inspect("hostile-request").await.matches(&shown).count(), 5);
+    assert_eq!(browser.inspect("hostile-request").await.matches(&shown).count(), 6);
     for (page, count) in [("/approvals", 1), ("/tools", 1), ("/tools/refund", 3)] {
         assert_eq!(
             browser.open(&served.acme.beside(&format!("/console{page}"))).await.matches(&shown).count(),

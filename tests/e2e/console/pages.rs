@@ -152,7 +152,10 @@ async fn a_trial_that_needs_approval_is_run_from_its_requests_page() {
         Person::sign_in(&scene.provider, &scene.served.acme, json!({"sub": "bob", "roles": ["toolberth:approve"]}))
             .await;
     bob.post(&page, &[("verdict", "approve")]).await;
-    assert_has(agree(&scene.alice, "/tools/pay", &scene.alice.open(&page).await).await.raw, "The call has succeeded");
+    let approved = scene.alice.open(&page).await;
+    let [json, key, request] = ["json", "agreed", "request"].map(|name| hidden(&approved, name));
+    let form = [("json", &*json), ("agreed", &key), ("request", &request)];
+    assert_has(scene.alice.post("/tools/pay", &form).await.raw, "The call has succeeded");
     assert_eq!(scene.served.backend.last().body, r#"{"amount":5,"by":"alice@example.com"}"#);
 }
 

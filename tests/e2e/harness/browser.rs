@@ -62,6 +62,14 @@ impl Browser {
         self.step(json!({"look": name})).await
     }
 
+    pub async fn use_a_phone(&mut self) {
+        self.step(json!({"phone": true})).await;
+    }
+
+    pub async fn tick_all(&mut self) {
+        self.step(json!({"tick": true})).await;
+    }
+
     pub async fn unfold(&mut self, words: &str) -> String {
         self.step(json!({"unfold": words})).await
     }

@@ -26,6 +26,7 @@ pub struct Endpoint {
     pub url: String,
     token: Option<String>,
     revision: &'static str,
+    takes_tasks: bool,
 }
 
 #[derive(Debug)]
@@ -38,7 +39,12 @@ pub struct Answer {
 
 impl Endpoint {
     pub fn new(address: &str, tenant: &str) -> Self {
-        Self { url: format!("http://{address}/t/{tenant}/mcp"), token: Some(KEY.token(json!({}))), revision: MODERN }
+        Self {
+            url: format!("http://{address}/t/{tenant}/mcp"),
+            token: Some(KEY.token(json!({}))),
+            revision: MODERN,
+            takes_tasks: false,
+        }
     }
 
     pub fn with_token(&self, token: impl Into<Option<String>>) -> Self {
@@ -69,6 +75,11 @@ impl Endpoint {
         Self { revision, ..self.clone() }
     }
 
+    /// The same caller, through a client that declares the tasks extension.
+    pub fn taking_tasks(&self) -> Self {
+        Self { takes_tasks: true, ..self.clone() }
+    }
+
     pub fn bare(&self, method: Method) -> RequestBuilder {
         let request = http().request(method, &self.url).header("accept", "application/json, text/event-stream");
         self.token.iter().fold(request, RequestBuilder::bearer_auth)
@@ -81,10 +92,14 @@ impl Endpoint {
     pub fn request(&self, method: &str, mut params: Value) -> RequestBuilder {
         let mut headers = vec![("mcp-protocol-version", self.revision.to_owned())];
         if self.revision == MODERN {
-            let meta = json!({"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}});
+            let capabilities =
+                if self.takes_tasks { json!({"extensions": {"io.modelcontextprotocol/tasks": {}}}) } else { json!({}) };
+            let meta = json!({"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": capabilities});
             params["_meta"] = merged(meta, params.get("_meta").cloned().unwrap_or(json!({})));
             headers.push(("mcp-method", method.to_owned()));
-            headers.extend(params["name"].as_str().map(|name| ("mcp-name", name.to_owned())));
+            headers.extend(
+                params["name"].as_str().or(params["taskId"].as_str()).map(|name| ("mcp-name", name.to_owned())),
+            );
         }
         let request = self.post(json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}));
         headers.into_iter().fold(request, |request, (name, value)| request.header(name, value))

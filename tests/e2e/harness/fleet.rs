@@ -47,6 +47,7 @@ impl Fleet {
         let folder = TempDir::new().unwrap();
         let valkey = Valkey::start().await;
         std::fs::write(folder.path().join("resources.yaml"), documents(resources)).unwrap();
+        std::fs::write(folder.path().join("blocks.yaml"), "").unwrap();
         let mut fleet = Self { replicas: Vec::new(), backend: Backend::start().await, valkey, postgres, folder };
         for _ in 0..3 {
             let replica =
@@ -58,7 +59,7 @@ impl Fleet {
 
     pub async fn replica(&self, flags: &str) -> Replica {
         let words = format!(
-            "serve -f resources.yaml --data=. --replicas=3 --listen=127.0.0.1:0 --admin-listen=127.0.0.1:0 --service=orders={} {flags}",
+            "serve -f resources.yaml -f blocks.yaml --data=. --replicas=3 --listen=127.0.0.1:0 --admin-listen=127.0.0.1:0 --service=orders={} {flags}",
             self.backend.address
         );
         let process = Process::start(self.toolberth(&words).env("TOOLBERTH_VALKEY_PASSWORD", VALKEY_PASSWORD));
@@ -74,6 +75,13 @@ impl Fleet {
         let mut command = toolberth();
         command.current_dir(&self.folder).args(words.split(' ')).env("TOOLBERTH_AUDIT_URL", &self.postgres.url);
         command
+    }
+
+    /// Replaces the blocks, which each gateway then finds in its own time.
+    pub fn write_blocks(&self, blocks: &[Value]) {
+        let draft = self.folder.path().join(".draft");
+        std::fs::write(&draft, documents(blocks)).unwrap();
+        std::fs::rename(draft, self.folder.path().join("blocks.yaml")).unwrap();
     }
 
     /// Gateways that start from now on sign assertions with a new key.

@@ -112,7 +112,7 @@ async fn an_approval_is_used_by_one_run_whose_audit_line_names_the_approver(stor
     approvals(&served, lead(), &approve).await.unwrap();
     served.acme.call("wipe", json!({})).await.success();
     assert_has(served.process.stdout.find(r#""outcome":"ok""#).await, r#""approver":"lead""#);
-    assert_has(approvals(&served, lead(), &approve).await.unwrap_err(), "no such request");
+    assert_has(approvals(&served, lead(), &approve).await.unwrap_err(), "Its approval has been used");
     assert_has(served.acme.call("wipe", json!({})).await.failure(), "must approve");
 }
 
@@ -237,6 +237,7 @@ async fn the_webhook_gets_the_documented_fields_and_is_tried_three_times() {
         [
             "caller",
             "callerName",
+            "event",
             "expiresAt",
             "id",
             "tenant",

@@ -26,7 +26,11 @@ async fn results_and_parked_arguments_are_sealed_with_a_key_that_outlasts_the_si
     approved(&served, json!({"path": "PRIVATE approved"})).await;
 
     let keys = valkey.command("KEYS *");
-    let values: String = keys.lines().map(|key| valkey.run(&["GET", key])).collect();
+    let read = |key: &str| match valkey.run(&["TYPE", key]).trim() {
+        "zset" => valkey.run(&["ZRANGE", key, "0", "-1"]),
+        _ => valkey.run(&["GET", key]),
+    };
+    let values: String = keys.lines().map(read).collect();
     assert_eq!(keys.lines().filter(|key| key.contains(":call:") || key.contains(":approval:")).count(), 3, "{keys}");
     assert!(!values.contains("PRIVATE") && !keys.contains("seed"), "{values}");
 

@@ -4,12 +4,14 @@
 //! the model in [`super::result`]. Later steps may show less of an answer, but make no claim of their own about the work.
 
 use http::StatusCode;
+use serde::{Deserialize, Serialize};
 use toolberth_table::Risk;
 
 use crate::telemetry::Outcome;
 
-/// How a tool call ended at its backend: whether it was sent, and whether its work was done.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// How a tool call ended at its backend: whether it was sent, and whether its work was done. Stories and tasks
+/// store it, so its form is part of the format of records.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     /// The service never got the call.
     NotSent(Cause),
@@ -29,7 +31,7 @@ pub enum Ending {
 }
 
 /// Why a call did not succeed.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cause {
     /// The service answered with an error.
     Reported,

@@ -23,13 +23,14 @@ const MAX_SHOWN_ARGUMENT_BYTES: usize = 16 << 10;
 /// The most rows in the table that counts calls by tool, caller or outcome.
 const MAX_GROUPS: u32 = 100;
 /// The outcomes of trial, approval and sign-in records, which the search form offers beside the outcomes of calls.
-const NON_CALL_OUTCOMES: [&str; 9] = [
+const NON_CALL_OUTCOMES: [&str; 10] = [
     TrialFinding::WOULD_REFUSE,
     TrialFinding::WOULD_REQUIRE,
     "approved",
     "denied",
     "confirmed",
     "withdrawn",
+    "expired",
     SessionEvent::SIGNED_IN,
     SessionEvent::REFUSED,
     SessionEvent::ENDED,
@@ -47,7 +48,7 @@ pub async fn show(RawQuery(query): RawQuery, SignedInUser(viewer): SignedInUser)
         h1 { "Audit trail" }
         p.lead {
             @if viewer.may_read_whole_trail() { "Every call, decision and sign-in in " (viewer.tenant.name) "." }
-            @else { "Your own calls. Reading everyone's takes the scope " code { (viewer.tenant.spec.audit.reader_scope()) } "." }
+            @else { "Your own calls" @if viewer.reviewer().check_scopes(None).is_ok() { ", and those that you have decided" } ". Reading everyone's takes the scope " code { (viewer.tenant.spec.audit.reader_scope()) } "." }
         }
         (search_form(&query))
         (found)
@@ -80,8 +81,9 @@ fn search_form(query: &Fields) -> Markup {
             }
         }
     };
-    let has_more =
-        ["until", "caller", "tool", "outcome", "call_id", "group"].iter().any(|field| query.get(field).is_some());
+    let has_more = ["until", "caller", "tool", "outcome", "call_id", "request", "group"]
+        .iter()
+        .any(|field| query.get(field).is_some());
     html! {
         form.card role="search" {
             div.filters {
@@ -98,6 +100,7 @@ fn search_form(query: &Fields) -> Markup {
                     label { "Outcome" (choice("outcome", "Any", Outcome::NAMES.iter().copied().chain(NON_CALL_OUTCOMES).collect())) }
                     label { "Call id" (input("call_id", "")) }
                     @if query.get("caller").is_some() { label { "Caller's subject" (input("caller", "")) } }
+                    @if query.get("request").is_some() { label { "Request id" (input("request", "")) } }
                     label { "Count by" (choice("group", "Nothing", ["tool", "caller", "outcome"].into())) }
                 }
             }

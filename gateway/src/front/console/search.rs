@@ -22,7 +22,8 @@ static SEARCH_PERMITS_BY_TENANT: LazyLock<WeakMap<String, Semaphore>> = LazyLock
 const MAX_PAGE_BYTES: usize = 1 << 20;
 
 /// The fields of the search form, as they stand in a URL.
-pub const FILTER_FIELDS: [&str; 8] = ["target", "since", "until", "person", "caller", "tool", "outcome", "call_id"];
+pub const FILTER_FIELDS: [&str; 9] =
+    ["target", "since", "until", "person", "caller", "tool", "outcome", "call_id", "request"];
 
 /// The part of a tenant's audit trail that one viewer of the console may read.
 #[derive(Clone)]
@@ -31,6 +32,8 @@ pub struct Trail {
     tenant: Arc<str>,
     /// The only caller whose records may be read. `None` if the viewer may read all of the tenant's records.
     only_caller: Option<String>,
+    /// Whether they may also read the records that name them as the approver.
+    is_approver: bool,
 }
 
 /// One page of the audit records that match a search.
@@ -62,10 +65,11 @@ impl Trail {
             url,
             tenant: viewer.tenant.name.clone(),
             only_caller: Some(subject).filter(|_| !viewer.may_read_whole_trail()),
+            is_approver: viewer.reviewer().check_scopes(None).is_ok(),
         })
     }
 
-    /// Returns a filter that matches all audit records that the viewer may read.
+    /// Returns a filter that matches the viewer's own calls, or everyone's if they may read those.
     pub fn everything(&self) -> Filter {
         Filter { tenant: Some(self.tenant.to_string()), caller: self.only_caller.clone(), ..Filter::default() }
     }
@@ -77,11 +81,14 @@ impl Trail {
             let parsed = query.trimmed(field).map(parse_time).transpose();
             parsed.map_err(|problem| HttpError::new(StatusCode::BAD_REQUEST, format!("For “{field}”, {problem}.")))
         };
-        if text("caller").zip(self.only_caller.clone()).is_some_and(|(asked, own)| asked != own) {
+        let party = self.only_caller.clone().filter(|_| self.is_approver);
+        if party.is_none() && text("caller").zip(self.only_caller.clone()).is_some_and(|(asked, own)| asked != own) {
             return Err(HttpError::new(StatusCode::FORBIDDEN, "You may read only your own records."));
         }
         Ok(Filter {
-            caller: self.only_caller.clone().or_else(|| text("caller")),
+            caller: self.only_caller.clone().filter(|_| party.is_none()).or_else(|| text("caller")),
+            party,
+            request: text("request"),
             person: text("person"),
             tool: text("tool"),
             outcome: text("outcome"),
@@ -136,16 +143,23 @@ impl Trail {
     pub async fn page(&self, filter: &Filter, length: u32) -> Result<AuditPage, HttpError> {
         self.read(async |database| {
             let mut records = Vec::new();
+            let mut read = 0;
             let mut bytes = 0;
             let mut oldest = None;
             let keep = |seq: i64, json: &str| {
-                records.push(self.redact_for_viewer(SplitRecord::parse(json)));
+                let record = SplitRecord::parse(json);
+                // Who may read a record is decided by the record itself, whatever the search table says.
+                let names = |own: &String| ["caller", "approver"].iter().any(|field| record.fields[field] == **own);
+                if self.only_caller.as_ref().is_none_or(names) {
+                    records.push(self.redact_for_viewer(record));
+                }
+                read += 1;
                 bytes += json.len();
                 oldest = Some(seq);
                 if bytes < MAX_PAGE_BYTES { Ok(()) } else { Err(Stop::Full) }
             };
             let has_more = match database.query(filter, length, Order::NewestFirst, keep).await {
-                Ok(()) => records.len() == length as usize,
+                Ok(()) => read == length,
                 Err(Stop::Full) => true,
                 Err(Stop::Failed(error)) => return Err(error),
             };

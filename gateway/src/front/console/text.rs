@@ -7,30 +7,31 @@ use std::time::Duration;
 use maud::{Markup, html};
 use serde_json::Value;
 use toolberth_table::Risk;
+use toolberth_table::text::mark_hidden;
 
+use crate::backend::Ending;
 use crate::runtime::now_ms;
-use crate::writes::approval::{format_time, is_hidden, legible};
+use crate::writes::approval::{format_time, legible};
 
 /// How many levels of JSON are laid out as nested lists. Deeper values are shown as JSON text, since a phone would have
 /// no width left for them.
 const MAX_INDENTS: usize = 4;
 
-/// Whether a character is invisible or a control character, and so is shown as its code point.
-fn must_be_marked(character: char) -> bool {
-    is_hidden(character) || character.is_control() && !matches!(character, '\n' | '\t')
-}
-
 /// Renders untrusted text as HTML: escaped, with its direction isolated, and with invisible characters shown as
 /// `U+XXXX`.
 pub fn text(text: &str) -> Markup {
+    let mut start = 0;
+    let mut pieces = Vec::new();
+    for ((at, _), (character, is_hidden)) in text.char_indices().zip(mark_hidden(text)) {
+        if is_hidden || (character.is_control() && !matches!(character, '\n' | '\t')) {
+            pieces.push((&text[start..at], character));
+            start = at + character.len_utf8();
+        }
+    }
     html! {
         bdi {
-            @for piece in text.split_inclusive(must_be_marked) {
-                @match piece.chars().next_back().filter(|last| must_be_marked(*last)) {
-                    Some(last) => { (piece[..piece.len() - last.len_utf8()]) mark { (format!("U+{:04X}", u32::from(last))) } },
-                    None => (piece),
-                }
-            }
+            @for (visible, marked) in pieces { (visible) mark { (format!("U+{:04X}", u32::from(marked))) } }
+            (text[start..])
         }
     }
 }
@@ -90,12 +91,31 @@ pub fn badge(tone: &str, words: &str) -> Markup {
 /// Renders an audit outcome, or the state of an approval request, as a coloured badge.
 pub fn outcome(name: &str) -> Markup {
     let tone = match name {
-        "ok" | "approved" | "confirmed" => "good",
-        "pending" | "started" | "awaiting_approval" | "awaiting_confirmation" | "input_required" => "warn",
-        "replayed" | "withdrawn" | "signed_in" | "session_ended" | "cancelled" => "calm",
+        "ok" | "done" | "approved" | "confirmed" => "good",
+        "pending"
+        | "running"
+        | "accepted"
+        | "unknown"
+        | "started"
+        | "awaiting_approval"
+        | "awaiting_confirmation"
+        | "input_required" => "warn",
+        "replayed" | "asked" | "expired" | "withdrawn" | "signed_in" | "session_ended" | "cancelled" => "calm",
         _ => "bad",
     };
     badge(tone, &name.replace('_', " "))
+}
+
+/// Says how a call has ended, without a full stop.
+pub fn ending(ending: Ending) -> &'static str {
+    match ending {
+        Ending::NotSent(_) => "This call was not sent",
+        Ending::Refused | Ending::NeedsInput => "The service has refused the call",
+        Ending::Failed(_) => "The call has failed",
+        Ending::Unknown(_) => "The outcome is unknown",
+        Ending::Running => "The call was accepted, and may not have finished",
+        Ending::Done | Ending::DoneWithoutAnswer => "The call has succeeded",
+    }
 }
 
 /// Renders a time relative to now, such as `in 14 minutes`, with the exact time as its tooltip.

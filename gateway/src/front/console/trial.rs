@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 use maud::{Markup, html};
 use serde_json::Value;
 use toolberth_table::{Consent, Risk};
@@ -16,10 +16,12 @@ use crate::backend::{Cause, Content, Ending, ToolResult};
 use crate::call::read_arguments;
 use crate::call::{self, CallOutcome, CallRequest, IdempotencyKey, Refusal, Unsent};
 use crate::credential::CredentialError;
+use crate::front::web::HttpError;
+use crate::front::web::reviewer::why_closed;
 use crate::limits::BodyCharge;
 use crate::runtime::random_id;
 use crate::telemetry::{CallId, Trace};
-use crate::writes::approval::ConsentError;
+use crate::writes::approval::{ConsentError, ParkedCall};
 use crate::writes::idempotency::Receipt;
 
 /// The name of the form field that says that the user has agreed to run the call. Only a form that asks first has it.
@@ -27,6 +29,8 @@ use crate::writes::idempotency::Receipt;
 const CONFIRMATION_FIELD: &str = "agreed";
 /// The name of the "Change it" button, which leads from the confirmation page back to the filled form.
 const CHANGE_BUTTON: &str = "change";
+/// The name of the form field that holds the request whose approval "Run it now" is to use.
+const REQUEST_FIELD: &str = "request";
 const MAX_SHOWN_RESULT_BYTES: usize = 64 << 10;
 
 /// A tool call that a user makes from the console's "Try it" form.
@@ -35,6 +39,7 @@ struct Trial<'a> {
     name: &'a str,
     json: &'a str,
     key: Option<&'a str>,
+    approval: Option<&'a str>,
     charge: &'a BodyCharge,
 }
 
@@ -63,6 +68,7 @@ async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
         name: &name,
         json: &json,
         key: filled.get(CONFIRMATION_FIELD),
+        approval: filled.get(REQUEST_FIELD),
         charge: &filled.charge,
     };
 
@@ -88,6 +94,9 @@ async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
         (call_id, outcome) = trial.run(confirmed).await;
     }
     let result = match outcome {
+        CallOutcome::Unsent(Unsent::Refused(Refusal::Consent(error))) if let Some(id) = trial.approval => {
+            return request_has_ended(&viewer, id, &error).await;
+        }
         CallOutcome::Unsent(Unsent::Refused(Refusal::Consent(ConsentError::Awaiting { id, .. }))) => {
             return redirect(&viewer.url(&format!("/approvals/{id}")));
         }
@@ -109,6 +118,7 @@ async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
         CallOutcome::Unsent(Unsent::NeedsConfirmation { .. } | Unsent::NeedsConfirmationAt(_)) => {
             ToolResult::refused_by_gateway("Not run: this call has come to need your confirmation. Try it again.")
         }
+        CallOutcome::Task(_) | CallOutcome::Unsent(Unsent::Task(_)) => unreachable!("the console takes no task"),
         CallOutcome::NeedsInput { .. } | CallOutcome::NeedsCapabilities(_) => ToolResult::refused_by_gateway(
             "This tool asks its client questions, which the console cannot answer. Use an MCP client.",
         ),
@@ -116,11 +126,26 @@ async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
     tool::page(&viewer, &name, &filled, Some(result_card(&viewer, &result, call_id))).await
 }
 
+/// The page for "Run it now" on a request that can no longer be run.
+async fn request_has_ended(viewer: &Viewer, id: &str, error: &ConsentError) -> Response {
+    let cause = match (error, viewer.reviewer().read(id).await) {
+        (ConsentError::Void, _) => {
+            "Its approval no longer counts, since the tool has changed or the approver is blocked.".into()
+        }
+        (_, Ok((story, _))) => why_closed(&story),
+        (_, Err(error)) => error.message.into_owned(),
+    };
+    let words = format!("{cause} Nothing was run now, and no new request was made.");
+    viewer.problem(Section::Approvals, "This request cannot be run", &HttpError::new(StatusCode::CONFLICT, words))
+}
+
 impl<'a> Trial<'a> {
     /// Builds the `CallRequest` for this trial from the form's JSON arguments and idempotency key.
     fn request(&self) -> CallRequest<'a> {
         let mut request = self.viewer.call_request(self.name);
+        request.approval = self.approval;
         match read_arguments(self.json) {
+            _ if self.approval.is_some() => request.take_parked_arguments(self.json),
             Ok(read) => (request.arguments, request.has_whole_float) = read,
             Err(flaw) => request.flaw = Some(flaw),
         }
@@ -162,8 +187,14 @@ impl<'a> Trial<'a> {
     }
 }
 
+/// Renders the "Run it now" button of an approved request with these arguments.
+pub fn run_approved_form(viewer: &Viewer, call: &ParkedCall, json: &str) -> Markup {
+    let button = html! { input type="hidden" name=(REQUEST_FIELD) value=(call.id); button.main { "Run it now" } };
+    run_form(viewer, &call.tool, json, &call.id, &button)
+}
+
 /// Renders a form that runs a tool with the given arguments, without asking for confirmation again.
-pub fn run_form(viewer: &Viewer, tool: &str, json: &str, key: &str, buttons: &Markup) -> Markup {
+fn run_form(viewer: &Viewer, tool: &str, json: &str, key: &str, buttons: &Markup) -> Markup {
     html! {
         form.choices method="post" action=(viewer.url(&format!("/tools/{tool}"))) {
             (viewer.form_token())
@@ -192,17 +223,14 @@ fn result_card(viewer: &Viewer, result: &ToolResult, call_id: CallId) -> Markup 
             each.collect::<Vec<_>>().join("\n\n")
         }
     };
-    let (tone, title) = match result.ending {
-        Ending::NotSent(_) => ("bad", "This call was not sent"),
-        Ending::Refused | Ending::NeedsInput => ("bad", "The service has refused the call"),
-        Ending::Failed(_) => ("bad", "The call has failed"),
-        Ending::Unknown(_) => ("warn", "The outcome is unknown"),
-        Ending::Running => ("warn", "The call was accepted, and may not have finished"),
-        Ending::Done | Ending::DoneWithoutAnswer => ("good", "The call has succeeded"),
+    let tone = match result.ending {
+        Ending::NotSent(_) | Ending::Refused | Ending::NeedsInput | Ending::Failed(_) => "bad",
+        Ending::Unknown(_) | Ending::Running => "warn",
+        Ending::Done | Ending::DoneWithoutAnswer => "good",
     };
     html! {
         div.card.(tone) role="status" {
-            p { strong { (title) } }
+            p { strong { (text::ending(result.ending)) } }
             @if result.replay.is_some() { p { "This is the result of the same call before. It was not run again." } }
             pre { (text(&body[..body.floor_char_boundary(MAX_SHOWN_RESULT_BYTES)])) }
             @if body.len() > MAX_SHOWN_RESULT_BYTES { p.quiet { "Only the first 64 KiB are shown." } }

@@ -54,6 +54,7 @@ pub fn read<'a>(
 
     request.has_whole_float = message.numbers.has_whole_float;
     request.flaw = message.numbers.is_rounded.then(|| ArgumentError::Rounded.into());
+    request.tasking.is_accepted = is_modern && message.declares_tasks();
     request.mirrors = is_modern.then_some(&access.headers);
     request
 }

@@ -50,6 +50,10 @@ impl RpcError {
         Self::new(StatusCode::OK, -32602, message)
     }
 
+    pub fn internal(message: impl Into<ErrorMessage>) -> Self {
+        Self::new(StatusCode::OK, -32603, message)
+    }
+
     pub fn header_mismatch(message: impl Into<ErrorMessage>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, -32020, message)
     }
@@ -65,11 +69,7 @@ impl RpcError {
         let data = Some(Box::new([("requiredCapabilities", required)].into_iter().collect()));
         Self {
             data,
-            ..Self::new(
-                StatusCode::BAD_REQUEST,
-                -32021,
-                "This tool needs a capability that the client did not declare.",
-            )
+            ..Self::new(StatusCode::BAD_REQUEST, -32021, "This needs a capability that the client did not declare.")
         }
     }
 

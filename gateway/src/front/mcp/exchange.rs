@@ -190,7 +190,9 @@ impl Exchange<'_> {
         {
             request.flaw = Some(Refusal::SessionUnchecked(challenge));
         }
-        let truncator = Truncator::for_call(&request, fields);
+        let truncator =
+            request.route.and_then(|route| Truncator::new(request.tenant, request.view, route, fields.clone()));
+        request.tasking.fields = fields.as_ref().map(|fields| &*fields.0);
         let hides_tools = is_search && self.access.tenant.has_scopes(caller, None);
         let admission =
             call::admit(&self.access.gateway.pipeline, request, Trace::of(&self.access.headers, meta)).await;
@@ -198,8 +200,8 @@ impl Exchange<'_> {
         // Free the parsed message: from here on, the call is charged only for the memory that it has kept.
         drop(message);
         let mut outcome = admission.run().await;
-        if let Some(truncator) = truncator {
-            Box::pin(truncator.fit(&mut outcome)).await;
+        if let Some((truncator, result)) = truncator.zip(outcome.result_mut()) {
+            Box::pin(truncator.fit(result)).await;
         }
         if let Some(receipts) = receipts {
             receipts.extend(outcome.take_receipt());

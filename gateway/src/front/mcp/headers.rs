@@ -6,10 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderName};
 use serde_json::Value;
+use toolberth_outbound::mcp::name_parameter;
 use toolberth_table::schema::MirroredArgument;
 
 use super::error::RpcError;
-use super::message::Message;
+use super::message::{Message, TASK_METHODS};
 
 const MCP_METHOD_HEADER: HeaderName = HeaderName::from_static("mcp-method");
 const MCP_NAME_HEADER: HeaderName = HeaderName::from_static("mcp-name");
@@ -47,7 +48,9 @@ pub fn check_repeated(headers: &HeaderMap, message: &Message, are_required: bool
     if !agrees(single(headers, &MCP_METHOD_HEADER)?, Some(&message.method)) {
         return Err(mismatch(&MCP_METHOD_HEADER));
     }
-    if message.method == "tools/call" && !agrees(decoded(headers, &MCP_NAME_HEADER)?.as_deref(), message.name()) {
+    let is_named = message.method == "tools/call" || (are_required && TASK_METHODS.contains(&&*message.method));
+    let name = || message.params[name_parameter(&message.method)].as_str();
+    if is_named && !agrees(decoded(headers, &MCP_NAME_HEADER)?.as_deref(), name()) {
         return Err(mismatch(&MCP_NAME_HEADER));
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+use toolberth_outbound::mcp::{CAPABILITIES_KEY, TASKS_EXTENSION};
 use toolberth_table::json::{Bounded, Floats};
 
 use super::error::RpcError;
@@ -15,6 +16,9 @@ const MAX_NESTING: usize = crate::call::MAX_ARGUMENT_NESTING + 2;
 const MAX_BATCH_MESSAGES: usize = 16;
 /// The longest string that is accepted as a JSON-RPC id. An id is kept, and repeated, for as long as a stream lasts.
 const MAX_ID_BYTES: usize = 256;
+
+/// The methods of the tasks extension.
+pub const TASK_METHODS: [&str; 3] = ["tasks/get", "tasks/update", "tasks/cancel"];
 
 /// A parsed JSON-RPC request body: one message, or a batch.
 pub enum Envelope {
@@ -124,6 +128,11 @@ impl Message {
     /// Returns `params.name`, which in a `tools/call` is the tool's name.
     pub fn name(&self) -> Option<&str> {
         self.params["name"].as_str()
+    }
+
+    /// Whether this very request declares the tasks extension.
+    pub fn declares_tasks(&self) -> bool {
+        self.params["_meta"][CAPABILITIES_KEY]["extensions"][TASKS_EXTENSION].is_object()
     }
 
     /// Moves the arguments out of a `tools/call`, after checking that it names a tool. Absent arguments become `{}`.

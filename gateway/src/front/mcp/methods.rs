@@ -1,4 +1,4 @@
-//! Every method but `tools/call`. All are answered from the table.
+//! Every method but `tools/call`. All but those of tasks are answered from the table.
 
 use std::sync::Arc;
 
@@ -6,14 +6,15 @@ use axum::response::IntoResponse;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::StatusCode;
 use serde_json::{Value, json};
+use toolberth_outbound::mcp::TASKS_EXTENSION;
 use toolberth_table::Secret;
 
 use super::error::RpcError;
-use super::message::Message;
+use super::message::{Message, TASK_METHODS};
 use super::notifications::{self, Subscription};
 use super::reply::{NO_CACHE_FIELDS, Reply, ResultWriter, server_info};
 use super::revision::{self, LEGACY, Revision, SUPPORTED};
-use super::{list, search_view};
+use super::{list, search_view, tasks};
 use crate::front::web::Access;
 use crate::identity::auth::Caller;
 
@@ -29,11 +30,16 @@ pub async fn answer(
     match (message.method.as_str(), revision == Revision::Modern) {
         ("tools/list", _) => list::answer(access, caller, id, revision, &message.params, is_alone).await,
         ("server/discover", true) => {
-            let mut result = add_capabilities_and_instructions(access, ResultWriter::new(id, revision, 512));
+            let mut result = add_instructions(access, ResultWriter::new(id, revision, 512));
+            result.field("capabilities", &json!({"tools": {"listChanged": true}, "extensions": {TASKS_EXTENSION: {}}}));
             result.field("supportedVersions", &SUPPORTED).raw_field(NO_CACHE_FIELDS);
             Ok(result.finish())
         }
+        (method, true) if TASK_METHODS.contains(&method) => tasks::answer(access, caller, id, message).await,
         ("subscriptions/listen", true) => {
+            if message.params["notifications"].get("taskIds").is_some() {
+                tasks::require_extension(message)?;
+            }
             let wants_changes = message.params["notifications"]["toolsListChanged"] == true;
             notifications::open(access, caller, Some(Subscription { id: id.clone(), wants_changes }))
                 .await
@@ -47,8 +53,7 @@ pub async fn answer(
     }
 }
 
-fn add_capabilities_and_instructions(access: &Access, mut result: ResultWriter) -> ResultWriter {
-    result.field("capabilities", &json!({"tools": {"listChanged": true}}));
+fn add_instructions(access: &Access, mut result: ResultWriter) -> ResultWriter {
     let about_search = access.view().spec.is_search.then_some(search_view::INSTRUCTIONS);
     let instructions: Vec<&str> = access.tenant.spec.instructions.as_deref().into_iter().chain(about_search).collect();
     if !instructions.is_empty() {
@@ -60,7 +65,8 @@ fn add_capabilities_and_instructions(access: &Access, mut result: ResultWriter) 
 /// Answers the `initialize` handshake of MCP's 2025 revisions.
 fn initialize(access: &Access, result: ResultWriter, params: &Value) -> Reply {
     let version = params["protocolVersion"].as_str().filter(|version| LEGACY.contains(version)).unwrap_or(LEGACY[0]);
-    let mut result = add_capabilities_and_instructions(access, result);
+    let mut result = add_instructions(access, result);
+    result.field("capabilities", &json!({"tools": {"listChanged": true}}));
     result.field("protocolVersion", &version).field("serverInfo", &server_info());
     // The session id is never read back and grants nothing. It is sent because the Python client listens for changes
     // only if it has one.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::error::{CALL_ID_KEY, RpcError};
 use super::reply::{Reply, ResultWriter};
 use super::revision::Revision;
-use super::{confirmation, refusal, structured};
+use super::{confirmation, refusal, structured, task_fields};
 use crate::backend::response::image;
 use crate::backend::{Content, ToolResult};
 use crate::call::{CallOutcome, Unsent};
@@ -34,6 +34,11 @@ impl Rendering {
             CallOutcome::Answered { result, receipt } => {
                 receipt.into_iter().for_each(Receipt::delivered);
                 Reply::charged(self.result_json(&result, notice), result.room)
+            }
+            CallOutcome::Task(task) | CallOutcome::Unsent(Unsent::Task(task)) => {
+                let mut writer = ResultWriter::new(&self.id, self.revision, 1024);
+                task_fields::write(&mut writer, &task).close("task", [(CALL_ID_KEY, self.call_id.as_json())]);
+                Reply::Json(writer.into_response_json())
             }
             CallOutcome::NeedsInput { questions, state } => self.input_required(&questions, state.as_deref()),
             CallOutcome::NeedsCapabilities(required) => self.error(RpcError::missing_capability(required)),
@@ -78,6 +83,12 @@ impl Rendering {
     fn result_json(&self, result: &ToolResult, notice: Option<&str>) -> bytes::Bytes {
         let size = if let Content::Text(text) | Content::Json { text, .. } = &result.content { text.len() } else { 0 };
         let mut writer = ResultWriter::for_text(&self.id, self.revision, size);
+        self.write_result(&mut writer, result, notice);
+        writer.into_response_json()
+    }
+
+    /// Writes a tool's result into the open object, and closes that.
+    pub fn write_result(&self, writer: &mut ResultWriter, result: &ToolResult, notice: Option<&str>) {
         writer.raw_field(r#""content":["#);
         if let Some(statement) = result.replay.as_ref().filter(|statement| !statement.is_empty()) {
             writer.text_block(statement);
@@ -112,7 +123,7 @@ impl Rendering {
         }
         writer.raw("]");
         if self.revision != Revision::First && !result.is_error() {
-            structured::write(&mut writer, self.revision, self.tool.as_deref(), result);
+            structured::write(writer, self.revision, self.tool.as_deref(), result);
         }
         writer.raw_field(if result.is_error() { r#""isError":true"# } else { r#""isError":false"# });
         let wait = result.retry_after.map(|wait| wait.as_secs().to_string());
@@ -122,7 +133,7 @@ impl Rendering {
             result.replay.as_ref().map(|_| ("toolberth.dev/replayed", "true")),
         ];
         let relayed = result.meta.iter().map(|(key, value)| (key.as_str(), value.get()));
-        writer.into_json(own.into_iter().flatten().chain(relayed))
+        writer.close("complete", own.into_iter().flatten().chain(relayed));
     }
 }
 

@@ -181,10 +181,16 @@ impl ResultWriter {
     /// Closes the result and returns the response's bytes. `meta` are entries for its `_meta`, with values as JSON
     /// text.
     pub fn into_json<'a>(mut self, meta: impl IntoIterator<Item = (&'a str, &'a str)>) -> Bytes {
+        self.close("complete", meta);
+        self.into_response_json()
+    }
+
+    /// Closes the open object as a result of this type.
+    pub fn close<'a>(&mut self, result_type: &str, meta: impl IntoIterator<Item = (&'a str, &'a str)>) -> &mut Self {
         let is_modern = self.revision == Revision::Modern;
         let mut meta = meta.into_iter().peekable();
         if is_modern {
-            self.raw_field(r#""resultType":"complete""#);
+            self.raw_field(r#""resultType":""#).raw(result_type).raw("\"");
         }
         if is_modern || meta.peek().is_some() {
             self.raw_field(r#""_meta":{"#).raw(if is_modern { &SERVER_META } else { "" });
@@ -193,7 +199,12 @@ impl ResultWriter {
             }
             self.raw("}");
         }
-        self.raw("}}");
+        self.raw("}")
+    }
+
+    /// Closes the response of a result that has been closed, and returns its bytes.
+    pub fn into_response_json(mut self) -> Bytes {
+        self.raw("}");
         self.json.into()
     }
 }

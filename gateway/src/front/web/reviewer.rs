@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use http::StatusCode;
-use serde_json::{Value, json};
+use serde_json::json;
+use toolberth_table::Consent;
 use toolberth_table::names::family_of;
-use toolberth_table::{Consent, Risk};
 
 use super::error::HttpError;
-use crate::call::Pipeline;
-use crate::catalog::{Route, ServedTenant};
+use crate::call::{Pipeline, announce_decision, audit_decision};
+use crate::catalog::ServedTenant;
 use crate::identity::auth::Caller;
 use crate::policy::Activity;
-use crate::store::Unavailable;
-use crate::writes::approval::format_time;
-use crate::writes::approval::queue::{ApprovalQueue, ApprovalRequest, Decision};
+use crate::store::{IndexEntry, Unavailable};
+use crate::writes::approval::{
+    ApprovalQueue, Contents, Decided, Decision, List, ListPage, ParkedCall, RequestState, Story,
+};
 
 /// The longest reason that a person may give with a decision on an approval request.
 pub const MAX_REASON_CHARACTERS: usize = 500;
@@ -39,6 +40,17 @@ pub enum ReviewAction {
     Withdraw,
 }
 
+/// One of a reviewer's lists of requests.
+#[derive(Clone, Copy, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReviewList {
+    /// Those that wait for an approver such as them.
+    #[default]
+    Waiting,
+    Asked,
+    Decided,
+}
+
 impl ReviewAction {
     /// Whether this action lets the call run.
     pub fn agrees(self) -> bool {
@@ -49,7 +61,7 @@ impl ReviewAction {
 impl Reviewer {
     /// Checks that the caller has an approver's scopes: those that every caller needs, the tenant's scope for
     /// approvers, and any that the request's tool adds.
-    pub fn check_scopes(&self, request: Option<&ApprovalRequest>) -> Result<(), HttpError> {
+    pub fn check_scopes(&self, request: Option<&ParkedCall>) -> Result<(), HttpError> {
         let tenant = &self.tenant.spec;
         let of_tool = request.and_then(|request| request.approver_scope.as_ref());
         let needed = || tenant.scopes.iter().chain([&tenant.approval.approver_scope]).chain(of_tool);
@@ -61,9 +73,10 @@ impl Reviewer {
     }
 
     /// Checks that the tenant's rules allow the reviewer access to the request's tool.
-    fn check_rules(&self, request: &ApprovalRequest) -> Result<(), HttpError> {
+    fn check_rules(&self, request: &ParkedCall) -> Result<(), HttpError> {
         // What a request does not keep comes from the version that serves. Without one, a rule that reads it refuses.
-        let route = self.route_of(request).or_else(|| self.tenant.route(self.tenant.whole(), &request.tool, None));
+        let route =
+            self.tenant.route_of(request).or_else(|| self.tenant.route(self.tenant.whole(), &request.tool, None));
         let mut tool =
             route.map_or_else(|| json!({"name": family_of(&request.tool), "namespace": ""}), |route| route.describe());
         tool["version"] = json!(request.version);
@@ -79,19 +92,19 @@ impl Reviewer {
     }
 
     /// Checks that the request is one for an approver, and that the caller passes its scopes and the tenant's rules.
-    pub fn check_is_approver(&self, request: &ApprovalRequest) -> Result<(), HttpError> {
+    pub fn check_is_approver(&self, request: &ParkedCall) -> Result<(), HttpError> {
         if request.kind == Consent::Confirm {
             return Err(forbidden("This call waits for its own caller, who confirms it in the console."));
         }
         self.check_scopes(Some(request)).and_then(|()| self.check_rules(request))
     }
 
-    pub fn is_requester(&self, request: &ApprovalRequest) -> bool {
+    pub fn is_requester(&self, request: &ParkedCall) -> bool {
         self.caller.subject().is_some_and(|subject| **subject == *request.caller)
     }
 
     /// Checks that the caller may approve, deny, confirm or withdraw this request, as `verdict` says.
-    pub fn check_may_give(&self, verdict: ReviewAction, request: &ApprovalRequest) -> Result<(), HttpError> {
+    pub fn check_may_give(&self, verdict: ReviewAction, request: &ParkedCall) -> Result<(), HttpError> {
         self.tenant.blocks.check(&self.caller, Activity::Use)?;
         let is_own = self.is_requester(request);
         match verdict {
@@ -105,47 +118,54 @@ impl Reviewer {
         }
     }
 
-    /// Returns the route of the tool that an approval request is for, if that version of it is still published.
-    pub fn route_of(&self, request: &ApprovalRequest) -> Option<&Arc<Route>> {
-        self.tenant.routes.get(request.tool.as_str())?.0.iter().find(|route| {
-            route.tool.spec.version == request.version && Some(&route.tool.namespace) == request.namespace.as_ref()
+    pub async fn queue(&self) -> Result<ApprovalQueue, Unavailable> {
+        self.tenant.approvals(&self.pipeline.store).await
+    }
+
+    /// Reads a page of one of the caller's lists. `after` is the `next` of the page before.
+    pub async fn list(&self, list: ReviewList, after: Option<&str>, length: usize) -> Result<ListPage, HttpError> {
+        let after = after.map(str::parse::<IndexEntry>).transpose();
+        let after =
+            after.map_err(|()| HttpError::new(StatusCode::BAD_REQUEST, "`after` must be the `next` of a page."))?;
+        let subject = self.caller.signature().subject;
+        let queue = self.queue().await?;
+        queue.adopt_older_requests().await?;
+        let is_approver = |story: &Story| self.check_is_approver(&story.call).is_ok();
+        Ok(match list {
+            ReviewList::Waiting => queue.page(List::Pending, after, length, is_approver).await?,
+            ReviewList::Asked => queue.page(List::AskedBy(&subject), after, length, |_| true).await?,
+            ReviewList::Decided => queue.page(List::DecidedBy(&subject), after, length, is_approver).await?,
         })
     }
 
-    /// Describes what the requested write would change, redacted as in the audit trail. `None` for a read.
-    pub fn target_of(&self, request: &ApprovalRequest) -> Option<String> {
-        let route = self.route_of(request).filter(|_| request.risk != Risk::Read)?;
-        route.tool.endpoint.target_of(&self.tenant.audit_redaction.apply(&request.arguments))
+    /// Reads a request for its requester or an approver, with its arguments and claims if those are still kept.
+    pub async fn read(&self, id: &str) -> Result<(Story, Option<Contents>), HttpError> {
+        let queue = self.queue().await?;
+        let loaded = queue.load(id).await?.ok_or_else(no_such_request)?;
+        if !self.is_requester(&loaded.story.call) {
+            self.check_is_approver(&loaded.story.call)?;
+        }
+        let contents = queue.contents(&loaded).await?;
+        Ok((loaded.story, contents))
     }
 
-    /// Opens the tenant's queue of approval requests.
-    pub async fn queue(&self) -> Result<ApprovalQueue<'_>, Unavailable> {
-        ApprovalQueue::open(&self.pipeline.store, &self.tenant.vault).await
-    }
-
-    /// Looks up an approval request by id. It checks no permission, so check that the caller may see it before showing
-    /// it.
-    pub async fn find(&self, id: &str) -> Result<ApprovalRequest, HttpError> {
-        self.queue().await?.find(id).await?.map(|(_, request)| request).ok_or_else(|| {
-            HttpError::new(StatusCode::NOT_FOUND, "There is no such request. It may have expired, or have been used.")
-        })
-    }
-
-    /// Checks that the caller may take this action on an approval request, then stores and audits the decision.
+    /// Checks that the caller may take this action on a request, then stores and announces the decision. With
+    /// `takes_repeats`, the very same decision again is no error, as after a double click.
     pub async fn decide(
         &self,
         id: &str,
         verdict: ReviewAction,
         reason: Option<String>,
-    ) -> Result<ApprovalRequest, HttpError> {
+        takes_repeats: bool,
+    ) -> Result<Story, HttpError> {
         if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARACTERS) {
             let words = format!("A reason has at most {MAX_REASON_CHARACTERS} characters.");
             return Err(HttpError::new(StatusCode::BAD_REQUEST, words));
         }
         self.tenant.check_blocks(&self.caller, Activity::Use)?;
-        let request = self.find(id).await?;
+        let story = self.queue().await?.load(id).await?.ok_or_else(no_such_request)?.story;
+        self.check_may_give(verdict, &story.call)?;
         let by = self.caller.signature();
-        self.check_may_give(verdict, &request)?;
         let decision = Decision {
             is_approved: verdict.agrees(),
             is_withdrawal: verdict == ReviewAction::Withdraw,
@@ -155,31 +175,62 @@ impl Reviewer {
             reason,
         };
         // Record the decision in a task of its own, so that it is audited even if the reviewer has disconnected.
-        let recording = self.pipeline.tasks.spawn(self.clone().record(request, decision));
-        recording.await.ok().flatten().unwrap_or_else(|| Err(decision_unknown()))
-    }
-
-    /// Stores a decision on an approval request, and writes its audit record.
-    async fn record(self, request: ApprovalRequest, decision: Decision) -> Result<ApprovalRequest, HttpError> {
-        let audit = &self.pipeline.audit;
-        let tenant = &self.tenant;
-        let target = self.target_of(&request);
-        match self.queue().await?.decide(&request.id, decision.clone(), tenant.spec.approval.expires_after).await {
-            Ok(Some(decided)) => {
-                self.pipeline.metrics.approvals.with_label_values(&[decided.state()]).inc();
-                audit.note_decision(&tenant.name, &approval_request_json(&decided), target).await;
-                Ok(decided)
+        let recording = self.pipeline.tasks.spawn(self.clone().record(story, decision.clone()));
+        match recording.await.ok().flatten().unwrap_or_else(|| Err(decision_unknown()))? {
+            Decided::Taken(story) => Ok(story),
+            Decided::TooLate(Some(story)) if takes_repeats && repeats(&decision, &story) => Ok(story),
+            Decided::TooLate(Some(story)) => {
+                let dropped = if decision.reason.is_some() { " Your reason was not recorded." } else { "" };
+                Err(HttpError::new(StatusCode::CONFLICT, format!("{}{dropped}", why_closed(&story))))
             }
-            Ok(None) => Err(HttpError::new(StatusCode::CONFLICT, "It has been decided already.")),
-            // Audit the decision as only possibly made: the store may have saved it, and only its reply been lost.
-            Err(Unavailable) => {
-                let mut attempt = approval_request_json(&ApprovalRequest { decision: Some(decision), ..request });
-                attempt["state"] = format!("possibly_{}", attempt["state"].as_str().unwrap_or_default()).into();
-                audit.note_decision(&tenant.name, &attempt, target).await;
-                Err(decision_unknown())
-            }
+            Decided::TooLate(None) => Err(no_such_request()),
         }
     }
+
+    async fn record(self, story: Story, decision: Decision) -> Result<Decided, HttpError> {
+        let Self { pipeline, tenant, .. } = &self;
+        let Ok(decided) =
+            self.queue().await?.decide(&story.call.id, &decision, tenant.spec.approval.expires_after).await
+        else {
+            // The store may have saved the decision, and only its reply been lost.
+            let outcome = format!("possibly_{}", decision.name(story.call.kind));
+            audit_decision(pipeline, tenant, &story, &decision, &outcome).await;
+            return Err(decision_unknown());
+        };
+        if let Decided::Taken(story) = &decided {
+            announce_decision(pipeline, tenant, story).await;
+        }
+        Ok(decided)
+    }
+}
+
+/// Whether a decision says nothing that the story's latest does not.
+fn repeats(decision: &Decision, story: &Story) -> bool {
+    story.decision().is_some_and(|earlier| {
+        (&earlier.by, earlier.is_approved) == (&decision.by, decision.is_approved)
+            && (decision.reason.is_none() || decision.reason == earlier.reason)
+    })
+}
+
+/// Says why a request takes no decision, or cannot be run.
+pub fn why_closed(story: &Story) -> String {
+    let decided = story.decision().map(|decision| {
+        format!("It has been {} by {}, and so is decided already.", decision.name(story.call.kind), decision.person())
+    });
+    match story.state() {
+        RequestState::Pending => "It is still pending.".into(),
+        RequestState::Approved | RequestState::Denied | RequestState::Withdrawn => decided.unwrap_or_default(),
+        RequestState::Expired => "It has expired.".into(),
+        RequestState::Running => "Its approval has been used, and the call is running.".into(),
+        RequestState::Ended(_) => "Its approval has been used, and the call has ended.".into(),
+    }
+}
+
+fn no_such_request() -> HttpError {
+    HttpError::new(
+        StatusCode::NOT_FOUND,
+        "There is no such request. One that has ended is kept for a day, and then only in the audit trail.",
+    )
 }
 
 fn forbidden(words: &'static str) -> HttpError {
@@ -190,35 +241,4 @@ fn forbidden(words: &'static str) -> HttpError {
 fn decision_unknown() -> HttpError {
     let words = "The decision may or may not have been stored. Show the request to find out.";
     HttpError::new(StatusCode::SERVICE_UNAVAILABLE, words)
-}
-
-/// Converts an approval request to the JSON that the API returns. The audit record of a decision is made from it too.
-pub fn approval_request_json(
-    request @ ApprovalRequest {
-        id,
-        caller,
-        caller_name,
-        application,
-        issuer,
-        client,
-        claims,
-        tool,
-        version,
-        risk,
-        arguments,
-        requested,
-        expires,
-        decision,
-        ..
-    }: &ApprovalRequest,
-) -> Value {
-    let decision = decision.as_ref();
-    json!({
-        "id": id, "caller": caller, "issuer": issuer, "client": client, "claims": claims,
-        "callerName": caller_name, "application": application, "approverName": decision.and_then(|decision| decision.by_name.as_ref()),
-        "tool": tool, "version": version, "risk": risk, "arguments": arguments,
-        "requestedAt": format_time(*requested), "expiresAt": format_time(*expires),
-        "state": request.state(),
-        "approver": decision.map(|decision| &decision.by), "reason": decision.and_then(|decision| decision.reason.as_ref()),
-    })
 }

@@ -15,7 +15,7 @@ const MAX_SCOPE_BYTES: usize = 2048;
 
 /// The refusal of a request's access token: a message, and the `WWW-Authenticate` header that says how to get a token
 /// that will do.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Challenge {
     pub problem: TokenProblem,
     pub words: String,

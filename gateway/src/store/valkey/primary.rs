@@ -11,7 +11,8 @@ use tokio::sync::Mutex;
 use super::connect::{Address, open};
 use super::options::ValkeyOptions;
 use crate::runtime::ms;
-use crate::store::change::Change;
+use crate::store::change::{Change, Swapped};
+use crate::store::index::{INDEX_LIFETIME, IndexAction, IndexChange, IndexEntry, total_key};
 
 /// The start of every key. The 1 is the version of the records' format.
 pub const PREFIX: &str = "toolberth:1:";
@@ -85,13 +86,27 @@ impl Primary {
         script.invoke_async(&mut self.connection.clone()).await
     }
 
-    pub async fn swap(&self, changes: &[&Change]) -> RedisResult<bool> {
+    pub async fn swap(&self, changes: &[&Change]) -> RedisResult<Swapped> {
         let mut script = SWAP.prepare_invoke();
-        for Change { key, from, to } in changes {
+        script.arg(changes.len()).arg(ms(INDEX_LIFETIME));
+        for Change { key, from, to, .. } in changes {
             let (bytes, lifetime) = to.as_ref().map_or((&[][..], 0), |(bytes, lifetime)| (bytes, ms(*lifetime)));
             script.key(self.key(key)).arg(from.as_deref().unwrap_or_default()).arg(bytes).arg(lifetime);
         }
-        self.run(&script).await
+        for IndexChange { index, entry, action } in changes.iter().flat_map(|change| &change.indexes) {
+            script.key(self.key(index)).key(self.key(&total_key(index)));
+            script.arg(if *action == IndexAction::Remove { "ZREM" } else { "ZADD" });
+            script.arg(entry.to_string()).arg(entry.bytes);
+            match *action {
+                IndexAction::AddWithin { since, most } => script.arg(IndexEntry::at(since).to_string()).arg(most),
+                IndexAction::Add | IndexAction::Remove => script.arg("").arg(""),
+            };
+        }
+        Ok(match self.run::<u8>(&script).await? {
+            1 => Swapped::Made,
+            2 => Swapped::Full,
+            _ => Swapped::Conflict,
+        })
     }
 
     /// Whether the replicas have all that this server held when the call began. True at once if no replica is needed.

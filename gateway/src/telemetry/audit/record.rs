@@ -54,6 +54,12 @@ impl CallId {
         Self(json)
     }
 
+    /// The id that [`Self::as_str`] has given, or `None` for any other text.
+    pub fn parse(text: &str) -> Option<Self> {
+        let json = format!("\"{text}\"").into_bytes().try_into().ok();
+        json.filter(|_| text.bytes().all(|byte| byte.is_ascii_hexdigit())).map(Self)
+    }
+
     /// The call id as a JSON string, with its quotes.
     pub fn as_json(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()
@@ -89,6 +95,8 @@ pub struct Record {
     arguments: Option<(hmac::Tag, Option<Box<RawValue>>)>,
     target: Option<String>,
     pub approver: Option<Box<Approver>>,
+    /// The id of the request for consent that the call waits under, or has used.
+    pub request: Option<String>,
     reason: Option<String>,
     refused_by: Option<Control>,
     sent: Option<Instant>,
@@ -127,6 +135,7 @@ impl Record {
             arguments: None,
             target: None,
             approver: None,
+            request: None,
             reason: None,
             refused_by: None,
             sent: None,
@@ -159,6 +168,10 @@ impl Record {
         self.target = target;
     }
 
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_deref()
+    }
+
     /// Records how the call ended at the backend, and the HTTP status of the backend's last answer.
     pub fn note_ending(&mut self, ending: &'static str, status: Option<StatusCode>) {
         self.ending = Some(ending);
@@ -170,12 +183,17 @@ impl Record {
         self.reason = Some(reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned());
     }
 
-    /// Records the block, rule or guard that has stopped the call or changed its result, and counts that. A guard's
-    /// verdicts are counted as they come.
+    /// Records the block, rule or guard that has refused the call, and counts that. A guard's verdicts are counted as
+    /// they come.
     pub fn note_refused_by(&mut self, control: Control) {
         if control.kind != ControlKind::Guard {
             self.tenant.count_verdict(&control, "refused");
         }
+        self.note_control(control);
+    }
+
+    /// Records the rule or guard that has demanded consent for the call, or has changed its result.
+    pub fn note_control(&mut self, control: Control) {
         self.refused_by = Some(control);
     }
 
@@ -251,6 +269,7 @@ impl Record {
             .optional("application", identity.and_then(|identity| identity.application.as_deref()))
             .optional("view", self.view.as_deref())
             .optional("target", self.target.as_deref())
+            .optional("request", self.request.as_deref())
             .optional("approver_name", approver.and_then(|approver| approver.name.as_deref()));
         match &self.arguments {
             None => line.value("arguments_digest", &()),

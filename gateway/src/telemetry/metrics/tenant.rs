@@ -141,9 +141,18 @@ impl TenantMetrics {
 
     /// Records the duration of an MCP request other than a tool call. Unknown methods share the label `_OTHER`.
     pub fn observe_request(&self, method: &str, is_refused: bool, duration: Duration) {
-        let method = ["tools/list", "initialize", "server/discover", "subscriptions/listen", "ping"]
-            .into_iter()
-            .find(|known| *known == method);
+        let method = [
+            "tools/list",
+            "initialize",
+            "server/discover",
+            "subscriptions/listen",
+            "ping",
+            "tasks/get",
+            "tasks/update",
+            "tasks/cancel",
+        ]
+        .into_iter()
+        .find(|known| *known == method);
         self.operation_seconds
             .with_label_values(&[method.unwrap_or("_OTHER"), if is_refused { "refused" } else { "" }])
             .observe(duration.as_secs_f64());

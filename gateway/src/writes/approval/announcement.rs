@@ -1,25 +1,43 @@
-//! What a webhook is told of a call that waits, in a form that Slack, Mattermost and Microsoft Teams show as it is.
+//! What a webhook is told of a request for approval, in a form that Slack, Mattermost and Microsoft Teams show as it is.
 
 use serde_json::{Value, json};
+use toolberth_table::WebhookEvent;
 
 use super::legible::format_time;
-use super::queue::ApprovalRequest;
+use super::request::ParkedCall;
+use super::story::Story;
 
 /// Host suffixes of Microsoft Teams webhook URLs. Teams needs an Adaptive Card, and Slack and Mattermost must not get
 /// one.
 const TEAMS_DOMAINS: [&str; 5] =
     [".powerplatform.com", ".powerplatform.us", ".powerautomate.com", ".logic.azure.com", ".logic.azure.us"];
 
-/// Builds the JSON body that tells a webhook of a call that waits for approval. `webhook` is the webhook's URL.
-pub fn announcement(webhook: &[u8], tenant: &str, request: &ApprovalRequest, link: Option<&str>) -> Value {
-    let ApprovalRequest { id, caller, caller_name, tool, version, expires, .. } = request;
-    let name = without_markup(caller_name.as_ref().unwrap_or(caller));
-    let words = format!("asks to run {tool} in tenant {tenant}. Request {id} waits for approval.");
+/// Builds the JSON body that tells a webhook of an event of a request. `webhook` is the webhook's URL.
+pub fn announcement(webhook: &[u8], tenant: &str, event: WebhookEvent, story: &Story, link: Option<&str>) -> Value {
+    let ParkedCall { id, caller, caller_name, tool, version, .. } = &story.call;
+    let decision = story.decision();
+    let caller_shown = without_markup(caller_name.as_ref().unwrap_or(caller));
+    let (name, words) = match (event, decision) {
+        (WebhookEvent::Decided, Some(decision)) => (
+            without_markup(decision.person()),
+            format!("has {} request {id} to run {tool} in tenant {tenant}.", decision.name(story.call.kind)),
+        ),
+        (WebhookEvent::Expired, _) => {
+            (caller_shown, format!("asked to run {tool} in tenant {tenant}. Request {id} has expired."))
+        }
+        _ => (caller_shown, format!("asks to run {tool} in tenant {tenant}. Request {id} waits for approval.")),
+    };
     let mut body = json!({
         "text": format!("`{name}` {words} {}", link.unwrap_or_default()).trim_end(), "unfurl_links": false, "unfurl_media": false,
-        "id": id, "tenant": tenant, "caller": caller, "callerName": caller_name, "tool": tool, "version": version,
-        "expiresAt": format_time(*expires), "url": link,
+        "event": event, "id": id, "tenant": tenant, "caller": caller, "callerName": caller_name, "tool": tool,
+        "version": version, "expiresAt": format_time(story.expires), "url": link,
     });
+    if let Some(decision) = decision.filter(|_| event == WebhookEvent::Decided) {
+        body["state"] = decision.name(story.call.kind).into();
+        body["approver"] = json!(decision.by);
+        body["approverName"] = json!(decision.by_name);
+        body["reason"] = json!(decision.reason);
+    }
     let url = http::Uri::try_from(webhook).unwrap_or_default();
     if TEAMS_DOMAINS.iter().any(|domain| url.host().unwrap_or_default().to_ascii_lowercase().ends_with(domain)) {
         // The message goes in a `TextRun`, the one element of an Adaptive Card that does not interpret Markdown.
@@ -34,8 +52,8 @@ pub fn announcement(webhook: &[u8], tenant: &str, request: &ApprovalRequest, lin
     body
 }
 
-/// Sanitizes a caller's name for a chat message, so that it makes no mention, link or markup, even from a bare domain.
-/// Callers choose their own names.
+/// Sanitizes a person's name for a chat message, so that it makes no mention, link or markup, even from a bare domain.
+/// People choose their own names.
 fn without_markup(name: &str) -> String {
     let plain = name.replace('@', " at ");
     let characters = plain.chars().map(|character| match character {
@@ -52,16 +70,11 @@ mod tests {
     use super::*;
 
     fn announce(webhook: &str, name: &str) -> Value {
-        let request = json!({
-            "id": "1-2", "fingerprint": "1", "caller": "u1", "callerName": name, "tool": "refund", "version": "1.0.0",
-            "risk": "Write", "arguments": {}, "requested": 0, "expires": 0,
+        let call = json!({
+            "id": "1-2", "caller": "u1", "callerName": name, "tool": "refund", "version": "1.0.0", "risk": "Write", "requested": 0,
         });
-        announcement(
-            webhook.as_bytes(),
-            "acme",
-            &serde_json::from_value(request).unwrap(),
-            Some("https://mcp.example/1-2"),
-        )
+        let story = serde_json::from_value(json!({"call": call, "expires": 0, "steps": []})).unwrap();
+        announcement(webhook.as_bytes(), "acme", WebhookEvent::Requested, &story, Some("https://mcp.example/1-2"))
     }
 
     #[test]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolberth_table::Tool;
 
-use super::grant::Grant;
+use super::grant::{Grant, Source};
 use super::legible::legible;
 use crate::runtime::{ms, now_ms, random_id};
 use crate::store::{Change, TenantStamp};
@@ -48,12 +48,6 @@ impl Confirmation {
     pub fn grant(&self, approver: Approver) -> Option<Grant> {
         let left = Duration::from_millis(self.expires.checked_sub(now_ms())?);
         let spend = Change::set(&self.key(), None, &random_id(), left + CLOCK_MARGIN);
-        Some(Grant {
-            restore: Change::remove(&spend.key, spend.written()),
-            spend,
-            approver,
-            approver_names: None,
-            asked: self.asked,
-        })
+        Some(Grant { approver, approver_names: None, asked: self.asked, source: Source::Client(spend) })
     }
 }

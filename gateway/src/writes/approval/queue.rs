@@ -1,331 +1,200 @@
-//! Calls that wait for a second person, or for their own caller in the console. Each is kept under its fingerprint, and named in its tenant's index.
+//! Parks a call, tells its repeats how it stands, and records the decisions on it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use toolberth_table::{Consent, Risk};
+use toolberth_table::Consent;
 
 use super::grant::Grant;
-use crate::identity::auth::BlockableNames;
-use crate::identity::session::CONSOLE_CLIENT;
-use crate::runtime::{ms, now_ms, random_id};
-use crate::store::{Change, Store, Stored, TenantInstance, TenantStamp, Unavailable, Vault};
-use crate::telemetry::Approver;
-use crate::writes::migration::{self, MaybeSealed};
+use super::lists;
+use super::records::{ApprovalQueue, CONTENTS, Loaded, Slot};
+use super::request::{ApprovalRequest, Decision, ParkedCall};
+use super::story::{Event, RequestState, Story};
+use crate::runtime::{ms, now_ms};
+use crate::store::{Change, Swapped, Unavailable};
 
-/// The most approval requests that may wait for a decision in one tenant.
-const MAX_PENDING: usize = 1000;
-const MAX_PENDING_OF_A_CALLER: usize = 20;
-/// The most requests in a tenant's index of decided requests. That index lets those who asked see the decision.
-const MAX_DECIDED: usize = 1000;
-/// The prefix of the store's key for a tenant's list of pending approval requests.
-const PENDING_INDEX: &str = "approvals";
-/// The prefix of the store's key for a tenant's list of decided approval requests.
-const DECIDED_INDEX: &str = "decided";
-/// How many hex digits of a call's fingerprint go into its approval request's id, and into its key in the store.
-const FINGERPRINT_DIGITS: usize = 16;
+/// A caller may withdraw requests of this many bytes in each [`CHURN_PERIOD`], and must then wait before asking again.
+const CHURN_BYTES: u64 = 4 << 20;
+const CHURN_PERIOD: Duration = Duration::from_hours(1);
+/// The least that a withdrawn request counts for, since each has a story and may have been announced.
+const MIN_CHURN_BYTES: u64 = 4 << 10;
 
-/// A stored request for a call's approval by a second person, or for its confirmation by its caller in the console.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ApprovalRequest {
-    /// The start of the fingerprint, and a random part, so that a decision cannot apply to a later request.
-    pub id: String,
-    pub fingerprint: String,
-    #[serde(default = "migration::only_kind")]
-    pub kind: Consent,
-    pub caller: String,
-    pub issuer: Option<String>,
-    pub client: Option<String>,
-    pub caller_name: Option<String>,
-    pub application: Option<String>,
-    /// The claims that the service will be told.
-    #[serde(default)]
-    pub claims: BTreeMap<String, Value>,
-    pub tool: String,
-    /// The tool's namespace. Records of format 1 lack this field.
-    pub namespace: Option<String>,
-    pub version: String,
-    pub risk: Risk,
-    pub arguments: Value,
-    pub approver_scope: Option<String>,
-    #[serde(default)]
-    pub stamp: TenantStamp,
-    /// When the request was made, in Unix milliseconds.
-    pub requested: u64,
-    pub expires: u64,
-    pub decision: Option<Decision>,
-}
-
-/// A person's decision on an approval request: approved or confirmed, denied, or withdrawn.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Decision {
-    pub is_approved: bool,
-    #[serde(default)]
-    pub is_withdrawal: bool,
-    pub by: String,
-    pub by_name: Option<String>,
-    /// `None` in a decision of release 0.2.0.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub blockable_names: Option<BlockableNames>,
-    pub reason: Option<String>,
-}
-
-/// An approval request's entry in its tenant's index of pending or of decided requests.
-#[derive(Serialize, Deserialize)]
-struct IndexEntry {
-    id: String,
-    caller: String,
-    expires: u64,
-    #[serde(default)]
-    stamp: TenantStamp,
-}
-
-/// The status of a call's approval request, or that the queue has no room for it.
+/// How a call's request stands, or why it has none.
 pub enum ApprovalStatus {
     Granted(Grant),
-    Denied(Decision),
-    Withdrawn { expires: u64 },
-    Waiting { request: Box<ApprovalRequest>, is_new: bool },
+    Waiting {
+        story: Box<Story>,
+        is_new: bool,
+    },
+    /// It has been denied, withdrawn or used, or has expired.
+    Over(Box<Story>),
     Full,
+    /// The caller has withdrawn so much of late that they must wait this long.
+    Rationed(Duration),
 }
 
-/// One tenant's approval requests in the store.
-pub struct ApprovalQueue<'a> {
-    store: &'a Store,
-    vault: &'a Vault,
-    tenant: TenantInstance<'a>,
-}
-
-impl ApprovalRequest {
-    pub fn new_id(fingerprint: &str) -> String {
-        format!("{fingerprint:.FINGERPRINT_DIGITS$}-{:.6}", random_id())
-    }
-
-    /// The name of the request's state: pending, approved, confirmed, withdrawn or denied.
-    pub fn state(&self) -> &'static str {
-        match (&self.decision, self.kind) {
-            (None, _) => "pending",
-            (Some(Decision { is_approved: true, .. }), Consent::Approve) => "approved",
-            (Some(Decision { is_approved: true, .. }), Consent::Confirm) => "confirmed",
-            (Some(Decision { is_withdrawal: true, .. }), _) => "withdrawn",
-            (Some(_), _) => "denied",
+impl ApprovalStatus {
+    pub fn request_id(&self) -> Option<&str> {
+        match self {
+            Self::Granted(grant) => grant.request().map(|request| &*request.call.id),
+            Self::Waiting { story, .. } | Self::Over(story) => Some(&story.call.id),
+            Self::Full | Self::Rationed(_) => None,
         }
-    }
-
-    /// Whether the call was made by a person in the console, and not by an agent.
-    pub fn is_from_console(&self) -> bool {
-        self.client.as_deref() == Some(CONSOLE_CLIENT)
-    }
-
-    /// This request's entry for the index of pending or of decided requests.
-    fn listing(&self) -> IndexEntry {
-        let id = self.id.clone();
-        let caller = self.caller.clone();
-        let stamp = self.stamp.clone();
-        IndexEntry { id, caller, expires: self.expires, stamp }
-    }
-
-    pub fn time_left(&self) -> Duration {
-        Duration::from_millis(self.expires.saturating_sub(now_ms()))
     }
 }
 
-impl<'a> ApprovalQueue<'a> {
-    pub async fn open(store: &'a Store, vault: &'a Vault) -> Result<Self, Unavailable> {
-        Ok(Self { store, vault, tenant: vault.tenant_instance(store).await? })
-    }
+/// What came of a decision.
+pub enum Decided {
+    Taken(Story),
+    /// The request no longer takes this decision. Holds its story, unless there is no such request.
+    TooLate(Option<Story>),
+}
 
-    /// The store's key for an approval request, from its id or its call's fingerprint.
-    fn key(&self, id: &str) -> String {
-        format!("approval:{}:{id:.FINGERPRINT_DIGITS$}", self.vault.tenant)
-    }
-
-    /// Reads and decrypts the approval request under a key, and also returns the raw bytes. A request that has expired,
-    /// or is a deleted tenant's, counts as absent.
-    async fn read(&self, key: &str) -> Result<(Stored, Option<ApprovalRequest>), Unavailable> {
-        loop {
-            let (stored, value) = self.store.get(key).await?;
-            let request = value.and_then(|value| match value {
-                MaybeSealed::Unsealed(request) => Some(*request),
-                MaybeSealed::Sealed(text) => self.vault.sealer.open::<ApprovalRequest>(key, &text),
-            });
-            let request = request.filter(|request| now_ms() < request.expires && self.tenant.owns(&request.stamp));
-            // Nobody is shown a decision that a failover could still undo.
-            if request.as_ref().is_none_or(|request| request.decision.is_none())
-                || self.store.confirm(key, &stored).await?
-            {
-                return Ok((stored, request));
-            }
+impl ApprovalQueue {
+    /// How a request stands, with a single-use grant if it is approved.
+    pub fn status(&self, loaded: Loaded) -> ApprovalStatus {
+        let story = Box::new(loaded.story.clone());
+        if story.state() == RequestState::Pending {
+            return ApprovalStatus::Waiting { story, is_new: false };
         }
+        Grant::of_request(self.clone(), loaded).map_or(ApprovalStatus::Over(story), ApprovalStatus::Granted)
     }
 
-    /// Builds the change that stores an approval request, encrypted, in place of `from`.
-    fn write(&self, from: Stored, request: &ApprovalRequest) -> Change {
-        let key = self.key(&request.id);
-        Change::set(&key, from, &self.vault.sealer.seal(&key, request), request.time_left())
-    }
-
-    /// Works out a stored request's [`ApprovalStatus`] from its decision, with a single-use grant if it is approved.
-    fn status(&self, stored: Stored, request: ApprovalRequest) -> ApprovalStatus {
-        match request.decision.clone() {
-            None => ApprovalStatus::Waiting { request: Box::new(request), is_new: false },
-            Some(decision) if decision.is_approved => {
-                // Spending the grant overwrites the request with a random value, which decrypts as no request, and
-                // which lets only this call restore the grant.
-                let spend = Change::set(&self.key(&request.id), stored, &random_id(), request.time_left());
-                let names = decision.blockable_names.unwrap_or_else(|| {
-                    BlockableNames::new(&decision.by, decision.by_name.as_deref(), &serde_json::Map::new(), None)
-                });
-                ApprovalStatus::Granted(Grant {
-                    approver_names: (request.kind == Consent::Approve).then_some(names),
-                    restore: self.write(spend.written(), &request),
-                    spend,
-                    approver: Approver { subject: decision.by, name: decision.by_name },
-                    asked: request.requested,
-                })
-            }
-            Some(decision) if decision.is_withdrawal => ApprovalStatus::Withdrawn { expires: request.expires },
-            Some(decision) => ApprovalStatus::Denied(decision),
-        }
-    }
-
-    /// Reads the tenant's index of pending or of decided requests. Returns its live entries, and a function that builds
-    /// the change which stores an edited index.
-    async fn index(
-        &self,
-        name: &str,
-    ) -> Result<(Vec<IndexEntry>, impl FnOnce(&[IndexEntry]) -> Change + use<>), Unavailable> {
-        let key = format!("{name}:{}", self.vault.tenant);
-        let (stored, listings) = self.store.get::<Vec<IndexEntry>>(&key).await?;
-        let is_live = |listing: &IndexEntry| now_ms() < listing.expires && self.tenant.owns(&listing.stamp);
-        let live = listings.into_iter().flatten().filter(is_live).collect();
-        Ok((live, move |listings: &[IndexEntry]| {
-            let last = listings.iter().map(|listing| listing.expires).max().unwrap_or_default();
-            Change::set(&key, stored, &listings, Duration::from_millis(last.saturating_sub(now_ms())))
-        }))
-    }
-
-    /// Adds an approval request to the queue, unless the same call has one already, and returns the status. A request
-    /// of [format 1](migration) is looked up under `plain_fingerprint`.
+    /// Parks a call, unless it has a request already, and returns the status. An earlier request for the call that no
+    /// longer counts is ended, and added to `expired`. A request of format 1 is looked up under `plain_fingerprint`.
     pub async fn submit(
         &self,
-        request: ApprovalRequest,
+        mut request: ApprovalRequest,
+        target: Option<String>,
         plain_fingerprint: &str,
+        expired: &mut Vec<Story>,
     ) -> Result<ApprovalStatus, Unavailable> {
-        let key = self.key(&request.id);
         loop {
-            let (stored, known) = self.read(&key).await?;
-            match known {
-                Some(known) if known.fingerprint != request.fingerprint => return Ok(ApprovalStatus::Full),
-                // A withdrawn request blocks an agent's repeat, but a person who calls from the console may ask again.
-                Some(known) if known.is_from_console() && known.state() == "withdrawn" => {}
-                // An existing request counts only if its kind of consent and its approver scope are still those that
-                // the tool demands. Otherwise a new request replaces it.
-                Some(known) if (known.kind, &known.approver_scope) == (request.kind, &request.approver_scope) => {
-                    return Ok(self.status(stored, known));
+            // Each attempt draws its own id, in case a story that is still kept has the last one.
+            request.call.id = ParkedCall::new_id(&request.fingerprint);
+            let call = &request.call;
+            let Slot { stored, request: known } = self.read_slot(&call.id).await?;
+            let earlier = match known {
+                Some(known) if known.fingerprint != request.fingerprint && !known.time_left().is_zero() => {
+                    return Ok(ApprovalStatus::Full);
                 }
-                _ => {}
+                Some(known) => self.load(&known.call.id).await?,
+                None => self.request_of_format_1(call, plain_fingerprint).await?,
+            };
+            if let Some(earlier) = earlier {
+                let state = earlier.story.recorded_state();
+                if still_counts(&earlier.story, call) {
+                    return Ok(self.status(earlier));
+                } else if state.is_open() {
+                    expired.extend(self.expire(&earlier).await?);
+                    continue;
+                }
             }
-            if let (stored, Some(known)) = self.read(&self.key(plain_fingerprint)).await?
-                && known.fingerprint == plain_fingerprint
-                && (known.kind, &known.client, &known.approver_scope)
-                    == (request.kind, &request.client, &request.approver_scope)
-            {
-                return Ok(self.status(stored, known));
+            if let Some(wait) = self.churn_wait(&call.caller).await? {
+                return Ok(ApprovalStatus::Rationed(wait));
             }
-            let (mut listings, store_index) = self.index(PENDING_INDEX).await?;
-            if listings.len() >= MAX_PENDING
-                || listings.iter().filter(|listing| listing.caller == request.caller).count() >= MAX_PENDING_OF_A_CALLER
-            {
-                return Ok(ApprovalStatus::Full);
-            }
-            listings.push(request.listing());
-            if self.store.swap(&[&self.write(stored, &request), &store_index(&listings)]).await? {
-                return Ok(ApprovalStatus::Waiting { request: Box::new(request), is_new: true });
+            let story = Story::begin(&request, target.clone());
+            let mut begun = self.write_story(None, None, &story);
+            lists::limit(&self.records, &call.caller, &mut begun.indexes);
+            match self.records.store.swap_if_room(&[&self.write_slot(stored, &request), &begun]).await? {
+                Swapped::Made => return Ok(ApprovalStatus::Waiting { story: Box::new(story), is_new: true }),
+                Swapped::Full => return Ok(ApprovalStatus::Full),
+                Swapped::Conflict => {}
             }
         }
     }
 
-    pub async fn find(&self, id: &str) -> Result<Option<(Stored, ApprovalRequest)>, Unavailable> {
-        let (stored, request) = self.read(&self.key(id)).await?;
-        Ok(request.filter(|request| request.id == id).map(|request| (stored, request)))
-    }
-
-    /// The status of the approval request with this id, or `None` if it has expired or has been used.
-    pub async fn status_of(&self, id: &str) -> Result<Option<ApprovalStatus>, Unavailable> {
-        Ok(self.find(id).await?.map(|(stored, request)| self.status(stored, request)))
+    async fn request_of_format_1(&self, call: &ParkedCall, fingerprint: &str) -> Result<Option<Loaded>, Unavailable> {
+        match self.read_slot(fingerprint).await?.request {
+            Some(known) if known.fingerprint == fingerprint && known.call.client == call.client => {
+                self.load(&known.call.id).await
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Whether this call's own caller has been asked to confirm it, whatever they have answered.
     pub async fn has_confirmation(&self, fingerprint: &str) -> Result<bool, Unavailable> {
-        let (_, request) = self.read(&self.key(fingerprint)).await?;
-        Ok(request.is_some_and(|request| request.kind == Consent::Confirm && request.fingerprint == fingerprint))
+        let request = self.read_slot(fingerprint).await?.request.filter(|request| !request.time_left().is_zero());
+        Ok(request.is_some_and(|request| request.call.kind == Consent::Confirm && request.fingerprint == fingerprint))
     }
 
-    /// The tenant's approval requests that wait for a decision, oldest first.
-    pub async fn pending(&self) -> Result<Vec<ApprovalRequest>, Unavailable> {
-        let mut found = self.listed(PENDING_INDEX, |_| true).await?;
-        found.retain(|request| request.decision.is_none());
-        Ok(found)
-    }
-
-    /// This caller's requests, decided ones included until they are used or expire.
-    pub async fn asked_by(&self, caller: &str) -> Result<Vec<ApprovalRequest>, Unavailable> {
-        let is_own = |listing: &IndexEntry| listing.caller == caller;
-        let mut found = [self.listed(PENDING_INDEX, is_own).await?, self.listed(DECIDED_INDEX, is_own).await?].concat();
-        // A request that is decided between the reads of the two indexes appears in both, so duplicates are removed.
-        found.sort_by_key(|request| (request.requested, request.id.clone()));
-        found.dedup_by_key(|request| request.id.clone());
-        Ok(found)
-    }
-
-    /// Loads the approval requests whose entries in an index pass `is_wanted`.
-    async fn listed(
-        &self,
-        index: &str,
-        is_wanted: impl Fn(&IndexEntry) -> bool,
-    ) -> Result<Vec<ApprovalRequest>, Unavailable> {
-        let (listings, _) = self.index(index).await?;
-        let lookups: Vec<_> =
-            listings.iter().filter(|listing| is_wanted(listing)).map(|listing| self.find(&listing.id)).collect();
-        let found = futures::future::try_join_all(lookups).await?;
-        Ok(found.into_iter().flatten().map(|(_, request)| request).collect())
-    }
-
-    /// Records a decision on an approval request, which then holds for `lifetime`. Returns the decided request, or
-    /// `None` if it is gone or already decided. An approval can still be denied until it is used.
-    pub async fn decide(
-        &self,
-        id: &str,
-        decision: Decision,
-        lifetime: Duration,
-    ) -> Result<Option<ApprovalRequest>, Unavailable> {
-        let is_open = |request: &ApprovalRequest| {
-            request.decision.as_ref().is_none_or(|earlier| earlier.is_approved && !decision.is_approved)
-        };
+    /// Records a decision, which then holds for `lifetime`. An approval can still be denied until it is used.
+    pub async fn decide(&self, id: &str, decision: &Decision, lifetime: Duration) -> Result<Decided, Unavailable> {
         loop {
-            let Some((stored, request)) = self.find(id).await?.filter(|(_, request)| is_open(request)) else {
-                return Ok(None);
+            let Some(loaded) = self.load(id).await? else { return Ok(Decided::TooLate(None)) };
+            let Some(request) = loaded.open_request().filter(|open| open.decision.is_none() || !decision.is_approved)
+            else {
+                return Ok(Decided::TooLate(Some(loaded.story)));
             };
-            let decided =
-                ApprovalRequest { decision: Some(decision.clone()), expires: now_ms() + ms(lifetime), ..request };
-            let (mut pending, store_pending) = self.index(PENDING_INDEX).await?;
-            let (mut closed, store_closed) = self.index(DECIDED_INDEX).await?;
-            pending.retain(|listing| listing.id != id);
-            closed.retain(|listing| listing.id != id);
-            closed.push(decided.listing());
-            let newest = &closed[closed.len().saturating_sub(MAX_DECIDED)..];
-            if self
-                .store
-                .swap(&[&self.write(stored, &decided), &store_pending(&pending), &store_closed(newest)])
-                .await?
-            {
-                return Ok(Some(decided));
+            let now = now_ms();
+            let expires = now + ms(lifetime);
+            let story = Story { expires, ..loaded.story.clone() }.then(now, Event::Decided(decision.clone()));
+            let mut changes = self.advance(&loaded, &story);
+            let from = loaded.slot.stored.clone();
+            changes.push(if lifetime.is_zero() {
+                Change::remove(&self.slot_key(id), from)
+            } else {
+                self.write_slot(from, &request.decided(decision, expires))
+            });
+            if !self.swap(&changes).await? {
+                continue;
+            }
+            if !decision.is_approved {
+                self.records.make_room(&CONTENTS).await;
+                if decision.by == story.call.caller {
+                    // The decision stands, even if the store is now too unwell to count it.
+                    let _ = self.count_churn(&decision.by, request.arguments.get().len() as u64).await;
+                }
+            }
+            return Ok(Decided::Taken(story));
+        }
+    }
+
+    /// Ends an open request as expired. Returns its story, unless it has changed since it was read.
+    pub(super) async fn expire(&self, loaded: &Loaded) -> Result<Option<Story>, Unavailable> {
+        let expires = loaded.story.expires.min(now_ms());
+        let story = Story { expires, ..loaded.story.clone() }.then(expires, Event::Expired);
+        let mut changes = self.advance(loaded, &story);
+        let key = self.slot_key(&story.call.id);
+        changes.extend(loaded.own_request().map(|_| Change::remove(&key, loaded.slot.stored.clone())));
+        let is_expired = self.swap(&changes).await?;
+        self.records.make_room(&CONTENTS).await;
+        Ok(is_expired.then_some(story))
+    }
+
+    /// How long a caller must wait before asking again, if at all. Their record holds the time by which all that they
+    /// have withdrawn is forgiven.
+    async fn churn_wait(&self, caller: &str) -> Result<Option<Duration>, Unavailable> {
+        let (_, forgiven) = self.records.store.get::<u64>(&self.records.key_of_person("churn", caller)).await?;
+        let wait = forgiven.unwrap_or_default().saturating_sub(now_ms() + ms(CHURN_PERIOD));
+        Ok((wait > 0).then(|| Duration::from_millis(wait)))
+    }
+
+    async fn count_churn(&self, caller: &str, bytes: u64) -> Result<(), Unavailable> {
+        let key = self.records.key_of_person("churn", caller);
+        loop {
+            let now = now_ms();
+            let (stored, forgiven) = self.records.store.get::<u64>(&key).await?;
+            let forgiven =
+                forgiven.unwrap_or_default().max(now) + ms(CHURN_PERIOD) * bytes.max(MIN_CHURN_BYTES) / CHURN_BYTES;
+            let change = Change::set(&key, stored, &forgiven, Duration::from_millis(forgiven - now));
+            if self.records.store.swap_unconfirmed(&[&change]).await? {
+                return Ok(());
             }
         }
     }
+}
+
+/// Whether an earlier request for a call answers for the same call now, so that no new one is made.
+fn still_counts(earlier: &Story, call: &ParkedCall) -> bool {
+    // What was asked or decided counts only while the tool demands the same kind of consent, from the same approvers.
+    let is_same_demand = (earlier.call.kind, &earlier.call.approver_scope) == (call.kind, &call.approver_scope);
+    is_same_demand
+        && match earlier.state() {
+            RequestState::Pending | RequestState::Approved => true,
+            // A withdrawal holds back an agent's repeat, but a person who calls from the console may ask again.
+            RequestState::Withdrawn if earlier.call.is_from_console() => false,
+            RequestState::Withdrawn | RequestState::Denied => now_ms() < earlier.expires,
+            RequestState::Expired | RequestState::Running | RequestState::Ended(_) => false,
+        }
 }

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::identity::CallIdentity;
-use super::stored;
-use crate::backend::{Content, Ending, Job, ToolResult};
+use crate::backend::{Job, ToolResult};
 use crate::store::{Store, TenantStamp, Unavailable};
 use crate::writes::migration;
+use crate::writes::stored_result::{self, SETTINGS_CHANGED, without_content};
 
 const MAX_STORED_RESULT_BYTES: usize = 256 << 10;
 /// The largest result that is stored for replay while the store is more than half full.
@@ -15,10 +15,6 @@ const MAX_STORED_RESULT_BYTES_WHEN_CROWDED: usize = 1 << 10;
 /// The text of the stand-in result in an idempotency record's stage. The format demands a result there, but the real
 /// one is encrypted in another field.
 const PLACEHOLDER: &str = "This call already ran. Its result cannot be shown.";
-
-/// The end of the sentence that tells a repeat why its stored result is withheld: the tool's `response` settings have
-/// changed.
-const SETTINGS_CHANGED: &str = "is withheld, since the tool's settings for answers have changed";
 
 /// The plaintext of an encrypted result or job in an idempotency record, with the tenant, principal and scopes that may
 /// read it.
@@ -36,10 +32,11 @@ struct Sealed {
 /// placeholder for the record's stage, and the encrypted result.
 pub fn seal(call: &CallIdentity, result: &ToolResult, is_crowded: bool) -> (Box<RawValue>, String) {
     let limit = if is_crowded { MAX_STORED_RESULT_BYTES_WHEN_CROWDED } else { MAX_STORED_RESULT_BYTES };
-    let whole = Some(stored::to_json(result)).filter(|json| json.get().len() <= limit);
-    let result = whole.unwrap_or_else(|| stored::to_json(&without_content(result, "was too large to keep")));
+    let whole = Some(stored_result::to_json(result)).filter(|json| json.get().len() <= limit);
+    let result =
+        whole.unwrap_or_else(|| stored_result::to_json(&without_content(result.ending, "was too large to keep")));
     (
-        stored::to_json(&ToolResult::refused_by_gateway(PLACEHOLDER)),
+        stored_result::to_json(&ToolResult::refused_by_gateway(PLACEHOLDER)),
         call.vault.sealer.seal(&call.key, &Sealed::new(call, result)),
     )
 }
@@ -101,10 +98,10 @@ pub async fn open(
             .and_then(|sealed| under_present_settings(repeat, &sealed))
     } else {
         let tenant = repeat.vault.tenant_instance(store).await?;
-        let own = stored::from_json(in_stage).filter(|_| migration::owns_unstamped(&tenant));
+        let own = stored_result::from_json(in_stage).filter(|_| migration::owns_unstamped(&tenant));
         own.map(|result| match migration::redact_again(&repeat.shaping, &result) {
             Some(content) => ToolResult { content, ..result },
-            None => without_content(&result, SETTINGS_CHANGED),
+            None => without_content(result.ending, SETTINGS_CHANGED),
         })
     })
 }
@@ -112,23 +109,9 @@ pub async fn open(
 /// Parses a stored result, and withholds its content if the tool now has other `response` settings than those that
 /// shaped it.
 fn under_present_settings(repeat: &CallIdentity, sealed: &Sealed) -> Option<ToolResult> {
-    let result = stored::from_json(&sealed.result)?;
+    let result = stored_result::from_json(&sealed.result)?;
     // The stored result holds only what the old `response` settings let through, so new settings cannot be applied to
     // the whole answer.
     let is_allowed = repeat.shaping.is_empty() || repeat.shaping.digest == sealed.shaping;
-    Some(if is_allowed { result } else { without_content(&result, SETTINGS_CHANGED) })
-}
-
-/// Replaces a result's content with a sentence that says how the call ended, and why the content is not shown.
-fn without_content(result: &ToolResult, cause: &str) -> ToolResult {
-    match result.ending {
-        Ending::Done | Ending::DoneWithoutAnswer => {
-            ToolResult::done_without_answer(&format!("the call succeeded, but its result {cause}."))
-        }
-        Ending::Running => ToolResult::running(&format!("The call's result {cause}.")),
-        Ending::Unknown(doubt) => ToolResult::unknown(doubt, &format!("The call was sent, and its result {cause}.")),
-        ending @ (Ending::NotSent(_) | Ending::Refused | Ending::NeedsInput | Ending::Failed(_)) => {
-            ToolResult::new(ending, Content::Text(format!("The call failed, and its result {cause}.")))
-        }
-    }
+    Some(if is_allowed { result } else { without_content(result.ending, SETTINGS_CHANGED) })
 }

@@ -13,7 +13,8 @@ const MAX_PATH_BYTES: usize = 256;
 const LIST_WRAPPER_PREFIX: &str = "result.";
 
 /// The dotted paths, such as `user.login`, that a model gave in `fields` to select parts of a JSON answer.
-pub struct Fields(Vec<String>);
+#[derive(Clone)]
+pub struct Fields(pub Vec<String>);
 
 /// A path's index among the [`Fields`], and the part of the path that is still to be matched at some depth.
 type RemainingPath<'a> = (usize, &'a str);

@@ -10,7 +10,10 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::backend::{Cause, Content, Ending, ToolResult};
 use crate::writes::migration;
 
-/// A tool result in the JSON format that idempotency records store.
+/// The cause for [`without_content`] if the tool's `response` settings have changed since the result was stored.
+pub const SETTINGS_CHANGED: &str = "is withheld, since the tool's settings for answers have changed";
+
+/// A tool result in the JSON format that idempotency records and tasks store.
 #[derive(Serialize, Deserialize)]
 #[allow(clippy::struct_excessive_bools, reason = "a stored format")]
 struct StoredResult<'a> {
@@ -63,6 +66,20 @@ pub fn from_json(json: &RawValue) -> Option<ToolResult> {
         meta: stored.meta.into_owned(),
         ..ToolResult::new(ending, stored.content.into_owned())
     })
+}
+
+/// A result that says only how the call ended, and why its content is not shown.
+pub fn without_content(ending: Ending, cause: &str) -> ToolResult {
+    match ending {
+        Ending::Done | Ending::DoneWithoutAnswer => {
+            ToolResult::done_without_answer(&format!("the call succeeded, but its result {cause}."))
+        }
+        Ending::Running => ToolResult::running(&format!("The call's result {cause}.")),
+        Ending::Unknown(doubt) => ToolResult::unknown(doubt, &format!("The call was sent, and its result {cause}.")),
+        ending @ (Ending::NotSent(_) | Ending::Refused | Ending::NeedsInput | Ending::Failed(_)) => {
+            ToolResult::new(ending, Content::Text(format!("The call failed, and its result {cause}.")))
+        }
+    }
 }
 
 #[cfg(test)]
