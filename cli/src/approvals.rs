@@ -81,11 +81,8 @@ async fn list(remote: &RemoteEndpointArgs, name: &str, output: OutputFormat) -> 
     if output == OutputFormat::Json {
         return print_json(&json!({"approvals": requests}));
     }
-    for request in &mut requests {
-        request["name"] = request["callerName"].take();
-    }
     let when: &[&str] = if name == "waiting" { &["expiresAt"] } else { &["requestedAt", "state"] };
-    let fields = [&["id", "caller", "tool", "version", "risk"], when, &["name", "target"]].concat();
+    let fields = [&["id", "caller", "tool", "version", "risk"], when, &["callerName", "target"]].concat();
     process::print(&columns::table(&fields, &requests))
 }
 
@@ -104,9 +101,15 @@ async fn decide(
     for id in &given {
         match call_approvals_api(&remote, &format!("/{id}"), None).await {
             Ok(_) if shown.contains(&id) => {}
+            Ok(request)
+                if request["state"] != "pending" && (verb, request["state"].as_str()) != ("deny", Some("approved")) =>
+            {
+                eprintln!("{id} is left out: its state is {}", legible(&request["state"]));
+                failures += 1;
+            }
             Ok(request) => {
                 // The prompt and what it asks about go to the terminal, wherever stdout goes.
-                eprintln!("{}", legible(&request));
+                eprintln!("{}", describe(&request));
                 shown.push(id);
             }
             Err(error) => {
@@ -129,6 +132,17 @@ async fn decide(
         bail!("{failures} of the requests could not be decided");
     }
     Ok(())
+}
+
+/// A request as an approver needs to read it: who asks for what, and then the whole arguments.
+fn describe(request: &Value) -> String {
+    let heading = columns::table(
+        &["id", "tool", "risk", "caller", "callerName", "application", "target"],
+        std::slice::from_ref(request),
+    );
+    let claims = Some(&request["claims"]).filter(|claims| claims.as_object().is_some_and(|claims| !claims.is_empty()));
+    let claims = claims.map(|claims| format!("The service is told of the caller: {}\n", legible(claims)));
+    format!("{heading}{}\n{}", legible(&request["arguments"]), claims.unwrap_or_default())
 }
 
 fn is_confirmed(verb: &str, count: usize) -> anyhow::Result<bool> {

@@ -20,6 +20,7 @@ pub const CALL_ID_META_KEY: &str = "toolberth.dev/callId";
 const DEFAULT_POLL_INTERVAL_MS: u64 = 1000;
 /// How many polls in a row may go unanswered, as while a gateway restarts, before the wait is given up.
 const MAX_FAILED_POLLS: u32 = 60;
+const WAIT_ENDED: &str = "the wait has ended without a result, so check whether the call has run";
 
 /// The `params` of a `tools/call`, as JSON text, so that no number in the arguments is rounded.
 pub fn call_params(tool: &str, arguments: &RawValue, meta: &Value) -> String {
@@ -58,26 +59,33 @@ pub async fn call_and_wait(
     let poll = json!({"taskId": task["taskId"], "_meta": meta}).to_string();
     let mut told = String::new();
     let mut failed_polls = 0;
+    let mut pause = Duration::ZERO;
     while task["status"] == "working" {
         let message = printable(task["statusMessage"].as_str().unwrap_or_default());
         if message != told {
             eprintln!("{message}");
             told = message;
         }
-        tokio::time::sleep(Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(DEFAULT_POLL_INTERVAL_MS)))
-            .await;
+        tokio::time::sleep(pause).await;
+        // A gateway of an older release, as during an upgrade, answers 404.
+        let is_answer = |status: StatusCode| !status.is_server_error() && status != StatusCode::NOT_FOUND;
         match post_modern("tasks/get", &poll).await {
-            Ok(answer) if !answer.status.is_server_error() || failed_polls == MAX_FAILED_POLLS => {
-                task = result_of(remote, answer).await?;
+            Ok(answer) if is_answer(answer.status) || failed_polls == MAX_FAILED_POLLS => {
+                task = result_of(remote, answer).await.context(WAIT_ENDED)?;
                 failed_polls = 0;
             }
-            Err(error) if failed_polls == MAX_FAILED_POLLS => return Err(error).context("the wait is given up"),
-            _ => failed_polls += 1,
+            Err(error) if failed_polls == MAX_FAILED_POLLS => return Err(error).context(WAIT_ENDED),
+            _ => {
+                failed_polls += 1;
+                task["statusMessage"] = "The gateway does not answer. Trying again.".into();
+            }
         }
+        pause = Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(DEFAULT_POLL_INTERVAL_MS));
     }
     let words = task["error"]["message"].as_str().or(task["statusMessage"].as_str()).map(printable).unwrap_or_default();
     match task["status"].as_str() {
         Some("completed") => Ok(task["result"].take()),
+        Some("cancelled") => Ok(json!({"content": [{"type": "text", "text": words}], "isError": true})),
         Some("input_required") => bail!("this tool asks its client questions, which this command cannot answer"),
         _ => bail!("{words}"),
     }

@@ -74,9 +74,10 @@ pub async fn call(
         OutputFormat::Text => result["content"].as_array().into_iter().flatten().map(format_content_block).collect(),
     };
     process::print(&text)?;
-    let call = printable(result["_meta"][CALL_ID_META_KEY].as_str().unwrap_or("unknown"));
-    ensure!(result["isError"] != true, "call {call} has not succeeded");
-    eprintln!("Call {call}");
+    let call = result["_meta"][CALL_ID_META_KEY].as_str().map(printable);
+    let named = call.as_ref().map_or("the call".to_owned(), |id| format!("call {id}"));
+    ensure!(result["isError"] != true, "{named} has not succeeded");
+    eprintln!("Call {}", call.as_deref().unwrap_or("unknown"));
     Ok(())
 }
 

@@ -16,7 +16,7 @@ pub use change::{Change, Stored, Swapped, Unavailable};
 pub use index::{IndexAction, IndexChange, IndexEntry, Order};
 pub use refresh::{Lease, Refreshable, refresh};
 pub use seal::{Sealer, derived_key};
-pub use shared::{Store, keep_trying, keep_trying_unconfirmed, now_or_once_back};
+pub use shared::{Store, keep_trying, keep_trying_unconfirmed, now_or_once_back, once_back};
 pub use tenant::{Shelf, TenantStore, short_digest};
 pub use valkey::{StoreFault, Valkey, ValkeyOptions, ValkeySettings};
 pub use vault::{TenantInstance, TenantStamp, Vault, note_deletion};

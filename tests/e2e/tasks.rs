@@ -3,6 +3,7 @@
 mod approvals;
 mod clients;
 mod jobs;
+mod limits;
 mod races;
 
 use crate::harness::*;

@@ -36,10 +36,7 @@ pub async fn obtain(
     record: &mut Record,
 ) -> Result<Grant, Unsent> {
     match kind {
-        _ if let Some(id) = call.approval => {
-            record.request = Some(id.to_owned());
-            use_approval(&pipeline.store, call, tool, fingerprint, id).await
-        }
+        _ if let Some(id) = call.approval => use_approval(&pipeline.store, call, tool, fingerprint, id, record).await,
         Consent::Confirm
             if call.dialogue.can_confirm && !was_asked_in_console(&pipeline.store, call, fingerprint).await? =>
         {
@@ -102,10 +99,14 @@ async fn use_approval(
     tool: &ServedTool,
     fingerprint: &Fingerprint<'_>,
     id: &str,
+    record: &mut Record,
 ) -> Result<Grant, Unsent> {
     let tenant = call.tenant;
     let queue = tenant.approvals(store).await?;
     let loaded = queue.load(id).await?.ok_or(ConsentError::Expired)?;
+    // The console takes the id from a form, so anyone could otherwise put records into another person's request.
+    let is_own = call.caller.subject().is_some_and(|subject| **subject == *loaded.story.call.caller);
+    record.request = is_own.then(|| id.to_owned());
     let is_for_this_call = loaded.open_request().is_none_or(|request| {
         let mut own = fingerprints(tenant, fingerprint.with_principal()).chain([fingerprint.of_call()]);
         own.any(|own| own == request.fingerprint)

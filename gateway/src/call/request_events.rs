@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use toolberth_table::{Authentication, Consent, WebhookEvent};
 
 use super::pipeline::Pipeline;
+use super::task::settle::TenantTasks;
 use crate::catalog::{Catalog, ServedTenant};
 use crate::writes::approval::{Decision, ParkedCall, Story};
 
@@ -73,7 +74,7 @@ fn tell_webhook(tenant: &ServedTenant, event: WebhookEvent, story: &Story) {
     }
 }
 
-/// Ends and announces the requests that expire. Every gateway looks at every tenant, so none depends on another.
+/// Ends and announces the requests that expire, and ends their tasks. Every gateway looks at every tenant, so none depends on another.
 pub async fn expire_requests_forever(pipeline: &'static Pipeline, catalog: &Catalog) {
     for round in (1..=ROUNDS_FOR_OTHER_TENANTS).cycle() {
         tokio::time::sleep(UPKEEP_EVERY).await;
@@ -92,7 +93,8 @@ pub async fn expire_requests_forever(pipeline: &'static Pipeline, catalog: &Cata
                     let tenant = tenant.clone();
                     async move { announce_expiry(pipeline, &tenant, &story).await }
                 };
-                tenant.approvals(&pipeline.store).await?.keep_up(on_expiry).await
+                tenant.approvals(&pipeline.store).await?.keep_up(on_expiry).await?;
+                TenantTasks::open(pipeline, &tenant).await?.end_abandoned().await
             };
             let _ = pipeline.tasks.spawn(upkeep).await;
         }

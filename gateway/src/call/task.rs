@@ -10,4 +10,4 @@ pub(super) mod call_task;
 mod job;
 pub mod poll;
 mod result;
-mod settle;
+pub(super) mod settle;

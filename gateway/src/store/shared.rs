@@ -197,8 +197,16 @@ where
 {
     let attempt = work();
     if attempt.await.is_err() {
-        tokio::spawn(work.retry(RETRY_FOREVER));
+        once_back(work);
     }
+}
+
+/// As [`now_or_once_back`], for work that has just failed.
+pub fn once_back<F>(work: impl Fn() -> F + Send + 'static)
+where
+    F: Future<Output = Result<(), Unavailable>> + Send + 'static,
+{
+    tokio::spawn(work.retry(RETRY_FOREVER));
 }
 
 /// As [`keep_trying`], for one change that needs no replica.

@@ -111,11 +111,13 @@ impl TenantStore {
     /// The oldest entries of a shelf that must go: for the rest to fit, or since their time is `before` this one.
     pub async fn excess_on(&self, place: &Shelf, before: u64) -> Result<Vec<IndexEntry>, Unavailable> {
         let index = self.index(place.kind);
-        let mut excess = self.store.total_bytes(&index).await?.saturating_sub(self.room_on(place));
-        if excess == 0 && before == 0 {
+        let read_excess = async || Ok(self.store.total_bytes(&index).await?.saturating_sub(self.room_on(place)));
+        if before == 0 && read_excess().await? == 0 {
             return Ok(Vec::new());
         }
         let oldest = self.store.page(&index, Order::EarliestFirst, None, EVICTIONS_PER_STEP).await?;
+        // Others make room too. An excess that was read before the page might be one that they have since removed.
+        let mut excess = read_excess().await?;
         let must_go = |entry: &IndexEntry| {
             let must_go = excess > 0 || entry.time < before;
             excess = excess.saturating_sub(entry.bytes);

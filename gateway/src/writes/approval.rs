@@ -28,7 +28,7 @@ mod webhook;
 
 pub use error::ConsentError;
 pub use grant::{Grant, MAX_ARGUMENT_BYTES, SpentGrant, is_reviewable};
-pub use legible::{format_time, legible};
+pub use legible::{format_time, is_bulky, legible};
 pub use lists::List;
 pub use pages::ListPage;
 pub use queue::{ApprovalStatus, Decided};

@@ -6,7 +6,7 @@
 //!    └────────┘ not sent after all, or the server asks a question
 //! ```
 //!
-//! Nothing moves a task on but a poll by its caller. The poll that holds the task's lease does the work.
+//! Only a poll by its caller sends a task's call, or asks about its job. The poll that holds the task's lease does the work.
 
 pub mod records;
 
@@ -37,7 +37,7 @@ pub struct Task {
     pub call_id: String,
     pub updated: u64,
     pub expires: u64,
-    /// Until when the task counts against the limits on open tasks, unless it ends before.
+    /// Until when the task counts against its caller's limit on open tasks. From then on, the upkeep sees whether it has ended.
     pub counts_until: u64,
     /// How the task stands, in the gateway's own words.
     pub message: String,

@@ -92,3 +92,12 @@ async fn a_caller_who_churns_is_rationed_and_ended_requests_drop_their_arguments
         assert_eq!((&shown["state"], shown["arguments"].is_object()), (&json!("withdrawn"), has_arguments));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_page_of_a_queue_that_is_for_other_approvers_ends_early() {
+    let served = Served::start(&[asking("Approve", json!({})), wipe(json!({"approverScope": "finance"}))]).await;
+    let fill = async |number| _ = park_as(&caller(&served, number), json!({"n": number})).await;
+    stream::iter(0..220).for_each_concurrent(8, fill).await;
+    let page = read(&served.acme.with_claims(lead()), "").await.body;
+    assert!(page["approvals"] == json!([]) && page["next"].is_string(), "{page}");
+}

@@ -54,4 +54,11 @@ async fn in_an_upgrade_from_the_last_release_each_approval_is_used_once_and_no_r
     old.acme.call("wipe", json!({"n": 2})).await.success();
     assert_has(text_of(&finished(&agent, &task).await, true), "an identical call");
     assert_eq!(runs(), 5);
+
+    // A repeat at the old gateway leaves nothing of the request that it has run.
+    let id = park_as(&new.acme, json!({"n": 3})).await;
+    decide(&old.acme, &id, "approve").await;
+    old.acme.call("wipe", json!({"n": 3})).await.success();
+    assert_ne!(park_as(&old.acme, json!({"n": 3})).await, id);
+    assert_eq!(read(&new.acme, &format!("/{id}")).await.body["state"], "unknown");
 }

@@ -137,3 +137,11 @@ async fn several_requests_are_shown_whole_and_answered_each_on_its_own() {
         .await
         .assert_refused(400, "1 to 20");
 }
+
+#[tokio::test]
+async fn the_page_of_arguments_with_very_many_values_is_whole_and_not_much_longer_than_they_are() {
+    let scene = start().await;
+    let nested = (0..20).fold(json!([vec![0; 30_000], ["THE LAST"]]), |inner, _| json!([inner]));
+    let shown = scene.bob.open(&scene.park(json!({"items": nested})).await).await.raw;
+    assert!(shown.contains("THE LAST") && shown.len() < 200_000, "{} bytes", shown.len());
+}

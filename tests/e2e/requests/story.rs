@@ -108,7 +108,7 @@ async fn lists_come_in_pages_with_names_and_targets_and_without_arguments(store:
     parked.sort();
     assert_eq!((listed, ids(&second).len(), &second["next"]), (parked, 20, &Value::Null));
     let table = approvals(&served, lead(), "list").await.unwrap();
-    assert_eq!(table.lines().filter(|line| line.ends_with("Ada   POST /wipe")).count(), 119, "{table}");
+    assert_eq!(table.lines().filter(|line| line.ends_with("Ada         POST /wipe")).count(), 119, "{table}");
     for (query, words) in [
         ("?after=x", "`after`"),
         ("?limit=0", "`limit`"),
@@ -211,5 +211,15 @@ async fn the_record_of_a_parked_call_names_the_rule_that_has_parked_it() {
     for (number, name) in [(1, "large"), (2, "approval.rules[2]"), (3, "approval")] {
         let id = park(&served, json!({"n": number})).await;
         assert_has(served.process.stdout.find(&id).await, &format!(r#""rule":"{name}""#));
+    }
+}
+
+#[tokio::test]
+async fn another_application_of_the_same_person_is_not_shown_the_arguments() {
+    let served = Served::start(&[asking("Approve", json!({})), wipe(json!({}))]).await;
+    let id = park_as(&served.acme.with_claims(json!({"azp": "bank"})), json!({"card": "4111"})).await;
+    for (client, is_shown) in [("bank", true), ("other", false)] {
+        let shown = read(&served.acme.with_claims(json!({"azp": client})), &format!("/{id}")).await;
+        assert_eq!((&shown.body["state"], shown.raw.contains("card")), (&json!("pending"), is_shown));
     }
 }

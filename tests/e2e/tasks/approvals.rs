@@ -91,8 +91,21 @@ async fn a_plain_retry_that_uses_the_approval_gives_the_task_its_result_too(stor
         served.acme.call("wipe", arguments).await.success();
     }
     assert_eq!(text_of(&finished(&agent, &task).await, false), r#"{"ok":true}"#);
-    assert_has(text_of(&finished(&agent, &under_key).await, false), "went to an identical call");
+    assert_has(text_of(&finished(&agent, &under_key).await, true), "Not run by this task");
     assert_eq!(served.backend.seen().len(), 2);
+}
+
+#[tokio::test]
+async fn a_task_that_is_cancelled_while_another_call_has_its_approval_never_runs() {
+    let (served, agent) = serving(json!({}), json!({}), &[]).await;
+    let task = task_in(send(agent.keyed("wipe", json!({}), "K")).await);
+    decide(&agent, &request_of(&task), "approve").await;
+    assert_has(task_in(send(agent.keyed("wipe", json!({}), "K")).await)["statusMessage"].to_string(), "Approved.");
+    let _gate = served.backend.gate("/wipe");
+    let _other = tokio::spawn(send(served.acme.keyed("wipe", json!({}), "other")));
+    served.backend.has_seen(1).await;
+    cancel(&agent, &task).await;
+    assert_eq!(poll(&agent, &task).await.body["result"]["status"], "cancelled");
 }
 
 #[tokio::test]

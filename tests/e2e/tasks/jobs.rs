@@ -138,3 +138,20 @@ async fn a_job_is_given_up_as_unknown_after_a_day_and_its_task_forgotten_a_day_l
     let errors = clock.around(day, async || poll(&agent(), &task).await.error().1).await;
     assert_eq!(errors, [0, -32602]);
 }
+
+#[tokio::test]
+async fn a_block_of_the_tool_keeps_a_task_from_its_job_and_from_its_result() {
+    let served = Served::start(&[acme(), export(json!({}))]).await;
+    let blocked = [acme(), export(json!({})), block("stop", json!({"tools": ["export"]}))];
+    let agent = served.acme.taking_tasks();
+    is_running(&served.backend);
+    let task = start(&agent, "export", json!({})).await;
+    served.reload(&blocked).await;
+    is_done(&served.backend);
+    eventually("a poll", async || poll(&agent, &task).await.raw.contains("has blocked the tool")).await;
+    assert_eq!(served.backend.seen().len(), 1);
+    served.reload(&blocked[..2]).await;
+    assert_eq!(text_of(&finished(&agent, &task).await, false), r#"{"rows":7}"#);
+    served.reload(&blocked).await;
+    assert_has(text_of(&finished(&agent, &task).await, false), "is withheld");
+}

@@ -33,8 +33,8 @@ impl TaskPoll {
             return tasks.end_with(task, route, &followed.arguments, &result, false).await;
         }
         let postpone = async |words: &str| tasks.release(task, task.postponed(USUAL_PAUSE, words), None).await;
-        if !self.may_see_answers(task, route) {
-            return postpone("The work was accepted. This token lacks a permission that it takes to ask about it.")
+        if let Some(cause) = self.why_answers_are_withheld(task, route) {
+            return postpone(&format!("The work was accepted. The service is not asked about it, since {cause}."))
                 .await;
         }
         let Some(_in_flight) = route.bulkhead.calls.take(1) else { return postpone(FOLLOWING).await };

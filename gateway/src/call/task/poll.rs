@@ -16,9 +16,9 @@ use crate::identity::auth::{self, Caller, Challenge};
 use crate::runtime::{Busy, now_ms};
 use crate::store::Unavailable;
 use crate::telemetry::Trace;
-use crate::writes::approval::{ApprovalRequest, Decided, Decision, MAX_ARGUMENT_BYTES};
+use crate::writes::approval::{ApprovalRequest, Decided, Decision, MAX_ARGUMENT_BYTES, RequestState};
 use crate::writes::task::records::StoredTask;
-use crate::writes::task::{Task, TaskState};
+use crate::writes::task::{Task, TaskEnd, TaskState};
 
 /// How long a poll waits for the work that it has started, before it answers that the task goes on.
 const MAX_POLL_TIME: Duration = Duration::from_secs(2);
@@ -122,7 +122,14 @@ impl TaskPoll {
             loop {
                 let Settled { stored, .. } = self.find(&tasks, &id).await?;
                 match (&stored.task.state, &stored.task.request) {
-                    (TaskState::Waiting(_), Some(request)) => self.withdraw(&tasks, request).await?,
+                    (TaskState::Waiting(_), Some(request)) if !self.withdraw(&tasks, request).await? => {
+                        // An identical call has the approval, and gives it back if it has no effect.
+                        let words = "The task is cancelled, and has not run the call. An identical call may have.";
+                        let cancelled = stored.task.moved(TaskState::Ended(TaskEnd::Cancelled), words);
+                        if tasks.replace(&stored, cancelled, None).await?.is_none() {
+                            continue;
+                        }
+                    }
                     (TaskState::Following(_), _) => {
                         let Some(leased) = self.lease(&tasks, &stored).await? else { continue };
                         self.stop_following(&tasks, &leased.task).await;
@@ -135,8 +142,8 @@ impl TaskPoll {
         cancelling.await.ok().flatten().unwrap_or(Err(TaskError::Unavailable))
     }
 
-    /// Withdraws a request, in a way that holds no later one back.
-    async fn withdraw(&self, tasks: &TenantTasks, request: &str) -> Result<(), Unavailable> {
+    /// Withdraws a request, in a way that holds no later one back. Returns false if a call is using its approval.
+    async fn withdraw(&self, tasks: &TenantTasks, request: &str) -> Result<bool, Unavailable> {
         let by = self.caller.signature();
         let decision = Decision {
             is_approved: false,
@@ -146,10 +153,11 @@ impl TaskPoll {
             blockable_names: None,
             reason: Some("The client has cancelled its task.".into()),
         };
-        if let Decided::Taken(story) = tasks.queue.decide(request, &decision, Duration::ZERO).await? {
-            announce_decision(self.pipeline, &self.tenant, &story).await;
+        match tasks.queue.decide(request, &decision, Duration::ZERO).await? {
+            Decided::Taken(story) => announce_decision(self.pipeline, &self.tenant, &story).await,
+            Decided::TooLate(story) => return Ok(story.is_none_or(|story| story.state() != RequestState::Running)),
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Reads a task of this caller's, as it stands now.
@@ -176,11 +184,20 @@ impl TaskPoll {
         own.filter(|route| route.tool.namespace == call.namespace)
     }
 
-    /// Whether this token may have what the service says of a task's call: it must be as good as the one that sent it.
-    pub(super) fn may_see_answers(&self, task: &Task, route: &Route) -> bool {
-        task.call.scopes.is_subset(&self.caller.scopes)
+    /// Why this caller may not now have what the service says of a task's call, if so. The token must be as good as the
+    /// one that sent the call.
+    pub(super) fn why_answers_are_withheld(&self, task: &Task, route: &Route) -> Option<&'static str> {
+        let is_permitted = task.call.scopes.is_subset(&self.caller.scopes)
             && self.tenant.has_scopes(&self.caller, Some(route))
-            && self.tenant.check_rules(&self.caller, route).is_ok()
+            && self.tenant.check_rules(&self.caller, route).is_ok();
+        if !is_permitted {
+            return Some("this token lacks a permission that the call had");
+        }
+        self.tenant
+            .blocks
+            .check(&self.caller, route.as_activity())
+            .err()
+            .map(|_| "an administrator has blocked the tool")
     }
 
     /// Takes the lease of a task that has work to be done, unless another poll comes first.

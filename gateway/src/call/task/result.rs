@@ -21,6 +21,8 @@ use crate::writes::task::{Task, TaskEnd, TaskState};
 
 /// How many times its size a result takes on its way from the store to the client.
 const COPIES_OF_A_RESULT: usize = 4;
+/// The largest results are charged this much, since a charge above a tenant's whole allowance would never be granted.
+const MAX_CHARGE_BYTES: usize = 64 << 20;
 
 impl TaskPoll {
     /// A task's result, if it has ended with one. `fresh` is what this very poll's call was answered, after its guards.
@@ -41,11 +43,11 @@ impl TaskPoll {
         };
         let withheld = |cause: &str| Ok(Some(without_content(ending, cause)));
         let Some(route) = route else { return withheld("is withheld, since the tool is no longer published") };
-        if !self.may_see_answers(task, route) {
-            return withheld("is withheld, since this token lacks a permission that the call had");
+        if let Some(cause) = self.why_answers_are_withheld(task, route) {
+            return withheld(&format!("is withheld, since {cause}"));
         }
         let meter = Meter::new(Some(&self.tenant.capacity.answer_bytes));
-        if !meter.admits(bytes * COPIES_OF_A_RESULT) {
+        if !meter.admits((bytes * COPIES_OF_A_RESULT).min(MAX_CHARGE_BYTES)) {
             return Err(TaskError::Unavailable);
         }
         let Some(kept) = tasks.records.result(&task.id).await? else {

@@ -1,6 +1,6 @@
 //! Moves a tenant's tasks on: by the poll that holds a task's lease, or by what has happened to its request or gateway.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde_json::value::RawValue;
@@ -10,12 +10,15 @@ use crate::backend::{Cause, Content, Ending, OUTCOME_UNKNOWN, ToolResult};
 use crate::call::pipeline::Pipeline;
 use crate::call::refusal::Refusal;
 use crate::catalog::{Route, ServedTenant};
-use crate::runtime::{inline, ms, now_ms, random_id};
-use crate::store::{Change, Stored, TenantStore, Unavailable, now_or_once_back};
+use crate::runtime::{Allowance, inline, ms, now_ms, random_id};
+use crate::store::{Change, Stored, TenantStore, Unavailable, once_back};
 use crate::writes::approval::{ApprovalQueue, ApprovalRequest, ConsentError, RequestState, Story};
 use crate::writes::stored_result::{self, without_content};
 use crate::writes::task::records::{KeptResult, StoredTask, TaskRecords};
 use crate::writes::task::{Lease, Task, TaskEnd, TaskState};
+
+/// The memory for results that wait for the store to come back.
+static WAITING_RESULT_BYTES: LazyLock<Allowance> = LazyLock::new(|| Allowance::new(16 << 20));
 
 /// One tenant's tasks.
 #[derive(Clone)]
@@ -82,7 +85,15 @@ impl TenantTasks {
                 }
                 _ => None,
             };
-            let Some(end) = end else { return Ok(Some(Settled { stored, is_leased, approved })) };
+            let Some(end) = end else {
+                // No poll has tried the call yet, so the message still asks for the approval.
+                let is_untried =
+                    task.not_before == 0 && matches!(&task.state, TaskState::Waiting(round) if round.number == 0);
+                if approved.is_some() && is_untried {
+                    stored.task.message = "Approved. The call is about to run.".into();
+                }
+                return Ok(Some(Settled { stored, is_leased, approved }));
+            };
             let next = match self.replace(&stored, end, None).await? {
                 Some(ended) => Some(ended),
                 None => self.records.get(&task.id).await?,
@@ -106,23 +117,62 @@ impl TenantTasks {
         Ok(replaced)
     }
 
-    /// Moves a task on to `next`, if it still has the lease of `leased`. If the store is away, that is done once it is back.
+    /// Moves a task on to `next`, if it still has the lease of `leased`. If the store is away, that is done once it is
+    /// back, and without the result if too many wait in memory.
     pub async fn release(&self, leased: &Task, next: Task, result: Option<Change>) {
-        let work = Arc::new((self.clone(), leased.lease.clone().map(|lease| lease.id), next, result));
-        now_or_once_back(move || {
+        let lease = leased.lease.as_ref().map(|lease| lease.id.clone());
+        if self.replace_leased(lease.as_deref(), &next, result.as_ref()).await.is_ok() {
+            return;
+        }
+        let with_room = |result: Change| {
+            let room = WAITING_RESULT_BYTES.take(result.to.as_ref()?.0.len());
+            if room.is_none() {
+                tracing::warn!(
+                    tenant = &*self.tenant.name,
+                    "a task's result is not kept, since too many wait for the store"
+                );
+            }
+            Some((room?, result))
+        };
+        let work = Arc::new((self.clone(), lease, next, result.and_then(with_room)));
+        once_back(move || {
             let work = work.clone();
             async move {
                 let (tasks, lease, next, result) = &*work;
-                let is_own = |stored: &StoredTask| {
-                    stored.task.lease.as_ref().is_some_and(|held| Some(&held.id) == lease.as_ref())
-                };
-                while let Some(stored) = tasks.records.get(&next.id).await?.filter(is_own)
-                    && tasks.replace(&stored, next.clone(), result.as_ref()).await?.is_none()
-                {}
-                Ok(())
+                tasks.replace_leased(lease.as_deref(), next, result.as_ref().map(|(_, result)| result)).await
             }
-        })
-        .await;
+        });
+    }
+
+    async fn replace_leased(
+        &self,
+        lease: Option<&str>,
+        next: &Task,
+        result: Option<&Change>,
+    ) -> Result<(), Unavailable> {
+        let is_own = |stored: &StoredTask| stored.task.lease.as_ref().is_some_and(|held| Some(&*held.id) == lease);
+        while let Some(stored) = self.records.get(&next.id).await?.filter(is_own)
+            && self.replace(&stored, next.clone(), result).await?.is_none()
+        {}
+        Ok(())
+    }
+
+    /// Ends the tasks whose requests have ended while nobody polled them, so that they count among the ended ones.
+    pub async fn end_abandoned(&self) -> Result<(), Unavailable> {
+        let mut after = None;
+        loop {
+            let mut overdue = self.records.overdue(after.as_ref()).await?;
+            for entry in &overdue {
+                match self.records.get(&entry.id).await? {
+                    Some(stored) => drop(self.settle(stored).await?),
+                    None => self.records.forget(entry).await?,
+                }
+            }
+            after = overdue.pop();
+            if after.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     /// Ends a leased task with a result that holds words of its service, which is kept as the store has room.
@@ -145,8 +195,9 @@ impl TenantTasks {
         let is_heavy = Shown(result).bytes() > inline::MAX_BODY_TEXT_BYTES;
         // A result cannot be asked for again, so it is kept even if heavy work has no thread to spare.
         let (bytes, kept) = self.tenant.capacity.cpu_queue.offload_if(is_heavy, keep).await.unwrap_or_else(|_| keep());
+        let message = if is_protocol_error { "The service cannot say how the work has ended." } else { "" };
         let end = TaskEnd::Kept { ending: result.ending, bytes, is_protocol_error };
-        self.release(leased, leased.moved(TaskState::Ended(end), ""), kept).await;
+        self.release(leased, leased.moved(TaskState::Ended(end), message), kept).await;
     }
 }
 
@@ -167,6 +218,12 @@ fn end_by_request(task: &Task, story: Option<&Story>, is_leased: bool) -> Option
         }
         // The poll may be about to get that call's result as a replay.
         RequestState::Ended(_) if is_leased => None,
+        // The other call had another key or none, or else it would have taken this task over. So it was another call.
+        RequestState::Ended(_) if task.call.idempotency_key.is_some() => not_sent(
+            "Not run by this task: an identical call has used the approval. Check what that one did. To run this one too, call \
+             again with the same key."
+                .into(),
+        ),
         RequestState::Ended(ending) => {
             let ending = ending.unwrap_or(Ending::Unknown(Cause::Reported));
             let ToolResult { ending, content, .. } =

@@ -67,7 +67,10 @@ impl ApprovalsApi {
 
     pub async fn show(&self, id: &str) -> Result<Response, HttpError> {
         let (story, contents) = self.0.read(id).await?;
-        Ok(self.respond(&story, contents))
+        // An agent holds this token, so it is not shown what the same person's other applications have asked.
+        let client = self.0.caller.identity.as_ref().and_then(|identity| identity.client.as_ref());
+        let may_see_contents = client == story.call.client.as_ref() || self.0.check_is_approver(&story.call).is_ok();
+        Ok(self.respond(&story, contents.filter(|_| may_see_contents)))
     }
 
     /// Approves or denies a request. `body` is empty, or JSON with an optional `reason`.

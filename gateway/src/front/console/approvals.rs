@@ -8,7 +8,7 @@ use url::form_urlencoded;
 
 use super::layout::{Section, empty};
 use super::review::MAX_AT_ONCE;
-use super::text::{moment, outcome, risk, text};
+use super::text::{ending, moment, outcome, risk, text};
 use super::viewer::{Fields, SignedInUser, Viewer};
 use crate::front::web::HttpError;
 use crate::front::web::reviewer::{ReviewAction, ReviewList};
@@ -49,7 +49,7 @@ async fn lists(viewer: &Viewer, query: &Fields) -> Result<Markup, HttpError> {
         @if can_choose {
             form action=(viewer.url("/approvals/review")) {
                 (rows(viewer, &waiting.stories, true))
-                p { button { "Review the ticked ones" } " " span.quiet { "Up to " (MAX_AT_ONCE) " at once." } }
+                p { button { "Review the ticked ones" } small { "Up to " (MAX_AT_ONCE) " at once." } }
             }
         }
         @else if !waiting.stories.is_empty() { (rows(viewer, &waiting.stories, false)) }
@@ -91,6 +91,9 @@ fn rows(viewer: &Viewer, stories: &[Story], has_boxes: bool) -> Markup {
                         div {
                             strong { (call.tool) } " " (risk(call.risk))
                             @if let Some(target) = target { small { (text(target)) } }
+                            @if let Some((run, status)) = story.last_run().filter(|(run, _)| run.is_error()) {
+                                small { (ending(run)) @if let Some(status) = status { " (HTTP " (status) ")" } }
+                            }
                             small { (text(caller)) " · " (moment(call.requested)) }
                         }
                         @if story.state().is_open() { small { "Expires " (moment(*expires)) } }

@@ -20,7 +20,7 @@ use crate::front::web::HttpError;
 use crate::front::web::request_steps::{Step, steps};
 use crate::front::web::reviewer::{MAX_REASON_CHARACTERS, ReviewAction};
 use crate::runtime::{Busy, inline, now_ms};
-use crate::writes::approval::{Contents, Event, RequestState, Story, format_time, legible};
+use crate::writes::approval::{Contents, RequestState, Story, format_time, legible};
 
 const MAX_DESCRIPTION_CHARACTERS: usize = 300;
 
@@ -62,6 +62,18 @@ fn forgotten(viewer: &Viewer, id: &str, error: &HttpError) -> Response {
     viewer.page_with(error.status, Section::Approvals, "This request is not kept", &content)
 }
 
+/// The page that says why something was not done, and leads back to the request with this id, or else to the lists.
+pub fn refusal_page(viewer: &Viewer, title: &str, error: &HttpError, id: Option<&str>) -> Response {
+    let is_id = |id: &&str| id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let content = html! {
+        h1 { (title) }
+        p.card { (text(&error.message)) }
+        @if let Some(id) = id.filter(is_id) { p { a href=(viewer.url(&format!("/approvals/{id}"))) { "See the request" } } }
+        @else { p { a href=(viewer.url("/approvals")) { "Back to the approvals" } } }
+    };
+    viewer.page_with(error.status, Section::Approvals, title, &content)
+}
+
 pub fn description(viewer: &Viewer, story: &Story) -> Markup {
     let whole = viewer.tenant.route_of(&story.call).map_or("", |route| &route.tool.spec.description);
     let start = shortened(whole, MAX_DESCRIPTION_CHARACTERS);
@@ -92,7 +104,7 @@ pub async fn details(
             div.card { dl.facts {
                 div { dt { "Asked by" } dd { (person(call.caller_name.as_deref(), &call.caller)) } }
                 div { dt { "Through" } dd { (person(call.application.as_deref(), call.client.as_deref().unwrap_or("An unnamed application"))) } }
-                div { dt { "Tool" } dd { strong { "Version " (call.version) } @if let Some(target) = &target { small { (text(target)) } } } }
+                div { dt { "Call" } dd { strong { (text(target.as_deref().unwrap_or(&call.tool))) } small { "Version " (call.version) } } }
                 @if story.state().is_open() {
                     div { dt { "Expires" } dd { strong { (moment(story.expires)) } small { (text::utc(&format_time(story.expires))) } } }
                 }
@@ -118,10 +130,7 @@ fn status_card(viewer: &Viewer, story: &Story, contents: Option<&Contents>) -> M
     let call = &story.call;
     let is_own = viewer.reviewer().is_requester(call);
     let state = story.state();
-    let last_run = story.steps.iter().rev().find_map(|(_, event)| match event {
-        Event::Ended { ending, status, .. } => Some((*ending, *status)),
-        _ => None,
-    });
+    let last_run = story.last_run();
     let tone = match state {
         RequestState::Approved if last_run.is_none() => "good",
         RequestState::Ended(Some(Ending::Done | Ending::DoneWithoutAnswer)) => "good",
@@ -131,7 +140,7 @@ fn status_card(viewer: &Viewer, story: &Story, contents: Option<&Contents>) -> M
     html! {
         div.card.(tone) role="status" {
             @if let Some(decision) = story.decision() {
-                p { (outcome(decision.name(call.kind))) " by " strong { (text(decision.person())) } }
+                p { (outcome(story.state_name())) " It was " (decision.name(call.kind)) " by " strong { (text(decision.person())) } }
                 @if let Some(reason) = &decision.reason { p.prose { (text(reason)) } }
             }
             p {
@@ -151,6 +160,7 @@ fn status_card(viewer: &Viewer, story: &Story, contents: Option<&Contents>) -> M
                     RequestState::Approved if is_own => " An agent that waits for it runs it now. If yours has stopped, tell it to make the call again.",
                     RequestState::Approved => " It runs once, when its caller next asks for it.",
                     RequestState::Expired => " The request has expired.",
+                    RequestState::Ended(None | Some(Ending::Unknown(_))) => " Check at the service before it is made again.",
                     RequestState::Withdrawn if call.is_from_console() => {},
                     RequestState::Denied | RequestState::Withdrawn if now_ms() < story.expires => {
                         " The same call is refused until " (text::utc(&format_time(story.expires))) "."
@@ -231,7 +241,7 @@ pub async fn decide(
         StatusCode::SERVICE_UNAVAILABLE => {
             viewer.problem(Section::Approvals, "Check whether your decision was taken", &error)
         }
-        _ => viewer.problem(Section::Approvals, "Your decision was not taken", &error),
+        _ => refusal_page(&viewer, "Your decision was not taken", &error, Some(&id)),
     };
     let (verdict, reason) = decision_in(&form).map_err(refusal)?;
     let decided = viewer.reviewer().decide(&id, verdict, reason, true).await.map_err(refusal)?;

@@ -8,8 +8,8 @@ use maud::{Markup, html};
 use url::form_urlencoded;
 
 use super::layout::Section;
-use super::request::{decision_in, description, details, reason_field};
-use super::text::{outcome, risk, text};
+use super::request::{decision_in, description, details, reason_field, refusal_page};
+use super::text::{badge, outcome, risk, text};
 use super::viewer::{SignedInUser, Viewer};
 use crate::front::web::HttpError;
 use crate::front::web::reviewer::{ReviewAction, why_closed};
@@ -18,6 +18,8 @@ use crate::writes::approval::RequestState;
 
 /// The most requests that one form decides. More than this, nobody reads.
 pub const MAX_AT_ONCE: usize = 20;
+/// How many times its length a page takes while it is put together.
+const COPIES_OF_A_PAGE: usize = 6;
 
 /// The ids without repeats, if their number is within the limit.
 fn distinct<Id: AsRef<str>>(given: impl Iterator<Item = Id>) -> Result<Vec<String>, HttpError> {
@@ -30,7 +32,7 @@ fn distinct<Id: AsRef<str>>(given: impl Iterator<Item = Id>) -> Result<Vec<Strin
     if (1..=MAX_AT_ONCE).contains(&ids.len()) {
         Ok(ids)
     } else {
-        Err(HttpError::new(StatusCode::BAD_REQUEST, format!("Go back, and tick from 1 to {MAX_AT_ONCE} requests.")))
+        Err(HttpError::new(StatusCode::BAD_REQUEST, format!("Tick from 1 to {MAX_AT_ONCE} requests.")))
     }
 }
 
@@ -38,20 +40,20 @@ fn distinct<Id: AsRef<str>>(given: impl Iterator<Item = Id>) -> Result<Vec<Strin
 pub async fn show(RawQuery(query): RawQuery, SignedInUser(viewer): SignedInUser) -> Response {
     match review(&viewer, &query.unwrap_or_default()).await {
         Ok(content) => viewer.page(Section::Approvals, "Review requests", &content),
-        Err(error) => viewer.problem(Section::Approvals, "These requests cannot be shown", &error),
+        Err(error) => refusal_page(&viewer, "These requests cannot be shown", &error, None),
     }
 }
 
 async fn review(viewer: &Viewer, query: &str) -> Result<Markup, HttpError> {
     let named = form_urlencoded::parse(query.as_bytes()).filter(|(field, _)| field == "id").map(|(_, id)| id);
-    // The page can be a hundred times as long as the arguments, so it is charged as it grows, for itself and one copy.
+    // The page can be many times as long as the arguments, so it is charged as it grows.
     let meter = Meter::new(Some(&viewer.tenant.capacity.answer_bytes));
     let mut sections = Vec::new();
     let mut shown = Vec::new();
     let mut left_out = Vec::new();
     for id in distinct(named)? {
         match section(viewer, &id).await {
-            Ok(section) if !meter.admits(2 * section.0.len()) => return Err(Busy.into()),
+            Ok(section) if !meter.admits(COPIES_OF_A_PAGE * section.0.len()) => return Err(Busy.into()),
             Ok(section) => {
                 sections.push(section);
                 shown.push(id);
@@ -62,10 +64,10 @@ async fn review(viewer: &Viewer, query: &str) -> Result<Markup, HttpError> {
     }
     Ok(html! {
         h1 { "Review " (shown.len()) @if shown.len() == 1 { " request" } @else { " requests" } }
-        p.lead { "None of these calls has run. The buttons at the end decide all that this page shows." }
         @for (id, error) in &left_out { p.card.warn { "Request " (text(&format!("{id:.64}"))) " is left out. " (text(&error.message)) } }
-        @for section in sections { (section) }
-        @if !shown.is_empty() {
+        @if shown.is_empty() { p { a href=(viewer.url("/approvals")) { "Back to the approvals" } } } @else {
+            p.lead { "None of the calls below has run. The buttons at the end decide all of them." }
+            @for section in sections { (section) }
             form.card method="post" action=(viewer.url("/approvals/review")) {
                 (viewer.form_token())
                 input type="hidden" name="ids" value=(shown.join(" "));
@@ -108,20 +110,24 @@ pub async fn decide(SignedInUser(viewer): SignedInUser, body: Body) -> Result<Re
     let deciding = viewer.gateway.pipeline.tasks.spawn(async move {
         let mut answers = Vec::new();
         for id in ids {
-            answers.push((reviewer.decide(&id, verdict, reason.clone(), true).await, id));
+            answers.push(match reviewer.decide(&id, verdict, reason.clone(), true).await {
+                Ok(story) => (id, Some(story), None),
+                Err(error) => (id.clone(), reviewer.read(&id).await.ok().map(|(story, _)| story), Some(error)),
+            });
         }
         answers
     });
     let answers = deciding.await.ok().flatten().unwrap_or_default();
     let content = html! {
-        h1 { (answers.iter().filter(|(answer, _)| answer.is_ok()).count()) " of " (answers.len()) " decided" }
-        ul.rows { @for (answer, id) in &answers { li {
-            @match answer {
-                Ok(story) => a.row href=(viewer.url(&format!("/approvals/{}", story.call.id))) {
-                    div { strong { (story.call.tool) } @if let Some(target) = &story.target { small { (text(target)) } } }
+        h1 { (answers.iter().filter(|(.., error)| error.is_none()).count()) " of " (answers.len()) " decided" }
+        ul.rows { @for (id, story, error) in &answers { li {
+            @let problem = html! { @if let Some(error) = error { div { (badge("bad", "Not decided")) " " (text(&error.message)) } } };
+            @match story {
+                Some(story) => a.row href=(viewer.url(&format!("/approvals/{}", story.call.id))) {
+                    div { strong { (story.call.tool) } @if let Some(target) = &story.target { small { (text(target)) } } (problem) }
                     (outcome(story.state_name()))
                 },
-                Err(error) => div.row { div { strong { "Request " (text(&format!("{id:.64}"))) } small { (text(&error.message)) } } },
+                None => div.row { div { strong { "Request " (text(&format!("{id:.64}"))) } (problem) } },
             }
         } } }
         p { a href=(viewer.url("/approvals")) { "Back to the approvals" } }

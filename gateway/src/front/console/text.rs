@@ -11,7 +11,7 @@ use toolberth_table::text::mark_hidden;
 
 use crate::backend::Ending;
 use crate::runtime::now_ms;
-use crate::writes::approval::{format_time, legible};
+use crate::writes::approval::{format_time, is_bulky, legible};
 
 /// How many levels of JSON are laid out as nested lists. Deeper values are shown as JSON text, since a phone would have
 /// no width left for them.
@@ -44,9 +44,9 @@ pub fn person(name: Option<&str>, subject: &str) -> Markup {
     }
 }
 
-/// Renders a JSON value as nested HTML lists. Quotes around each string tell `"7"` from `7`, and show where it ends.
+/// Renders a JSON value as nested HTML lists, unless it is bulky. Quotes around each string tell `"7"` from `7`, and show where it ends.
 pub fn value(json: &Value) -> Markup {
-    render_json_at_depth(json, 0)
+    render_json_at_depth(json, if is_bulky(json) { MAX_INDENTS } else { 0 })
 }
 
 /// Renders a value that lies `depth` levels deep. From [`MAX_INDENTS`] on, it is shown as JSON text.

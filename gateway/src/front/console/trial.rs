@@ -136,7 +136,12 @@ async fn request_has_ended(viewer: &Viewer, id: &str, error: &ConsentError) -> R
         (_, Err(error)) => error.message.into_owned(),
     };
     let words = format!("{cause} Nothing was run now, and no new request was made.");
-    viewer.problem(Section::Approvals, "This request cannot be run", &HttpError::new(StatusCode::CONFLICT, words))
+    super::request::refusal_page(
+        viewer,
+        "This request cannot be run",
+        &HttpError::new(StatusCode::CONFLICT, words),
+        Some(id),
+    )
 }
 
 impl<'a> Trial<'a> {

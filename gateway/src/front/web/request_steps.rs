@@ -69,7 +69,7 @@ pub fn steps<'a>(tenant: &ServedTenant, story: &'a Story) -> Vec<Step<'a>> {
             Event::Lost { .. } => step("unknown", Some("Its gateway stopped before the call had ended.")),
             Event::UsedByOlderRelease => step(
                 "unknown",
-                Some("A gateway of an older release has run the call. The audit trail says how it ended."),
+                Some("A gateway of an older release has ended this request, and may have run the call. The audit trail tells."),
             ),
         }
     });

@@ -222,7 +222,9 @@ pub fn why_closed(story: &Story) -> String {
         RequestState::Approved | RequestState::Denied | RequestState::Withdrawn => decided.unwrap_or_default(),
         RequestState::Expired => "It has expired.".into(),
         RequestState::Running => "Its approval has been used, and the call is running.".into(),
-        RequestState::Ended(_) => "Its approval has been used, and the call has ended.".into(),
+        RequestState::Ended(_) => {
+            format!("Its approval has been used, and the call has ended: {}.", story.state_name())
+        }
     }
 }
 

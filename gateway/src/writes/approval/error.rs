@@ -36,7 +36,7 @@ pub enum ConsentError {
     AwaitingConfirmation { expires: u64, link: String },
     #[error("an approver has denied this call.{} Do not repeat it; tell the user.", quote_reason(reason.as_deref()))]
     Denied { reason: Option<String> },
-    #[error("too many calls are waiting for approval. Tell the user.")]
+    #[error("too many calls are waiting for approval, or are approved and not yet made. Tell the user.")]
     QueueFull,
     #[error("an identical call has just taken its turn, or used its approval. Check what that one did.")]
     UsedByAnother,

@@ -85,7 +85,8 @@ fn caught_up(queue: &ApprovalQueue, loaded: &Loaded) -> Option<Story> {
     // A used request leaves bytes that are no request, and those end sooner than a request would.
     let is_used = match (&slot.stored, &slot.request) {
         (Some(_), None) => true,
-        (Some(_), Some(_)) => state == RequestState::Approved && now < story.expires,
+        // The same call has asked again before this request's time was up, which it does once that is used.
+        (Some(_), Some(later)) => later.call.requested < story.expires,
         (None, _) => state == RequestState::Approved && now < story.expires + ms(UPKEEP_MARGIN) / 2,
     };
     if !state.is_open() {

@@ -25,11 +25,13 @@ impl ApprovalQueue {
     ) -> Result<ListPage, Unavailable> {
         /// How many stories are read at a time.
         const STEP: usize = 50;
+        /// The most stories that are read for one page. Of a list that is mostly for others, the page is then short.
+        const MAX_READ: usize = 4 * STEP;
         let is_history = matches!(list, List::AskedBy(_) | List::DecidedBy(_));
         let order = if is_history { Order::LatestFirst } else { Order::EarliestFirst };
         let index = list.key(&self.records);
         let mut stories = Vec::new();
-        loop {
+        for _ in 0..MAX_READ / STEP {
             let entries = self.records.store.page(&index, order, after.as_ref(), STEP).await?;
             let read = try_join_all(entries.iter().map(|entry| self.read_story(&entry.id))).await?;
             let is_last = entries.len() < STEP;
@@ -46,5 +48,6 @@ impl ApprovalQueue {
                 return Ok(ListPage { stories, next: None });
             }
         }
+        Ok(ListPage { stories, next: after })
     }
 }

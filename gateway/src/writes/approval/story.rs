@@ -108,6 +108,14 @@ impl Story {
         self.decisions().next_back().map(|(_, decision)| decision)
     }
 
+    /// How the latest run that has ended did so, with the service's HTTP status.
+    pub fn last_run(&self) -> Option<(Ending, Option<u16>)> {
+        self.steps.iter().rev().find_map(|(_, event)| match event {
+            Event::Ended { ending, status, .. } => Some((*ending, *status)),
+            _ => None,
+        })
+    }
+
     /// The state that the steps give, whatever the time.
     pub(super) fn recorded_state(&self) -> RequestState {
         match self.last_event() {
@@ -147,7 +155,7 @@ impl Story {
     }
 
     pub fn why_expired(&self) -> &'static str {
-        if self.decision().is_some() { "It was agreed to, and not used in time." } else { "Nobody has decided it." }
+        if self.decision().is_some() { "It was agreed to, and not used in time." } else { "Nobody decided it in time." }
     }
 
     /// Until when the story is kept, in Unix milliseconds.

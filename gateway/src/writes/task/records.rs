@@ -7,7 +7,9 @@ use serde_json::value::RawValue;
 
 use super::{ENDED_TASK_LIFETIME, Lease, Task};
 use crate::runtime::now_ms;
-use crate::store::{Change, IndexAction, IndexChange, IndexEntry, Shelf, Stored, Swapped, TenantStore, Unavailable};
+use crate::store::{
+    Change, IndexAction, IndexChange, IndexEntry, Order, Shelf, Stored, Swapped, TenantStore, Unavailable,
+};
 
 /// The most open tasks of a tenant, and of one caller. Past them, a call is answered as for a client without tasks.
 const MAX_OPEN: usize = 2000;
@@ -17,6 +19,9 @@ const TASKS: Shelf = Shelf { kind: "task", divisor: 32, divisor_when_crowded: So
 const RESULTS: Shelf = Shelf { kind: "task-result", divisor: 8, divisor_when_crowded: Some(32) };
 /// The kind of key under which a call's digest leads to its latest task.
 const LATEST_OF_CALL: &str = "task-of";
+/// The kind of the indexes of open tasks, by the time until which each counts.
+const OPEN: &str = "open-tasks";
+const OVERDUE_PER_STEP: usize = 100;
 
 #[derive(Clone)]
 pub struct TaskRecords(pub TenantStore);
@@ -56,8 +61,9 @@ impl TaskRecords {
     pub async fn create(&self, task: &Task, previous: Stored) -> Result<Swapped, Unavailable> {
         let latest = Change::set(&self.0.key(LATEST_OF_CALL, &task.call.digest), previous, &task.id, time_left(task));
         let mut change = self.change(None, task);
-        for (entry, most) in change.indexes.iter_mut().zip([MAX_OPEN, MAX_OPEN_OF_A_CALLER]) {
-            entry.action = IndexAction::AddWithin { since: now_ms(), most };
+        // The upkeep finds abandoned tasks in the tenant's index, so they stay there until it has ended them.
+        for (entry, (since, most)) in change.indexes.iter_mut().zip([(0, MAX_OPEN), (now_ms(), MAX_OPEN_OF_A_CALLER)]) {
+            entry.action = IndexAction::AddWithin { since, most };
         }
         self.0.store.swap_if_room(&[&change, &latest]).await
     }
@@ -71,7 +77,7 @@ impl TaskRecords {
                 return vec![self.0.shelf_entry(&TASKS, &task.id, task.updated, &change.written().unwrap_or_default())];
             }
             let entry = IndexEntry { id: task.id.clone(), ..IndexEntry::at(task.counts_until) };
-            let indexes = [self.0.index("open-tasks"), self.0.key("open-tasks", &task.call.owner)];
+            let indexes = [self.0.index(OPEN), self.0.key(OPEN, &task.call.owner)];
             indexes.map(|index| IndexChange { index, entry: entry.clone(), action: IndexAction::Add }).into()
         };
         let left = before.map(|before| entries(&before.task)).unwrap_or_default();
@@ -108,6 +114,20 @@ impl TaskRecords {
             self.0.make_room(&RESULTS).await;
         }
         Ok(Some(StoredTask { task: next, stored: change.written() }))
+    }
+
+    /// A page of the open tasks that should have ended by now.
+    pub async fn overdue(&self, after: Option<&IndexEntry>) -> Result<Vec<IndexEntry>, Unavailable> {
+        let mut page = self.0.store.page(&self.0.index(OPEN), Order::EarliestFirst, after, OVERDUE_PER_STEP).await?;
+        page.retain(|entry| entry.time <= now_ms());
+        Ok(page)
+    }
+
+    /// Removes the entry of an open task whose record has expired.
+    pub async fn forget(&self, entry: &IndexEntry) -> Result<(), Unavailable> {
+        let listed = IndexChange { index: self.0.index(OPEN), entry: entry.clone(), action: IndexAction::Add };
+        let removal = Change::remove(&self.0.key(TASKS.kind, &entry.id), None).indexed(&[listed], &[]);
+        self.0.store.swap_unconfirmed(&[&removal]).await.map(drop)
     }
 
     /// The change that keeps a task's result, or `None` if the store has no room for it.
