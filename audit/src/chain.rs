@@ -7,16 +7,18 @@ use aws_lc_rs::{digest, hmac};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::Outcome;
+
 /// The name of the signed checkpoint that marks where the audit chain starts.
 pub const FIRST_CHECKPOINT: &str = "first";
 /// The name of the signed checkpoint that marks where the audit chain ends.
 pub const LAST_CHECKPOINT: &str = "last";
 /// The outcome of the record that is stored before a write is sent.
-pub const STARTED: &str = "started";
+pub const STARTED: &str = Outcome::Started.name();
 /// The outcome of the record by which a gateway notes that it found the audit store tampered with, or restored.
-pub const BROKEN: &str = "chain_broken";
+pub const BROKEN: &str = Outcome::ChainBroken.name();
 /// The outcome of the record by which a gateway notes that some audit records could not be stored.
-pub const LOST: &str = "records_lost";
+pub const LOST: &str = Outcome::RecordsLost.name();
 
 /// An audit record: one JSON object, and the fields of it that queries filter by.
 #[derive(Clone, Debug)]

@@ -56,8 +56,10 @@ impl Database {
     /// Opens the audit database in a read transaction, so that all queries see one snapshot.
     pub async fn open_to_read(url: &str) -> Result<Self, AuditError> {
         let mut connection = Connection::open(url).await?;
-        // PostgreSQL's JIT is turned off, since compiling the plan of a search takes longer than it saves.
-        let in_postgres = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off";
+        // PostgreSQL's JIT is turned off, since compiling the plan of a search takes longer than it saves. The memory
+        // lets it count many groups without sorting them on disk.
+        let in_postgres =
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off; SET LOCAL work_mem = '32MB'";
         let begin = if connection.is_postgres() { in_postgres } else { "BEGIN" };
         connection.run(begin).await?;
         let mut database = Self { connection, has_intents: false };

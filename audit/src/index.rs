@@ -1,139 +1,226 @@
-//! The columns by which records are searched, and in PostgreSQL, the table `audit_search` that holds them ready.
+//! The table `audit_index`, by which the trail is searched and counted.
 //!
-//! Every column is derived from a record by SQL, so the table is only a cache. It lies outside the chain and the schema's
-//! versions: it is filled in the background, gateways of older releases never notice it, and it may be dropped at any time.
-//! A search reads the table as far as it goes, and derives the columns of newer records as it runs.
+//! One call may leave several records: it asks for consent, someone decides, it starts, it ends. The index has a row for
+//! each record, which describes the whole call as far as that record, and points to the call's next row.
+//!
+//! ```text
+//! awaiting_approval ─► approved ─► started ─► ok        the last row is the call
+//! ```
+//!
+//! `row` reads one record, `fold` joins it to its call, and `upkeep` stores the rows in the background. All of it is derived
+//! from the records, so the table lies outside the chain and the schema's versions: older releases never notice it, and
+//! it may be dropped at any time. `check` compares it with the records.
 
-use std::time::Duration;
+mod check;
+mod fold;
+mod row;
+mod upkeep;
+pub mod words;
 
-use prometheus::IntGauge;
+use std::collections::BTreeSet;
 
+use serde::Serialize;
+use serde_json::json;
+
+pub use fold::Folded;
+pub use row::{Entry, NO_NEXT, Row, State};
+pub use upkeep::maintain;
+
+use crate::chain::{FIRST_CHECKPOINT, Record};
 use crate::connection::Connection;
-use crate::{Database, intents};
+use crate::connection::Parameter::Text;
+use crate::search::Conditions;
+use crate::{Database, Outcome, OutcomeKind};
 
-const RECORDS_PER_BATCH: i64 = 5000;
-/// The pause between updates of `audit_search`, once it has caught up with the records.
-const POLL_INTERVAL: Duration = Duration::from_secs(2);
-const BATCH_TIMEOUT: Duration = Duration::from_mins(5);
-/// The key of the PostgreSQL advisory lock for updating `audit_search`. It differs from the audit chain's lock.
-const INDEXING_LOCK_ID: i64 = 8_390_045_993_705_366_899;
+/// The fields of a [`Row`], with their SQL types.
+#[rustfmt::skip]
+pub const COLUMNS: [(&str, &str); 32] = [
+    ("seq", "BIGINT"), ("next_seq", "BIGINT"), ("first_seq", "BIGINT"), ("lead_seq", "BIGINT"), ("record_ms", "BIGINT"),
+    ("time_ms", "BIGINT"), ("first_ms", "BIGINT"), ("tenant", "TEXT"), ("state", "TEXT"), ("tool", "TEXT"), ("caller", "TEXT"),
+    ("outcome", "TEXT"), ("namespace", "TEXT"), ("duration_us", "BIGINT"), ("answer_bytes", "BIGINT"), ("open_until", "BIGINT"),
+    ("open_key", "BIGINT"), ("sequel_seq", "BIGINT"), ("record_outcome", "TEXT"), ("record_call_id", "TEXT"), ("call_id", "TEXT"),
+    ("request", "TEXT"), ("consent", "TEXT"), ("approver", "TEXT"), ("client", "TEXT"), ("application", "TEXT"), ("risk", "TEXT"),
+    ("trials", "TEXT"), ("caller_name", "TEXT"), ("approver_name", "TEXT"), ("target_words", "TEXT"), ("words", "TEXT"),
+];
 
-const CREATE_SEARCH_TABLE: &str = "
-    CREATE TABLE audit_search (
-        seq BIGINT PRIMARY KEY, time_ms BIGINT NOT NULL, tenant TEXT NOT NULL, caller TEXT NOT NULL, tool TEXT NOT NULL,
-        outcome TEXT NOT NULL, call_id TEXT, approver TEXT, names TEXT, words TEXT, duration_ms DOUBLE PRECISION
-    );
-    CREATE INDEX audit_search_by_time ON audit_search (time_ms);
-    CREATE INDEX audit_search_by_caller ON audit_search (caller, seq);
-    CREATE INDEX audit_search_by_call ON audit_search (call_id)";
+const CREATE_INDEXES: &str = "
+    CREATE INDEX audit_index_by_lead ON audit_index (lead_seq);
+    CREATE INDEX audit_index_by_first ON audit_index (first_seq);
+    CREATE INDEX audit_index_by_time ON audit_index (time_ms);
+    CREATE INDEX audit_index_by_caller ON audit_index (caller, lead_seq);
+    CREATE INDEX audit_index_by_record_call ON audit_index (record_call_id);
+    CREATE INDEX audit_index_by_call ON audit_index (call_id);
+    CREATE INDEX audit_index_by_request ON audit_index (request, next_seq) WHERE request IS NOT NULL;
+    CREATE INDEX audit_index_by_key ON audit_index (open_key, next_seq) WHERE open_key IS NOT NULL";
 
-/// Builds the SQL query that derives the columns of `audit_search` from records. `rows` is what follows its FROM, and
-/// has the columns of `audit_records`.
-fn search_columns_query(is_postgres: bool, rows: &str) -> String {
-    // PostgreSQL's JSONB refuses an escaped NUL, so each becomes a space.
-    let document = if is_postgres { r"CAST(replace(record, '\u0000', '\u0020') AS JSONB)" } else { "record" };
-    let separated = ["' '", "'-'", "'_'", "'.'", "'%20'", "'%2f'"]
-        .into_iter()
-        .fold("lower(document ->> 'target')".to_owned(), |text, separator| {
-            format!("replace({text}, {separator}, '/')")
-        });
-    format!(
-        "SELECT seq, time_ms, tenant, caller, tool, outcome,
-            document ->> 'call_id' AS call_id, document ->> 'approver' AS approver,
-            lower(COALESCE(document ->> 'caller_name', '') || ' ' || COALESCE(document ->> 'approver_name', '')) AS names,
-            '/' || {separated} || '/' AS words, CAST(document ->> 'duration_ms' AS DOUBLE PRECISION) AS duration_ms
-        FROM (SELECT seq, time_ms, tenant, caller, tool, outcome, {document} AS document FROM {rows}) AS parsed"
-    )
+/// How many records are read at once, at most.
+#[derive(Clone, Copy)]
+pub struct BatchSize {
+    pub records: usize,
+    pub bytes: i64,
+}
+
+pub const BATCH: BatchSize = BatchSize { records: 2000, bytes: 4 << 20 };
+/// What the record of a decision counts as in a batch. It is small, but its row has the words of a request's arguments.
+const BYTES_OF_DECISION: i64 = 32 << 10;
+
+/// Records that follow each other, ready to be folded.
+pub struct Batch {
+    pub entries: Vec<Entry>,
+    /// The number of the last, or with no records, of the one before the batch.
+    pub last: i64,
+    pub is_full: bool,
 }
 
 impl Database {
-    /// The sequence number of the last record in `audit_search`, if that table exists and this role may read it.
-    async fn last_indexed_seq(&mut self) -> sqlx::Result<Option<i64>> {
-        if !self.is_granted("audit_search", &["SELECT"]).await? {
+    /// The number of the last record that has been pruned.
+    pub(crate) async fn last_pruned(&mut self) -> sqlx::Result<i64> {
+        Ok(self.checkpoint(FIRST_CHECKPOINT).await?.0.seq)
+    }
+
+    /// Reads a batch of the records past `after` that meet `conditions`.
+    pub(crate) async fn batch(&mut self, after: i64, conditions: &Conditions, size: BatchSize) -> sqlx::Result<Batch> {
+        let from = format!("FROM audit_records WHERE seq > {after} AND {}", conditions.sql());
+        let sql = format!(
+            "SELECT seq, outcome, CAST(octet_length(record) AS BIGINT) {from} ORDER BY seq LIMIT {}",
+            size.records
+        );
+        let sizes: Vec<(i64, String, i64)> = self.connection.all(&sql, &conditions.parameters()).await?;
+        let mut batch = Batch { entries: Vec::new(), last: after, is_full: sizes.len() == size.records };
+        let mut room = size.bytes;
+        for (seq, outcome, bytes) in sizes {
+            if room <= 0 {
+                batch.is_full = true;
+                break;
+            }
+            let is_decision = outcome.parse().is_ok_and(|outcome: Outcome| outcome.kind() == OutcomeKind::Consent);
+            room -= if is_decision { BYTES_OF_DECISION } else { bytes };
+            batch.last = seq;
+        }
+        batch.entries = self.entries(&format!("{from} AND seq <= {}", batch.last), conditions).await?;
+        Ok(batch)
+    }
+
+    /// Reads records in their order. `from` is SQL for rows with the columns of `audit_records`.
+    pub(crate) async fn entries(&mut self, from: &str, conditions: &Conditions) -> sqlx::Result<Vec<Entry>> {
+        let sql = format!("SELECT seq, time_ms, tenant, caller, tool, outcome, record {from} ORDER BY seq");
+        let mut entries = Vec::new();
+        let read = |(seq, time_ms, tenant, caller, tool, outcome, json)| {
+            entries.push(Entry::of(seq, Record { time_ms, tenant, caller, tool, outcome, json }));
+            Ok(())
+        };
+        self.connection.for_each::<_, sqlx::Error>(&sql, &conditions.parameters(), read).await?;
+        Ok(entries)
+    }
+}
+
+impl Connection {
+    pub(crate) async fn create_index(&mut self) -> sqlx::Result<()> {
+        let columns = declared(&COLUMNS);
+        self.run(&format!("CREATE TABLE audit_index ({columns}, PRIMARY KEY (seq)); {CREATE_INDEXES}")).await
+    }
+
+    /// The number of the last row of the index, or `None` if there is no index that this role may read.
+    pub(crate) async fn last_indexed(&mut self) -> sqlx::Result<Option<i64>> {
+        let is_readable = if self.is_postgres() {
+            "SELECT COALESCE(has_table_privilege(to_regclass('audit_index'), 'SELECT'), FALSE)"
+        } else {
+            "SELECT COUNT(*) > 0 FROM sqlite_master WHERE name = 'audit_index'"
+        };
+        if self.one::<(bool,)>(is_readable).await? == (false,) {
             return Ok(None);
         }
-        Ok(Some(self.connection.one::<(i64,)>("SELECT COALESCE(MAX(seq), 0) FROM audit_search").await?.0))
+        Ok(Some(self.one::<(i64,)>("SELECT COALESCE(MAX(seq), 0) FROM audit_index").await?.0))
     }
 
-    /// Returns the SQL tables or subqueries that together have a row of search columns for each record.
-    pub(crate) async fn searchable(&mut self) -> sqlx::Result<Vec<String>> {
-        let is_postgres = self.connection.is_postgres();
-        let subquery = |rows: &str| format!("({}) AS derived", search_columns_query(is_postgres, rows));
-        let mut sources = match self.last_indexed_seq().await? {
-            Some(last) => vec!["audit_search".into(), subquery(&format!("audit_records WHERE seq > {last}"))],
-            None => vec![subquery("audit_records")],
+    /// Folds the records past `after` into the calls that the index has up to there. It changes nothing.
+    pub(crate) async fn fold(&mut self, after: i64, entries: Vec<Entry>) -> sqlx::Result<Folded> {
+        let Some(earliest_ms) = entries.iter().map(|entry| entry.row.record_ms).min() else {
+            return Ok(Folded::default());
         };
-        sources.extend(self.has_intents.then(|| subquery(intents::AS_RECORDS)));
-        Ok(sources)
-    }
-
-    /// Finds the first record whose row in `audit_search` is wrong or missing, which could hide it from a search.
-    pub(crate) async fn first_misindexed(&mut self) -> sqlx::Result<Option<i64>> {
-        let Some(last) = self.last_indexed_seq().await? else { return Ok(None) };
-        // `OFFSET 0` makes PostgreSQL parse each record once, and not once for each column.
-        let expected = search_columns_query(true, &format!("audit_records WHERE seq <= {last} OFFSET 0"));
-        let sql = format!("SELECT MIN(seq) FROM ({expected} EXCEPT SELECT * FROM audit_search) AS differing");
-        Ok(self.connection.all::<(Option<i64>,)>(&sql, &[]).await?.pop().and_then(|(seq,)| seq))
-    }
-}
-
-/// Keeps `audit_search` up to date, on a connection of its own, so that no call ever waits for it. `is_up` is the
-/// store's gauge.
-pub async fn maintain(url: String, is_up: IntGauge) {
-    let mut connection = None;
-    let mut last_problem = None;
-    let mut is_behind = false;
-    loop {
-        if !is_behind {
-            tokio::time::sleep(POLL_INTERVAL).await;
-        }
-        is_behind = false;
-        if is_up.get() == 0 {
-            continue;
-        }
-        let step = async {
-            let mut own = if let Some(own) = connection.take() { own } else { Connection::open(&url).await? };
-            let added = add_batch(&mut own).await;
-            // Keep a live connection after an SQL error, since a new one would get the same error.
-            connection = (added.is_ok() || own.is_alive().await).then_some(own);
-            added
-        };
-        let outcome = tokio::time::timeout(BATCH_TIMEOUT, step).await.map_err(|late| late.to_string());
-        match outcome.and_then(|added| added.map_err(|error| error.to_string())) {
-            Ok(added) => (is_behind, last_problem) = (added == RECORDS_PER_BATCH, None),
-            Err(error) if last_problem.as_ref() == Some(&error) => {}
-            Err(error) => {
-                tracing::warn!(
-                    error,
-                    "cannot keep the table audit_search; searches of the audit trail still work, but slowly"
-                );
-                last_problem = Some(error);
-            }
-        }
-    }
-}
-
-/// Adds a batch of new records to `audit_search`, creating the table if needed, and deletes the rows of pruned ones.
-/// Returns how many records it has added. One gateway at a time does the work.
-async fn add_batch(connection: &mut Connection) -> sqlx::Result<i64> {
-    if connection.one::<(i64,)>("SELECT COUNT(to_regclass('audit_search'))").await? == (0,) {
-        let create = format!(
-            "DO $$ BEGIN PERFORM pg_advisory_xact_lock({INDEXING_LOCK_ID}); {CREATE_SEARCH_TABLE}; EXCEPTION WHEN duplicate_table THEN NULL; END $$"
+        let lists = [
+            list(entries.iter().filter_map(|entry| entry.row.call_id.as_ref())),
+            list(entries.iter().filter_map(|entry| entry.row.request.as_ref())),
+            list(entries.iter().filter_map(|entry| entry.sought_key)),
+        ];
+        let select = format!(
+            "SELECT {} FROM audit_index WHERE seq > 0 AND seq <= {after} AND next_seq > {after}",
+            self.as_json(&COLUMNS)
         );
-        connection.run(&create).await?;
+        let sql = format!(
+            "{select} AND call_id {} UNION {select} AND request {} UNION {select} AND open_until >= {earliest_ms} AND open_key {}",
+            self.in_list("$1", "TEXT"),
+            self.in_list("$2", "TEXT"),
+            self.in_list("$3", "BIGINT"),
+        );
+        let calls = self.rows(&sql, &lists.each_ref().map(|list| Text(list))).await?;
+        Ok(fold::fold(calls, entries))
     }
-    let next = format!(
-        "audit_records WHERE (SELECT is_held FROM lock) AND seq > (SELECT COALESCE(MAX(seq), 0) FROM audit_search)
-         ORDER BY seq LIMIT {RECORDS_PER_BATCH}"
-    );
-    let sql = format!(
-        "WITH lock AS (SELECT pg_try_advisory_xact_lock({INDEXING_LOCK_ID}) AS is_held),
-            pruned AS (DELETE FROM audit_search WHERE (SELECT is_held FROM lock) AND seq IN (
-                SELECT seq FROM audit_search WHERE seq <= (SELECT seq FROM audit_checkpoints WHERE name = 'first')
-                ORDER BY seq LIMIT {RECORDS_PER_BATCH} * 10)),
-            added AS (INSERT INTO audit_search {} ON CONFLICT DO NOTHING RETURNING 1)
-        SELECT COUNT(*) FROM added",
-        search_columns_query(true, &next)
-    );
-    Ok(connection.one::<(i64,)>(&sql).await?.0)
+
+    /// Adds folded rows to the index.
+    pub(crate) async fn store(&mut self, Folded { rows, continued }: &Folded) -> sqlx::Result<()> {
+        if !continued.is_empty() {
+            let links: Vec<_> =
+                continued.iter().map(|link| json!({"seq": link.seq, "next_seq": link.next_seq})).collect();
+            let sql = format!(
+                "UPDATE audit_index SET next_seq = links.next_seq FROM ({}) AS links WHERE audit_index.seq = links.seq",
+                self.json_rows("$1", &COLUMNS[..2])
+            );
+            self.execute(&sql, &[Text(&json!(links).to_string())]).await?;
+        }
+        let sql = format!("INSERT INTO audit_index {}", self.json_rows("$1", &COLUMNS));
+        self.execute(&sql, &[Text(&serde_json::to_string(rows).expect("plain data"))]).await
+    }
+
+    /// Runs a query whose one column is [`Self::as_json`].
+    pub(crate) async fn rows(
+        &mut self,
+        sql: &str,
+        parameters: &[crate::connection::Parameter<'_>],
+    ) -> sqlx::Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        let read = |(json,): (String,)| {
+            rows.push(serde_json::from_str(&json).map_err(|error| sqlx::Error::Decode(error.into()))?);
+            Ok(())
+        };
+        self.for_each::<_, sqlx::Error>(sql, parameters, read).await?;
+        Ok(rows)
+    }
+
+    /// An SQL expression for these columns of a row, as the text of a JSON object.
+    pub(crate) fn as_json(&self, columns: &[(&str, &str)]) -> String {
+        let pairs: Vec<String> = columns.iter().map(|(name, _)| format!("'{name}', {name}")).collect();
+        let function = if self.is_postgres() { "json_build_object" } else { "json_object" };
+        format!("CAST({function}({}) AS TEXT)", pairs.join(", "))
+    }
+
+    /// An SQL query for the rows in a parameter that is a JSON list of objects. One parameter so carries any number of rows.
+    pub(crate) fn json_rows(&self, parameter: &str, columns: &[(&str, &str)]) -> String {
+        if self.is_postgres() {
+            return format!(
+                "SELECT * FROM json_to_recordset(CAST({parameter} AS JSON)) AS given ({})",
+                declared(columns)
+            );
+        }
+        let values: Vec<String> = columns.iter().map(|(name, _)| format!("value ->> '{name}' AS {name}")).collect();
+        format!("SELECT {} FROM json_each({parameter})", values.join(", "))
+    }
+
+    /// The end of an SQL condition which says that a value is in a parameter that is a JSON list.
+    fn in_list(&self, parameter: &str, sql_type: &str) -> String {
+        if self.is_postgres() {
+            format!("= ANY(CAST(ARRAY(SELECT json_array_elements_text(CAST({parameter} AS JSON))) AS {sql_type}[]))")
+        } else {
+            format!("IN (SELECT value FROM json_each({parameter}))")
+        }
+    }
+}
+
+fn declared(columns: &[(&str, &str)]) -> String {
+    columns.iter().map(|(name, sql_type)| format!("{name} {sql_type}")).collect::<Vec<_>>().join(", ")
+}
+
+/// The distinct values, as a JSON list.
+fn list<T: Ord + Serialize>(values: impl Iterator<Item = T>) -> String {
+    json!(values.collect::<BTreeSet<_>>()).to_string()
 }

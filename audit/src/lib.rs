@@ -9,6 +9,8 @@
 //!
 //! A gateway hands records to its [`Writer`]. The task in `appender` adds them to the chain in batches. The record that a
 //! write waits for takes a short cut through `intake`, into the table of `intents`.
+//!
+//! The `index` joins the records of each call, and a [`Search`] lists and counts by it.
 
 mod append;
 mod appender;
@@ -18,20 +20,24 @@ mod connection;
 mod database;
 mod entry;
 pub mod export;
-mod filter;
 mod history;
 mod hosts;
 mod index;
 mod intake;
 mod intents;
+mod outcome;
 mod prune;
-mod query;
+mod search;
 mod verify;
 mod writer;
 
 pub use chain::{Link, PublicKey, Record, SigningKey};
 pub use database::{AuditError, Database};
-pub use filter::{Filter, parse_time};
-pub use query::{Group, Grouping, Order};
+pub use index::State;
+pub use outcome::{Outcome, OutcomeKind};
+pub use search::{
+    Filter, Group, Grouping, KnownTool, Order, Page, Person, RecentCallers, Search, ToolUsage, TrialUsage, Usage,
+    parse_period, parse_risk, parse_time, parse_words,
+};
 pub use verify::Verdict;
 pub use writer::{Unrecorded, Writer};

@@ -23,7 +23,7 @@ pub struct Verdict {
 }
 
 impl Database {
-    /// Verifies the audit chain's hashes and signed checkpoints, and the search table. `anchor` is the `last` of an
+    /// Verifies the audit chain's hashes and signed checkpoints, and the index. `anchor` is the `last` of an
     /// earlier verdict, which the chain must still contain. A gateway's note of a break is a problem unless it is
     /// among `accepted`.
     pub async fn verify(
@@ -86,7 +86,7 @@ impl Database {
             && let Some(seq) = self.first_misindexed().await?
         {
             verdict.problems.push(format!(
-                "the records are intact, but the table audit_search was altered to hide record {seq}; drop it, and gateways make it anew"
+                "the records are intact, but the table audit_index was altered, and may hide record {seq}; drop it, and gateways make it anew"
             ));
         }
         verdict.last = last;

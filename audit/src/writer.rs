@@ -34,8 +34,8 @@ impl Writer {
         let (intake, arrivals) = mpsc::unbounded_channel();
         let (key, keys) = watch::channel(None);
         let shared = Arc::new(Shared { room: Arc::default(), lost, unnoted: 0.into(), takes_intents: false.into() });
+        tokio::spawn(crate::index::maintain(url.clone(), up.clone()));
         if !url.starts_with("sqlite:") {
-            tokio::spawn(crate::index::maintain(url.clone(), up.clone()));
             let task = Intake { url: url.clone(), keys: keys.clone(), room: shared.room.clone(), chain: chain.clone() };
             tokio::spawn(task.run(arrivals));
         }

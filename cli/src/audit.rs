@@ -1,6 +1,7 @@
 //! `toolberth audit`: reads and verifies the audit store.
 
 mod query;
+mod usage;
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -22,12 +23,19 @@ pub struct AuditStoreArgs {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print the newest records that match, or count them
+    /// Print the newest calls that match, or count them
     Query {
         #[command(flatten)]
         trail: AuditStoreArgs,
         #[command(flatten)]
         query: Box<query::Args>,
+    },
+    /// Sum up each tool's calls, with unused tools and rules on trial; exits with 2 if some tools are not known
+    Usage {
+        #[command(flatten)]
+        trail: AuditStoreArgs,
+        #[command(flatten)]
+        usage: Box<usage::Args>,
     },
     /// Check that no record was altered, removed or moved; exits with 1 if one was
     Verify {
@@ -62,6 +70,7 @@ impl AuditStoreArgs {
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Query { trail, query } => query::run(trail.open().await?, *query).await,
+        Command::Usage { trail, usage } => usage::run(trail.open().await?, *usage).await,
         Command::Verify { trail, public_key, checkpoint, accept_break } => {
             let stored = || std::fs::read_to_string(trail.data.as_ref()?.join(PUBLIC_KEY_FILE)).ok()?.parse().ok();
             let mut database = trail.open().await?;

@@ -1,6 +1,7 @@
 //! Prints rows as aligned columns.
 
 use serde_json::Value;
+use toolberth_audit::export;
 use toolberth_operator::report::printable;
 
 const MAX_COLUMN_WIDTH: usize = 200;
@@ -60,4 +61,37 @@ pub enum OutputFormat {
     #[default]
     Text,
     Json,
+}
+
+/// The forms in which rows can be printed for a person, a script or a spreadsheet.
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum ReportFormat {
+    #[default]
+    Text,
+    Json,
+    Csv,
+}
+
+impl ReportFormat {
+    /// The rows as a table or CSV with these fields, or as lines of JSON with all of theirs.
+    pub fn render(self, fields: &[&str], rows: &[Value]) -> String {
+        let flat = || rows.iter().map(with_lists_as_text);
+        match self {
+            Self::Text => table(fields, &flat().collect::<Vec<_>>()),
+            Self::Json => rows.iter().map(|row| row.to_string() + "\n").collect(),
+            Self::Csv => std::iter::once(export::csv_header(fields))
+                .chain(flat().map(|row| export::csv_row(fields, &row)))
+                .collect(),
+        }
+    }
+}
+
+/// The row with each list of texts as one text, or as null if it is empty.
+fn with_lists_as_text(row: &Value) -> Value {
+    let flat = |value: &Value| match value {
+        Value::Array(items) if items.is_empty() => Value::Null,
+        Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" | ").into(),
+        other => other.clone(),
+    };
+    row.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), flat(value))).collect()
 }

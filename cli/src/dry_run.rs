@@ -1,10 +1,10 @@
-//! A gateway that is made from files and sends nothing, for `explain` and `test`.
+//! A gateway that is made from files and sends nothing, for `explain`, `test` and the reports on tools.
 
 use std::collections::BTreeMap;
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use prometheus::Registry;
-use toolberth_gateway::{Config, Explanation, Gateway, Origin, Proof};
+use toolberth_gateway::{Config, Explanation, Gateway, Origin, Proof, ToolAccess};
 use toolberth_operator::local::CompiledFiles;
 use toolberth_operator::report::{Finding, Report, Status, printable};
 use toolberth_operator::resource::{Key, Kind};
@@ -33,6 +33,8 @@ pub struct DryRun {
     /// What the files leave open, in words.
     pub not_checked: Vec<&'static str>,
     pub sets_without_source: Vec<Key>,
+    /// The sets of which the files hold no tool, whatever their protocol.
+    sets_without_tools: Vec<Key>,
 }
 
 /// A call to explain. `arguments` are JSON text, as a client would send them.
@@ -63,7 +65,52 @@ impl DryRun {
             (Kind::Secret, "Secrets: not checked, since the files hold none. No token can be verified with one."),
         ];
         let gaps = gaps.into_iter().filter(|(kind, _)| !sources.keys().any(|key| key.kind == *kind));
-        Ok(Self { gateway, reports, sets_without_source, not_checked: gaps.map(|(_, words)| words).collect() })
+        let not_checked = gaps.map(|(_, words)| words).collect();
+        let sets = reports.keys().filter(|key| key.kind == Kind::AgentToolSet);
+        let sets_without_tools = sets.filter(|set| compiler.owned_by(set).is_empty()).cloned().collect();
+        Ok(Self { gateway, reports, not_checked, sets_without_source, sets_without_tools })
+    }
+
+    /// As [`Self::new`], for a command whose files are optional.
+    pub fn if_given(args: DryRunArgs) -> anyhow::Result<Option<Self>> {
+        if args.files.paths.is_empty() {
+            ensure!(args.documents.source_files.is_empty(), "--source needs the set's manifest; give it with -f");
+            return Ok(None);
+        }
+        Self::new(args).map(Some)
+    }
+
+    /// Who can call each tool of one tenant, or of all in the files. It fails if such a tenant is not served.
+    pub fn access(&self, tenant: Option<&str>) -> anyhow::Result<Vec<ToolAccess>> {
+        let all = self.reports.keys().filter(|key| key.kind == Kind::AgentTenant).map(|key| &*key.name);
+        let names: Vec<&str> = tenant.map_or_else(|| all.collect(), |name| vec![name]);
+        ensure!(!names.is_empty(), "the files hold no AgentTenant");
+        let mut tools = Vec::new();
+        for name in names {
+            tools.extend(self.gateway.access(name).ok_or_else(|| self.why_tenant_is_absent(name))?);
+        }
+        Ok(tools)
+    }
+
+    /// Names each resource whose tools a report leaves out. It fails if a cluster may serve some of them.
+    pub fn check_all_tools_are_known(&self) -> anyhow::Result<()> {
+        let mut unknown = 0;
+        for report in self.reports.values() {
+            let Some(fault) = report.faults().next() else { continue };
+            let is_set = self.sets_without_tools.contains(&report.key);
+            let advice = match self.sets_without_source.contains(&report.key) {
+                true => " Give its document with --source.",
+                false if is_set => " Add its AgentTools from the cluster to the files.",
+                false => "",
+            };
+            unknown += usize::from(is_set || report.faults().any(Finding::is_about_absence));
+            eprintln!("{}: {}{advice}", report.key, printable(&fault.message));
+        }
+        ensure!(
+            unknown == 0,
+            "the report is incomplete: the files do not tell the tools of {unknown} of these resources"
+        );
+        Ok(())
     }
 
     /// Takes a call through the gateway's own checks. It fails if the tenant is not served.

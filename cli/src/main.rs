@@ -1,5 +1,6 @@
 //! The `toolberth` binary. Each module wires up one command.
 
+mod access;
 mod approvals;
 mod audit;
 mod block;
@@ -66,6 +67,8 @@ enum Command {
     Explain(explain::Args),
     /// Take a file of cases through the checks of a gateway; exits with 1 if one does not end as expected
     Test(test::Args),
+    /// Say who can call each tool of a tenant; exits with 2 if some tools are not known from the files
+    Access(access::Args),
     /// Print an `AgentTool` for each chosen operation of a service
     #[command(subcommand)]
     Import(import::ImportSource),
@@ -124,6 +127,10 @@ async fn main() -> ExitCode {
         Command::Approvals(command) => approvals::run(command).await,
         Command::Block(args) => block::block(args).await,
         Command::Unblock(args) => block::unblock(args).await,
+        Command::Access(args) => return process::report_exit_code(access::run(args)),
+        Command::Audit(command @ audit::Command::Usage { .. }) => {
+            return process::report_exit_code(audit::run(command).await);
+        }
         Command::Audit(command) => audit::run(command).await,
         Command::Explain(args) => return process::Answer::exit_code(explain::run(args).await),
         Command::Test(args) => return process::Answer::exit_code(test::run(args).await),

@@ -34,6 +34,11 @@ impl Answer {
     }
 }
 
+/// The exit code of a report, which is 2 if it could not be made whole.
+pub fn report_exit_code(report: anyhow::Result<()>) -> ExitCode {
+    Answer::exit_code(report.map(|()| Answer::Yes))
+}
+
 /// Sets up the process at its start: logging, the allocator, the TLS crypto provider and the limit on open files.
 pub fn prepare(level: LevelFilter, log_as_json: bool) {
     // Libraries may log what passes through them, tokens and Secrets included, so only their errors are let out.

@@ -130,6 +130,8 @@ pub enum Reason {
     GatewayRefused,
     Terminating,
     AwaitingRestore,
+    /// Only an Event gives this one.
+    PolicyLoosened,
 
     InvalidSpec,
     InvalidSchema,

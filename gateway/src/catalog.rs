@@ -1,6 +1,7 @@
 //! The table in the form that requests read. Each tenant and tool holds what the steps have prepared for it, such as
 //! compiled rules, keys and an endpoint, so that a call looks up nothing twice.
 
+mod access;
 mod changes;
 mod compression;
 mod current;
@@ -17,6 +18,7 @@ mod tool;
 mod view;
 mod visibility;
 
+pub use access::ToolAccess;
 pub use compression::{Compressed, CompressedLists, ListKey};
 pub use current::Catalog;
 pub use finder::SearchResults;

@@ -32,6 +32,7 @@ mod store;
 mod telemetry;
 mod writes;
 
+pub use catalog::ToolAccess;
 pub use front::explain::{Explanation, ExplanationLine, Proof};
 pub use front::state::{Config, Gateway, Origin};
 pub use front::web::Page;

@@ -21,7 +21,7 @@ use toolberth_table::schema::InputSchema;
 pub use blocks::{Activity, Blocked, Blocks};
 pub use coercion::Coercion;
 pub use consent::{ConsentRules, Demand};
-pub use error::ArgumentError;
+pub use error::{ArgumentError, Misfit};
 pub use guard::{Guard, GuardStop, Verdict};
 pub use rules::{Denied, Known, Rules};
 pub use trial::Trial;
@@ -67,9 +67,8 @@ impl ArgumentPolicy<'_> {
         if let Some(schema) = &self.schemas.service {
             valid = arguments::check(schema, valid, &mut coercion).map_err(ArgumentError::Outdated)?;
             if self.is_ruled && !self.schemas.input.validator.is_valid(&valid) {
-                return Err(ArgumentError::Outdated(
-                    "it takes other types than the tool's rules are written for".into(),
-                ));
+                let words = "it takes other types than the tool's rules are written for";
+                return Err(ArgumentError::Outdated(Misfit::new(None, "type", words)));
             }
         }
         if let Some(names) = coercion.nulls_of(|argument| null_use(argument).may_clear) {

@@ -6,13 +6,12 @@ mod audit;
 mod control;
 pub mod metrics;
 pub mod otlp;
-mod outcome;
 mod session;
 mod trace;
 
 pub use account::AccountEvent;
 pub use audit::{Approver, AuditLog, AuditedCaller, AuditedTool, CallId, INTENT_WRITE_TIMEOUT, Record, Redaction};
 pub use control::{Control, ControlKind, TrialFinding};
-pub use outcome::Outcome;
 pub use session::SessionEvent;
+pub use toolberth_audit::Outcome;
 pub use trace::Trace;

@@ -171,7 +171,7 @@ impl Compiler {
     /// Recompiles the tenants, families of tools and sets that are stale, and returns the table's changes, reports and
     /// writes.
     pub fn compile(&mut self, now: Timestamp) -> Compiled {
-        let mut compiled = Compiled { alarms: std::mem::take(&mut self.alarms), ..Compiled::default() };
+        let mut compiled = Compiled::default();
         compiled.reports.append(&mut self.farewells);
         self.inputs.now = now;
         self.stale_families.extend(self.sunsets.extract_if(.., |(time, _)| *time <= now).map(|(_, family)| family));
@@ -228,6 +228,7 @@ impl Compiler {
             .retain(|name| self.table.tenants.get(name).and_then(|own| advertised::provider_of(own)).is_some());
         tenants.extend(self.compile_tenants(&mut tenant_reports));
         compiled.changes = Changes { tenants: tenants.into_iter().collect(), tools };
+        compiled.alarms = std::mem::take(&mut self.alarms);
         if !compiled.changes.tenants.is_empty() {
             let providers = self.providers();
             self.inputs.providers.retain(|provider, _| providers.contains(provider));
@@ -260,6 +261,9 @@ impl Compiler {
             let (report, tenant) = tenant::compile(&self.inputs, &name).unzip();
             reports.extend(report.map(|report| (name.clone(), report)));
             self.list_sizes.follow_tenant(&name, tenant.as_ref());
+            let edit = self.table.tenants.get(&name).zip(tenant.as_ref()).filter(|(old, new)| old.uid == new.uid);
+            let loosening = edit.and_then(|(old, new)| crate::loosening::of_tenant(&name, old, new));
+            self.alarms.extend(loosening.map(|finding| (Key::new(Kind::AgentTenant, "", &name), finding)));
             let tenant = tenant.map(Arc::new);
             if family::is_served(tenant.as_ref()) != family::is_served(self.table.tenants.get(&name)) {
                 self.touch_dependents(&Key::new(Kind::AgentTenant, "", &name));

@@ -17,6 +17,7 @@ pub mod compile;
 pub mod files;
 mod json;
 pub mod local;
+mod loosening;
 pub mod offer;
 pub mod providers;
 pub mod report;

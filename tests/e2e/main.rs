@@ -116,6 +116,12 @@ mod stores {
 mod tasks;
 mod times;
 mod tools;
+mod trail {
+    mod access;
+    mod day;
+    mod search;
+    mod usage;
+}
 mod views {
     mod budget;
     mod dispatchers;
@@ -129,7 +135,7 @@ mod views {
 mod writes {
     pub mod approval;
     mod audit;
-    mod confirmation;
+    pub mod confirmation;
     mod consent_rules;
     mod databases;
     mod interrupted;
@@ -140,7 +146,6 @@ mod writes {
     mod records;
     mod replicas;
     mod sealing;
-    mod search;
 }
 mod kubernetes {
     mod admission;

@@ -116,6 +116,9 @@ spec:
             {{- if .Values.gateway.tlsSecret }}
             - {name: tls, mountPath: /etc/toolberth/tls, readOnly: true}
             {{- end }}
+            {{- if .Values.audit.urlSecret }}
+            - {name: scratch, mountPath: /var/tmp}
+            {{- end }}
             {{- include "toolberth.storeMounts" . | indent 12 }}
             {{- include "toolberth.items" .Values.gateway.extraVolumeMounts | indent 12 }}
       volumes:
@@ -126,6 +129,11 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {path: token, audience: toolberth-operator, expirationSeconds: 3600}
+        {{- if .Values.audit.urlSecret }}
+        # While the audit store lacks its index, each search builds one of its own here.
+        - name: scratch
+          emptyDir: {}
+        {{- end }}
         {{- include "toolberth.storeVolumes" . | indent 8 }}
         {{- with .Values.gateway.tlsSecret }}
         - name: tls

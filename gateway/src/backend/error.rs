@@ -33,3 +33,19 @@ pub enum RequestError {
     #[error("they make the request too long; its URL may have {MAX_TARGET_BYTES} bytes")]
     TooLong,
 }
+
+impl RequestError {
+    /// The argument at fault, where that is one which the tool declares, and a word for what is wrong with it.
+    pub fn argument_and_constraint(&self) -> (Option<&str>, &'static str) {
+        match self {
+            Self::UnsafeValue(UnsafeValue(argument)) => (Some(argument), "path"),
+            Self::NotScalar(argument) | Self::NotText(argument) => (Some(argument), "type"),
+            Self::Delimiter(argument, _) | Self::Bracket(argument) => (Some(argument), "style"),
+            Self::Header(argument) => (Some(argument), "header"),
+            Self::File(argument, _) | Self::FileType(argument, _) => (Some(argument), "file"),
+            Self::Collision(_) => (None, "collision"),
+            Self::Protobuf(_) => (None, "protobuf"),
+            Self::TooLong => (None, "size"),
+        }
+    }
+}

@@ -14,7 +14,7 @@ use crate::backend::{Content, Ending, ToolResult};
 use crate::catalog::ServedTenant;
 use crate::credential::{Account, ChosenCredential, CredentialError, CredentialHeaders, LinkStatus};
 use crate::identity::auth::Caller;
-use crate::telemetry::AccountEvent;
+use crate::telemetry::Outcome;
 
 /// Obtains the headers that authenticate a call to its backend, from the kind of credential that was chosen.
 pub async fn obtain(
@@ -64,7 +64,7 @@ async fn renew(
         let noted = noted.clone();
         async move {
             let (tenant, person, account) = &*noted;
-            pipeline.note_account(tenant, person, account, AccountEvent::REVOKED, Some(reason)).await;
+            pipeline.note_account(tenant, person, account, Outcome::AccountRevoked, Some(reason)).await;
         }
         .boxed()
     };

@@ -232,8 +232,8 @@ fn begin_judging(
     may_meet_guard.then(|| Box::new(GuardedCall { facts, guards }))
 }
 
-/// Adds to a call's audit record the digest of its arguments, the redacted arguments if the policy keeps them, and a
-/// write's target. The target is made from the redacted arguments, so that a hidden value does not show in its path.
+/// Adds to a call's audit record the digest of its arguments, the redacted arguments if the policy keeps them, and its
+/// target. The target is made from the redacted arguments, so that a hidden value does not show in its path.
 pub(super) fn note_arguments(
     record: &mut Record,
     tenant: &ServedTenant,
@@ -246,7 +246,7 @@ pub(super) fn note_arguments(
     let is_write = tool.spec.risk != Risk::Read;
     let is_kept = tool.spec.audits_arguments
         || if is_write { policy.keeps_arguments_of_writes } else { policy.keeps_arguments_of_reads };
-    let shown = (is_kept || is_write).then(|| tenant.audit_redaction.apply(arguments));
-    record.note_arguments(digest, shown.as_deref().filter(|_| is_kept));
-    record.note_target(shown.filter(|_| is_write).and_then(|shown| tool.endpoint.target_of(&shown)));
+    let shown = tenant.audit_redaction.apply(arguments);
+    record.note_arguments(digest, Some(&*shown).filter(|_| is_kept));
+    record.note_target(tool.endpoint.target_of(&shown));
 }

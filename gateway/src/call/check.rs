@@ -14,7 +14,7 @@ use super::rounds::RoundState;
 use crate::backend::{self, Prepared, Relaying};
 use crate::catalog::{Route, ServedTool, guards_for};
 use crate::credential::{self, ChosenCredential, CredentialSources};
-use crate::policy::{Activity, ArgumentError, Coercion, Guard};
+use crate::policy::{Activity, ArgumentError, Coercion, Guard, Misfit};
 use crate::telemetry::Control;
 use crate::writes::approval::{MAX_ARGUMENT_BYTES, is_reviewable};
 
@@ -135,7 +135,7 @@ pub async fn check<'a>(
 pub fn check_reviewable(needed: Option<Consent>, arguments: &Value) -> Result<Option<Consent>, Refusal> {
     if needed.is_some() && !is_reviewable(arguments) {
         let problem = format!("a person has to review them, so they may have {MAX_ARGUMENT_BYTES} bytes");
-        return Err(ArgumentError::Invalid(problem).into());
+        return Err(ArgumentError::Invalid(Misfit::new(None, "size", problem)).into());
     }
     Ok(needed)
 }

@@ -40,6 +40,7 @@ pub async fn obtain(
         Consent::Confirm
             if call.dialogue.can_confirm && !was_asked_in_console(&pipeline.store, call, fingerprint).await? =>
         {
+            record.waits_until = Some(now_ms() + ms(call.tenant.spec.approval.expires_after));
             confirm_through_client(&pipeline.store, call, tool, fingerprint, state).await
         }
         // A caller who cannot sign in to the console could never confirm there, so the call is not queued.
@@ -134,6 +135,9 @@ async fn obtain_through_queue(
     let target = record.target().map(str::to_owned);
     let mut status = submit_past_blocked_approvers(pipeline, tenant, request, target, fingerprint.of_call()).await?;
     record.request = status.request_id().map(str::to_owned);
+    if let ApprovalStatus::Waiting { story, .. } = &status {
+        record.waits_until = Some(story.expires);
+    }
     if kind == Consent::Confirm && call.dialogue.has_opened_page == Some(true) {
         status = wait_for_answer(&pipeline.store, tenant, status).await?;
     } else if let ApprovalStatus::Waiting { story, is_new: true } = &status

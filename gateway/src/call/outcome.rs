@@ -77,17 +77,22 @@ impl Unsent {
     /// outcome.
     pub fn conclude(self, mut record: Box<Record>) -> CallOutcome {
         let (outcome, reason) = match &self {
-            // The refusal's message quotes the arguments, so the audit record gets a fixed sentence instead.
+            // The refusal's message quotes the arguments, so the audit record only names what is wrong.
             Self::Refused(refusal) if refusal.outcome() == Outcome::InvalidArguments => {
+                record.misfit = refusal.misfit().map(Box::new);
                 (Outcome::InvalidArguments, Some("The arguments do not fit the tool.".to_owned()))
             }
             Self::Refused(Refusal::Blocked(blocked)) => (Outcome::Blocked, blocked.0.reason.clone()),
             Self::Refused(refusal @ Refusal::Guard(stop)) => (refusal.outcome(), Some(stop.reason.clone())),
             Self::Refused(refusal) => (refusal.outcome(), Some(refusal.to_string())),
-            Self::Replayed(_) => (Outcome::Replayed, Some("The same call was made before.".to_owned())),
+            Self::Replayed(result) => {
+                record.answer_bytes = result.content.bytes();
+                (Outcome::Replayed, Some("The same call was made before.".to_owned()))
+            }
             Self::RepeatsUnknown(words) => (Outcome::Unknown, Some(words.clone())),
             Self::NeedsConfirmation { .. } | Self::NeedsConfirmationAt(_) => (Outcome::AwaitingConfirmation, None),
             Self::Task(task) if matches!(task.state, TaskState::Waiting(_)) => {
+                record.waits_until = Some(task.counts_until);
                 (Outcome::AwaitingApproval, Some("It waits as a task.".to_owned()))
             }
             Self::Task(_) => (Outcome::Replayed, Some("It was given the task of the same call before.".to_owned())),

@@ -12,7 +12,7 @@ use crate::limits::Limits;
 use crate::runtime::Tasks;
 use crate::store::Store;
 use crate::telemetry::metrics::Metrics;
-use crate::telemetry::{AccountEvent, AuditLog, AuditedCaller, Record, SessionEvent, Trace};
+use crate::telemetry::{AccountEvent, AuditLog, AuditedCaller, Outcome, Record, SessionEvent, Trace};
 
 /// The services that all tool calls share: credentials, MCP sessions, the store, limits, audit log, metrics and tasks.
 pub struct Pipeline {
@@ -40,7 +40,7 @@ impl Pipeline {
 
     /// Records an event of a person's sign-in session in the metrics and the audit log.
     pub async fn note_session(&self, tenant: &ServedTenant, event: &SessionEvent) {
-        self.metrics.count_sign_in_event(event.outcome);
+        self.metrics.count_sign_in_event(event.outcome.name());
         self.audit.note_event(&tenant.name, "session", json!(event)).await;
     }
 
@@ -50,7 +50,7 @@ impl Pipeline {
         tenant: &str,
         person: &AuditedCaller,
         account: &Account,
-        outcome: &'static str,
+        outcome: Outcome,
         reason: Option<String>,
     ) {
         let event = AccountEvent {
@@ -61,7 +61,7 @@ impl Pipeline {
             issuer: person.issuer.clone(),
             reason,
         };
-        self.metrics.account_events.with_label_values(&[outcome]).inc();
+        self.metrics.account_events.with_label_values(&[outcome.name()]).inc();
         self.audit.note_event(tenant, "account", json!(event)).await;
     }
 

@@ -128,6 +128,20 @@ impl Refusal {
         }
     }
 
+    /// For invalid arguments: the one at fault if it is known, and the constraint that is broken. Neither holds a value.
+    pub fn misfit(&self) -> Option<(Option<String>, String)> {
+        let (argument, constraint) = match self {
+            Self::Arguments(ArgumentError::Invalid(misfit) | ArgumentError::Outdated(misfit)) => {
+                (misfit.argument.as_deref(), &*misfit.constraint)
+            }
+            Self::Arguments(ArgumentError::Rounded) => (None, "precision"),
+            Self::Arguments(ArgumentError::CannotClear(_)) => (None, "null"),
+            Self::Unsendable(error) => error.argument_and_constraint(),
+            _ => return None,
+        };
+        Some((argument.map(|argument| format!("{argument:.200}")), constraint.to_owned()))
+    }
+
     /// The block, rule or guard that this refusal comes from.
     pub fn control(&self) -> Option<Control> {
         match self {

@@ -9,6 +9,7 @@ use toolberth_table::{Authentication, Consent, WebhookEvent};
 use super::pipeline::Pipeline;
 use super::task::settle::TenantTasks;
 use crate::catalog::{Catalog, ServedTenant};
+use crate::telemetry::Outcome;
 use crate::writes::approval::{Decision, ParkedCall, Story};
 
 const UPKEEP_EVERY: Duration = Duration::from_secs(5);
@@ -25,8 +26,8 @@ pub(super) fn announce_request(pipeline: &Pipeline, tenant: &ServedTenant, story
 /// Announces a story's latest decision.
 pub async fn announce_decision(pipeline: &Pipeline, tenant: &ServedTenant, story: &Story) {
     if let Some(decision) = story.decision() {
-        let outcome = decision.name(story.call.kind);
-        pipeline.metrics.approvals.with_label_values(&[outcome]).inc();
+        let outcome = decision.outcome(story.call.kind, true);
+        pipeline.metrics.approvals.with_label_values(&[outcome.name()]).inc();
         audit_decision(pipeline, tenant, story, decision, outcome).await;
         tell_webhook(tenant, WebhookEvent::Decided, story);
     }
@@ -37,7 +38,7 @@ pub async fn audit_decision(
     tenant: &ServedTenant,
     story: &Story,
     decision: &Decision,
-    outcome: &str,
+    outcome: Outcome,
 ) {
     let mut line = audit_line(story, outcome, decision.reason.as_deref());
     line["approver"] = json!(decision.by);
@@ -49,11 +50,14 @@ pub async fn audit_decision(
 
 pub(super) async fn announce_expiry(pipeline: &Pipeline, tenant: &ServedTenant, story: &Story) {
     pipeline.metrics.approvals.with_label_values(&["expired"]).inc();
-    pipeline.audit.note_event(&tenant.name, "approval", audit_line(story, "expired", Some(story.why_expired()))).await;
+    pipeline
+        .audit
+        .note_event(&tenant.name, "approval", audit_line(story, Outcome::Expired, Some(story.why_expired())))
+        .await;
     tell_webhook(tenant, WebhookEvent::Expired, story);
 }
 
-fn audit_line(Story { call, target, .. }: &Story, outcome: &str, reason: Option<&str>) -> Value {
+fn audit_line(Story { call, target, .. }: &Story, outcome: Outcome, reason: Option<&str>) -> Value {
     let ParkedCall { id, caller, client, tool, version, risk, caller_name, application, .. } = call;
     let mut line = json!({
         "outcome": outcome, "request": id, "caller": caller, "client": client, "tool": tool, "version": version,

@@ -47,6 +47,9 @@ impl Resumption {
         record.note_sending();
         let request = job.request.clone();
         let Answered { status, reply, .. } = poller.wait(pipeline, job, &record).await;
+        if let BackendReply::Result(result) = &reply {
+            record.answer_bytes = result.content.bytes();
+        }
         poller.note_end_of_wait(pipeline, record, request, reply.ending(), status).await;
         let hold = running.hold();
         let earlier = match reply {

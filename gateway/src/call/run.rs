@@ -306,6 +306,7 @@ async fn send(
     let mut left_job = None;
     let outcome = match answered.reply {
         BackendReply::Result(mut result) => {
+            record.answer_bytes = result.content.bytes();
             result.notes.extend(admitted.note);
             CallOutcome::Answered { result, receipt: None }
         }

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolberth_table::Risk;
-
 use super::route::Route;
 use super::tenant::ServedTenant;
 use crate::store::{Store, TenantStore, Unavailable};
@@ -29,15 +27,16 @@ impl ServedTenant {
 
     /// Whether some call may have to wait for a person.
     pub fn may_demand_consent(&self) -> bool {
-        let mut routes = self.routes.values().flat_map(|versions| versions.0.iter());
         self.enforced_guards().next().is_some()
-            || routes.any(|route| self.has_consent_rules(route) || self.consent_for_risk(route).consent.is_some())
+            || self
+                .all_routes()
+                .any(|route| self.has_consent_rules(route) || self.consent_for_risk(route).consent.is_some())
     }
 }
 
 impl QueueOwner for ServedTenant {
     fn target_of(&self, request: &ApprovalRequest) -> Option<String> {
-        let route = self.route_of(&request.call).filter(|_| request.call.risk != Risk::Read)?;
+        let route = self.route_of(&request.call)?;
         let arguments = serde_json::from_str(request.arguments.get()).ok()?;
         route.tool.endpoint.target_of(&self.audit_redaction.apply(&arguments))
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use toolberth_table::Consent;
 use toolberth_table::expression::{ARGUMENTS, Allotment, CALLER, Declared, TOOL, Variable};
 
 use super::route::Route;
@@ -79,6 +80,14 @@ impl ServedTenant {
     /// The consent that the tool's risk alone demands.
     pub fn consent_for_risk(&self, route: &Route) -> Demand {
         Demand { consent: self.spec.approval.needed_for(route.tool.spec.risk), rule: None }
+    }
+
+    /// The consent that every call of a tool needs, whoever makes it and whatever its arguments.
+    pub fn consent_for_every_call(&self, route: &Route) -> Option<Consent> {
+        let variables = [(TOOL, route.variable())];
+        let rules = self.consent_rules.that_may_apply(&variables).chain(route.tool.consent_rules.that_may_apply(&[]));
+        let of_rules = rules.filter(|(.., is_for_all)| *is_for_all).filter_map(|(_, demand, _)| demand.consent).max();
+        self.consent_for_risk(route).consent.max(of_rules)
     }
 
     pub fn enforced_guards(&self) -> impl Iterator<Item = &Arc<Guard>> {

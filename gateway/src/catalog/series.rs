@@ -13,6 +13,9 @@ use crate::telemetry::metrics::CallCounts;
 
 /// The name and help text of the Prometheus counter of tool calls.
 const CALLS_METRIC: (&str, &str) = ("toolberth_tool_calls_total", "Tool calls, refusals included.");
+/// One series for each tool, from zero. A series for each kind of refusal would be twenty.
+const REFUSALS_METRIC: (&str, &str) =
+    ("toolberth_tool_refusals_total", "Calls of a tool that the gateway has refused.");
 /// The Prometheus labels that identify a version of a tool. The label is `tool_namespace` because Prometheus sets
 /// `namespace` itself, to that of the pod which it scrapes.
 const TOOL_LABELS: [&str; 4] = ["tenant", "tool", "tool_namespace", "version"];
@@ -40,24 +43,36 @@ pub fn register_series(registry: &prometheus::Registry, catalog: Arc<Catalog>) {
     registered.expect("the names are valid, and registered once");
 }
 
-/// Adds one tool's call counters to a metric family, as one series for each outcome. The series are built directly: a
-/// vector of counters would take several times the memory, and there are six for each tool.
+fn counter_family((name, help): (&str, &str)) -> MetricFamily {
+    let mut family = MetricFamily::default();
+    family.set_name(name.into());
+    family.set_help(help.into());
+    family.set_field_type(MetricType::COUNTER);
+    family
+}
+
+/// Adds one tool's call counters to a metric family, as one series for each outcome.
 fn add_calls(family: &mut MetricFamily, labels: [&str; 4], counts: &CallCounts, from_zero: &[Outcome]) {
     for (outcome, count) in counts.by_name(from_zero) {
-        let pairs =
-            std::iter::once(("outcome", outcome)).chain(TOOL_LABELS.into_iter().zip(labels)).map(|(name, value)| {
-                let mut pair = LabelPair::default();
-                pair.set_name(name.to_owned());
-                pair.set_value(value.to_owned());
-                pair
-            });
-        let mut series = Metric::from_label(pairs.collect());
-        let mut counter = Counter::default();
-        #[allow(clippy::cast_precision_loss, reason = "Prometheus counts in floats")]
-        counter.set_value(count as f64);
-        series.set_counter(counter);
-        family.mut_metric().push(series);
+        add_series(family, Some(outcome), labels, count);
     }
+}
+
+/// Adds a series of one tool. It is built directly: a vector of counters would take several times the memory.
+fn add_series(family: &mut MetricFamily, outcome: Option<&str>, labels: [&str; 4], count: u64) {
+    let named = outcome.map(|outcome| ("outcome", outcome)).into_iter().chain(TOOL_LABELS.into_iter().zip(labels));
+    let pairs = named.map(|(name, value)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.to_owned());
+        pair.set_value(value.to_owned());
+        pair
+    });
+    let mut series = Metric::from_label(pairs.collect());
+    let mut counter = Counter::default();
+    #[allow(clippy::cast_precision_loss, reason = "Prometheus counts in floats")]
+    counter.set_value(count as f64);
+    series.set_counter(counter);
+    family.mut_metric().push(series);
 }
 
 impl Collector for CatalogCollector {
@@ -81,10 +96,8 @@ impl Collector for CatalogCollector {
             return Vec::new();
         };
         let mut families = Vec::new();
-        let mut calls = MetricFamily::default();
-        calls.set_name(CALLS_METRIC.0.into());
-        calls.set_help(CALLS_METRIC.1.into());
-        calls.set_field_type(MetricType::COUNTER);
+        let mut calls = counter_family(CALLS_METRIC);
+        let mut refusals = counter_family(REFUSALS_METRIC);
         for (name, tenant) in &served.tenants {
             let serving = tools.with_label_values(&[name]);
             let open = breakers.with_label_values(&[name]);
@@ -95,6 +108,7 @@ impl Collector for CatalogCollector {
                 for route in versions.0.iter() {
                     let labels = [name, &**tool, &route.tool.namespace, &route.tool.spec.version];
                     add_calls(&mut calls, labels, &route.audited.calls, &PREREGISTERED_OUTCOMES);
+                    add_series(&mut refusals, None, labels, route.audited.calls.refusals());
                     open.add(route.breaker.is_open().into());
                     if route.tool.spec.deprecation.is_some() {
                         deprecated.with_label_values(&labels).set(1);
@@ -106,7 +120,7 @@ impl Collector for CatalogCollector {
             }
             families.extend(tenant.metrics.families());
         }
-        families.push(calls);
+        families.extend([calls, refusals]);
         families.extend(tools.collect());
         families.extend(deprecated.collect());
         families.extend(breakers.collect());

@@ -30,7 +30,7 @@ pub struct ServedTool {
     schemas: OnceLock<Option<Box<Schemas>>>,
     /// The sentence which says that the tool is deprecated, if it is.
     pub notice: Option<String>,
-    rules: Rules,
+    pub(super) rules: Rules,
     pub trials: Vec<Trial>,
     pub consent_rules: ConsentRules,
     pub api_key: Option<ApiKey>,

@@ -3,10 +3,13 @@
 //! Each page is rendered here as a whole, and works without scripts. A handler takes a `viewer::Viewer`, who has signed in
 //! through `signin::console`, and shows only what the gateway would tell that caller. `text` shows what others wrote.
 
+mod access;
 mod account;
 mod applications;
 mod approvals;
 mod audit;
+mod audit_form;
+mod audit_row;
 mod chart;
 mod connect;
 mod export;
@@ -21,6 +24,7 @@ mod text;
 mod tool;
 mod tools;
 mod trial;
+mod usage;
 mod viewer;
 
 use axum::Router;
@@ -39,6 +43,8 @@ pub fn routes() -> Router<&'static Gateway> {
         .route("/t/{tenant}/console/tools/{name}", get(tool::show).post(trial::try_tool))
         .route("/t/{tenant}/console/audit", get(audit::show))
         .route("/t/{tenant}/console/audit/export", get(export::export))
+        .route("/t/{tenant}/console/access", get(access::show))
+        .route("/t/{tenant}/console/usage", get(usage::show))
         .route("/t/{tenant}/console/connect", get(connect::show))
         .route("/t/{tenant}/console/account", get(account::show))
         .route("/t/{tenant}/console/accounts/{destination}", get(linked_accounts::show).post(linked_accounts::link))

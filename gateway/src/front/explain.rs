@@ -13,7 +13,7 @@ pub use report::{Explanation, ExplanationLine};
 
 use crate::call::read_arguments;
 use crate::call::{self, CallRequest, Refusal};
-use crate::catalog::{Route, ServedTenant, ServedView, deprecation_advice};
+use crate::catalog::{Route, ServedTenant, ServedView, ToolAccess, deprecation_advice};
 use crate::credential::CredentialError;
 use crate::front::state::Gateway;
 use crate::identity::auth::Caller;
@@ -40,6 +40,12 @@ enum Check {
 }
 
 impl Gateway {
+    /// Who can call each tool of a tenant, for `toolberth access`. `None` if the tenant is unknown or faulty.
+    pub fn access(&self, tenant: &str) -> Option<Vec<ToolAccess>> {
+        let tenant = self.catalog.tenant(tenant).filter(|tenant| !tenant.spec.is_faulty)?;
+        Some(tenant.all_routes().map(|route| tenant.access_to(route)).collect())
+    }
+
     /// Runs a call's checks without sending it, and reports each, for `toolberth explain`. `None` if the tenant is
     /// unknown or faulty. `arguments` are JSON text, as a client would send them. `absent` gives the reason to report if
     /// the tenant has no such tool.

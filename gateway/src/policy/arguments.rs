@@ -6,6 +6,7 @@ use serde_json::Value;
 use toolberth_table::schema::InputSchema;
 
 use super::coercion::{Coercion, encoded_type};
+use super::error::Misfit;
 
 use crate::runtime::inline;
 
@@ -34,28 +35,49 @@ pub fn is_heavy(schema: &InputSchema, has_rules: bool, arguments: &Value) -> boo
 
 /// Validates arguments against a schema, coercing their types where needed. Returns exactly what was validated, or a
 /// message that says what is wrong.
-pub fn check(schema: &InputSchema, mut arguments: Value, coercion: &mut Coercion) -> Result<Value, String> {
+pub fn check(schema: &InputSchema, mut arguments: Value, coercion: &mut Coercion) -> Result<Value, Misfit> {
     for round in 0.. {
         if has_rounded_number(&arguments) {
-            return Err(
-                "a number is too large to be exact as it is written; write an integer in plain digits".to_owned()
-            );
+            let words = "a number is too large to be exact as it is written; write an integer in plain digits";
+            return Err(Misfit::new(None, "precision", words));
         }
         if schema.validator.is_valid(&arguments) {
             return Ok(arguments);
         }
         if footprint(&arguments, 1, 1).saturating_mul(schema.fan_out) > MAX_BYTES_TO_EXPLAIN {
-            return Err(
-                "they do not match the tool's inputSchema, and are too large for the fault to be named".to_owned()
-            );
+            let words = "they do not match the tool's inputSchema, and are too large for the fault to be named";
+            return Err(Misfit::new(None, "inputSchema", words));
         }
         if round == MAX_COERCION_ROUNDS || !coercion.round(&schema.validator, &mut arguments) {
             break;
         }
     }
-    let problems: Vec<String> =
-        schema.validator.iter_errors(&arguments).take(MAX_PROBLEMS).map(|error| explain(schema, &error)).collect();
-    Err(problems.join("; "))
+    let errors: Vec<_> = schema.validator.iter_errors(&arguments).take(MAX_PROBLEMS).collect();
+    let words = errors.iter().map(|error| explain(schema, error)).collect::<Vec<_>>().join("; ");
+    Err(match errors.first() {
+        Some(first) => misfit(first, words),
+        None => Misfit::new(None, "inputSchema", words),
+    })
+}
+
+/// Names the argument and the keyword of one schema violation. The keys of a map are the caller's data, as values are,
+/// so each step that the schema does not declare becomes `*`.
+fn misfit(error: &ValidationError, words: String) -> Misfit {
+    if let Some(cause) = cause_within_union(error) {
+        return misfit(cause, words);
+    }
+    let in_schema = format!("{}/", error.evaluation_path().as_str());
+    let declared = |step| if in_schema.contains(&format!("/properties/{step}/")) { step } else { "*" };
+    let mut steps: Vec<&str> = error.instance_path().as_str().split('/').skip(1).map(declared).collect();
+    match error.kind() {
+        ValidationErrorKind::Required { property } => steps.extend(property.as_str()),
+        ValidationErrorKind::AdditionalProperties { unexpected } if steps.is_empty() => {
+            return Misfit::unknown(unexpected.first().map_or("*", String::as_str), words);
+        }
+        _ => {}
+    }
+    let argument = (!steps.is_empty()).then(|| format!("{:.200}", steps.join("/")));
+    Misfit::new(argument.as_deref(), error.kind().keyword(), words)
 }
 
 /// Estimates the cost of validating a JSON value: its size, with each part counted once for every level that holds it.
@@ -135,7 +157,7 @@ mod tests {
 
     use super::*;
 
-    fn checked(arguments: &Value) -> Result<Value, String> {
+    fn checked(arguments: &Value) -> Result<Value, Misfit> {
         let of = |kind: &str| json!({"type": kind});
         let address = json!({"type": "object", "required": ["city"], "properties": {
             "city": of("string"), "zip": of("string"), "floor": of("integer"), "note": {"type": ["string", "null"]},
@@ -146,6 +168,7 @@ mod tests {
             "address": {"$ref": "#/$defs/address"},
             "maybe": {"anyOf": [{"$ref": "#/$defs/address"}, of("null")]},
             "list": {"type": "array", "items": {"$ref": "#/$defs/address"}},
+            "prices": {"additionalProperties": {"maximum": 9}},
             "either": {"type": ["string", "object"]},
         }});
         // The arguments are parsed as a request's are, which turns 1.0 into 1 and notes that it has.
@@ -206,8 +229,24 @@ mod tests {
             .chain(texts.map(|value| (json!({"text": value}), "`text` is not of type")))
             .chain(others);
         for (given, words) in cases {
-            let refusal = checked(&given).unwrap_err();
+            let refusal = checked(&given).unwrap_err().words;
             assert!(refusal.contains(words), "{given}: {refusal}");
+        }
+    }
+
+    #[test]
+    fn the_argument_and_the_constraint_are_named_without_any_data_of_the_caller() {
+        for (given, argument, constraint) in [
+            (json!({"code": "secret"}), "code", "enum"),
+            (json!({"address": {}}), "address/city", "required"),
+            (json!({"maybe": {"city": []}}), "maybe/city", "type"),
+            (json!({"list": [{"city": "x", "floor": "secret"}]}), "list/*/floor", "type"),
+            (json!({"prices": {"secret": 10}}), "prices/*", "maximum"),
+            (json!({"order_id": 1}), "order_id", "additionalProperties"),
+            (json!({"4111 1111": 1}), "*", "additionalProperties"),
+        ] {
+            let misfit = checked(&given).unwrap_err();
+            assert_eq!((misfit.argument.as_deref(), &*misfit.constraint), (Some(argument), constraint), "{given}");
         }
     }
 }

@@ -34,6 +34,19 @@ impl ConsentRules {
         self.0.iter().filter_map(|(condition, _)| condition.as_ref())
     }
 
+    /// The rules that may apply to a call with these variables: the index and demand of each, and whether it applies to
+    /// every such call.
+    pub fn that_may_apply<'a>(
+        &'a self,
+        variables: &'a [(Declared, &Variable)],
+    ) -> impl Iterator<Item = (usize, &'a Demand, bool)> {
+        self.0.iter().enumerate().filter_map(|(index, (condition, demand))| {
+            let applies =
+                condition.as_ref().map_or(Ok(true), |condition| condition.evaluate(variables, &Allotment::new()));
+            (applies != Ok(false)).then_some((index, demand, applies == Ok(true)))
+        })
+    }
+
     /// The strictest of `floor` and what the matching rules demand. A rule whose evaluation fails counts as matching.
     pub fn tighten(&self, floor: Demand, variables: &[(Declared, &Variable)]) -> Demand {
         let time = Allotment::new();

@@ -7,7 +7,7 @@ use toolberth_table::schema::InputSchema;
 
 use super::arguments;
 use super::coercion::Coercion;
-use super::error::ArgumentError;
+use super::error::{ArgumentError, Misfit};
 use crate::identity::auth::Caller;
 
 /// Adds the tool's fixed arguments, from constants or the caller's claims, to a call's arguments. Fails if the caller
@@ -21,7 +21,7 @@ pub fn fix_arguments(
     let fixed = &tool.fixed_arguments;
     let Some(arguments) = arguments.as_object_mut().filter(|_| !fixed.is_empty()) else { return Ok(()) };
     if let Some(name) = arguments.keys().find(|name| fixed.keys().any(|fixed| could_pass_for(name, fixed))) {
-        return Err(ArgumentError::Invalid(format!("there is no argument {name:.200}")));
+        return Err(ArgumentError::Invalid(Misfit::unknown(name, format!("there is no argument {name:.200}"))));
     }
     for (name, source) in fixed {
         let value = match source {

@@ -79,6 +79,19 @@ impl Rules {
         self.0.iter().filter_map(|rule| rule.condition.as_ref())
     }
 
+    /// The rules that do not hold for every call with these variables: the index and name of each, and whether it holds
+    /// for none. A rule that needs another variable to be decided is among them.
+    pub fn in_the_way<'a>(
+        &'a self,
+        variables: &'a [(Declared, &Variable)],
+    ) -> impl Iterator<Item = (usize, &'a str, bool)> {
+        self.0.iter().enumerate().filter_map(|(index, rule)| {
+            let holds =
+                rule.condition.as_ref().map_or(Ok(false), |condition| condition.evaluate(variables, &Allotment::new()));
+            (holds != Ok(true)).then_some((index, &*rule.control.name, holds == Ok(false)))
+        })
+    }
+
     /// Evaluates in order the rules whose needs `selects` takes, and denies at the first that is not true.
     pub fn check(&self, selects: impl Fn(Known) -> bool, variables: &[(Declared, &Variable)]) -> Result<(), Denied> {
         let time = Allotment::new();

@@ -8,7 +8,7 @@ use toolberth_table::names::could_pass_for;
 use toolberth_table::schema::branches;
 
 use super::ArgumentPolicy;
-use super::error::ArgumentError;
+use super::error::{ArgumentError, Misfit};
 
 impl ArgumentPolicy<'_> {
     /// Refuses another spelling of any name that these conditions read, such as `Repo` for `repo`.
@@ -26,7 +26,8 @@ impl ArgumentPolicy<'_> {
             let alike: BTreeSet<&String> =
                 names.filter(|given| *given != read && could_pass_for(given, read)).collect();
             if let Some(given) = alike.into_iter().find(|given| !self.declares(outer, given)) {
-                return Err(ArgumentError::Invalid(format!("there is no argument {given:.200}; write {read}")));
+                let words = format!("there is no argument {given:.200}; write {read}");
+                return Err(ArgumentError::Invalid(Misfit::new(Some(read), "spelling", words)));
             }
         }
         Ok(())

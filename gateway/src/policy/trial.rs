@@ -25,6 +25,10 @@ impl Trial {
         rules.iter().map(compile).collect()
     }
 
+    pub fn name(&self) -> &str {
+        &self.control.name
+    }
+
     /// What the rule would have done, if anything.
     pub fn judge(&self, variables: &[(Declared, &Variable)], time: &Allotment) -> Option<TrialFinding> {
         match self.condition.as_ref().and_then(|condition| condition.evaluate(variables, time).ok()) {

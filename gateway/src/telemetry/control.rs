@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use toolberth_audit::Outcome;
 use toolberth_table::Consent;
 
 #[derive(Clone, Debug)]
@@ -51,8 +52,8 @@ pub struct TrialFinding {
 }
 
 impl TrialFinding {
-    pub const WOULD_REFUSE: &str = "would_refuse";
-    pub const WOULD_REQUIRE: &str = "would_require";
+    pub const WOULD_REFUSE: &str = Outcome::WouldRefuse.name();
+    pub const WOULD_REQUIRE: &str = Outcome::WouldRequire.name();
 
     /// The field of an audit record that names the rule or guard.
     pub fn field(&self) -> &'static str {

@@ -17,10 +17,10 @@ use tokio_util::task::TaskTracker;
 
 pub use collector::Collector;
 
-use super::outcome::Outcome;
 use super::trace::{SAMPLED, Trace};
 use crate::runtime::clock;
 use encoding::{attributes, nanoseconds};
+use toolberth_audit::Outcome;
 
 /// How many spans may wait for export. More are dropped: a collector that is down must not slow calls.
 const MAX_QUEUED_SPANS: usize = 4096;

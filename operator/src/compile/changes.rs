@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use toolberth_crds::Reason;
+use toolberth_crds::{Reason, Risk};
 use toolberth_table::Tool;
 use toolberth_table::json::Compact;
 
+use super::consent::action_for;
 use super::inputs::{ClusterIssuer, TenantInput, ToolInput};
 use super::ledger::Ledger;
 use super::set_input::SetInput;
@@ -14,11 +15,11 @@ use super::stamp::stamp;
 use super::write::StoredRecord;
 use super::{Compiler, tenant};
 use crate::compatibility::{self, Compatibility};
-use crate::providers;
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Incarnation, Key, Kind, Provenance, Resource, ResourceContent};
 use crate::sets::Offered;
 use crate::spec::{References, tool};
+use crate::{loosening, providers};
 
 impl Compiler {
     /// Adds or replaces a resource in the compiler's inputs, and marks whatever depends on it as stale.
@@ -45,6 +46,7 @@ impl Compiler {
                 let unadvertised =
                     serde_json::from_value(status.value()["unadvertisedScopes"].take()).unwrap_or_default();
                 let input = TenantInput { identity, spec: tenant::check(&key.name, spec.value()), unadvertised };
+                self.note_risk_actions(&key, &input);
                 self.inputs.tenants.insert(key.name.clone(), input);
                 true
             }
@@ -188,8 +190,20 @@ impl Compiler {
         }
     }
 
+    /// Raises an alarm if an edit of a tenant asks less of the calls of some risk.
+    fn note_risk_actions(&mut self, key: &Key, new: &TenantInput) {
+        let old = self.inputs.tenants.get(&key.name).filter(|old| old.identity.uid == new.identity.uid);
+        let Some((Ok(old), Ok(new))) = old.map(|old| (&old.spec, &new.spec)) else { return };
+        let edit = |risk: Risk| {
+            action_for(old, risk).zip(action_for(new, risk)).map(|((field, old), (_, new))| (field, old, new))
+        };
+        let finding =
+            loosening::of_risk_actions(&key.name, [Risk::Write, Risk::Destructive].into_iter().filter_map(edit));
+        self.alarms.extend(finding.map(|finding| (key.clone(), finding)));
+    }
+
     /// Validates and stores an `AgentTool`, and marks its family as stale. It raises an alarm if the edit breaks the
-    /// callers of a version that has served.
+    /// callers of a version that has served, or loosens it.
     fn set_tool(
         &mut self,
         key: Key,
@@ -219,6 +233,8 @@ impl Compiler {
             );
             self.alarms.push((key.clone(), Finding::new(Reason::BreakingChange, message)));
         }
+        let loosening = served.zip(checked.tool()).and_then(|(old, new)| loosening::of_tool(old, new));
+        self.alarms.extend(loosening.map(|finding| (key.clone(), finding)));
         // Prefer the compiler's own record of the tool to its stored status, which is older and only carries it across
         // restarts.
         let record = match previous {

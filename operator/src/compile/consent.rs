@@ -43,7 +43,7 @@ pub fn idle_safeguards(inputs: &Inputs, tenant: &str, tool: &ToolInput) -> Vec<S
 }
 
 /// The field of `spec.risk` that governs this risk, and its value. Reads always run.
-fn action_for(spec: &AgentTenantSpec, risk: Risk) -> Option<(&'static str, RiskAction)> {
+pub fn action_for(spec: &AgentTenantSpec, risk: Risk) -> Option<(&'static str, RiskAction)> {
     let policy = spec.risk.unwrap_or_default();
     match risk {
         Risk::Read => None,

@@ -138,21 +138,34 @@ async fn in_a_browser_an_order_is_deleted_with_approval_and_one_search_says_by_w
     eventually("the records", async || fleet.records("--outcome=ok").len() == 3).await;
     browser.switch_to("lead").await.press("Audit").await;
     browser.inspect("audit").await;
-    let found = browser.submit(json!({"What was changed": "delete order 7", "Since": "yesterday"}), "Search").await;
+    let found =
+        browser.submit(json!({"Tool, path or argument": "delete order 7", "Since": "yesterday"}), "Search").await;
     assert_has(found, "DELETE /orders/7\nTest clerk (clerk@example.com)\nApproved by Test lead (lead@example.com)\nok");
     browser.unfold("Approved by").await;
-    assert_has(browser.inspect("audit-found").await, "call_id");
+    assert_has(browser.inspect("audit-found").await, "First asked");
     browser.press("Audit").await;
     browser.unfold("More filters").await;
     browser.submit(json!({"Count by": "caller"}), "Search").await;
     assert_has(browser.inspect("audit-counted").await, "Test clerk");
     browser.open(&console("/tools/order_delete")).await;
-    assert_has(browser.inspect("tool-plots").await, "Calls\n2");
+    assert_has(browser.inspect("tool-plots").await, "Calls\n1");
+    browser.press("Audit").await;
+    browser.submit(json!({"Person": "test"}), "Search").await;
+    assert_has(browser.inspect("audit-people").await, "2 people match");
+    browser.press("Access").await;
+    browser.unfold("order_delete").await;
+    assert_has(browser.inspect("access").await, "a second person with toolberth:approve approves each call");
+    browser.submit(json!({"Tool": "absent"}), "Search").await;
+    assert_has(browser.inspect("access-empty").await, "No tool matches");
+    browser.press("Usage").await;
+    assert_has(browser.inspect("usage").await, "Unused: ");
+    browser.open(&console("/usage?namespace=absent")).await;
+    assert_has(browser.inspect("usage-empty").await, "No tool is published");
     browser.press("Connect").await;
     assert_has(browser.inspect("connect").await, "codex mcp add acme --url");
 
     browser.switch_to("guest").await.open(&console("/audit?target=order")).await;
-    assert_has(browser.inspect("audit-empty").await, "No record matches");
+    assert_has(browser.inspect("audit-empty").await, "Nothing matches");
     browser.press("Test guest").await;
     assert_has(browser.inspect("account").await, "guest@example.com");
     browser.press("Sign out").await;

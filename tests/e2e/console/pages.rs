@@ -133,7 +133,7 @@ async fn a_write_asks_first_and_a_second_click_runs_nothing() {
         assert_has(agree(&scene.alice, "/tools/pay", &question).await.raw, "The call has succeeded");
         assert_has(agree(&scene.alice, "/tools/pay", &question).await.raw, "It was not run again");
         assert_eq!(scene.served.backend.seen().len(), 1);
-        assert_has(scene.alice.open("/audit?outcome=started").await.raw, "See how it ended");
+        assert_has(scene.alice.open("/audit?outcome=started&raw=1").await.raw, "See how it ended");
     }
 }
 
@@ -171,7 +171,7 @@ async fn people_read_their_own_records_and_a_reader_all_of_one_tenants() {
         bob.call("orders", json!({})).await.success();
     }
     let reader = Person::sign_in(provider, &served.acme, json!({"sub": "carol", "roles": ["toolberth:audit"]})).await;
-    eventually("the records", async || reader.open("/audit?caller=carol").await.raw.contains("signed in")).await;
+    eventually("the records", async || reader.open("/audit?caller=carol&raw=1").await.raw.contains("signed in")).await;
 
     for page in [
         "/audit",
@@ -192,10 +192,34 @@ async fn people_read_their_own_records_and_a_reader_all_of_one_tenants() {
     let csv = reader.open("/audit/export?tool=orders").await.raw;
     assert!(csv.lines().count() == 1012 && csv.contains(r#""'=Bob""#) && !csv.contains("Stranger"));
     let first = reader.open("/audit?tool=orders").await.raw;
-    let older = first.rsplit_once(r#"">Older"#).unwrap().0.rsplit_once('"').unwrap().1.replace("&amp;", "&");
-    let second = reader.open(&format!("/audit{older}")).await.raw;
-    assert_eq!([&first, &second].map(|page| page.matches("<li><details>").count()), [50, 50]);
-    assert_ne!(first, second);
+    let follow = async |page: &str, words: &str| {
+        let link =
+            page.rsplit_once(&format!(r#"">{words}<"#)).unwrap().0.rsplit_once('"').unwrap().1.replace("&amp;", "&");
+        reader.open(&format!("/audit{link}")).await.raw
+    };
+    let rows = |page: &str| {
+        page.split("<li><details>").skip(1).map(|row| row.split("</li>").next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let second = follow(&first, "Older").await;
+    assert_eq!([rows(&first).len(), rows(&second).len()], [50, 50]);
+    assert!(
+        rows(&first) != rows(&second)
+            && rows(&first) == rows(&follow(&second, "Newer").await)
+            && !first.contains(">Newer<")
+    );
+    let oldest = reader.open("/audit?caller=bob&after=0").await.raw;
+    let before = oldest.split_once("after=").unwrap().1.split('"').next().unwrap().parse::<i64>().unwrap() + 1;
+    let last = reader.open(&format!("/audit?caller=bob&before={before}")).await.raw;
+    assert!(rows(&last).len() == 50 && !last.contains(">Older<"));
+    for (query, words) in [
+        ("since=today&until=today", "=Bob"),
+        ("tool=ORDER", "whose names contain"),
+        ("person=bo", "subject=bob"),
+        ("text=A-77", "this tenant records no arguments"),
+        ("outcome=fine", "expected one of"),
+    ] {
+        assert_has(reader.open(&format!("/audit?{query}")).await.raw, words);
+    }
     assert_has(reader.open("/audit?since=soon").await.raw, "expected a time such as");
 }
 

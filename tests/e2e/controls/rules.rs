@@ -106,7 +106,7 @@ async fn a_trials_record_is_exported_with_its_rule_and_is_counted_as_no_call() {
     let served = Served::start_with(&[acme, tool("look", json!({}))], &[&data]).await;
     served.acme.call("look", json!({})).await.success();
     let query = |flags: &[&str]| run(toolberth().args(["audit", "query", &data]).args(flags), "").unwrap();
-    eventually("both records", async || query(&["--output=csv"]).lines().count() == 3).await;
+    eventually("both records", async || query(&["--output=csv", "--raw"]).lines().count() == 3).await;
     assert_has(query(&["--output=csv", "--outcome=would_refuse"]), r#""[""never""]""#);
     let counted = query(&["--group-by=outcome"]);
     assert!(counted.contains("ok") && !counted.contains("would_refuse"), "{counted}");

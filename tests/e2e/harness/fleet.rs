@@ -98,7 +98,7 @@ impl Fleet {
     }
 
     pub fn records(&self, filter: &str) -> Vec<Value> {
-        self.audit(&format!("query --output=json --limit=100000 {filter}"))
+        self.audit(&format!("query --raw --output=json --limit=100000 {filter}"))
             .unwrap()
             .lines()
             .map(|line| serde_json::from_str(line).unwrap())

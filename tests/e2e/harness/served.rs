@@ -13,7 +13,7 @@ pub struct Served {
     pub backend: Backend,
     pub address: String,
     pub acme: Endpoint,
-    admin: String,
+    pub admin: String,
     folder: TempDir,
 }
 

@@ -317,6 +317,20 @@ async fn a_breaking_edit_in_place_takes_effect_and_raises_an_event() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
+async fn an_edit_that_drops_a_scope_raises_an_event_on_its_tool_or_tenant() {
+    let scoped = json!({"scopes": ["hr"]});
+    let Installed { kubectl, .. } = &Installed::start(&[tenant("acme", scoped.clone()), tool("get", scoped)]).await;
+    kubectl.reaches("-n support agenttool/get", "Serving").await;
+    kubectl.apply(&[acme(), tool("get", json!({}))]);
+    eventually("the Events", async || {
+        let events = kubectl.run("get events -A --field-selector=type=Warning,reason=PolicyLoosened");
+        events.contains("loosens get: it drops the scope hr") && events.contains("loosens tenant acme")
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
 async fn one_operator_leads_and_a_frozen_one_steps_down() {
     let Installed { operator, server, kubectl, .. } = &Installed::start(&[acme()]).await;
     let standby = server.candidate(free_port()).await;

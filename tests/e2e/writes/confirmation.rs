@@ -73,7 +73,7 @@ async fn a_yes_confirms_one_run_and_asking_uses_no_limit(store: &[&str]) {
     assert_has(round(&served.acme, json!({}), answer).await.failure(), "has been used");
 }
 
-const CONFIRM: &str = "toolberth.dev/confirm";
+pub const CONFIRM: &str = "toolberth.dev/confirm";
 
 pub async fn round(caller: &Endpoint, arguments: Value, more: Value) -> Answer {
     let params = json!({"name": "wipe", "arguments": arguments, "_meta": {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}});

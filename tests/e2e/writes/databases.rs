@@ -75,7 +75,7 @@ async fn through_pgbouncer_a_role_that_cannot_create_tables_writes_and_leaves_no
     let pooled = trail.url.insert(format!("postgres://writer@127.0.0.1:{port}/postgres")).clone();
 
     pay_through(&[trail.gateway().await, trail.gateway().await], 20).await;
-    assert_eq!(trail.audit("query --output=json --outcome=started").lines().count(), 21);
+    assert_eq!(trail.audit("query --raw --output=json --outcome=started").lines().count(), 21);
     trail.audit("verify");
     let state = "SELECT current_setting('idle_in_transaction_session_timeout'), COUNT(*) FROM pg_prepared_statements";
     assert_eq!(run(program("psql").args([&pooled, "-At", "-c", state]), "").unwrap(), "0|0\n");
@@ -119,7 +119,7 @@ async fn no_single_record_blocks_the_rest() {
     assert_has(banned.call("pay", json!({})).await.failure(), "must be recorded first");
     gateway.acme.call("pay", json!({})).await.success();
     trail.holds(10).await;
-    assert_eq!(trail.audit("query --output=json --tool=read").lines().count(), 3);
+    assert_eq!(trail.audit("query --raw --output=json --tool=read").lines().count(), 3);
     assert_has(gateway.metrics().await, "toolberth_audit_records_lost_total 3");
 }
 
@@ -165,7 +165,7 @@ async fn a_batch_whose_commit_got_no_answer_is_not_stored_twice() {
     gateway.acme.call("read", json!({})).await.success();
     gateway.process.stderr.find("cannot use the audit store").await;
     gateway.acme.call("pay", json!({"n": 2})).await.success();
-    let records = trail.audit("query --output=json");
+    let records = trail.audit("query --raw --output=json");
     assert_has(&records, r#""tool":"read""#);
     assert_eq!(records.lines().collect::<std::collections::HashSet<_>>().len(), records.lines().count());
 }
@@ -194,7 +194,7 @@ async fn a_write_does_not_wait_for_the_chain_and_its_record_is_found_and_adopted
     let postgres = Postgres::new_database().await;
     let trail = Trail::at(Some(&postgres.url));
     drop(with_a_waiting_intent(&postgres, &trail).await);
-    let started = || trail.audit("query --output=json --outcome=started --caller=o'brien\\");
+    let started = || trail.audit("query --raw --output=json --outcome=started --caller=o'brien\\");
     let while_waiting = started();
     assert_eq!(while_waiting.lines().count(), 1);
     assert_has(trail.audit("verify"), "Not checked: 1 more");
@@ -234,7 +234,7 @@ async fn a_waiting_record_is_chained_once_though_it_is_adopted_from_a_living_gat
     let _next = trail.gateway().await;
     eventually("its adoption", async || postgres.value("SELECT COUNT(*) FROM audit_intents").unwrap().trim() == "0")
         .await;
-    assert_eq!(trail.audit("query --output=json --outcome=started").lines().count(), 2);
+    assert_eq!(trail.audit("query --raw --output=json --outcome=started").lines().count(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -250,7 +250,7 @@ async fn an_altered_waiting_record_is_not_chained_and_fails_the_verification() {
     let _next = trail.gateway().await;
     let problems = until("the break", async || run(&mut trail.command("verify"), "").err()).await;
     assert_has(problems, "a gateway found the chain changed");
-    assert_eq!(trail.audit("query --output=json --caller=framed"), "");
+    assert_eq!(trail.audit("query --raw --output=json --caller=framed"), "");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -267,7 +267,7 @@ async fn a_role_that_cannot_make_the_table_of_intents_writes_to_the_chain_and_sa
     let gateway = trail.gateway().await;
     gateway.acme.with_claims(json!({"sub": "bob"})).call("pay", json!({})).await.success();
     gateway.process.stderr.find("may not create or use the table audit_intents").await;
-    assert_eq!(trail.audit("query --output=json --outcome=started --caller=bob").lines().count(), 1);
+    assert_eq!(trail.audit("query --raw --output=json --outcome=started --caller=bob").lines().count(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -308,7 +308,7 @@ async fn neither_pruning_nor_a_query_holds_a_trail_of_large_records() {
 
     // Its reader takes only the first byte, so the query stays where it then is.
     let mut query =
-        trail.command("query --output=json --limit=1000").stdout(std::process::Stdio::piped()).spawn().unwrap();
+        trail.command("query --raw --output=json --limit=1000").stdout(std::process::Stdio::piped()).spawn().unwrap();
     std::io::Read::read_exact(query.stdout.as_mut().unwrap(), &mut [0]).unwrap();
     let peak = peak_mib_of(query.id());
     query.stdout = None;

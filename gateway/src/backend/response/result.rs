@@ -60,6 +60,23 @@ pub enum Content {
     },
 }
 
+impl Content {
+    /// Its size as text, with binary data in base64.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Json { text, .. } | Self::Binary { base64: text, .. } => text.len(),
+            Self::Blocks { blocks, structured } => {
+                let texts = |block: &Value| {
+                    ["/text", "/data", "/resource/text", "/resource/blob"]
+                        .map(|place| block.pointer(place)?.as_str().map(str::len))
+                };
+                let of_blocks: usize = blocks.iter().flat_map(texts).flatten().sum();
+                of_blocks.max(structured.as_ref().map_or(0, String::len))
+            }
+        }
+    }
+}
+
 impl ToolResult {
     /// Makes a result with this ending, from content that already says how the call ended.
     pub fn new(ending: Ending, content: Content) -> Self {

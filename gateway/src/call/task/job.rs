@@ -76,6 +76,7 @@ impl TaskPoll {
         note_arguments(&mut record, &self.tenant, route, &request.arguments, digest);
         let fingerprint = Fingerprint::of(&request, tool, digest).ok();
         let identity = fingerprint.and_then(|fingerprint| Some(fingerprint.identity(fingerprint.hold(true)?)));
+        record.answer_bytes = result.content.bytes();
         poller.note_end_of_wait(self.pipeline, record, followed.job.request.clone(), result.ending, status).await;
         // If the store is away, the call's record keeps the job, and a repeat asks the service for the result.
         if let Some(identity) = identity

@@ -1,65 +1,81 @@
-//! The audit trail's page: a search, and its records or their counts.
-
-use std::collections::{BTreeSet, HashSet};
+//! The audit trail's page: a search, and the calls or records that it finds, or their counts.
 
 use axum::extract::RawQuery;
 use axum::response::Response;
 use http::StatusCode;
 use maud::{Markup, html};
-use serde_json::Value;
-use toolberth_audit::export::SplitRecord;
-use toolberth_audit::{Filter, Grouping};
-use url::form_urlencoded;
+use toolberth_audit::{AuditError, Filter, Group, Grouping, Person, Search, State};
 
+use super::audit_form::search_form;
+use super::audit_row::record_row;
 use super::layout::{Section, empty};
-use super::search::{AuditPage, FILTER_FIELDS, Trail};
-use super::text::{outcome, person, text, utc, value};
+use super::search::{AuditPage, FILTER_FIELDS, Start, Trail};
+use super::text::{milliseconds, person, text};
 use super::viewer::{Fields, SignedInUser, Viewer};
+use crate::call;
 use crate::front::web::HttpError;
-use crate::telemetry::{Outcome, SessionEvent, TrialFinding};
 
-const RECORDS_PER_PAGE: u32 = 50;
-const MAX_SHOWN_ARGUMENT_BYTES: usize = 16 << 10;
+const ROWS_PER_PAGE: u32 = 50;
 /// The most rows in the table that counts calls by tool, caller or outcome.
 const MAX_GROUPS: u32 = 100;
-/// The outcomes of trial, approval and sign-in records, which the search form offers beside the outcomes of calls.
-const NON_CALL_OUTCOMES: [&str; 10] = [
-    TrialFinding::WOULD_REFUSE,
-    TrialFinding::WOULD_REQUIRE,
-    "approved",
-    "denied",
-    "confirmed",
-    "withdrawn",
-    "expired",
-    SessionEvent::SIGNED_IN,
-    SessionEvent::REFUSED,
-    SessionEvent::ENDED,
-];
+const MAX_PEOPLE: u32 = 20;
 
 /// Serves the audit trail page: the search form and its results.
 pub async fn show(RawQuery(query): RawQuery, SignedInUser(viewer): SignedInUser) -> Response {
     let Some(trail) = Trail::of(&viewer) else { return without_store(&viewer) };
     let query = Fields::of_query(query);
-    let (status, found) = match results(&viewer, &trail, &query).await {
-        Ok(found) => (StatusCode::OK, found),
-        Err(error) => (error.status, html! { p.card.bad role="alert" { (error.message) } }),
-    };
+    let (status, found) = status_and_content(results(&viewer, &trail, &query).await);
     let content = html! {
-        h1 { "Audit trail" }
+        (heading(&viewer, "Audit trail"))
         p.lead {
-            @if viewer.may_read_whole_trail() { "Every call, decision and sign-in in " (viewer.tenant.name) "." }
+            @if viewer.may_read_whole_trail() { "Everyone's calls in " (viewer.tenant.name) "." }
             @else { "Your own calls" @if viewer.reviewer().check_scopes(None).is_ok() { ", and those that you have decided" } ". Reading everyone's takes the scope " code { (viewer.tenant.spec.audit.reader_scope()) } "." }
         }
-        (search_form(&query))
+        (search_form(&viewer, &query))
         (found)
     };
     viewer.page_with(status, Section::Audit, "Audit trail", &content)
 }
 
+/// The status of a page with a form, and what stands below that form: its results, or why there are none.
+pub fn status_and_content(results: Result<Markup, HttpError>) -> (StatusCode, Markup) {
+    match results {
+        Ok(found) => (StatusCode::OK, found),
+        Err(error) => (error.status, html! { p.card.bad role="alert" { (error.message) } }),
+    }
+}
+
+/// Renders the title of a page of this section, with links to its other pages for those who may read them.
+pub fn heading(viewer: &Viewer, title: &str) -> Markup {
+    html! {
+        @if viewer.may_read_whole_trail() {
+            nav.tabs aria-label="Audit" {
+                @for (page, words) in [("/audit", "Audit trail"), ("/access", "Access"), ("/usage", "Usage")] {
+                    a href=(viewer.url(page)) aria-current=[(words == title).then_some("page")] { (words) }
+                }
+            }
+        }
+        h1 { (title) }
+    }
+}
+
+/// Fails with the page for a viewer who may not read the whole trail.
+pub fn require_reader(viewer: &Viewer) -> Result<(), Box<Response>> {
+    if viewer.may_read_whole_trail() {
+        return Ok(());
+    }
+    let words = format!("This page takes the scope {}.", viewer.tenant.spec.audit.reader_scope());
+    Err(Box::new(viewer.problem(
+        Section::Audit,
+        "This page is for auditors",
+        &HttpError::new(StatusCode::FORBIDDEN, words),
+    )))
+}
+
 /// Renders the page that says that the gateway has no audit store, and how to set one up.
 pub fn without_store(viewer: &Viewer) -> Response {
     let content = html! {
-        h1 { "Audit trail" }
+        (heading(viewer, "Audit trail"))
         div.card {
             p { strong { "This gateway has no audit store." } " It writes every record to its standard output, where the console cannot search." }
             p { "In a cluster, put the URL of a PostgreSQL database in a Secret, and name that in the chart's values:" }
@@ -70,174 +86,130 @@ pub fn without_store(viewer: &Viewer) -> Response {
     viewer.page(Section::Audit, "Audit trail", &content)
 }
 
-fn search_form(query: &Fields) -> Markup {
-    let input = |field: &str, hint: &str| html! { input name=(field) value=[query.get(field)] placeholder=(hint); };
-    let time = |field: &str, hint: &str| html! { input name=(field) value=[query.get(field)] placeholder=(hint) list="times" autocomplete="off"; };
-    let choice = |field: &str, none: &str, names: BTreeSet<&str>| {
-        html! {
-            select name=(field) {
-                option value="" { (none) }
-                @for name in names { option value=(name) selected[query.get(field) == Some(name)] { (name.replace('_', " ")) } }
-            }
-        }
-    };
-    let has_more = ["until", "caller", "tool", "outcome", "call_id", "request", "group"]
-        .iter()
-        .any(|field| query.get(field).is_some());
-    html! {
-        form.card role="search" {
-            div.filters {
-                label.wide { "What was changed" (input("target", "Such as: delete order 7")) }
-                label { "Person" (input("person", "Anyone")) }
-                label { "Since (UTC)" (time("since", "Any time")) }
-                button.main { "Search" }
-            }
-            details.more open[has_more] {
-                summary { "More filters" }
-                div.filters {
-                    label { "Until (UTC)" (time("until", "Now")) }
-                    label { "Tool" (input("tool", "")) }
-                    label { "Outcome" (choice("outcome", "Any", Outcome::NAMES.iter().copied().chain(NON_CALL_OUTCOMES).collect())) }
-                    label { "Call id" (input("call_id", "")) }
-                    @if query.get("caller").is_some() { label { "Caller's subject" (input("caller", "")) } }
-                    @if query.get("request").is_some() { label { "Request id" (input("request", "")) } }
-                    label { "Count by" (choice("group", "Nothing", ["tool", "caller", "outcome"].into())) }
-                }
-            }
-            datalist #times { @for time in ["1h", "today", "yesterday", "7d", "30d"] { option value=(time) {} } }
-        }
-    }
-}
-
-/// Returns the query string of the same audit search, with one field set to `value`.
-fn query_string_with(query: &Fields, field: &str, value: &str) -> String {
-    let kept = FILTER_FIELDS.into_iter().filter(|own| *own != field).filter_map(|own| Some((own, query.get(own)?)));
-    format!(
-        "?{}",
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(kept).append_pair(field, value).finish()
-    )
-}
-
-/// Runs the audit search in `query`, and renders a page of its records, or their counts if it asks for a grouping.
+/// Runs the search in `query`. If it names no tool exactly and finds nothing, it is run again for the names that contain that.
 async fn results(viewer: &Viewer, trail: &Trail, query: &Fields) -> Result<Markup, HttpError> {
+    if let Some(found) = run_search(viewer, trail, query).await? {
+        return Ok(found);
+    }
+    let is_known = |tool: &str| {
+        call::check_access(&viewer.call_request(tool)).is_ok()
+            || (viewer.may_read_whole_trail() && viewer.tenant.routes.contains_key(tool))
+    };
+    if let Some(tool) = query.trimmed("tool").filter(|tool| !tool.contains('*') && !is_known(tool)) {
+        let mut wider = query.only(&[&FILTER_FIELDS[..], &["group"]].concat());
+        wider.set("tool", format!("*{tool}*"));
+        if let Some(found) = run_search(viewer, trail, &wider).await? {
+            return Ok(
+                html! { p.card role="status" { "These are of the tools whose names contain " strong { (text(tool)) } "." } (found) },
+            );
+        }
+    }
+    let policy = &viewer.tenant.spec.audit;
+    let unrecorded = match (policy.keeps_arguments_of_writes, policy.keeps_arguments_of_reads) {
+        _ if query.trimmed("text").is_none() => None,
+        (false, _) => Some("arguments"),
+        (true, false) => Some("arguments of reads"),
+        (true, true) => None,
+    };
+    Ok(empty(
+        "Nothing matches",
+        &html! {
+            @if let Some(what) = unrecorded {
+                "That may be because this tenant records no " (what) ", unless a tool asks for that. Then only the tool's name and the path are searched. "
+            }
+            "Try fewer filters. A call appears a moment after it is made."
+        },
+    ))
+}
+
+/// Renders a page of what a search finds, or its counts if it asks for a grouping. `None` if it finds nothing.
+async fn run_search(viewer: &Viewer, trail: &Trail, query: &Fields) -> Result<Option<Markup>, HttpError> {
     let filter = trail.filter(query)?;
-    let grouping = match query.get("group") {
-        Some(field @ "tool") => Some((field, Grouping::Tool)),
-        Some(field @ "caller") => Some((field, Grouping::Caller)),
-        Some(field @ "outcome") => Some((field, Grouping::Outcome)),
-        _ => None,
-    };
-    if let Some((field, grouping)) = grouping {
-        return counts_table(trail, query, &filter, field, grouping).await;
+    let number = |field: &str| query.get(field).and_then(|number| number.parse().ok());
+    let start = number("before").map(Start::Before).or(number("after").map(Start::After)).unwrap_or(Start::Newest);
+    let field = query.get("group").filter(|field| ["tool", "caller", "outcome"].contains(field));
+    if field.is_some() && filter.is_raw {
+        return Err(HttpError::new(
+            StatusCode::BAD_REQUEST,
+            "Only calls are counted. Show calls, or count by nothing.",
+        ));
     }
-    let AuditPage { mut records, next } = trail.page(&filter, RECORDS_PER_PAGE).await?;
-    // Hide a write's `started` record when its final record is listed, since it adds nothing. A `started` record with
-    // no final one is a call whose gateway died.
-    let mut ended = HashSet::new();
-    records.retain(|SplitRecord { fields: record, .. }| {
-        let is_first_seen = record["call_id"].as_str().is_none_or(|id| ended.insert(id.to_owned()));
-        is_first_seen || record["outcome"] != "started"
-    });
-    let export = |format: &str| viewer.url(&format!("/audit/export{}", query_string_with(query, "format", format)));
-    Ok(html! {
-        @if records.is_empty() { (nothing_found()) } @else {
-            ol.rows { @for record in &records { (record_row(record)) } }
-            div.bar {
-                span { "Export all that match: " a href=(export("csv")) { "CSV" } " or " a href=(export("jsonl")) { "JSON lines" } }
-                @if let Some(before) = next { a href=(query_string_with(query, "before", &before.to_string())) { "Older" } }
+    trail
+        .read(async |database| {
+            let mut search = database.search(&filter).await?;
+            let found = match field {
+                Some(field) => counts_table(&mut search, query, field).await?,
+                None => list(viewer, query, &trail.page(&mut search, start, ROWS_PER_PAGE).await?),
+            };
+            let Some(found) = found else { return Ok(None) };
+            let people = search.people(MAX_PEOPLE + 1).await?;
+            Ok(Some(html! { (people_card(query, &filter, &people)) (found) }))
+        })
+        .await
+}
+
+fn list(viewer: &Viewer, query: &Fields, AuditPage { records, older, newer }: &AuditPage) -> Option<Markup> {
+    let export =
+        |format: &str| viewer.url(&format!("/audit/export{}", query.link(&FILTER_FIELDS, &[("format", format)])));
+    let page = |field: &str, number: &i64| query.link(&FILTER_FIELDS, &[(field, &number.to_string())]);
+    (!records.is_empty() || older.is_some()).then(|| html! {
+        ol.rows { @for record in records { (record_row(viewer, record)) } }
+        div.bar {
+            span { "Export all that match: " a href=(export("csv")) { "CSV" } " or " a href=(export("jsonl")) { "JSON lines" } }
+            span.pages {
+                @if let Some(number) = newer { a href=(page("after", number)) { "Newer" } }
+                @if let Some(number) = older { a href=(page("before", number)) { "Older" } }
             }
         }
     })
 }
 
-fn nothing_found() -> Markup {
-    empty("No record matches", &html! { "Try fewer filters. A record appears a moment after its call." })
-}
-
-fn record_row(SplitRecord { fields: record, arguments }: &SplitRecord) -> Markup {
-    let field = |name: &str| record[name].as_str();
-    let what = match field("event") {
-        Some("session") => field("application"),
-        Some("account") => field("destination"),
-        _ => field("tool"),
-    };
-    let arguments = arguments.as_ref().map(|arguments| arguments.get());
-    let long_arguments = arguments.filter(|text| text.len() > MAX_SHOWN_ARGUMENT_BYTES);
-    let mut details = record.clone();
-    if long_arguments.is_none() {
-        details["arguments"] = arguments.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    }
-    if let Value::Object(fields) = &mut details {
-        fields.retain(|_, value| !value.is_null());
-    }
+/// Says whom the field "Person" has matched, unless that is just the subject that was typed.
+fn people_card(query: &Fields, filter: &Filter, people: &[Person]) -> Markup {
+    let kept = [&FILTER_FIELDS[..], &["group"]].concat();
     html! {
-        li { details {
-            summary.row {
-                small { (utc(field("time").unwrap_or_default())) }
-                div {
-                    strong { (text(what.unwrap_or("Audit trail"))) }
-                    @if let Some(target) = field("target") { small { (text(target)) } }
-                }
-                div {
-                    (text(field("caller_name").or(field("caller")).unwrap_or("No verified caller")))
-                    @if let Some(approver) = field("approver") {
-                        small {
-                            @if field("event") == Some("approval") { "Decided by " }
-                            @else if field("caller") == Some(approver) { "Confirmed by " }
-                            @else { "Approved by " }
-                            (text(field("approver_name").unwrap_or(approver)))
-                        }
-                    }
-                }
-                (outcome(field("outcome").unwrap_or_default()))
+        @if people.iter().any(|person| Some(&person.subject) != filter.person.as_ref()) {
+            div.card.warn[people.len() > 1] role="status" {
+                p { @match people.len() {
+                    1 => "One person matches:",
+                    many if many > MAX_PEOPLE as usize => { "More than " (MAX_PEOPLE) " people match. Choose one, or type more of the name:" },
+                    several => { (several) " people match. Choose one:" },
+                } }
+                ul.people { @for Person { subject, name, .. } in people.iter().take(MAX_PEOPLE as usize) {
+                    li { a href=(query.link(&kept, &[("person", ""), ("subject", subject)])) { (person(name.as_deref(), subject)) } }
+                } }
             }
-            div {
-                (value(&details))
-                @if let Some(json) = long_arguments {
-                    p.quiet { "The arguments have " (json.len()) " bytes. This is their start; an export has them whole." }
-                    pre { (text(&json[..json.floor_char_boundary(MAX_SHOWN_ARGUMENT_BYTES)])) }
-                }
-                // Link a `started` record to its call's final record, which the filter or paging may have left out.
-                @if let (Some("started"), Some(id)) = (field("outcome"), field("call_id")) {
-                    p { a href=(query_string_with(&Fields::parse(b""), "call_id", id)) { "See how it ended" } }
-                }
-            }
-        } }
+        }
     }
 }
 
-/// Renders a table of calls, failures and mean time for each tool, caller or outcome.
-async fn counts_table(
-    trail: &Trail,
-    query: &Fields,
-    filter: &Filter,
-    field: &str,
-    grouping: Grouping,
-) -> Result<Markup, HttpError> {
-    let counting = trail.read(async |database| {
-        let mut named = Vec::new();
-        for group in database.count(filter, grouping, MAX_GROUPS).await? {
-            let name = if grouping == Grouping::Caller { database.caller_name(group.newest).await? } else { None };
-            named.push((group, name));
-        }
-        Ok(named)
-    });
-    let groups = counting.await?;
-    Ok(html! {
-        @if groups.is_empty() { (nothing_found()) } @else {
-            div.card { table {
-                thead { tr { th { "By " (field) } th { "Calls" } th { "Failed" } th { "Mean time" } } }
-                tbody { @for (group, name) in &groups { tr {
-                    td {
-                        @if group.key.is_empty() { "None" }
-                        @else { a href=(query_string_with(query, field, &group.key)) { (person(name.as_deref(), &group.key)) } }
-                    }
-                    td { (group.calls) }
-                    td { (group.failures) }
-                    td { (group.mean_ms.map_or("–".to_owned(), |mean| format!("{mean:.0} ms"))) }
-                } } }
-            } }
-            @if groups.len() == MAX_GROUPS as usize { small { "These are the " (MAX_GROUPS) " largest." } }
-        }
-    })
+/// Renders a table of the calls of each tool, caller or outcome. Each count leads to the calls behind it.
+async fn counts_table(search: &mut Search<'_>, query: &Fields, field: &str) -> Result<Option<Markup>, AuditError> {
+    let unnamed = |groups: Vec<Group>| groups.into_iter().map(|group| (group, None)).collect();
+    let groups: Vec<(Group, Option<String>)> = match field {
+        "caller" => search.count_by_caller(MAX_GROUPS + 1).await?,
+        "tool" => unnamed(search.count(Grouping::Tool, MAX_GROUPS + 1).await?),
+        _ => unnamed(search.count(Grouping::Outcome, MAX_GROUPS + 1).await?),
+    };
+    // No filter stands for an empty key, and one with a star would be taken for a pattern.
+    let has_list = |group: &Group| !group.key.is_empty() && (field != "tool" || !group.key.contains('*'));
+    Ok((!groups.is_empty()).then(|| html! {
+        div.card { table.stacked {
+            thead { tr { th { "By " (field) } th { "calls" } @for state in State::OF_CALLS { th { (state.name()) } } th { "mean time" } } }
+            tbody { @for (group, name) in groups.iter().take(MAX_GROUPS as usize) { tr {
+                td {
+                    @if has_list(group) { a href=(query.link(&FILTER_FIELDS, &[(field, &group.key)])) { (person(name.as_deref(), &group.key)) } }
+                    @else if group.key.is_empty() { "None" } @else { (text(&group.key)) }
+                }
+                td data-label="calls" { (group.calls) }
+                @for state in State::OF_CALLS { td data-label=(state.name()) {
+                    @let count = group.count_of(state);
+                    @if count > 0 && has_list(group) { a href=(query.link(&FILTER_FIELDS, &[(field, &group.key), ("state", state.name())])) { (count) } }
+                    @else { (count) }
+                } }
+                td data-label="mean time" { (milliseconds(group.mean_ms)) }
+            } } }
+        } }
+        @if groups.len() > MAX_GROUPS as usize { small { "These are the " (MAX_GROUPS) " largest." } }
+    }))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use toolberth_audit::{Filter, Group, Grouping};
+use toolberth_audit::{Filter, Group, Grouping, State};
 
 use super::layout::empty;
 use super::search::Trail;
@@ -30,21 +30,25 @@ pub async fn activity(viewer: &Viewer, tool: &str) -> Markup {
     html! {
         div.bar {
             h2 { @if viewer.may_read_whole_trail() { "Everyone's calls" } @else { "Your calls" } " in the last 24 hours" }
-            a href=(viewer.url(&format!("/audit?tool={tool}"))) { "See the records" }
+            a href=(viewer.url(&format!("/audit?tool={tool}&since={}", start_of_chart()))) { "See the calls" }
         }
         (figures)
     }
 }
 
-/// Counts a tool's audit records by the hour, and renders bar charts of its calls, failures and mean latency.
+fn start_of_chart() -> Timestamp {
+    let now = clock::now().as_millisecond();
+    Timestamp::from_millisecond(now - now % HOUR_MS - i64::from(CHARTED_HOURS - 1) * HOUR_MS).unwrap_or_default()
+}
+
+/// Counts a tool's calls by the hour, and renders bar charts of its calls, failures and mean latency.
 #[allow(clippy::cast_precision_loss, reason = "counts are far below 2^53")]
 async fn hourly_charts(trail: &Trail, tool: &str) -> Markup {
-    let now = clock::now().as_millisecond();
-    let start = now - now % HOUR_MS - i64::from(CHARTED_HOURS - 1) * HOUR_MS;
-    let filter =
-        Filter { tool: Some(tool.to_owned()), since: Timestamp::from_millisecond(start).ok(), ..trail.everything() };
+    let since = start_of_chart();
+    let start = since.as_millisecond();
+    let filter = Filter { tool: Some(tool.to_owned()), since: Some(since), ..trail.everything() };
     let counting = trail.read(async |database| {
-        database.count(&filter, Grouping::Period(Duration::from_hours(1)), 2 * CHARTED_HOURS).await
+        database.search(&filter).await?.count(Grouping::Period(Duration::from_hours(1)), 2 * CHARTED_HOURS).await
     });
     let Ok(Ok(hours)) = tokio::time::timeout(QUERY_TIMEOUT, counting).await else {
         return empty("The figures cannot be read just now", &html! { "The audit store is away, or slow." });
@@ -55,6 +59,12 @@ async fn hourly_charts(trail: &Trail, tool: &str) -> Markup {
     let total = |of: fn(&Group) -> i64| hours.iter().map(of).sum::<i64>();
     let longest = hours.iter().filter_map(|hour| hour.longest_ms).fold(0.0, f64::max);
     html! {
+        p.lead {
+            @for (place, state) in State::OF_CALLS.into_iter().enumerate() {
+                @if place > 0 { " · " }
+                (hours.iter().map(|hour| hour.count_of(state)).sum::<i64>()) " " (state.name())
+            }
+        }
         div.card.charts {
             (bar_chart("Calls", &total(|hour| hour.calls).to_string(), "", start, &hours, |hour| hour.calls as f64))
             div.bad { (bar_chart("Failures of the service", &total(|hour| hour.failures).to_string(), "", start, &hours, |hour| hour.failures as f64)) }

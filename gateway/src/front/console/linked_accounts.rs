@@ -19,7 +19,7 @@ use crate::credential::{Account, AuthorizationResponse, LinkError, LinkedAccount
 use crate::front::state::Gateway;
 use crate::front::web::HttpError;
 use crate::store::Store;
-use crate::telemetry::AccountEvent;
+use crate::telemetry::Outcome;
 
 /// An extractor for the person who has signed in to the console, and their account at the path's destination.
 pub struct AccountOwner {
@@ -56,7 +56,7 @@ impl AccountOwner {
     }
 
     /// Writes an audit record that the account was linked or unlinked, or that linking was refused.
-    async fn audit(&self, outcome: &'static str, reason: Option<String>) {
+    async fn audit(&self, outcome: Outcome, reason: Option<String>) {
         let Viewer { gateway, tenant, caller, .. } = &self.viewer;
         gateway.pipeline.note_account(&tenant.name, &caller.audited, &self.account, outcome, reason).await;
     }
@@ -83,7 +83,7 @@ impl AccountOwner {
         if let LinkError::Destination(cause) = error {
             self.account.destination.warn(cause);
         }
-        self.audit(AccountEvent::LINK_REFUSED, Some(error.to_string())).await;
+        self.audit(Outcome::LinkRefused, Some(error.to_string())).await;
         self.error_page("Nothing was linked", error)
     }
 }
@@ -166,7 +166,7 @@ pub async fn show(holder: AccountOwner, RawQuery(query): RawQuery) -> Response {
     let audited = &viewer.caller.audited;
     let you = text(audited.name.as_deref().or(audited.subject.as_deref()).unwrap_or_default());
     if query.get("for").is_some_and(|mark| mark != account.mark()) {
-        holder.audit(AccountEvent::LINK_REFUSED, Some("The link was made for someone else.".into())).await;
+        holder.audit(Outcome::LinkRefused, Some("The link was made for someone else.".into())).await;
         let content = html! {
             h1 { "This link is for someone else" }
             p.card.bad { "You are signed in as " (you) ", and the call that gave this link was not yours. Nothing was linked." }
@@ -211,7 +211,7 @@ pub async fn callback(holder: AccountOwner, RawQuery(query): RawQuery) -> Respon
             Err(error) => return holder.refuse(&error).await,
         };
         let granted = grant.scopes.map(|scopes| scopes.granted.join(" ")).filter(|list| !list.is_empty());
-        holder.audit(AccountEvent::LINKED, granted.map(|list| format!("With the scopes {list:.2000}."))).await;
+        holder.audit(Outcome::AccountLinked, granted.map(|list| format!("With the scopes {list:.2000}."))).await;
         redirect(&account_page_url(&holder.viewer, &holder.account))
     });
     task.await.ok().flatten().unwrap_or_else(|| StatusCode::SERVICE_UNAVAILABLE.into_response())
@@ -221,7 +221,7 @@ pub async fn unlink(holder: AccountOwner, body: Body) -> Result<Response, Respon
     holder.viewer.read_form(body).await?;
     let task = holder.viewer.gateway.pipeline.tasks.spawn(async move {
         match holder.account.unlink(holder.store()).await {
-            Ok(true) => holder.audit(AccountEvent::UNLINKED, None).await,
+            Ok(true) => holder.audit(Outcome::AccountUnlinked, None).await,
             Ok(false) => {}
             Err(away) => return holder.error_page("It is still linked", &away.into()),
         }

@@ -7,7 +7,7 @@ use http::StatusCode;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use toolberth_audit::export::SplitRecord;
-use toolberth_audit::{AuditError, Database, Filter, Order, parse_time};
+use toolberth_audit::{AuditError, Database, Filter, Order, Search, parse_period, parse_risk, parse_words};
 use toolberth_outbound::WeakMap;
 
 use super::viewer::{Fields, Viewer};
@@ -22,8 +22,11 @@ static SEARCH_PERMITS_BY_TENANT: LazyLock<WeakMap<String, Semaphore>> = LazyLock
 const MAX_PAGE_BYTES: usize = 1 << 20;
 
 /// The fields of the search form, as they stand in a URL.
-pub const FILTER_FIELDS: [&str; 9] =
-    ["target", "since", "until", "person", "caller", "tool", "outcome", "call_id", "request"];
+#[rustfmt::skip]
+pub const FILTER_FIELDS: [&str; 16] = [
+    "text", "target", "since", "until", "person", "subject", "caller", "client", "tool", "namespace", "risk", "state", "outcome",
+    "call_id", "request", "raw",
+];
 
 /// The part of a tenant's audit trail that one viewer of the console may read.
 #[derive(Clone)]
@@ -36,11 +39,21 @@ pub struct Trail {
     is_approver: bool,
 }
 
-/// One page of the audit records that match a search.
+/// One page of the calls or records that match a search, newest first.
+#[derive(Default)]
 pub struct AuditPage {
     pub records: Vec<SplitRecord>,
-    /// The filter's `before` for the next page, if there may be one.
-    pub next: Option<i64>,
+    /// The numbers past which the pages of older and of newer ones start, if there are such.
+    pub older: Option<i64>,
+    pub newer: Option<i64>,
+}
+
+/// Where a page starts.
+#[derive(Clone, Copy)]
+pub enum Start {
+    Newest,
+    Before(i64),
+    After(i64),
 }
 
 /// Why reading a page of audit records stopped early: the page reached its size limit, or the query failed.
@@ -77,28 +90,34 @@ impl Trail {
     /// Builds an audit filter from the search form's fields, limited to the records that the viewer may read.
     pub fn filter(&self, query: &Fields) -> Result<Filter, HttpError> {
         let text = |field: &str| query.trimmed(field).map(str::to_owned);
-        let time = |field: &str| {
-            let parsed = query.trimmed(field).map(parse_time).transpose();
-            parsed.map_err(|problem| HttpError::new(StatusCode::BAD_REQUEST, format!("For “{field}”, {problem}.")))
-        };
-        let party = self.only_caller.clone().filter(|_| self.is_approver);
-        if party.is_none() && text("caller").zip(self.only_caller.clone()).is_some_and(|(asked, own)| asked != own) {
+        let only_own = self.only_caller.clone().filter(|_| !self.is_approver);
+        if text("caller").zip(only_own.as_ref()).is_some_and(|(asked, own)| asked != *own) {
             return Err(HttpError::new(StatusCode::FORBIDDEN, "You may read only your own records."));
         }
-        Ok(Filter {
-            caller: self.only_caller.clone().filter(|_| party.is_none()).or_else(|| text("caller")),
-            party,
-            request: text("request"),
+        let filter = Filter {
+            is_raw: query.get("raw").is_some(),
+            caller: only_own.or_else(|| text("caller")),
+            reader: self.only_caller.clone(),
+            subject: text("subject"),
             person: text("person"),
+            client: text("client"),
             tool: text("tool"),
-            outcome: text("outcome"),
+            namespace: text("namespace"),
+            risk: parsed(query, "risk", parse_risk)?,
+            outcome: parsed(query, "outcome", str::parse)?,
+            state: parsed(query, "state", str::parse)?,
             call_id: text("call_id"),
-            target: text("target"),
-            since: time("since")?,
-            until: time("until")?,
-            before: query.get("before").and_then(|number| number.parse().ok()),
+            request: text("request"),
+            text: parsed(query, "text", parse_words)?,
+            target: parsed(query, "target", parse_words)?,
+            since: parsed(query, "since", parse_period)?.map(|period| period.start),
+            until: parsed(query, "until", parse_period)?.map(|period| period.end),
             ..self.everything()
-        })
+        };
+        filter
+            .check()
+            .map_err(|problem| HttpError::new(StatusCode::BAD_REQUEST, format!("Nothing can match: {problem}.")))?;
+        Ok(filter)
     }
 
     /// Runs `work` on a new read connection to the audit store, within the limits on concurrency and time.
@@ -122,7 +141,9 @@ impl Trail {
                 tracing::warn!(tenant = &*self.tenant, %error, "cannot search the audit store");
                 "The audit store cannot be read just now. The gateway's log says why."
             }
-            Err(_) => "The search took too long. Narrow it, as by time.",
+            Err(_) => {
+                "The search took too long. Narrow it, as by tool or time. After an upgrade, the index may still be being built."
+            }
         };
         Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, words))
     }
@@ -139,32 +160,45 @@ impl Trail {
         record
     }
 
-    /// Reads one page of the audit records that match `filter`, newest first.
-    pub async fn page(&self, filter: &Filter, length: u32) -> Result<AuditPage, HttpError> {
-        self.read(async |database| {
-            let mut records = Vec::new();
-            let mut read = 0;
-            let mut bytes = 0;
-            let mut oldest = None;
-            let keep = |seq: i64, json: &str| {
-                let record = SplitRecord::parse(json);
-                // Who may read a record is decided by the record itself, whatever the search table says.
-                let names = |own: &String| ["caller", "approver"].iter().any(|field| record.fields[field] == **own);
-                if self.only_caller.as_ref().is_none_or(names) {
-                    records.push(self.redact_for_viewer(record));
-                }
-                read += 1;
-                bytes += json.len();
-                oldest = Some(seq);
-                if bytes < MAX_PAGE_BYTES { Ok(()) } else { Err(Stop::Full) }
-            };
-            let has_more = match database.query(filter, length, Order::NewestFirst, keep).await {
-                Ok(()) => read == length,
-                Err(Stop::Full) => true,
-                Err(Stop::Failed(error)) => return Err(error),
-            };
-            Ok(AuditPage { records, next: oldest.filter(|_| has_more) })
+    /// Reads one page of what a search finds.
+    pub async fn page(&self, search: &mut Search<'_>, start: Start, length: u32) -> Result<AuditPage, AuditError> {
+        let (found, order) = match start {
+            Start::Newest => (search.page_before(None, length).await?, Order::NewestFirst),
+            Start::Before(number) => (search.page_before(Some(number), length).await?, Order::NewestFirst),
+            Start::After(number) => (search.page_after(number, length).await?, Order::OldestFirst),
+        };
+        let mut records = Vec::new();
+        let mut bytes = 0;
+        let mut first = None;
+        let mut last = None;
+        let keep = |number: i64, record: SplitRecord| {
+            if bytes >= MAX_PAGE_BYTES {
+                return Err(Stop::Full);
+            }
+            bytes += record.size();
+            first.get_or_insert(number);
+            last = Some(number);
+            // Who may read a record is decided by the record itself, whatever the index says.
+            let names = |own: &String| ["caller", "approver"].iter().any(|field| record.fields[field] == **own);
+            if self.only_caller.as_ref().is_none_or(names) {
+                records.push(self.redact_for_viewer(record));
+            }
+            Ok(())
+        };
+        let onward = match search.read(&found, order, keep).await {
+            Ok(()) => last.filter(|_| found.has_more),
+            Err(Stop::Full) => last,
+            Err(Stop::Failed(error)) => return Err(error),
+        };
+        Ok(match start {
+            Start::Newest => AuditPage { records, older: onward, newer: None },
+            Start::Before(_) => AuditPage { records, older: onward, newer: first },
+            Start::After(_) => AuditPage { records: records.into_iter().rev().collect(), older: first, newer: onward },
         })
-        .await
     }
+}
+
+fn parsed<T>(query: &Fields, field: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, HttpError> {
+    let parsed = query.trimmed(field).map(parse).transpose();
+    parsed.map_err(|problem| HttpError::new(StatusCode::BAD_REQUEST, format!("For “{field}”, {problem}.")))
 }

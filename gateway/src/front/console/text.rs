@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 use serde_json::Value;
+use toolberth_audit::{Outcome, OutcomeKind};
 use toolberth_table::Risk;
 use toolberth_table::text::mark_hidden;
 
@@ -88,22 +89,58 @@ pub fn badge(tone: &str, words: &str) -> Markup {
     html! { span.badge.(tone) { (text(words)) } }
 }
 
-/// Renders an audit outcome, or the state of an approval request, as a coloured badge.
+/// Renders the state of a request, or the name of one of its steps, as a coloured badge.
 pub fn outcome(name: &str) -> Markup {
     let tone = match name {
-        "ok" | "done" | "approved" | "confirmed" => "good",
-        "pending"
-        | "running"
-        | "accepted"
-        | "unknown"
-        | "started"
-        | "awaiting_approval"
-        | "awaiting_confirmation"
-        | "input_required" => "warn",
-        "replayed" | "asked" | "expired" | "withdrawn" | "signed_in" | "session_ended" | "cancelled" => "calm",
+        "done" | "approved" | "confirmed" => "good",
+        "pending" | "running" | "accepted" | "unknown" => "warn",
+        "asked" | "expired" | "withdrawn" => "calm",
         _ => "bad",
     };
+    badge(tone, name)
+}
+
+/// Renders an audit record's outcome as a coloured badge. One of a later release has no colour.
+pub fn audit_outcome(name: &str) -> Markup {
+    let tone = name.parse().map_or("calm", |outcome: Outcome| match (outcome, outcome.kind()) {
+        (Outcome::Ok | Outcome::Approved | Outcome::Confirmed | Outcome::AccountLinked, _) => "good",
+        (
+            Outcome::Replayed
+            | Outcome::Resumed
+            | Outcome::Cancelled
+            | Outcome::Expired
+            | Outcome::Withdrawn
+            | Outcome::SignedIn
+            | Outcome::SessionEnded
+            | Outcome::AccountUnlinked,
+            _,
+        ) => "calm",
+        (
+            Outcome::Denied
+            | Outcome::SignInRefused
+            | Outcome::LinkRefused
+            | Outcome::RecordsLost
+            | Outcome::ChainBroken,
+            _,
+        ) => "bad",
+        (Outcome::Started | Outcome::StillRunning | Outcome::InputRequired, _)
+        | (_, OutcomeKind::Deferred | OutcomeKind::Consent | OutcomeKind::Trial | OutcomeKind::Event) => "warn",
+        (_, OutcomeKind::Allowed | OutcomeKind::Replayed | OutcomeKind::Refused) => "bad",
+    });
     badge(tone, &name.replace('_', " "))
+}
+
+/// A duration for a table, or a dash if there is none.
+pub fn milliseconds(duration: Option<f64>) -> String {
+    match duration {
+        None => "–".into(),
+        Some(short @ ..10.0) => format!("{short:.1} ms"),
+        Some(long) => format!("{long:.0} ms"),
+    }
+}
+
+pub fn bytes(size: i64) -> String {
+    if size < 10_000 { format!("{size} bytes") } else { format!("{} kB", (size + 500) / 1000) }
 }
 
 /// Says how a call has ended, without a full stop.

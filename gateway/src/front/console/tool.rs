@@ -60,8 +60,7 @@ pub async fn page(viewer: &Viewer, name: &str, filled: &Fields, result: Option<M
 
 /// Returns the phrase on a tool's page that says whether its calls need approval or confirmation.
 fn consent_notice(viewer: &Viewer, route: &Route) -> &'static str {
-    let always = route.tool.spec.approval.as_ref().filter(|rule| rule.when.is_none()).map(|rule| rule.require);
-    match viewer.tenant.spec.approval.needed_for(route.tool.spec.risk).max(always) {
+    match viewer.tenant.consent_for_every_call(route) {
         Some(Consent::Approve) => " · A second person must approve each call",
         Some(Consent::Confirm) => " · You must confirm each call",
         None if route.tool.spec.approval.is_some() => " · Some calls need a person's consent",

@@ -7,8 +7,8 @@ use axum::response::Response;
 use http::StatusCode;
 use maud::{Markup, html};
 use toolberth_table::Tool;
-use url::form_urlencoded;
 
+use super::audit_form::{paged, risk_choice};
 use super::layout::{Section, empty};
 use super::text::{badge, risk, text};
 use super::viewer::{Fields, Viewer};
@@ -33,21 +33,13 @@ pub async fn list(RawQuery(query): RawQuery, viewer: Viewer) -> Result<Response,
     let mut found = matching(&viewer, wanted).await.map_err(|error| viewer.problem(Section::Tools, "Tools", &error))?;
     found.retain(|tool| wanted_risk.is_none_or(|risk| risk == format!("{:?}", tool.spec.risk)));
 
-    let start = query.get("from").and_then(|from| from.parse().ok()).unwrap_or(0).min(found.len());
-    let shown = &found[start..found.len().min(start + TOOLS_PER_PAGE)];
-    let page_from = |from: usize| {
-        let pairs = [("q", wanted), ("risk", wanted_risk.unwrap_or_default()), ("from", &from.to_string())];
-        format!("?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
-    };
+    let (shown, pages) = paged(&found, TOOLS_PER_PAGE, &query, &["q", "risk"]);
     let content = html! {
         h1 { "Tools" }
         p.lead { "What your agent can call in " (tenant.name) "." }
         form.filters role="search" {
             label.wide { "Search" input type="search" name="q" value=(wanted) placeholder="What you want to do, a name or a tag"; }
-            label { "Risk" select name="risk" {
-                option value="" { "Any" }
-                @for name in ["Read", "Write", "Destructive"] { option selected[wanted_risk == Some(name)] { (name) } }
-            } }
+            label { "Risk" (risk_choice(&query)) }
             button.main { "Search" }
         }
         @if let Some(name) = named_but_unlisted(wanted, &found) {
@@ -55,13 +47,7 @@ pub async fn list(RawQuery(query): RawQuery, viewer: Viewer) -> Result<Response,
         }
         @if !shown.is_empty() {
             ul.rows { @for tool in shown { (tool_row(&viewer, &tool.spec)) } }
-            div.bar {
-                small { (start + 1) " to " (start + shown.len()) " of " (found.len()) }
-                span {
-                    @if start > 0 { a href=(page_from(start.saturating_sub(TOOLS_PER_PAGE))) { "Previous" } " " }
-                    @if start + shown.len() < found.len() { a href=(page_from(start + TOOLS_PER_PAGE)) { "Next" } }
-                }
-            }
+            (pages)
         } @else if wanted.is_empty() && wanted_risk.is_none() {
             (empty("You have no tools here", &html! { "None is published yet, or you lack their scopes. Search for a tool's exact name to learn why." }))
         } @else {

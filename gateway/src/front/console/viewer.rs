@@ -58,6 +58,24 @@ impl Fields {
         Self::parse(query.unwrap_or_default().as_bytes())
     }
 
+    /// A copy with only these fields.
+    pub fn only(&self, kept: &[&str]) -> Self {
+        let values = kept.iter().filter_map(|name| Some(((*name).to_owned(), self.get(name)?.to_owned())));
+        Self { values: values.collect(), ..Self::of_query(None) }
+    }
+
+    pub fn set(&mut self, name: &str, value: String) {
+        self.values.insert(name.to_owned(), value);
+    }
+
+    /// The query string with the fields named in `kept`, and with `changes` in place of any of them.
+    pub fn link(&self, kept: &[&str], changes: &[(&str, &str)]) -> String {
+        let kept = kept.iter().filter(|name| changes.iter().all(|(changed, _)| changed != *name));
+        let pairs = kept.filter_map(|name| Some((*name, self.get(name)?))).chain(changes.iter().copied());
+        let pairs = pairs.filter(|(_, value)| !value.is_empty());
+        format!("?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+    }
+
     /// Returns a field's value. An empty field counts as absent, since a browser also sends fields that were left
     /// blank.
     pub fn get(&self, name: &str) -> Option<&str> {

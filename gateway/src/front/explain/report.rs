@@ -66,8 +66,7 @@ impl Explanation {
     pub(super) async fn note_other_controls(&mut self, request: &CallRequest<'_>, route: &Route) {
         let CallRequest { tenant, caller, arguments, .. } = request;
         if arguments.is_null() {
-            let always = route.tool.spec.approval.as_ref().filter(|rule| rule.when.is_none()).map(|rule| rule.require);
-            self.consent = tenant.spec.approval.needed_for(route.tool.spec.risk).max(always);
+            self.consent = tenant.consent_for_every_call(route);
         } else if let Ok(Some(policy)) = route.tool.argument_policy(&tenant.capacity.cpu_queue).await {
             for finding in tenant.try_rules(caller, route, &policy, arguments.clone()) {
                 let names = if finding.require.is_some() { &mut self.would_require } else { &mut self.would_refuse };

@@ -10,7 +10,7 @@ use super::search_view::risk_of_dispatcher;
 use crate::call::read_arguments;
 use crate::call::{CallRequest, Refusal};
 use crate::front::mcp::truncation::Fields;
-use crate::policy::ArgumentError;
+use crate::policy::{ArgumentError, Misfit};
 
 /// The real tool that a call at a search view is for. There, clients call tools through dispatchers such as
 /// `call_read_tool`, which take the tool's name as an argument.
@@ -53,7 +53,7 @@ impl Dispatch {
 
 /// Replaces a dispatcher's arguments in `request` with the real tool's, and parses the `fields` beside them.
 fn unwrap_inner_call(request: &mut CallRequest) -> Result<Option<Fields>, Refusal> {
-    let invalid = |problem: String| Refusal::from(ArgumentError::Invalid(problem));
+    let invalid = |problem: String| Refusal::from(ArgumentError::Invalid(Misfit::new(None, "dispatcher", problem)));
     let Value::Object(mut outer) = request.arguments.take() else { return Ok(None) };
     let [_, arguments, fields] = ["name", "arguments", "fields"].map(|key| outer.remove(key).unwrap_or_default());
     if let Some(stray) = outer.keys().next() {

@@ -12,8 +12,8 @@ use crate::catalog::search::MAX_QUERY_CHARACTERS;
 use crate::catalog::{SearchResults, ServedTool};
 use crate::front::web::Access;
 use crate::identity::auth::Caller;
-use crate::policy::Activity;
 use crate::policy::ArgumentError;
+use crate::policy::{Activity, Misfit};
 
 const MAX_SEARCH_RESULTS: usize = 5;
 /// The size budget of a `find_tools` answer, in which five typical tools fit whole. Only a tool that is asked for by
@@ -82,9 +82,8 @@ fn query_argument(arguments: &Value) -> Result<&str, ArgumentError> {
     let is_alone = arguments.as_object().is_some_and(|all| all.len() == 1);
     let query = arguments["query"].as_str().filter(|query| is_alone && !query.trim().is_empty());
     query.filter(|query| query.chars().nth(MAX_QUERY_CHARACTERS).is_none()).ok_or_else(|| {
-        ArgumentError::Invalid(format!(
-            "give `query` and nothing else, as text of 1 to {MAX_QUERY_CHARACTERS} characters"
-        ))
+        let words = format!("give `query` and nothing else, as text of 1 to {MAX_QUERY_CHARACTERS} characters");
+        ArgumentError::Invalid(Misfit::new(Some("query"), "type", words))
     })
 }
 

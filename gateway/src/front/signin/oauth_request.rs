@@ -20,7 +20,7 @@ use crate::identity::session::{Application, CONSOLE_CLIENT, CodeTerms, Person, S
 use crate::policy::Activity;
 use crate::runtime::{now_seconds, random_id};
 use crate::store::Unavailable;
-use crate::telemetry::SessionEvent;
+use crate::telemetry::{Outcome, SessionEvent};
 
 /// An extractor for an HTTP request to one tenant's OAuth authorization server.
 #[derive(Clone)]
@@ -108,7 +108,7 @@ impl OAuthRequest {
         let activity = if session.application.client == CONSOLE_CLIENT { Activity::Oversight } else { Activity::Use };
         let Ok(caller) = self.server.signed_in.caller(session, None) else { return Ok(()) };
         let Err(blocked) = self.tenant.check_blocks(&caller, activity) else { return Ok(()) };
-        let event = session.event(SessionEvent::BLOCKED, blocked.0.reason.clone());
+        let event = session.event(Outcome::Blocked, blocked.0.reason.clone());
         self.note(&SessionEvent { block: Some(blocked.0.name.clone()), ..event }).await;
         Err(OAuthError::unavailable(blocked.to_string()))
     }
@@ -130,7 +130,7 @@ impl OAuthRequest {
     /// Runs [`Self::admit`] on a session that is not stored yet, and writes an audit event if the person is refused.
     pub async fn admit_new_session(&self, session: &Session) -> Result<(), String> {
         let Err(reason) = self.admit(session) else { return Ok(()) };
-        self.note(&SessionEvent { session: None, ..session.event(SessionEvent::REFUSED, Some(reason.clone())) }).await;
+        self.note(&SessionEvent { session: None, ..session.event(Outcome::SignInRefused, Some(reason.clone())) }).await;
         Err(reason)
     }
 
@@ -140,9 +140,9 @@ impl OAuthRequest {
         let SessionStart::Now { displaced } = self.server.sessions().begin(session, proof).await? else {
             return Ok(false);
         };
-        self.note(&session.event(SessionEvent::SIGNED_IN, None)).await;
+        self.note(&session.event(Outcome::SignedIn, None)).await;
         if let Some(old) = displaced {
-            self.note(&old.event(SessionEvent::ENDED, Some("The person has too many sessions.".into()))).await;
+            self.note(&old.event(Outcome::SessionEnded, Some("The person has too many sessions.".into()))).await;
         }
         Ok(true)
     }

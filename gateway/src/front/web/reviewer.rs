@@ -193,8 +193,7 @@ impl Reviewer {
             self.queue().await?.decide(&story.call.id, &decision, tenant.spec.approval.expires_after).await
         else {
             // The store may have saved the decision, and only its reply been lost.
-            let outcome = format!("possibly_{}", decision.name(story.call.kind));
-            audit_decision(pipeline, tenant, &story, &decision, &outcome).await;
+            audit_decision(pipeline, tenant, &story, &decision, decision.outcome(story.call.kind, false)).await;
             return Err(decision_unknown());
         };
         if let Decided::Taken(story) = &decided {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::runtime::now_seconds;
 use crate::store::TenantStamp;
-use crate::telemetry::SessionEvent;
+use crate::telemetry::{Outcome, SessionEvent};
 
 /// The client id of the gateway's own console.
 /// No other application can have an id with a colon and no slash, but for `dynamic:`.
@@ -170,7 +170,7 @@ impl Session {
     }
 
     /// The audit event that records an outcome for this session, such as a sign-in or its end.
-    pub fn event(&self, outcome: &'static str, reason: Option<String>) -> SessionEvent {
+    pub fn event(&self, outcome: Outcome, reason: Option<String>) -> SessionEvent {
         SessionEvent {
             outcome,
             session: Some(self.id.clone()),

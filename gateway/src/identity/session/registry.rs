@@ -20,7 +20,7 @@ use super::record::Session;
 use super::tokens::TokenIssuer;
 use crate::runtime::now_seconds;
 use crate::store::{Change, Store, Stored, TenantInstance, TenantStamp, Unavailable, Vault, derived_key};
-use crate::telemetry::SessionEvent;
+use crate::telemetry::{Outcome, SessionEvent};
 
 const MAX_SESSIONS_PER_PERSON: usize = 64;
 /// How long an authorization code can be redeemed. The store drops a session whose code has not been redeemed by then.
@@ -268,7 +268,7 @@ pub struct SessionEnd {
 impl SessionEnd {
     /// The audit event of this end.
     pub fn event(&self, reason: &str) -> SessionEvent {
-        let outcome = if self.is_in_doubt { SessionEvent::POSSIBLY_ENDED } else { SessionEvent::ENDED };
+        let outcome = if self.is_in_doubt { Outcome::PossiblySessionEnded } else { Outcome::SessionEnded };
         self.session.event(outcome, Some(reason.to_owned()))
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
+use toolberth_audit::OutcomeKind;
 use toolberth_table::Risk;
 
 use super::line::Line;
@@ -19,8 +20,8 @@ use crate::runtime::clock;
 use crate::telemetry::control::{Control, ControlKind};
 use crate::telemetry::metrics::{CallCounts, TenantMetrics};
 use crate::telemetry::otlp::{Span, Spans};
-use crate::telemetry::outcome::Outcome;
 use crate::telemetry::trace::Trace;
+use toolberth_audit::Outcome;
 
 const MAX_UNKNOWN_TOOL_NAME_BYTES: usize = 128;
 const MAX_REASON_BYTES: usize = 400;
@@ -50,7 +51,9 @@ pub struct CallId([u8; 18]);
 impl CallId {
     fn new() -> Self {
         let mut json = [b'"'; 18];
-        hex::encode_to_slice(fastrand::u64(..).to_be_bytes(), &mut json[1..17]).expect("two digits for each byte");
+        // The id starts with a letter, so that no spreadsheet takes it for a number.
+        hex::encode_to_slice(fastrand::u64(0xa << 60..).to_be_bytes(), &mut json[1..17])
+            .expect("two digits for each byte");
         Self(json)
     }
 
@@ -97,6 +100,12 @@ pub struct Record {
     pub approver: Option<Box<Approver>>,
     /// The id of the request for consent that the call waits under, or has used.
     pub request: Option<String>,
+    /// When a call that is told to wait stops waiting, in Unix milliseconds.
+    pub waits_until: Option<u64>,
+    /// The size of the result that the service gave, to this call or to the one that it repeats.
+    pub answer_bytes: usize,
+    /// The argument at fault, if one can be named, and the constraint that is broken.
+    pub misfit: Option<Box<(Option<String>, String)>>,
     reason: Option<String>,
     refused_by: Option<Control>,
     sent: Option<Instant>,
@@ -136,6 +145,9 @@ impl Record {
             target: None,
             approver: None,
             request: None,
+            waits_until: None,
+            answer_bytes: 0,
+            misfit: None,
             reason: None,
             refused_by: None,
             sent: None,
@@ -163,7 +175,7 @@ impl Record {
         self.arguments = Some((digest, kept.map(|arguments| to_raw_value(arguments).expect("plain data"))));
     }
 
-    /// Records what a write acts on, such as its HTTP method and path.
+    /// Records what a call acts on, such as its HTTP method and path.
     pub fn note_target(&mut self, target: Option<String>) {
         self.target = target;
     }
@@ -278,15 +290,22 @@ impl Record {
                 line.hex("arguments_digest", &digest.as_ref()[..16]).value("arguments", arguments)
             }
         };
-        line.unescaped("decision", outcome.decision()).unescaped("outcome", outcome.name());
+        line.unescaped("decision", outcome.decision().unwrap_or_default()).unescaped("outcome", outcome.name());
         if let Some(ending) = self.ending {
             line.unescaped("ending", ending);
         }
         if let Some(Control { kind, name }) = &self.refused_by {
             line.value(kind.field(), name);
         }
+        if let Some((argument, constraint)) = self.misfit.as_deref() {
+            line.optional("argument", argument.as_deref()).value("constraint", constraint);
+        }
+        if let Some(end) = self.waits_until.filter(|_| outcome.kind() == OutcomeKind::Deferred) {
+            line.value("waits_until", &i64::try_from(end).ok().and_then(|end| Timestamp::from_millisecond(end).ok()));
+        }
         line.value("reason", &self.reason).value("approver", &approver.map(|approver| &approver.subject));
         line.value("backend_status", &self.backend_status.map(|status| status.as_u16()));
+        line.value("answer_bytes", &self.answer_bytes);
         line.value("duration_ms", &((duration.as_secs_f64() * 1e6).round() / 1e3))
             .hex("trace_id", &self.trace.id.to_be_bytes());
         line.finish()
@@ -312,6 +331,7 @@ impl Drop for Record {
         let duration = self.started.elapsed();
         let metrics = &self.tenant;
         self.tool.as_ref().map_or(&metrics.calls_to_no_tool, |tool| &tool.calls).count(self.outcome);
+        metrics.count_refusal(self.outcome);
         metrics.observe_call(
             self.outcome,
             duration,
@@ -333,7 +353,7 @@ impl Drop for Record {
         let line = self.to_json_line(now, self.outcome, duration);
         let is_stranger = self.subject().is_none();
         if let Some(store) = &self.store
-            && (!is_stranger || self.outcome.decision() != "refused" || store.strangers.admit(&self.tenant.name))
+            && (!is_stranger || self.outcome.kind() != OutcomeKind::Refused || store.strangers.admit(&self.tenant.name))
         {
             store.writer.queue(self.to_store_record(now, self.outcome, line.clone()));
         }

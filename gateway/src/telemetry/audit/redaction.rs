@@ -21,6 +21,9 @@ impl Redaction {
     /// Returns a call's arguments with each value that a path matches replaced by `[redacted]`.
     pub fn apply<'a>(&self, arguments: &'a Value) -> Cow<'a, Value> {
         let Some(paths) = &self.0 else { return Cow::Owned(REDACTED_PLACEHOLDER.into()) };
+        if paths.is_empty() {
+            return Cow::Borrowed(arguments);
+        }
         // Matched values are identified by memory address, since a path for each match would take memory by its depth.
         let hidden: HashSet<_> = paths.iter().flat_map(|path| path.query(arguments)).map(ptr::from_ref).collect();
         if hidden.is_empty() { Cow::Borrowed(arguments) } else { Cow::Owned(copy_redacted(arguments, &hidden)) }

@@ -16,7 +16,7 @@ pub const PERIOD: Duration = Duration::from_mins(1);
 /// misconfigured, and what a probe was after.
 const MAX_STORED_PER_PERIOD: u64 = 60;
 /// The `outcome` of the audit record that says how many refusals were not stored.
-const REFUSALS_OMITTED_OUTCOME: &str = "refusals_omitted";
+const REFUSALS_OMITTED_OUTCOME: &str = toolberth_audit::Outcome::RefusalsOmitted.name();
 
 /// Each tenant's count of refused calls with no verified caller in this period, which caps how many are stored.
 #[derive(Default)]

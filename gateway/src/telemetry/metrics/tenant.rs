@@ -10,7 +10,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts};
 
 use crate::telemetry::control::Control;
-use crate::telemetry::outcome::Outcome;
+use toolberth_audit::{Outcome, OutcomeKind};
 
 const LATENCY_BUCKETS_SECONDS: [f64; 14] =
     [0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
@@ -21,7 +21,7 @@ const MCP_OPERATION_BUCKETS_SECONDS: [f64; 14] =
     [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 
 /// Counters of tool calls, one for each outcome.
-pub struct CallCounts([AtomicU64; Outcome::NAMES.len()]);
+pub struct CallCounts([AtomicU64; Outcome::OF_CALLS.len()]);
 
 impl Default for CallCounts {
     fn default() -> Self {
@@ -37,12 +37,18 @@ impl CallCounts {
     /// The counts by the names of their outcomes, which two outcomes may share. Those in `from_zero` are never left out.
     pub fn by_name(&self, from_zero: &[Outcome]) -> BTreeMap<&'static str, u64> {
         let mut counts: BTreeMap<_, _> = from_zero.iter().map(|outcome| (outcome.name(), 0)).collect();
-        for (outcome, count) in Outcome::NAMES.iter().zip(&self.0) {
+        for (outcome, count) in Outcome::OF_CALLS.iter().zip(&self.0) {
             if let count @ 1.. = count.load(Ordering::Relaxed) {
-                *counts.entry(outcome).or_default() += count;
+                *counts.entry(outcome.name()).or_default() += count;
             }
         }
         counts
+    }
+
+    pub fn refusals(&self) -> u64 {
+        let refused =
+            Outcome::OF_CALLS.iter().zip(&self.0).filter(|(outcome, _)| outcome.kind() == OutcomeKind::Refused);
+        refused.map(|(_, count)| count.load(Ordering::Relaxed)).sum()
     }
 }
 
@@ -56,6 +62,7 @@ pub struct TenantMetrics {
     pub guard_seconds: HistogramVec,
     searches: IntCounterVec,
     verdicts: IntCounterVec,
+    refusals: IntCounterVec,
     operation_seconds: HistogramVec,
     /// The series of `operation_seconds` for calls that succeed, which saves looking it up.
     call_seconds: Histogram,
@@ -79,8 +86,16 @@ impl TenantMetrics {
         let verdicts =
             of_tenant("toolberth_policy_verdicts_total", "What blocks, rules and guards have decided, or would have.");
         let guards = options("toolberth_guard_duration_seconds", "Time that guards took.", &LATENCY_BUCKETS_SECONDS);
+        let refusals =
+            of_tenant("toolberth_call_refusals_total", "Tool calls that the gateway has refused, by the cause.");
+        let refusals = IntCounterVec::new(refusals, &["outcome"]).expect("the names are valid");
+        // These start at zero, so that Prometheus sees their first increase.
+        for outcome in Outcome::OF_CALLS.iter().filter(|outcome| outcome.kind() == OutcomeKind::Refused) {
+            refusals.with_label_values(&[outcome.name()]);
+        }
         Self {
             name: tenant.into(),
+            refusals,
             guard_seconds: HistogramVec::new(guards, &["guard"]).expect("the names are valid"),
             verdicts: IntCounterVec::new(verdicts, &["kind", "name", "verdict"]).expect("the names are valid"),
             answers_cut: counter(of_tenant("toolberth_answers_cut_total", "Answers that were cut to a view's budget.")),
@@ -112,6 +127,7 @@ impl TenantMetrics {
             &self.indexes_built,
             &self.searches,
             &self.verdicts,
+            &self.refusals,
             &self.guard_seconds,
         ];
         all.into_iter().flat_map(Collector::collect).collect()
@@ -119,6 +135,13 @@ impl TenantMetrics {
 
     pub fn count_verdict(&self, control: &Control, verdict: &str) {
         self.verdicts.with_label_values(&[control.kind.label(), &control.name, verdict]).inc();
+    }
+
+    /// Counts a call if its outcome is a refusal.
+    pub fn count_refusal(&self, outcome: Outcome) {
+        if outcome.kind() == OutcomeKind::Refused {
+            self.refusals.with_label_values(&[outcome.name()]).inc();
+        }
     }
 
     pub fn count_search(&self, has_found: bool) {

@@ -12,6 +12,7 @@ use crate::identity::auth::BlockableNames;
 use crate::identity::session::CONSOLE_CLIENT;
 use crate::runtime::{now_ms, random_id};
 use crate::store::TenantStamp;
+use crate::telemetry::Outcome;
 use crate::writes::migration;
 
 /// How many hex digits of a call's fingerprint go into its request's id, and into its key in the store.
@@ -113,12 +114,18 @@ impl ApprovalRequest {
 impl Decision {
     /// The decision as audit records name it: approved, confirmed, withdrawn or denied.
     pub fn name(&self, kind: Consent) -> &'static str {
-        match (self.is_approved, kind) {
-            (true, Consent::Approve) => "approved",
-            (true, Consent::Confirm) => "confirmed",
-            (false, _) if self.is_withdrawal => "withdrawn",
-            (false, _) => "denied",
-        }
+        self.outcome(kind, true).name()
+    }
+
+    /// The outcome of the decision's audit record. Unless it `is_stored` for sure, the record says so.
+    pub fn outcome(&self, kind: Consent, is_stored: bool) -> Outcome {
+        let [sure, possible] = match (self.is_approved, kind) {
+            (true, Consent::Approve) => [Outcome::Approved, Outcome::PossiblyApproved],
+            (true, Consent::Confirm) => [Outcome::Confirmed, Outcome::PossiblyConfirmed],
+            (false, _) if self.is_withdrawal => [Outcome::Withdrawn, Outcome::PossiblyWithdrawn],
+            (false, _) => [Outcome::Denied, Outcome::PossiblyDenied],
+        };
+        if is_stored { sure } else { possible }
     }
 
     /// The name of the person who has decided, or else their subject.
