@@ -102,3 +102,8 @@ impl Connection {
         self.all::<()>(sql, parameters).await.map(drop)
     }
 }
+
+/// Replaces each NUL with U+FFFD, since PostgreSQL takes none.
+pub fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}

@@ -16,6 +16,7 @@ mod append;
 mod appender;
 mod backlog;
 mod chain;
+mod conditions;
 mod connection;
 mod database;
 mod entry;

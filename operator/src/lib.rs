@@ -7,7 +7,7 @@
 //! ```
 //!
 //! Imports point down: `cluster` and `local` use `compile`, which uses `sets`; those use `source`, `offer`,
-//! `compatibility` and `spec`; all use `resource` and `report`.
+//! `compatibility`, `loosening` and `spec`; all use `resource` and `report`.
 //!
 //! [`compile`] does no I/O and reads no clock, so files and a cluster cannot disagree.
 

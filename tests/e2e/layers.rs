@@ -16,14 +16,14 @@ const LAYERS: [(&str, &str); 7] = [
     ),
     (
         "operator",
-        "cluster local compile sets providers files source offer compatibility spec report yaml resource json",
+        "cluster local compile sets providers files source offer compatibility loosening spec report yaml resource json",
     ),
     ("outbound", "oauth mcp grpc net"),
     ("table", "stream entries formats secret"),
     (
         "audit",
-        "writer export query verify prune intake appender append history entry backlog filter index intents database chain connection \
-         hosts",
+        "writer search export verify prune intake appender append history entry backlog index intents database chain outcome \
+         conditions connection hosts",
     ),
     (
         "crds",
@@ -32,7 +32,7 @@ const LAYERS: [(&str, &str); 7] = [
     ),
     (
         "cli",
-        "approvals audit block check check_stores connect demo explain gateway import login operator serve sessions test tools mcp_request bridge \
+        "access approvals audit block check check_stores connect demo explain gateway import login operator serve sessions test tools mcp_request bridge \
          production dry_run options stores token saved_login tenant_url process columns",
     ),
 ];

@@ -1,8 +1,10 @@
 //! Compares the index with the records, since a row that someone has changed could hide a call from every search.
 
-use super::{BATCH, COLUMNS, NO_NEXT, Row};
+use super::batch::BATCH;
+use super::row::{NO_NEXT, Row};
+use super::table::COLUMNS;
 use crate::Database;
-use crate::search::Conditions;
+use crate::conditions::Conditions;
 
 impl Database {
     /// The number of a record at which the index is not what the records make, if there is one. Each batch is folded into
@@ -14,12 +16,13 @@ impl Database {
         // The rows that point past their batch, by where they point. A later batch must continue each of them.
         let mut promised = std::collections::BTreeSet::new();
         while after < last_indexed {
-            let mut batch = self.batch(after, &Conditions::default(), BATCH).await?;
-            if batch.entries.is_empty() {
+            let batch = self.batch(after, &Conditions::default(), BATCH).await?;
+            if batch.last == after {
                 return Ok(Some(last_indexed));
             }
-            batch.entries.retain(|entry| entry.row.seq <= last_indexed);
-            let folded = self.connection.fold(after, batch.entries).await?;
+            let mut entries = self.read_batch(&batch, &Conditions::default()).await?;
+            entries.retain(|entry| entry.row.seq <= last_indexed);
+            let folded = self.connection.fold(after, entries).await?;
             for link in &folded.continued {
                 promised.remove(&(link.next_seq, link.seq));
                 if link.stored_next_seq != link.next_seq {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::words::{self, fold_case};
+use crate::connection::without_nul;
 use crate::{Outcome, Record};
 
 /// The `next_seq` of a call's last row.
@@ -212,8 +213,8 @@ impl Entry {
             application: fields.application.as_deref().map(fold_case),
             caller_name: fields.caller_name.as_deref().map(fold_case),
             approver_name: fields.approver_name.as_deref().map(fold_case),
-            approver: fields.approver.as_deref().map(words::without_nul),
-            client: fields.client.as_deref().map(words::without_nul),
+            approver: fields.approver.as_deref().map(without_nul),
+            client: fields.client.as_deref().map(without_nul),
             request: fields
                 .request
                 .or_else(|| request_named_in(fields.reason.as_deref().filter(|_| step == Step::Ask)?)),

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use prometheus::IntGauge;
 
-use super::{BATCH, NO_NEXT};
+use super::batch::BATCH;
+use super::row::NO_NEXT;
 use crate::Database;
+use crate::conditions::Conditions;
 use crate::connection::Connection;
-use crate::search::Conditions;
 
 /// The pause between updates, once the index has caught up with the records. Each search folds the newer ones itself.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -83,7 +84,8 @@ impl Database {
         let last_pruned = self.last_pruned().await?;
         let after = last_indexed.max(last_pruned);
         let batch = self.batch(after, &Conditions::default(), BATCH).await?;
-        let folded = self.connection.fold(after, batch.entries).await?;
+        let entries = self.read_batch(&batch, &Conditions::default()).await?;
+        let folded = self.connection.fold(after, entries).await?;
         self.begin_in_sqlite().await?;
         if !folded.rows.is_empty() {
             self.connection.store(&folded).await?;

@@ -10,15 +10,12 @@ use serde_json::value::RawValue;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+use crate::connection::without_nul;
+
 /// The accents of Latin, Greek and Cyrillic letters. In other scripts a mark often makes another letter.
 const ACCENTS: std::ops::RangeInclusive<char> = '\u{300}'..='\u{36f}';
 /// From Thai on, many scripts have no spaces, so an id may touch the words around it.
 const FIRST_UNSPACED: char = '\u{e00}';
-
-/// Replaces each NUL with U+FFFD, since PostgreSQL takes none.
-pub fn without_nul(text: &str) -> String {
-    text.replace('\0', "\u{fffd}")
-}
 
 /// The text in lower case and without accents. Going through upper case makes `ß` equal to `ss`, and `ς` to `σ`.
 pub fn fold_case(text: &str) -> String {

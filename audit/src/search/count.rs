@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Order, Search};
+use super::page::Order;
+use super::rows::Search;
 use crate::export::SplitRecord;
 use crate::{AuditError, State};
 

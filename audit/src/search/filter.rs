@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
-use crate::connection::Parameter;
-use crate::index::words::{self, containing, fold_case, without_nul};
+use crate::conditions::Conditions;
+use crate::connection::without_nul;
+use crate::index::words::{self, containing, fold_case};
 use crate::{Outcome, State};
 
 const MAX_SEARCH_WORDS: usize = 32;
@@ -44,43 +45,11 @@ pub struct Filter {
     pub as_of: Option<i64>,
 }
 
-/// An SQL `WHERE` clause, and the texts for its placeholders.
-#[derive(Default)]
-pub(crate) struct Conditions {
-    clauses: Vec<String>,
-    texts: Vec<String>,
-}
-
 impl Conditions {
-    /// Returns the placeholder that stands for this text.
-    pub fn bind(&mut self, text: String) -> String {
-        self.texts.push(text);
-        format!("${}", self.texts.len())
-    }
-
-    pub fn add(&mut self, clause: &str) {
-        self.clauses.push(format!("({clause})"));
-    }
-
-    /// Adds a condition in which each `?` stands for the text.
-    pub fn add_text(&mut self, clause: &str, text: &str) {
-        let placeholder = self.bind(without_nul(text));
-        self.add(&clause.replace('?', &placeholder));
-    }
-
     /// The condition that the column `id` is this text, or that the column `name` contains it.
-    pub fn id_or_name(&mut self, id: &str, name: &str, text: &str) -> String {
+    pub(super) fn id_or_name(&mut self, id: &str, name: &str, text: &str) -> String {
         let whole = self.bind(without_nul(text));
         format!("({id} = {whole} OR {name} LIKE {} ESCAPE '!')", self.bind(containing(&fold_case(text))))
-    }
-
-    /// The conditions joined with `AND`, or `TRUE` if there are none.
-    pub fn sql(&self) -> String {
-        if self.clauses.is_empty() { "TRUE".into() } else { self.clauses.join(" AND ") }
-    }
-
-    pub fn parameters(&self) -> Vec<Parameter<'_>> {
-        self.texts.iter().map(|text| Parameter::Text(text)).collect()
     }
 }
 

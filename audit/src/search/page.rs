@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Conditions, Filter, Search, numbers};
+use super::filter::Filter;
+use super::rows::{Search, numbers};
+use crate::conditions::Conditions;
 use crate::export::SplitRecord;
 use crate::index::{COLUMNS, Row};
 use crate::{AuditError, Outcome, State, intents};

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::{Group, Grouping, Person, Search};
+use super::count::{Group, Grouping, Person};
+use super::rows::Search;
 use crate::AuditError;
 
 /// How many people are named for one tool or rule. The rest are only counted.

@@ -47,7 +47,7 @@ async fn the_catalogue_is_searched_and_paged_and_has_only_the_persons_tools() {
         ("?q=paying+a+customer", "1 to 1 of 1"),
         ("?q=tool&risk=Read&from=50", "51 to 60 of 60"),
         ("?risk=Write", "Deprecated"),
-        ("?from=999", "no tools"),
+        ("?from=999", "51 to 61 of 61"),
     ] {
         let page = scene.alice.open(&format!("/tools{query}")).await.raw;
         assert_has(&page, part);

@@ -62,7 +62,7 @@ async fn a_page_tells_how_the_call_ended_and_both_people_find_it_in_the_trail() 
     scene.served.backend.answer("/refund", "paid");
     let answer = scene.agent.call("refund", json!({})).await;
     let record = format!("/audit?call_id={}", answer.body["result"]["_meta"]["toolberth.dev/callId"].as_str().unwrap());
-    let trail = |page: &str| format!("/audit?request={}", id_of(page));
+    let trail = |page: &str| format!("/audit?raw=1&request={}", id_of(page));
     for person in [&scene.alice, &scene.bob] {
         let shown = person.open(&page).await.raw;
         for part in ["The call has succeeded", TYPED, &record] {
@@ -73,7 +73,7 @@ async fn a_page_tells_how_the_call_ended_and_both_people_find_it_in_the_trail() 
         assert_has(person.open(&trail(&page)).await.raw, "Decided by");
     }
     assert!(!scene.alice.open(&trail(&other)).await.raw.contains("Decided by"));
-    assert_has(scene.bob.open(&trail(&other)).await.raw, "No record matches");
+    assert_has(scene.bob.open(&trail(&other)).await.raw, "Nothing matches");
     scene
         .bob
         .open("/approvals/0123456789abcdef-012345")

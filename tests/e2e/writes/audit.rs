@@ -72,7 +72,7 @@ async fn a_record_has_the_callers_trace_and_the_same_digest_for_the_same_argumen
 async fn a_query_is_narrowed_by_caller_time_and_limit() {
     let folder = trail_in_sqlite().await;
     assert_eq!(
-        ["query --caller=bob", "query --until=2001-01-01", "query --limit=1"]
+        ["query --raw --caller=bob", "query --until=2001-01-01", "query --limit=1"]
             .map(|words| audit(&folder, words).unwrap().lines().count()),
         [5, 1, 2]
     );

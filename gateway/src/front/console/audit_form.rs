@@ -34,7 +34,7 @@ pub fn search_form(viewer: &Viewer, query: &Fields) -> Markup {
                     label { "Namespace" (input(query, "namespace", "")) }
                     label { "Risk" (risk_choice(query)) }
                     label { "Application" (input(query, "client", "")) }
-                    label { "What was changed" (input(query, "target", "delete order 7")) }
+                    label { "Path of a write" (input(query, "target", "delete order 7")) }
                     label { "State" (choice(query, "state", "Any", State::OF_CALLS.map(State::name))) }
                     label { "Outcome" (choice(query, "outcome", "Any", outcomes)) }
                     label { "Call id" (input(query, "call_id", "")) }

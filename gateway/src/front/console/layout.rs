@@ -79,3 +79,15 @@ pub fn snippet(what: &str, text: &str) -> Markup {
         }
     }
 }
+
+/// The page that says why something was not done to a request, and leads back to the one with this id, or else to the lists.
+pub fn refusal_page(viewer: &Viewer, title: &str, error: &HttpError, id: Option<&str>) -> Response {
+    let is_id = |id: &&str| id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let content = html! {
+        h1 { (title) }
+        p.card { (text(&error.message)) }
+        @if let Some(id) = id.filter(is_id) { p { a href=(viewer.url(&format!("/approvals/{id}"))) { "See the request" } } }
+        @else { p { a href=(viewer.url("/approvals")) { "Back to the approvals" } } }
+    };
+    viewer.page_with(error.status, Section::Approvals, title, &content)
+}

@@ -11,7 +11,7 @@ use toolberth_table::json::parsed_size;
 use toolberth_table::text::shortened;
 use url::form_urlencoded;
 
-use super::layout::Section;
+use super::layout::{Section, refusal_page};
 use super::text::{self, moment, outcome, person, risk, text};
 use super::trial;
 use super::viewer::{Fields, SignedInUser, Viewer, redirect};
@@ -60,18 +60,6 @@ fn forgotten(viewer: &Viewer, id: &str, error: &HttpError) -> Response {
         }
     };
     viewer.page_with(error.status, Section::Approvals, "This request is not kept", &content)
-}
-
-/// The page that says why something was not done, and leads back to the request with this id, or else to the lists.
-pub fn refusal_page(viewer: &Viewer, title: &str, error: &HttpError, id: Option<&str>) -> Response {
-    let is_id = |id: &&str| id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    let content = html! {
-        h1 { (title) }
-        p.card { (text(&error.message)) }
-        @if let Some(id) = id.filter(is_id) { p { a href=(viewer.url(&format!("/approvals/{id}"))) { "See the request" } } }
-        @else { p { a href=(viewer.url("/approvals")) { "Back to the approvals" } } }
-    };
-    viewer.page_with(error.status, Section::Approvals, title, &content)
 }
 
 pub fn description(viewer: &Viewer, story: &Story) -> Markup {

@@ -7,8 +7,8 @@ use http::StatusCode;
 use maud::{Markup, html};
 use url::form_urlencoded;
 
-use super::layout::Section;
-use super::request::{decision_in, description, details, reason_field, refusal_page};
+use super::layout::{Section, refusal_page};
+use super::request::{decision_in, description, details, reason_field};
 use super::text::{badge, outcome, risk, text};
 use super::viewer::{SignedInUser, Viewer};
 use crate::front::web::HttpError;

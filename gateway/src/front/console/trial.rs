@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 use toolberth_table::{Consent, Risk};
 
-use super::layout::Section;
+use super::layout::{Section, refusal_page};
 use super::text::{self, risk, text};
 use super::viewer::{Fields, SignedInUser, Viewer, redirect};
 use super::{form, tool};
@@ -136,12 +136,7 @@ async fn request_has_ended(viewer: &Viewer, id: &str, error: &ConsentError) -> R
         (_, Err(error)) => error.message.into_owned(),
     };
     let words = format!("{cause} Nothing was run now, and no new request was made.");
-    super::request::refusal_page(
-        viewer,
-        "This request cannot be run",
-        &HttpError::new(StatusCode::CONFLICT, words),
-        Some(id),
-    )
+    refusal_page(viewer, "This request cannot be run", &HttpError::new(StatusCode::CONFLICT, words), Some(id))
 }
 
 impl<'a> Trial<'a> {
