@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use toolberth_audit::parse_risk;
 use toolberth_gateway::ToolAccess;
+use toolberth_operator::report::printable;
 
 use crate::columns::ReportFormat;
 use crate::dry_run::{DryRun, DryRunArgs};
@@ -38,7 +39,12 @@ pub fn run(Args { dry_run, tenant, namespace, risk, output }: Args) -> anyhow::R
         namespace.as_ref().is_none_or(|namespace| *namespace == tool.owner)
             && risk.is_none_or(|risk| risk == format!("{:?}", tool.risk))
     };
-    let rows: Vec<Value> = files.access(tenant.as_deref())?.iter().filter(is_wanted).map(|tool| json!(tool)).collect();
+    let tools = files.access(tenant.as_deref())?;
+    if let Some(absent) = namespace.as_ref().filter(|namespace| tools.iter().all(|tool| tool.owner != **namespace)) {
+        files.check_all_tools_are_known()?;
+        anyhow::bail!("the files have no published tool of the namespace {}", printable(absent));
+    }
+    let rows: Vec<Value> = tools.iter().filter(is_wanted).map(|tool| json!(tool)).collect();
     process::print(&output.render(&FIELDS, &rows))?;
     eprintln!("{}", ToolAccess::LIMITS);
     files.check_all_tools_are_known()

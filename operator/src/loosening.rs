@@ -1,7 +1,7 @@
 //! Tells which edits let more people, or more calls, through to a published tool. They take effect, and raise an Event.
 
 use toolberth_crds::{Reason, RiskAction};
-use toolberth_table::{ConsentRule, Rule, Tenant, Tool};
+use toolberth_table::{ConsentRule, Guard, Rule, Tenant, Tool};
 
 use crate::report::Finding;
 
@@ -20,12 +20,20 @@ pub fn of_tool(old: &Tool, new: &Tool) -> Option<Finding> {
 }
 
 pub fn of_tenant(name: &str, old: &Tenant, new: &Tenant) -> Option<Finding> {
-    let guards = old.guards.iter().filter(|guard| !guard.is_on_trial);
-    let guards = guards.filter(|guard| !new.guards.iter().any(|kept| kept.name == guard.name && !kept.is_on_trial));
+    let covers = |kept: &Guard, guard: &Guard| {
+        let sees_as_much = guard.stages.iter().all(|stage| kept.stages.contains(stage))
+            && (kept.when.is_none() || kept.when == guard.when);
+        sees_as_much && kept.url == guard.url && !kept.is_on_trial
+    };
+    let guards =
+        old.guards.iter().filter(|guard| !guard.is_on_trial && !new.guards.iter().any(|kept| covers(kept, guard)));
+    let approvers =
+        Some(&old.approval.approver_scope).filter(|scope| **scope != new.approval.approver_scope && !old.is_faulty);
     let changes = dropped_scopes(&old.scopes, &new.scopes)
         .chain(dropped_rules(&old.rules, &new.rules))
         .chain(dropped_approvals(&old.approval.rules, &new.approval.rules))
-        .chain(guards.map(|guard| format!("drops the guard {}", guard.name)));
+        .chain(guards.map(|guard| format!("drops or changes the guard {}", guard.name)))
+        .chain(approvers.map(|scope| format!("drops the approverScope {scope}")));
     finding(&format!("tenant {name}"), changes).filter(|_| !new.is_faulty)
 }
 

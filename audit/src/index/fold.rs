@@ -29,10 +29,9 @@ enum Tie {
     CallId(String),
 }
 
-fn ties(row: &Row, key: Option<i64>) -> impl Iterator<Item = Tie> + use<> {
-    [key.map(Tie::Key), row.request.clone().map(Tie::Request), row.call_id.clone().map(Tie::CallId)]
-        .into_iter()
-        .flatten()
+fn ties(row: &Row, keys: [Option<i64>; 2]) -> impl Iterator<Item = Tie> + use<> {
+    let ids = [row.request.clone().map(Tie::Request), row.call_id.clone().map(Tie::CallId)];
+    keys.map(|key| key.map(Tie::Key)).into_iter().chain(ids).flatten()
 }
 
 /// Rows, and the places among them of those that have each tie.
@@ -44,7 +43,7 @@ struct Calls {
 
 impl Calls {
     fn add(&mut self, row: Row) {
-        for tie in ties(&row, row.open_key) {
+        for tie in ties(&row, [row.open_key, None]) {
             self.by_tie.entry(tie).or_default().push(self.rows.len());
         }
         self.rows.push(row);
@@ -53,7 +52,7 @@ impl Calls {
     /// The places of the last rows that the entry could continue, each with its tie.
     fn tied_to(&mut self, entry: &Entry) -> Vec<(Tie, usize)> {
         let mut tied = Vec::new();
-        for tie in ties(&entry.row, entry.sought_key) {
+        for tie in ties(&entry.row, entry.sought_keys) {
             let Some(places) = self.by_tie.get_mut(&tie) else { continue };
             places.retain(|place| self.rows[*place].next_seq == NO_NEXT);
             let continued = places.iter().filter(|place| continues(entry, &tie, &self.rows[**place]));
@@ -104,6 +103,12 @@ impl Row {
         self.outcome == Outcome::InputRequired.name()
     }
 
+    /// Whether its caller has said yes or no to it in their client.
+    fn is_answer_in_client(&self) -> bool {
+        let is_answered = self.approver.is_some() || self.outcome == Outcome::NotApproved.name();
+        is_answered && self.request.is_none() && self.state != State::Waiting
+    }
+
     /// Whether this is an attempt that was refused or replayed. It may name a request, which then goes on without it.
     fn stands_alone(&self) -> bool {
         self.state == State::Replayed || (self.state == State::Refused && self.outcome != Outcome::NotApproved.name())
@@ -121,6 +126,9 @@ fn continues(Entry { row, step, .. }: &Entry, tie: &Tie, call: &Row) -> bool {
         (Tie::Key(_), _) if call.open_until.is_none_or(|end| end < row.record_ms) => false,
         (Tie::Key(_), _) if row.request.is_some() && call.request.is_some() && row.request != call.request => false,
         (_, Step::Resumption(_)) => call.state == State::Unfinished,
+        (Tie::Key(_), Step::Ask) if call.is_answer_in_client() => {
+            row.request.is_none() && row.record_ms <= call.first_ms
+        }
         (Tie::Key(_), Step::Ask | Step::Run) => call.state == State::Waiting,
         (Tie::Request(_), _) if call.stands_alone() => false,
         (Tie::Request(_), Step::Ask | Step::Decision(_)) => true,
@@ -138,7 +146,11 @@ fn continue_call(call: &Row, Entry { row, step, .. }: Entry) -> Row {
         Step::Resumption(outcome) if call.state == State::Unfinished => end_job(call.clone(), outcome, &row),
         Step::NotApproved if is_decided_against => call.clone(),
         // Gateways store their records in turn, so an attempt may be stored after the decision or the run.
-        Step::Ask if is_decided_against || (call.has_run() && !call.waits_for_input()) => call.clone(),
+        Step::Ask
+            if is_decided_against || call.is_answer_in_client() || (call.has_run() && !call.waits_for_input()) =>
+        {
+            Row { first_ms: call.first_ms.min(row.first_ms), ..call.clone() }
+        }
         Step::Ask if let (State::None, Some(Ok(decision))) = (call.state, call.consent.as_deref().map(str::parse)) => {
             decide(lead(call, &row), decision, call)
         }
@@ -208,6 +220,11 @@ mod tests {
 
     /// Makes records of equal calls from words such as `ok:a:R`: the outcome, the call id and the request.
     fn entries(story: &str) -> Vec<Entry> {
+        entries_asked_at(story, None)
+    }
+
+    /// The same, of calls that were confirmed in the client after a question at this time.
+    fn entries_asked_at(story: &str, asked_ms: Option<i64>) -> Vec<Entry> {
         let entry = |(seq, word): (i64, &str)| {
             let parts: Vec<_> = word.split(':').map(|part| Some(part).filter(|part| !part.is_empty())).collect();
             let outcome: Outcome = parts[0].unwrap().parse().unwrap();
@@ -219,12 +236,14 @@ mod tests {
             let json = json!({
                 "event": event, "decision": outcome.decision().unwrap_or_default(), "call_id": parts[1],
                 "request": parts.get(2), "arguments_digest": "d", "would_refuse": Vec::from_iter((event == "trial").then_some("rule")),
+                "approver": asked_ms.filter(|_| outcome.kind() == OutcomeKind::Allowed).map(|_| "ada"),
                 "reason": "It waited for the work of an earlier call, with the outcome ok.",
             });
+            let time_ms = asked_ms.filter(|_| outcome.kind() == OutcomeKind::Deferred).unwrap_or(seq);
             let [tenant, caller, tool] = ["acme", "ada", "refund"].map(str::to_owned);
             Entry::of(
                 seq,
-                Record { time_ms: seq, tenant, caller, tool, outcome: outcome.name().into(), json: json.to_string() },
+                Record { time_ms, tenant, caller, tool, outcome: outcome.name().into(), json: json.to_string() },
             )
         };
         (1..).zip(story.split(' ')).map(entry).collect()
@@ -261,6 +280,20 @@ mod tests {
             let calls: Vec<_> = rows.iter().filter(|row| row.next_seq == NO_NEXT).collect();
             assert_eq!(calls.iter().map(|call| call.state.name()).collect::<Vec<_>>().join(" "), expected, "{story}");
             assert_eq!(calls[0].trials.as_deref(), story.contains("would").then_some("would_refuse rule"), "{story}");
+        }
+    }
+
+    #[test]
+    fn a_question_that_is_stored_after_its_answer_belongs_to_it_and_a_later_one_does_not() {
+        for story in [
+            "started:b awaiting_confirmation:a ok:b",
+            "ok:b awaiting_confirmation:a",
+            "not_approved:b awaiting_confirmation:a",
+        ] {
+            for (asked_ms, calls) in [(0, 1), (9, 2)] {
+                let rows = fold(Vec::new(), entries_asked_at(story, Some(asked_ms))).rows;
+                assert_eq!(rows.iter().filter(|row| row.next_seq == NO_NEXT).count(), calls, "{story} at {asked_ms}");
+            }
         }
     }
 

@@ -136,8 +136,8 @@ pub struct Entry {
     /// The row that the record has if it continues no call.
     pub row: Row,
     pub step: Step,
-    /// The `open_key` of the calls that it may continue.
-    pub sought_key: Option<i64>,
+    /// The `open_key`s of the calls that it may continue: of one that waits, and of one that has had its answer.
+    pub sought_keys: [Option<i64>; 2],
 }
 
 /// The fields of a record that the index is made from.
@@ -176,14 +176,19 @@ impl Entry {
                 serde_json::to_vec(&(purpose, &tenant, &caller, &fields.client, &tool, fields.arguments_digest?));
             Some(i64::from_be_bytes(*digest::digest(&digest::SHA256, &call.ok()?).as_ref().first_chunk()?))
         };
-        let sought_key = match step {
-            Step::Ask | Step::NotApproved | Step::Run => key("wait"),
-            Step::Resumption(_) => key("job"),
-            Step::Decision(_) | Step::Trial | Step::Other => None,
+        let sought_keys = match step {
+            Step::Ask => [key("wait"), key("answer")],
+            Step::NotApproved | Step::Run => [key("wait"), None],
+            Step::Resumption(_) => [key("answer"), None],
+            Step::Decision(_) | Step::Trial | Step::Other => [None, None],
         };
+        // A yes or no in the client has no request, and another gateway may store it before the question.
+        let is_answer =
+            fields.request.is_none() && (step == Step::NotApproved || (step == Step::Run && fields.approver.is_some()));
         let (open_key, open_until) = match state {
-            State::Waiting => (sought_key, Some(fields.end_of_wait(time_ms, &outcome))),
-            State::Unfinished if outcome != Outcome::Cancelled.name() => (key("job"), Some(time_ms + 2 * DAY_MS)),
+            State::Waiting => (sought_keys[0], Some(fields.end_of_wait(time_ms, &outcome))),
+            State::Unfinished if outcome != Outcome::Cancelled.name() => (key("answer"), Some(time_ms + 2 * DAY_MS)),
+            _ if is_answer => (key("answer"), Some(time_ms)),
             _ => (None, None),
         };
         let has_ended = step == Step::Run && outcome != Outcome::Started.name() && outcome != Outcome::Cancelled.name();
@@ -225,13 +230,17 @@ impl Entry {
             tool,
             outcome,
         };
-        Self { row, step, sought_key }
+        Self { row, step, sought_keys }
     }
 }
 
 impl Fields<'_> {
     fn step_and_state(&self, outcome: &str) -> (Step, State) {
         match (self.event, self.decision, outcome.parse()) {
+            // Nothing resumes the job of a Read that has given up.
+            ("tool_call", "allowed", Ok(Outcome::StillRunning)) if self.ending == "failed" => {
+                (Step::Run, State::Failed)
+            }
             ("tool_call", "allowed", _) => (Step::Run, State::after_run(outcome)),
             ("tool_call", "deferred", _) => (Step::Ask, State::Waiting),
             ("tool_call", _, Ok(Outcome::Resumed)) => (Step::Resumption(self.outcome_of_job()), State::Replayed),

@@ -58,7 +58,7 @@ impl Connection {
         let lists = [
             list(entries.iter().filter_map(|entry| entry.row.call_id.as_ref())),
             list(entries.iter().filter_map(|entry| entry.row.request.as_ref())),
-            list(entries.iter().filter_map(|entry| entry.sought_key)),
+            list(entries.iter().flat_map(|entry| entry.sought_keys).flatten()),
         ];
         let select = format!(
             "SELECT {} FROM audit_index WHERE seq > 0 AND seq <= {after} AND next_seq > {after}",

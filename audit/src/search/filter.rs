@@ -75,7 +75,7 @@ impl Filter {
         if self.is_for_records() { "seq" } else { "lead_seq" }
     }
 
-    /// The SQL for a row's time, outcome and state. A call whose wait has run out was refused.
+    /// The SQL for a row's time, outcome and state. A call whose wait has run out was refused, unless it had been sent.
     pub(super) fn time_outcome_and_state(&self, now_ms: i64) -> (&'static str, &'static str, String) {
         if self.is_for_records() {
             return ("record_ms", "record_outcome", "CAST('none' AS TEXT)".into());
@@ -83,7 +83,10 @@ impl Filter {
         (
             "time_ms",
             "outcome",
-            format!("CASE WHEN open_until < {now_ms} AND state = 'waiting' THEN 'refused' ELSE state END"),
+            format!(
+                "CASE WHEN open_until < {now_ms} AND state = 'waiting' THEN
+                    CASE outcome WHEN 'input_required' THEN 'unfinished' ELSE 'refused' END ELSE state END"
+            ),
         )
     }
 

@@ -145,7 +145,13 @@ fn describe_call(fields: &mut Value, call: &Row, sequel: Option<&Value>, now_ms:
         }
     }
     let has_lapsed = call.state == State::Waiting && call.open_until.is_some_and(|end| end < now_ms);
-    fields["state"] = json!(if has_lapsed { State::Refused } else { call.state });
+    let outcome = call.outcome.parse().ok();
+    fields["state"] = json!(match outcome {
+        Some(Outcome::InputRequired) if has_lapsed => State::Unfinished,
+        _ if has_lapsed => State::Refused,
+        _ => call.state,
+    });
+    let has_expired = has_lapsed && matches!(outcome, Some(Outcome::AwaitingApproval | Outcome::AwaitingConfirmation));
     fields["outcome"] = json!(call.outcome);
     if let Some(request) = &call.request {
         fields["request"] = json!(request);
@@ -154,7 +160,7 @@ fn describe_call(fields: &mut Value, call: &Row, sequel: Option<&Value>, now_ms:
     let of_run = fields["approver"].as_str().filter(|_| sequel.is_none_or(|sequel| sequel["event"] != "approval"));
     let of_run = of_run.map(|approver| if approver == call.caller { Outcome::Confirmed } else { Outcome::Approved });
     if let Some(consent) =
-        of_run.map(Outcome::name).or(has_lapsed.then_some(Outcome::Expired.name())).or(call.consent.as_deref())
+        of_run.map(Outcome::name).or(has_expired.then_some(Outcome::Expired.name())).or(call.consent.as_deref())
     {
         fields["consent"] = consent.into();
         fields["asked"] = json!(Timestamp::from_millisecond(call.first_ms).ok().map(|time| format!("{time:.3}")));

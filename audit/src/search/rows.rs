@@ -120,7 +120,8 @@ impl Search<'_> {
     /// The conditions for the rows that match the filter, on whatever page.
     pub(super) fn conditions(&self) -> Conditions {
         let mut conditions = self.filter.conditions(self.now_ms);
-        conditions.add(&format!("{} > {}", self.filter.cursor(), self.last_pruned));
+        // `verify` checks no row of a record that is gone, so none of those may count.
+        conditions.add(&format!("seq > {0} AND {1} > {0}", self.last_pruned, self.filter.cursor()));
         if !self.filter.is_for_records() {
             let last = self.filter.as_of.unwrap_or(i64::MAX - 1);
             conditions.add(&format!("next_seq > {last} AND state <> 'none'"));

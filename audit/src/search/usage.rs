@@ -134,7 +134,10 @@ impl Search<'_> {
     pub async fn recent_callers(&mut self, tools: &[&str]) -> Result<HashMap<String, RecentCallers>, AuditError> {
         let mut conditions = self.conditions();
         let names: Vec<String> = tools.iter().chain([&""]).map(|tool| conditions.bind((*tool).to_owned())).collect();
-        conditions.add(&format!("tool IN ({}) AND state IN ('succeeded', 'failed', 'unfinished')", names.join(", ")));
+        conditions.add(&format!(
+            "tool IN ({}) AND (state IN ('succeeded', 'failed', 'unfinished') OR outcome = 'input_required')",
+            names.join(", ")
+        ));
         let parts = self.union(&mut conditions, |rows| {
             format!("SELECT tool, caller, COUNT(*) AS calls, MAX(lead_seq) AS newest {rows} GROUP BY 1, 2")
         });

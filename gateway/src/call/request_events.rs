@@ -40,30 +40,42 @@ pub async fn audit_decision(
     decision: &Decision,
     outcome: Outcome,
 ) {
-    let mut line = audit_line(story, outcome, decision.reason.as_deref());
-    line["approver"] = json!(decision.by);
-    if let Some(name) = &decision.by_name {
-        line["approver_name"] = json!(name);
-    }
+    let line = audit_line(story, outcome, Some(decision), decision.reason.as_deref());
     pipeline.audit.note_event(&tenant.name, "approval", line).await;
 }
 
+/// The record names whoever had approved the request, since it was their approval that went unused.
 pub(super) async fn announce_expiry(pipeline: &Pipeline, tenant: &ServedTenant, story: &Story) {
     pipeline.metrics.approvals.with_label_values(&["expired"]).inc();
     pipeline
         .audit
-        .note_event(&tenant.name, "approval", audit_line(story, Outcome::Expired, Some(story.why_expired())))
+        .note_event(
+            &tenant.name,
+            "approval",
+            audit_line(story, Outcome::Expired, story.decision(), Some(story.why_expired())),
+        )
         .await;
     tell_webhook(tenant, WebhookEvent::Expired, story);
 }
 
-fn audit_line(Story { call, target, .. }: &Story, outcome: Outcome, reason: Option<&str>) -> Value {
+fn audit_line(
+    Story { call, target, .. }: &Story,
+    outcome: Outcome,
+    decision: Option<&Decision>,
+    reason: Option<&str>,
+) -> Value {
     let ParkedCall { id, caller, client, tool, version, risk, caller_name, application, .. } = call;
     let mut line = json!({
         "outcome": outcome, "request": id, "caller": caller, "client": client, "tool": tool, "version": version,
-        "risk": risk, "approver": null, "reason": reason,
+        "risk": risk, "approver": decision.map(|decision| &decision.by), "reason": reason,
     });
-    for (field, text) in [("caller_name", caller_name), ("application", application), ("target", target)] {
+    let approver_name = &decision.and_then(|decision| decision.by_name.clone());
+    for (field, text) in [
+        ("caller_name", caller_name),
+        ("approver_name", approver_name),
+        ("application", application),
+        ("target", target),
+    ] {
         if let Some(text) = text {
             line[field] = json!(text);
         }

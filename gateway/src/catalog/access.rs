@@ -91,6 +91,9 @@ impl ServedTenant {
             let when = guard.spec.when.as_ref().map(|when| format!(", when {when}")).unwrap_or_default();
             format!("{} sees the {stages}{when}", guard.spec.name)
         });
+        let issuers = self.issuers_for(&tool.backend.credential);
+        let is_anonymous = self.spec.authentication == Authentication::Anonymous;
+        let grants = issuers.iter().flat_map(|issuer| grants_of(issuer, &scopes));
         ToolAccess {
             tenant: self.name.to_string(),
             tool: tool.published_name.clone(),
@@ -104,20 +107,19 @@ impl ServedTenant {
             owner: route.tool.namespace.clone(),
             resource: route.tool.resource.to_string(),
             status,
-            grants: match &self.spec.authentication {
-                Authentication::Anonymous => vec!["anyone, without a token".into()],
-                Authentication::Issuers(issuers) => {
-                    issuers.iter().flat_map(|issuer| grants_of(issuer, &scopes)).collect()
-                }
-            },
-            api_keys: self.api_keys_with(&scopes),
+            grants: if is_anonymous { vec!["anyone, without a token".into()] } else { grants.collect() },
+            api_keys: api_keys_with(&issuers, &scopes),
             scopes,
             rules: rules.into_iter().map(|(words, _)| words).collect(),
             guards: guards.collect(),
             consent: self.describe_consent(route),
             blocks: blocks.into_iter().map(describe_block).collect(),
             on_trial: self.names_on_trial(route),
-            identity: describe_credential(&tool.backend.credential),
+            identity: if is_anonymous {
+                "it does not: callers are anonymous".into()
+            } else {
+                describe_credential(&tool.backend.credential)
+            },
         }
     }
 
@@ -129,18 +131,17 @@ impl ServedTenant {
         rules.chain(guards.map(|guard| guard.spec.name.clone())).collect()
     }
 
-    fn api_keys_with(&self, scopes: &[String]) -> Vec<String> {
+    /// The issuers whose callers can have this credential.
+    fn issuers_for(&self, credential: &Credential) -> Vec<&Issuer> {
         let Authentication::Issuers(issuers) = &self.spec.authentication else { return Vec::new() };
-        let mut subjects = Vec::new();
-        for issuer in issuers {
-            let KeySource::ApiKeys(keys) = &issuer.keys else { continue };
-            let valid = keys.iter().filter(|key| key.expires.is_none_or(|end| now_ms() / 1000 < end));
-            let sufficient = valid.filter(|key| {
-                scopes.iter().all(|scope| key.scopes.contains(scope) || issuer.granted_scopes.contains(scope))
-            });
-            subjects.extend(sufficient.map(|key| format!("{}{}", issuer.subject_prefix, key.subject)));
-        }
-        subjects
+        let can_have = |issuer: &&Issuer| match credential {
+            Credential::Passthrough => !matches!(issuer.keys, KeySource::ApiKeys(_)),
+            Credential::Exchange { audience } => (self.spec.token_endpoints.iter())
+                .any(|endpoint| endpoint.issuer == issuer.url && endpoint.audiences.contains_key(&**audience)),
+            Credential::User(_) => self.spec.sign_in_provider() == Some(issuer),
+            Credential::Assertion { .. } | Credential::Key { .. } | Credential::Client(_) | Credential::None => true,
+        };
+        issuers.iter().filter(can_have).collect()
     }
 
     fn describe_consent(&self, route: &Route) -> Vec<String> {
@@ -163,6 +164,19 @@ impl ServedTenant {
         let of_every_call = always.map(|consent| format!("{} each call", name(consent)));
         of_every_call.into_iter().chain(of_tenant.chain(of_tool).filter_map(stricter)).collect()
     }
+}
+
+fn api_keys_with(issuers: &[&Issuer], scopes: &[String]) -> Vec<String> {
+    let mut subjects = Vec::new();
+    for issuer in issuers {
+        let KeySource::ApiKeys(keys) = &issuer.keys else { continue };
+        let valid = keys.iter().filter(|key| key.expires.is_none_or(|end| now_ms() / 1000 < end));
+        let sufficient = valid.filter(|key| {
+            scopes.iter().all(|scope| key.scopes.contains(scope) || issuer.granted_scopes.contains(scope))
+        });
+        subjects.extend(sufficient.map(|key| format!("{}{}", issuer.subject_prefix, key.subject)));
+    }
+    subjects
 }
 
 /// How the holder of an issuer's token comes to have some of these scopes.

@@ -57,6 +57,17 @@ fn the_report_has_what_stands_before_each_tool_and_only_that() {
 }
 
 #[test]
+fn the_report_names_no_way_in_that_the_tools_credential_rules_out() {
+    let mut resources = resources();
+    resources[0]["spec"]["tokenPassthrough"] = json!({"namespaces": ["support"]});
+    resources[1]["spec"]["backend"]["auth"] = json!({"mode": "Passthrough"});
+    assert_has(String::from_utf8_lossy(&access("-o json --risk destructive", &resources).stdout), r#""api_keys":[]"#);
+    let open = tenant("acme", json!({"authentication": {"issuers": null, "anonymous": true}}));
+    assert_has(String::from_utf8_lossy(&access("", &[open, tool("look", json!({}))]).stdout), "callers are anonymous");
+    assert_eq!(access("--namespace suport", &resources).status.code(), Some(2));
+}
+
+#[test]
 fn a_set_whose_tools_are_not_in_the_files_is_named_and_the_exit_code_is_two() {
     for (unknown, words) in [(set("api", json!({})), "--source"), (mcp_set(json!({})), "Add its AgentTools")] {
         let printed = access("", &[acme(), tool("look", json!({})), unknown]);
@@ -97,8 +108,12 @@ async fn the_page_shows_a_reader_tools_that_they_cannot_call_and_who_has_called_
 #[tokio::test]
 async fn an_edit_that_loosens_a_tool_or_a_tenant_is_warned_of_and_one_that_tightens_is_not() {
     let strict = json!({"risk": "Destructive", "scopes": ["a"], "rules": [{"expression": "arguments.n < 9"}], "approval": {"require": "Approve"}});
-    let strict_tenant = json!({"scopes": ["mcp"], "risk": {"write": "Refuse"}});
-    let loose = [acme(), write_tool("pay", json!({"approval": {"require": "Confirm"}}))];
+    let guard = |when: Option<&str>| json!({"name": "dlp", "url": "https://dlp.example.com/check", "when": when});
+    let strict_tenant = json!({"scopes": ["mcp"], "risk": {"write": "Refuse"}, "guards": [guard(None)]});
+    let loose = [
+        tenant("acme", json!({"guards": [guard(Some("false"))]})),
+        write_tool("pay", json!({"approval": {"require": "Confirm"}})),
+    ];
     let served = Served::start(&loose).await;
     served.reload(&[tenant("acme", strict_tenant), write_tool("pay", strict)]).await;
     assert_eq!(served.process.stderr.count("loosens"), 0);
@@ -106,7 +121,7 @@ async fn an_edit_that_loosens_a_tool_or_a_tenant_is_warned_of_and_one_that_tight
     for words in [
         "loosens pay: it lowers the risk from Destructive to Write; it drops the scope a; it drops or changes the rule `arguments.n < 9`; \
          it drops or changes an approval that requires Approve.",
-        "loosens tenant acme: it drops the scope mcp.",
+        "loosens tenant acme: it drops the scope mcp; it drops or changes the guard dlp.",
         "loosens tenant acme: it lowers risk.write from Refuse to Allow.",
     ] {
         served.process.stderr.find(words).await;

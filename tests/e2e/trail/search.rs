@@ -140,6 +140,8 @@ async fn postgres_gives_the_same_with_all_or_part_or_none_of_its_index_and_verif
     assert!(trail.served.process.exits_successfully().await);
     trail.assert_searches();
 
+    postgres.sql("CREATE TABLE forged AS SELECT * FROM audit_index WHERE seq = 2; UPDATE forged SET seq = -1; INSERT INTO audit_index TABLE forged");
+    trail.assert_searches();
     postgres.sql("CREATE TABLE whole AS TABLE audit_index");
     for (change, record) in [
         ("UPDATE audit_index SET words = '' WHERE seq = 2", 2),

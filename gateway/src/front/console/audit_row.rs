@@ -53,7 +53,7 @@ fn verb_of_approver(record: &Value) -> &'static str {
     match decision {
         Some(Outcome::Denied) => "Denied",
         Some(Outcome::Withdrawn) => "Withdrawn",
-        _ if record["event"] == "approval" => "Decided",
+        _ if record["event"] == "approval" && record["outcome"] != "expired" => "Decided",
         _ if record["caller"] == record["approver"] => "Confirmed",
         _ => "Approved",
     }
