@@ -5,7 +5,7 @@ use toolberth_audit::parse_risk;
 use toolberth_gateway::ToolAccess;
 use toolberth_operator::report::printable;
 
-use crate::columns::ReportFormat;
+use crate::columns::{ReportFormat, table_with_details};
 use crate::dry_run::{DryRun, DryRunArgs};
 use crate::process;
 
@@ -14,6 +14,9 @@ const FIELDS: [&str; 17] = [
     "tenant", "tool", "version", "risk", "method", "owner", "status", "scopes", "consent", "api_keys", "identity", "grants", "rules",
     "guards", "blocks", "on_trial", "resource",
 ];
+
+/// The fields that fit in a table's columns. The others stand below their row.
+const SHORT_FIELDS: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,7 +48,10 @@ pub fn run(Args { dry_run, tenant, namespace, risk, output }: Args) -> anyhow::R
         anyhow::bail!("the files have no published tool of the namespace {}", printable(absent));
     }
     let rows: Vec<Value> = tools.iter().filter(is_wanted).map(|tool| json!(tool)).collect();
-    process::print(&output.render(&FIELDS, &rows))?;
+    process::print(&match output {
+        ReportFormat::Text => table_with_details(FIELDS.split_at(SHORT_FIELDS), &rows),
+        ReportFormat::Json | ReportFormat::Csv => output.render(&FIELDS, &rows),
+    })?;
     eprintln!("{}", ToolAccess::LIMITS);
     files.check_all_tools_are_known()
 }

@@ -56,6 +56,21 @@ pub fn table(fields: &[&str], items: &[Value]) -> String {
     std::iter::once(columns.header()).chain(items.iter().map(|item| columns.row(item))).collect()
 }
 
+/// A table of the first `fields`, in which each text of the second has an indented line below its row.
+pub fn table_with_details((fields, details): (&[&str], &[&str]), items: &[Value]) -> String {
+    let table = table(fields, &items.iter().map(with_lists_as_text).collect::<Vec<_>>());
+    let mut rows = table.split_inclusive('\n');
+    let mut lines = vec![rows.next().unwrap_or_default().to_owned()];
+    for (row, item) in rows.zip(items) {
+        lines.push(row.to_owned());
+        for field in details {
+            let texts = item[field].as_array().map_or(std::slice::from_ref(&item[field]), Vec::as_slice);
+            lines.extend(texts.iter().map(|text| format!("    {:10}{}\n", format!("{field}:"), cell_text(text))));
+        }
+    }
+    lines.concat()
+}
+
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum OutputFormat {
     #[default]

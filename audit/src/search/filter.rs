@@ -54,6 +54,10 @@ impl Conditions {
 }
 
 impl Filter {
+    /// What a search for text misses, whatever the tenant records.
+    pub const UNRECORDED_ARGUMENTS: &str =
+        "A call that is refused for its scopes, its schema or a rule has no path or arguments in its record.";
+
     /// Whether it finds records. An outcome that no call has, such as `signed_in`, asks for them too.
     pub fn is_for_records(&self) -> bool {
         self.is_raw || self.outcome.is_some_and(|outcome| outcome.decision().is_none())

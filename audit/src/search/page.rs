@@ -140,6 +140,9 @@ fn describe_call(fields: &mut Value, call: &Row, sequel: Option<&Value>, now_ms:
         for name in names.iter().filter(|name| sequel.get(name).is_some()) {
             fields[name] = sequel[name].clone();
         }
+        if sequel["event"] != "approval" {
+            fields["resumed_by"] = sequel["call_id"].clone();
+        }
         if let Some(decision) = call.outcome.parse().ok().and_then(Outcome::decision) {
             fields["decision"] = decision.into();
         }

@@ -13,7 +13,7 @@ use toolberth_operator::report::printable;
 
 use crate::columns::{Columns, ReportFormat};
 
-const TABLE_COLUMNS: [&str; 11] = [
+const TABLE_COLUMNS: [&str; 12] = [
     "time",
     "tenant",
     "caller",
@@ -21,6 +21,7 @@ const TABLE_COLUMNS: [&str; 11] = [
     "version",
     "state",
     "outcome",
+    "consent",
     "approver",
     "target",
     "caller_name",
@@ -140,7 +141,7 @@ pub async fn run(mut database: Database, Args { filter, before, group_by, limit,
     filter.check().map_err(|problem| anyhow!(problem))?;
     let mut search = database.search(&filter).await?;
     let printed = match group_by {
-        Some(field) => print_groups(&mut search, field, limit, output).await,
+        Some(field) => print_groups(&mut search, filter.is_for_records(), field, limit, output).await,
         None => print_list(&mut search, filter.is_for_records(), before, limit, output).await,
     };
     // A broken pipe is no error: it means that the reader of stdout, such as `head`, has seen enough.
@@ -167,7 +168,8 @@ async fn print_list(
     output: ReportFormat,
 ) -> anyhow::Result<bool> {
     let page = search.page_before(before, limit).await?;
-    let fields: Vec<&str> = TABLE_COLUMNS.into_iter().filter(|field| !are_records || *field != "state").collect();
+    let fields: Vec<&str> =
+        TABLE_COLUMNS.into_iter().filter(|field| !are_records || !["state", "consent"].contains(field)).collect();
     let mut columns = Columns::new(&fields);
     let mut stdout = BufWriter::new(io::stdout());
     match output {
@@ -203,7 +205,13 @@ async fn print_list(
 }
 
 /// Prints the counts and the mean duration for each tool, caller or outcome, and returns whether there are any.
-async fn print_groups(search: &mut Search<'_>, by: GroupBy, limit: u32, output: ReportFormat) -> anyhow::Result<bool> {
+async fn print_groups(
+    search: &mut Search<'_>,
+    are_records: bool,
+    by: GroupBy,
+    limit: u32,
+    output: ReportFormat,
+) -> anyhow::Result<bool> {
     let unnamed = |groups: Vec<Group>| groups.into_iter().map(|group| (group, None)).collect();
     let one_more = limit.saturating_add(1);
     let (field, mut groups): (_, Vec<_>) = match by {
@@ -217,7 +225,7 @@ async fn print_groups(search: &mut Search<'_>, by: GroupBy, limit: u32, output: 
     }
     let name_field = (field == "caller").then_some("caller_name");
     let row = |(group, name): &(Group, Option<String>)| {
-        let mut row = json!(group);
+        let mut row = if are_records { json!({"records": group.calls}) } else { json!(group) };
         row[field] = json!(group.key);
         if let Some(name_field) = name_field {
             row[name_field] = json!(name);
@@ -225,7 +233,7 @@ async fn print_groups(search: &mut Search<'_>, by: GroupBy, limit: u32, output: 
         row
     };
     let rows: Vec<Value> = groups.iter().map(row).collect();
-    let (first, later) = Group::FIELDS.split_at(3);
+    let (first, later) = if are_records { (&["records"][..], &[][..]) } else { Group::FIELDS.split_at(3) };
     let fields = [&[field], first, name_field.as_slice(), later].concat();
     io::stdout().write_all(output.render(&fields, &rows).as_bytes())?;
     Ok(!rows.is_empty())
@@ -240,7 +248,8 @@ async fn tell_of_people(search: &mut Search<'_>, filter: &Filter) -> anyhow::Res
         } else {
             people.len().to_string()
         };
-        eprintln!("--person has matched {several}. To choose one, give:");
+        let advice = if people.len() > 1 { ". To choose one, give" } else { "" };
+        eprintln!("--person has matched {several}{advice}:");
         for person in people.iter().take(MAX_HINTED as usize) {
             eprintln!(
                 "  --subject {}  {}",
@@ -255,8 +264,15 @@ async fn tell_of_people(search: &mut Search<'_>, filter: &Filter) -> anyhow::Res
 async fn tell_why_empty(database: &mut Database, filter: &Filter) -> anyhow::Result<()> {
     if filter.text.is_some() {
         eprintln!(
-            "Nothing matches. That may be because the tenant records no arguments; it does so only with audit.arguments."
+            "Nothing matches. That may be because the tenant records no arguments; it does so only with audit.arguments. {}",
+            Filter::UNRECORDED_ARGUMENTS
         );
+    }
+    if filter.target.is_some() {
+        eprintln!("--target finds only writes; --text finds reads too.");
+    }
+    if filter.outcome.is_some() && !filter.is_for_records() {
+        eprintln!("--outcome is a call's last one; --raw finds those on the way too.");
     }
     if let Some(tool) = filter.tool.as_ref().filter(|tool| !tool.contains('*')) {
         let alike = Filter { tool: Some(format!("*{tool}*")), ..filter.clone() };

@@ -1,7 +1,7 @@
 //! All that compiling may depend on: the resources, and what was heard from the cluster and from providers.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ServiceSpec;
@@ -152,7 +152,7 @@ impl Inputs {
     pub fn webhook_key(&self, reference: &SecretKey) -> Result<Secret, Finding> {
         const MIN_KEY_BYTES: usize = 24;
         if self.supposes_secrets {
-            return Ok(Secret::generate());
+            return Ok(Secret::new(supposed_value(&reference.name, &reference.key)));
         }
         let namespace = &self.installation.namespace;
         let secret = self.one_line_secret(namespace, reference)?;
@@ -187,7 +187,7 @@ impl Inputs {
         if self.supposes_secrets {
             // Make up a random value in the form of a URL, which is valid as a key, a password and a webhook's URL
             // alike.
-            return Ok(Secret::new(format!("https://supposed.invalid/{}", hex_digest(Secret::generate().expose()))));
+            return Ok(Secret::new(format!("https://supposed.invalid/{}", supposed_value(name, key))));
         }
         let label = format!("{CREDENTIAL_LABEL}=true");
         let Some(secret) = self.secrets.get(&Key::new(Kind::Secret, namespace, name)) else {
@@ -230,4 +230,11 @@ impl ToolInput {
     pub fn tenants(&self) -> &[String] {
         self.checked.claim.as_ref().map_or(&[], |claim| &claim.tenants)
     }
+}
+
+/// A value for a Secret that is only supposed to exist. Nobody can know it, and it is the same in each compilation, since
+/// what was learned with a value, as from a provider, is found again by it.
+fn supposed_value(name: &str, key: &str) -> String {
+    static SEED: LazyLock<Secret> = LazyLock::new(Secret::generate);
+    hex_digest(&[SEED.expose(), name.as_bytes(), b"/", key.as_bytes()].concat())
 }

@@ -68,6 +68,19 @@ fn the_report_names_no_way_in_that_the_tools_credential_rules_out() {
 }
 
 #[test]
+fn a_tenant_whose_secrets_are_not_in_the_files_is_reported_on_in_a_table_that_fits_a_terminal() {
+    let mut resources = resources();
+    resources[0]["spec"]["authentication"] = json!({
+        "signIn": {"clientId": "gateway", "clientSecret": {"name": "absent", "key": "value"}},
+        "issuers": [{"url": "https://id.example.com", "audiences": ["mcp"]}],
+    });
+    let printed = access("--risk destructive", &resources);
+    let table = String::from_utf8_lossy(&printed.stdout);
+    assert!(printed.status.success() && table.lines().all(|line| line.len() < 120), "{printed:?}");
+    assert_has(&table, "orders:admin\n    consent:  a second person with toolberth:approve approves each call\n");
+}
+
+#[test]
 fn a_set_whose_tools_are_not_in_the_files_is_named_and_the_exit_code_is_two() {
     for (unknown, words) in [(set("api", json!({})), "--source"), (mcp_set(json!({})), "Add its AgentTools")] {
         let printed = access("", &[acme(), tool("look", json!({})), unknown]);

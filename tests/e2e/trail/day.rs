@@ -190,6 +190,12 @@ async fn the_counts_are_those_of_the_service(flags: &[&str]) {
             .any(|call| call["consent"] == "denied" && call["approver"] == "lead" && call["request"].is_string())
     );
     assert_has(reader.open("/audit?outcome=denied").await.raw, "See its request");
+    assert_has(audit("query --tool=refund --state=refused"), "not_approved  denied");
+    assert_eq!(
+        audit("query --outcome=denied --group-by=tool --output=json").trim(),
+        json!({"records": audit("query --outcome=denied --output=json").lines().count(), "tool": "refund"}).to_string()
+    );
+    assert_has(reader.open("/audit?state=succeeded").await.raw, "See the last wait for its job");
     assert_has(audit("verify"), "are intact");
 }
 

@@ -30,7 +30,7 @@ pub async fn show(RawQuery(query): RawQuery, SignedInUser(viewer): SignedInUser)
     let (status, found) = status_and_content(tools(&viewer, &query).await);
     let content = html! {
         (heading(&viewer, "Access"))
-        p.lead { "Who can call each tool of " (viewer.tenant.name) " today. " (ToolAccess::LIMITS) }
+        p.lead { "Who can call each tool of " (viewer.tenant.name) " today; open a tool for its grants, keys and rules. " (ToolAccess::LIMITS) }
         form.card.filters role="search" {
             label.wide { "Tool" (input(&query, "tool", "Part of its name")) }
             label { "Risk" (risk_choice(&query)) }
@@ -82,7 +82,7 @@ async fn recent_callers(viewer: &Viewer, tools: &[ToolAccess]) -> Result<HashMap
 fn tool_row(viewer: &Viewer, tool: &ToolAccess, callers: Option<&RecentCallers>) -> Markup {
     let list = |title: &str, items: &[String], none: Option<&str>| {
         html! {
-            @if !items.is_empty() { dt { (title) } dd { @for item in items { div { (text(item)) } } } }
+            @if !items.is_empty() { dt { (title) } dd { ul.points { @for item in items { li { (text(item)) } } } } }
             @else if let Some(none) = none { dt { (title) } dd.quiet { (none) } }
         }
     };
@@ -98,16 +98,16 @@ fn tool_row(viewer: &Viewer, tool: &ToolAccess, callers: Option<&RecentCallers>)
             summary.row.access {
                 div { strong { (tool.tool) } small { (text(&tool.method)) } }
                 div {
-                    @if tool.scopes.is_empty() { "No scope" } @else { (text(&tool.scopes.join(", "))) }
-                    small { @if tool.consent.is_empty() { "No consent" } @else { "Consent" } " · Rules: " (tool.rules.len()) " · Guards: " (tool.guards.len()) }
+                    @if tool.scopes.is_empty() { "No scope" } @else { "Needs " (text(&tool.scopes.join(" and "))) }
+                    small { (text(tool.consent.first().map_or("No consent", String::as_str))) " · Rules: " (tool.rules.len()) " · Guards: " (tool.guards.len()) }
                 }
-                div { (tool.owner) @if let Some(callers) = callers { small { "Callers lately: " (callers.count) } } }
+                div { "Owner: " (tool.owner) @if let Some(callers) = callers { small { "Callers lately: " (callers.count) } } }
                 span { @if tool.status != "callable" { (badge("calm", &tool.status)) " " } (risk(tool.risk)) }
             }
             div { dl.fields.plain {
                 dt { "Resource" } dd { (tool.resource) ", version " (tool.version) }
-                (list("Needs the scopes", &tool.scopes, Some("None")))
-                (list("Given as", &tool.grants, Some("No issuer gives them")))
+                (list("Needs all of these scopes", &tool.scopes, Some("None")))
+                (list("How each is given", &tool.grants, Some("No issuer gives them")))
                 (list("API keys that have them", &tool.api_keys, None))
                 (list("Rules", &tool.rules, Some("None")))
                 (list("Guards", &tool.guards, None))

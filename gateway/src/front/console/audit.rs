@@ -117,7 +117,9 @@ async fn results(viewer: &Viewer, trail: &Trail, query: &Fields) -> Result<Marku
             @if let Some(what) = unrecorded {
                 "That may be because this tenant records no " (what) ", unless a tool asks for that. Then only the tool's name and the path are searched. "
             }
-            "Try fewer filters. A call appears a moment after it is made."
+            @if query.trimmed("text").is_some() { (Filter::UNRECORDED_ARGUMENTS) " " }
+            @if FILTER_FIELDS.iter().any(|field| query.get(field).is_some()) { "Try fewer filters. " }
+            "A call appears a moment after it is made."
         },
     ))
 }
@@ -138,7 +140,7 @@ async fn run_search(viewer: &Viewer, trail: &Trail, query: &Fields) -> Result<Op
         .read(async |database| {
             let mut search = database.search(&filter).await?;
             let found = match field {
-                Some(field) => counts_table(&mut search, query, field).await?,
+                Some(field) => counts_table(&mut search, query, field, filter.is_for_records()).await?,
                 None => list(viewer, query, &trail.page(&mut search, start, ROWS_PER_PAGE).await?),
             };
             let Some(found) = found else { return Ok(None) };
@@ -184,7 +186,12 @@ fn people_card(query: &Fields, filter: &Filter, people: &[Person]) -> Markup {
 }
 
 /// Renders a table of the calls of each tool, caller or outcome. Each count leads to the calls behind it.
-async fn counts_table(search: &mut Search<'_>, query: &Fields, field: &str) -> Result<Option<Markup>, AuditError> {
+async fn counts_table(
+    search: &mut Search<'_>,
+    query: &Fields,
+    field: &str,
+    are_records: bool,
+) -> Result<Option<Markup>, AuditError> {
     let unnamed = |groups: Vec<Group>| groups.into_iter().map(|group| (group, None)).collect();
     let groups: Vec<(Group, Option<String>)> = match field {
         "caller" => search.count_by_caller(MAX_GROUPS + 1).await?,
@@ -193,21 +200,22 @@ async fn counts_table(search: &mut Search<'_>, query: &Fields, field: &str) -> R
     };
     // No filter stands for an empty key, and one with a star would be taken for a pattern.
     let has_list = |group: &Group| !group.key.is_empty() && (field != "tool" || !group.key.contains('*'));
+    let (counted, states) = if are_records { ("records", &[][..]) } else { ("calls", &State::OF_CALLS[..]) };
     Ok((!groups.is_empty()).then(|| html! {
         div.card { table.stacked {
-            thead { tr { th { "By " (field) } th { "calls" } @for state in State::OF_CALLS { th { (state.name()) } } th { "mean time" } } }
+            thead { tr { th { "By " (field) } th { (counted) } @for state in states { th { (state.name()) } } @if !are_records { th { "mean time" } } } }
             tbody { @for (group, name) in groups.iter().take(MAX_GROUPS as usize) { tr {
                 td {
                     @if has_list(group) { a href=(query.link(&FILTER_FIELDS, &[(field, &group.key)])) { (person(name.as_deref(), &group.key)) } }
                     @else if group.key.is_empty() { "None" } @else { (text(&group.key)) }
                 }
-                td data-label="calls" { (group.calls) }
-                @for state in State::OF_CALLS { td data-label=(state.name()) {
-                    @let count = group.count_of(state);
+                td data-label=(counted) { (group.calls) }
+                @for state in states { td data-label=(state.name()) {
+                    @let count = group.count_of(*state);
                     @if count > 0 && has_list(group) { a href=(query.link(&FILTER_FIELDS, &[(field, &group.key), ("state", state.name())])) { (count) } }
                     @else { (count) }
                 } }
-                td data-label="mean time" { (milliseconds(group.mean_ms)) }
+                @if !are_records { td data-label="mean time" { (milliseconds(group.mean_ms)) } }
             } } }
         } }
         @if groups.len() > MAX_GROUPS as usize { small { "These are the " (MAX_GROUPS) " largest." } }

@@ -88,7 +88,7 @@ fn facts(record: &Value) -> Markup {
     };
     let tool = field("version").map(|version| {
         fact(
-            "Tool",
+            "Risk and version",
             html! {
                 strong { (text(field("risk").unwrap_or_default())) ", version " (text(version)) }
                 @if let Some(resource) = field("resource") { small { (text(resource)) } }
@@ -147,6 +147,7 @@ fn links(viewer: &Viewer, record: &Value) -> Markup {
             p.pages {
                 @if field == "request" { a href=(viewer.url(&format!("/approvals/{id}"))) { "See its request" } }
                 a href=(search(tie)) { @if is_call { "See its records" } @else { "See how it ended" } }
+                @if let Some(wait) = record["resumed_by"].as_str() { a href=(search(("call_id", wait))) { "See the last wait for its job" } }
             }
         }
     }

@@ -38,7 +38,7 @@ pub async fn show(RawQuery(query): RawQuery, SignedInUser(viewer): SignedInUser)
             label { "Namespace" (namespace_choice(&viewer, &query)) }
             label { "Since (UTC)" (time_input(&query, "since", DEFAULT_SINCE)) }
             label { "Until (UTC)" (time_input(&query, "until", "Now")) }
-            label { "First" (choice(&query, "first", "most called", ["unused", "most_failed", "most_invalid", "slowest", "largest_answers"])) }
+            label { "Sort by" (choice(&query, "first", "most called", ["unused", "most_failed", "most_invalid", "slowest", "largest_answers"])) }
             button.main { "Show" }
             (offered_times())
         }
@@ -78,7 +78,7 @@ async fn report(viewer: &Viewer, trail: &Trail, query: &Fields) -> Result<Markup
             @if !trials.is_empty() { " · " a href="#trials" { "Rules on trial" } }
         }
         div.card { table.stacked {
-            thead { tr { @for title in ["Tool", "calls", "callers", "failed", "invalid arguments", "mean time", "longest", "mean answer"] { th { (title) } } } }
+            thead { tr { @for title in ["Tool", "calls", "callers", "succeeded", "failed", "refused", "invalid arguments", "mean time", "longest", "mean answer"] { th { (title) } } } }
             tbody { @for tool in shown { (tool_row(viewer, query, tool)) } }
         } }
         (pages)
@@ -100,7 +100,9 @@ fn tool_row(viewer: &Viewer, query: &Fields, tool: &ToolUsage) -> Markup {
             td { strong { (text(&tool.tool)) } small { (text(&tool.namespace)) @if tool.counts.calls == 0 { " · unused" } } }
             (calls("calls", tool.counts.calls, ("state", "")))
             (calls("callers", tool.callers, ("group", "caller")))
+            (calls("succeeded", tool.counts.successes, ("state", "succeeded")))
             (calls("failed", tool.counts.failures, ("state", "failed")))
+            (calls("refused", tool.counts.refusals, ("state", "refused")))
             (calls("invalid arguments", tool.invalid_arguments, ("outcome", "invalid_arguments")))
             td data-label="mean time" { (milliseconds(tool.counts.mean_ms)) }
             td data-label="longest" { (milliseconds(tool.longest_ms)) }
