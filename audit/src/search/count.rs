@@ -117,8 +117,18 @@ impl Search<'_> {
             calls("TRUE"),
             calls("is_invalid"),
         );
+        // PostgreSQL takes the columns for independent, so it expects far more groups than there are, and would sort all rows.
+        self.allow_sorting(false).await?;
         let rows: Vec<CountedRow> = self.index().all(&sql, &conditions.parameters()).await?;
+        self.allow_sorting(true).await?;
         Ok(rows.into_iter().map(group_of).collect())
+    }
+
+    async fn allow_sorting(&mut self, is_allowed: bool) -> sqlx::Result<()> {
+        if self.index().is_postgres() {
+            self.index().run(&format!("SET LOCAL enable_sort = {is_allowed}")).await?;
+        }
+        Ok(())
     }
 
     /// The people whom the filter's `person` matches in what is found, up to `limit`, with the most calls first.
