@@ -63,7 +63,7 @@ impl AuditStoreArgs {
             .url
             .database_url(self.data.as_deref(), false)?
             .context("say where the trail is, with --data or TOOLBERTH_AUDIT_URL")?;
-        Database::open_to_read(&url).await.map_err(|error| anyhow::anyhow!("cannot open the audit store: {error}"))
+        Database::open_to_search(&url).await.map_err(|error| anyhow::anyhow!("cannot open the audit store: {error}"))
     }
 }
 

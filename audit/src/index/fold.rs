@@ -43,7 +43,9 @@ struct Calls {
 
 impl Calls {
     fn add(&mut self, row: Row) {
-        for tie in ties(&row, [row.open_key, None]) {
+        for tie in
+            ties(&row, [row.open_key, None]).filter(|tie| !(matches!(tie, Tie::Request(_)) && row.stands_alone()))
+        {
             self.by_tie.entry(tie).or_default().push(self.rows.len());
         }
         self.rows.push(row);
@@ -121,7 +123,7 @@ fn continues(Entry { row, step, .. }: &Entry, tie: &Tie, call: &Row) -> bool {
         return false;
     }
     match (tie, step) {
-        (Tie::CallId(_), _) => true,
+        (Tie::CallId(_), _) | (Tie::Request(_), Step::Ask | Step::Decision(_)) => true,
         (_, Step::Trial | Step::Other) | (Tie::Key(_), Step::Decision(_)) => false,
         (Tie::Key(_), _) if call.open_until.is_none_or(|end| end < row.record_ms) => false,
         (Tie::Key(_), _) if row.request.is_some() && call.request.is_some() && row.request != call.request => false,
@@ -130,8 +132,6 @@ fn continues(Entry { row, step, .. }: &Entry, tie: &Tie, call: &Row) -> bool {
             row.request.is_none() && row.record_ms <= call.first_ms
         }
         (Tie::Key(_), Step::Ask | Step::Run) => call.state == State::Waiting,
-        (Tie::Request(_), _) if call.stands_alone() => false,
-        (Tie::Request(_), Step::Ask | Step::Decision(_)) => true,
         // An approval can be used again after a run that had no effect. The service then got two calls.
         (_, Step::Run | Step::NotApproved) => !call.has_run() || call.waits_for_input(),
     }

@@ -28,13 +28,20 @@ const CREATE_INDEXES: &str = "
     CREATE INDEX audit_index_by_caller ON audit_index (caller, lead_seq);
     CREATE INDEX audit_index_by_record_call ON audit_index (record_call_id);
     CREATE INDEX audit_index_by_call ON audit_index (call_id);
-    CREATE INDEX audit_index_by_request ON audit_index (request, next_seq) WHERE request IS NOT NULL;
+    CREATE INDEX audit_index_by_request ON audit_index (request) WHERE request IS NOT NULL;
     CREATE INDEX audit_index_by_key ON audit_index (open_key, next_seq) WHERE open_key IS NOT NULL";
+/// The rows that a later record of their request may continue. An agent that retries under one approval leaves many others.
+const GOES_ON_BY_REQUEST: &str =
+    "request IS NOT NULL AND state <> 'replayed' AND (state <> 'refused' OR outcome = 'not_approved')";
 
 impl Connection {
     pub(crate) async fn create_index(&mut self) -> sqlx::Result<()> {
         let columns = declared(&COLUMNS);
-        self.run(&format!("CREATE TABLE audit_index ({columns}, PRIMARY KEY (seq)); {CREATE_INDEXES}")).await
+        self.run(&format!(
+            "CREATE TABLE audit_index ({columns}, PRIMARY KEY (seq)); {CREATE_INDEXES};
+             CREATE INDEX audit_index_going_on ON audit_index (request, next_seq) WHERE {GOES_ON_BY_REQUEST}"
+        ))
+        .await
     }
 
     /// The number of the last row of the index, or `None` if there is no index that this role may read.
@@ -65,7 +72,8 @@ impl Connection {
             self.as_json(&COLUMNS)
         );
         let sql = format!(
-            "{select} AND call_id {} UNION {select} AND request {} UNION {select} AND open_until >= {earliest_ms} AND open_key {}",
+            "{select} AND call_id {} UNION {select} AND {GOES_ON_BY_REQUEST} AND request {}
+             UNION {select} AND open_until >= {earliest_ms} AND open_key {}",
             self.in_list("$1", "TEXT"),
             self.in_list("$2", "TEXT"),
             self.in_list("$3", "BIGINT"),

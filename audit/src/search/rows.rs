@@ -3,7 +3,7 @@
 //! The index lags behind the records, so a search first folds the newest records itself, and hands their rows to each query
 //! as a parameter. Where too many are missing for that, it builds an index of its own in a temporary SQLite database.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
@@ -15,6 +15,7 @@ use crate::{AuditError, Database, intents};
 
 /// The most records past the index that a search folds in memory.
 const TAIL: BatchSize = BatchSize { records: 20_000, bytes: 12 << 20 };
+const WAIT_FOR_INDEX: Duration = Duration::from_secs(5);
 /// An SQLite database that is deleted when it is closed. Past its cache, it goes to the folder for temporary files.
 const TEMPORARY_DATABASE: &str = "sqlite:";
 
@@ -35,6 +36,23 @@ pub struct Search<'a> {
 }
 
 impl Database {
+    /// Opens the database to read. After a burst of large records, it first gives the gateways a moment to index them,
+    /// since a search would otherwise fold the whole trail itself.
+    pub async fn open_to_search(url: &str) -> Result<Self, AuditError> {
+        let started = Instant::now();
+        loop {
+            let mut database = Self::open_to_read(url).await?;
+            let Some(last) = database.connection.last_indexed().await? else { return Ok(database) };
+            let last = last.max(database.last_pruned().await?);
+            if started.elapsed() > WAIT_FOR_INDEX || !database.batch(last, &Conditions::default(), TAIL).await?.is_full
+            {
+                return Ok(database);
+            }
+            database.close().await;
+            tokio::time::sleep(WAIT_FOR_INDEX / 20).await;
+        }
+    }
+
     pub async fn search(&mut self, filter: &Filter) -> Result<Search<'_>, AuditError> {
         let last_pruned = self.last_pruned().await?;
         let mut search = Search {

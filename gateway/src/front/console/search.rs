@@ -129,7 +129,7 @@ impl Trail {
             SEARCH_PERMITS_BY_TENANT.get_or_make(&*self.tenant, || Semaphore::new(MAX_CONCURRENT_SEARCHES_PER_TENANT));
         let reading = async {
             let _permits = (of_tenant.acquire().await, SEARCH_PERMITS.acquire().await);
-            let mut database = Database::open_to_read(self.url).await?;
+            let mut database = Database::open_to_search(self.url).await?;
             database.limit_time(SEARCH_TIMEOUT).await?;
             let found = work(&mut database).await;
             database.close().await;
