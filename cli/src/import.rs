@@ -48,9 +48,9 @@ pub struct GrpcImportArgs {
 
 #[derive(clap::Args)]
 struct ImportedToolsArgs {
-    /// The Service that the tools call
-    #[arg(long, value_name = "NAME:PORT", value_parser = parse_service_and_port)]
-    service: Value,
+    /// The Service that the tools call, with its port unless it has only one
+    #[arg(long, value_name = "NAME[:PORT]")]
+    service: String,
     /// A tenant to publish in
     #[arg(long = "tenant", value_name = "NAME", required = true)]
     tenants: Vec<String>,
@@ -66,6 +66,9 @@ struct ImportedToolsArgs {
     /// Put before each tool's name [default: the Service's name and _]
     #[arg(long)]
     prefix: Option<String>,
+    /// Name operations that share an operationId by that id, and gRPC methods without their service
+    #[arg(long)]
+    readable_names: bool,
 }
 
 impl ImportedToolsArgs {
@@ -78,15 +81,16 @@ impl ImportedToolsArgs {
     /// where its operations come from.
     fn tool_set_spec(&self, mut source: Value) -> anyhow::Result<AgentToolSetSpec> {
         source["tenants"] = json!(self.tenants);
-        source["service"] = self.service.clone();
+        source["service"] = match self.service.split_once(':') {
+            Some((name, port)) => {
+                json!({"name": name, "port": port.parse::<u16>().map_or_else(|_| json!(port), Value::from)})
+            }
+            None => json!({"name": self.service}),
+        };
+        source["readableNames"] = json!(self.readable_names.then_some(true));
         source["prefix"] = json!(self.prefix);
         set::check(source).map_err(|fault| anyhow!("the options make no valid set: {}", fault.message))
     }
-}
-
-fn parse_service_and_port(text: &str) -> Result<Value, &'static str> {
-    let (name, port) = text.split_once(':').ok_or("expected NAME:PORT, such as plans:8080")?;
-    Ok(json!({"name": name, "port": port.parse::<u16>().map_or_else(|_| json!(port), Value::from)}))
 }
 
 pub async fn run(source: ImportSource) -> anyhow::Result<()> {
@@ -139,7 +143,7 @@ fn print_tools(
         eprintln!("skipped {}: {}", note.operation, note.reason.replace("in openapi.headers", "with --header"));
     }
     for warning in &status.warnings {
-        eprintln!("warning: {warning}");
+        eprintln!("warning: {}", warning.replace("readableNames: true", "--readable-names"));
     }
     eprintln!("{} tools, about {} bytes in a list; {} skipped", status.tools, status.list_bytes, status.skipped.len());
     let advice = if status.skipped.is_empty() && spec.openapi.is_some() {

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BackendAuth, DnsLabel, Duration, GrpcMethodName, Host, MediaType, ShortText, Tls, UrlPath};
 
+/// The longest `grpc.descriptors`.
+pub const MAX_DESCRIPTOR_CHARACTERS: usize = 131_072;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(deny_unknown_fields)]
 #[x_kube(validation = Rule::new("[has(self.http), has(self.mcp), has(self.grpc)].exists_one(given, given)")
@@ -40,8 +43,8 @@ pub struct Backend {
 pub struct ServiceReference {
     /// The Service's name.
     pub name: DnsLabel,
-    /// One of the Service's ports, by number or name.
-    pub port: Port,
+    /// One of the Service's ports, by number or name. Default: its only TCP port.
+    pub port: Option<Port>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,7 +80,7 @@ pub struct GrpcMethod {
     pub method: GrpcMethodName,
     /// A descriptor set that has the method, in base64, as `toolberth import grpc` prints it. Default: the gateway asks the
     /// service by reflection.
-    #[schemars(length(max = 131_072))]
+    #[schemars(length(max = MAX_DESCRIPTOR_CHARACTERS))]
     pub descriptors: Option<String>,
 }
 

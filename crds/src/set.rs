@@ -61,6 +61,12 @@ pub struct AgentToolSetSpec {
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub include: Vec<Include>,
+    /// What not to publish, whatever include says. Its entries have the same form.
+    #[serde(default)]
+    #[schemars(length(max = 64))]
+    pub exclude: Vec<Include>,
+    /// Names operations that share an operationId by that id, and gRPC methods without their service. Default: false.
+    pub readable_names: Option<bool>,
     /// Put before each tool's name. Default: the Service's name and _ for names made from operations, else nothing.
     #[schemars(length(max = 24), regex(pattern = "^([A-Za-z][A-Za-z0-9_.-]*)?$"))]
     pub prefix: Option<String>,
@@ -69,7 +75,7 @@ pub struct AgentToolSetSpec {
     /// AgentTool fields for every derived tool. A mark in a document can add to its scopes and raise its risk.
     pub template: Option<ToolTemplate>,
     /// Fields that replace the template's for one tool: by operationId, "METHOD /path", the MCP tool's name, or the gRPC
-    /// method's.
+    /// method's. A key that ends in * is a pattern for all that start so; a longer one, and then an exact name, is laid over it.
     #[serde(default)]
     #[schemars(extend("maxProperties" = 256))]
     pub overrides: BTreeMap<String, ToolOverride>,

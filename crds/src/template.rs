@@ -26,6 +26,9 @@ macro_rules! with_policy_fields {
             #[schemars(length(max = crate::MAX_TAGS))]
             pub tags: Option<Vec<Tag>>,
             /// As in an AgentTool.
+            #[schemars(length(max = crate::MAX_TAGS))]
+            pub keywords: Option<Vec<Tag>>,
+            /// As in an AgentTool.
             pub risk: Option<Risk>,
             /// As in an AgentTool.
             pub idempotent: Option<bool>,
@@ -85,6 +88,13 @@ with_policy_fields!(ToolOverride {
     #[schemars(length(max = 71), regex(pattern = "^sha256:[0-9a-f]{64}$"))]
     pub accept_digest: Option<String>,
 });
+
+impl ToolOverride {
+    /// Whether a key of a set's `overrides` stands for all operations that start like it.
+    pub fn is_pattern(key: &str) -> bool {
+        key.ends_with('*')
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

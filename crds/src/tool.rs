@@ -66,6 +66,10 @@ pub struct AgentToolSpec {
     #[serde(default)]
     #[schemars(length(max = MAX_TAGS))]
     pub tags: Vec<Tag>,
+    /// More words by which a search finds the tool. No model is shown them.
+    #[serde(default)]
+    #[schemars(length(max = MAX_TAGS))]
+    pub keywords: Vec<Tag>,
     /// Read, Write or Destructive. Default: GET is Read, DELETE, MCP and gRPC are Destructive, the rest Write.
     pub risk: Option<Risk>,
     /// Whether repeating a call has no further effect. Default: true for GET, PUT and DELETE, and for a gRPC Read.

@@ -1,16 +1,22 @@
 //! What a set's source offers, whether it is an OpenAPI document, an MCP server or a gRPC service: operations, before any policy of the
 //! set.
 
+mod labels;
+mod selection;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::json;
-use toolberth_crds::{Include, Method, OperationNote, Risk, ShortText};
+use toolberth_crds::Risk;
 use toolberth_table::json::{Compact, parsed_size};
 
-use crate::report::printable;
+pub use labels::OperationLabels;
+pub use selection::Selection;
+
 use crate::resource::{Key, Kind};
 use crate::spec::tool;
 
@@ -36,19 +42,6 @@ pub const MAX_TIME: Duration = Duration::from_mins(1);
 /// The size limit of one operation's definition as JSON.
 /// It is stored in an annotation, and an object's annotations may have 256 KiB.
 const MAX_DEFINITION_BYTES: usize = 200 << 10;
-
-/// The names, HTTP method and tags by which an `AgentToolSet`'s `include` and `overrides` select an operation.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct OperationLabels {
-    /// The operation's identifier, which is unique within its source.
-    pub key: String,
-    pub aliases: Vec<String>,
-    pub name: String,
-    pub method: Option<Method>,
-    pub tags: Vec<String>,
-    pub is_marked: Option<bool>,
-}
 
 /// The tool settings that a source suggests for an operation: `x-agent-tool`, or an MCP tool's name and annotations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,6 +80,22 @@ pub struct Definition {
     pub major: u64,
     /// While a breaking change is held: the input schema that the service has now.
     pub service_schema: Option<Schema>,
+    /// Which way of deriving made it, where `source` depends on that. Release 0.2.0 kept none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reading: Option<u8>,
+    /// One tool of a set with `exclude` or patterns keeps this for the whole set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Withheld>,
+}
+
+/// The operations that a set keeps out, and so has no tool for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Withheld {
+    /// A digest of `include` and `exclude`, by which the owner's changes are told from the document's.
+    pub selection: String,
+    /// For each entry of `exclude`, and for the patterns, short digests of those operations' aliases.
+    pub by_cause: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// A JSON Schema, kept as text that its clones share.
@@ -140,98 +149,25 @@ impl From<String> for SkipReason {
 pub struct Offer {
     pub definitions: Vec<Definition>,
     pub skipped: Vec<(OperationLabels, SkipReason)>,
-    /// Warnings of where `include` and the source do not meet.
+    pub excluded: Vec<OperationLabels>,
+    /// Warnings of where the selection and the source do not meet.
     pub unmatched: Vec<String>,
 }
 
-impl OperationLabels {
-    /// Whether any of the operation's aliases equals the pattern, or starts with it if the pattern ends in `*`.
-    fn has_alias_matching(&self, pattern: &str) -> bool {
-        let matches =
-            |alias: &String| pattern.strip_suffix('*').map_or(alias == pattern, |start| alias.starts_with(start));
-        self.aliases.iter().any(matches)
-    }
-
-    fn matches_include_entry(&self, Include { operations, tags, methods, marked, tools }: &Include) -> bool {
-        let any = |wanted: Option<&Vec<ShortText>>, test: &dyn Fn(&str) -> bool| {
-            wanted.is_none_or(|wanted| wanted.iter().any(|one| test(one)))
-        };
-        any(operations.as_ref().or(tools.as_ref()), &|pattern| self.has_alias_matching(pattern))
-            && any(tags.as_ref(), &|tag| self.tags.iter().any(|own| own == tag))
-            && marked.is_none_or(|marked| marked == (self.is_marked == Some(true)))
-            && methods.as_ref().is_none_or(|methods| self.method.is_some_and(|method| methods.contains(&method)))
-    }
-
-    /// Whether a set's `include` selects this operation; an empty list selects those marked with `x-agent-tool`.
-    /// A document can only narrow the owner's choice: `x-agent-tool: false` keeps an operation out.
-    pub fn is_chosen(&self, include: &[Include]) -> bool {
-        if include.is_empty() {
-            self.is_marked == Some(true)
-        } else {
-            self.is_marked != Some(false) && include.iter().any(|entry| self.matches_include_entry(entry))
-        }
-    }
-
-    /// An entry for a set's status that names this operation, with the reason why it is skipped or held.
-    pub fn note(&self, reason: &str, digest: Option<&String>) -> OperationNote {
-        OperationNote {
-            operation: printable(&format!("{:.256}", self.key)),
-            reason: printable(&format!("{reason:.600}")),
-            digest: digest.cloned(),
-        }
-    }
-}
-
 impl Offer {
-    /// Builds an offer by calling `define` on each operation that `include` selects, and warns of entries that match
+    /// Builds an offer by calling `define` on each operation that is chosen, and warns of entries that match
     /// nothing. Fails past the limits of `room` or of time.
     pub fn new<T>(
-        include: &[Include],
+        selection: &Selection,
         room: Room,
         operations: impl Iterator<Item = (OperationLabels, T)>,
         define: impl Fn(OperationLabels, T) -> Result<Definition, SkipReason>,
     ) -> Result<Self, String> {
         let operations: Vec<(OperationLabels, T)> = operations.collect();
-        let mut offer = Self::default();
-        for (index, entry) in include.iter().enumerate() {
-            let matched: Vec<&OperationLabels> = operations
-                .iter()
-                .map(|(identity, _)| identity)
-                .filter(|identity| identity.matches_include_entry(entry))
-                .collect();
-            let names = entry
-                .operations
-                .iter()
-                .chain(&entry.tools)
-                .flatten()
-                .filter(|name| !matched.iter().any(|identity| identity.has_alias_matching(name)));
-            let tags = entry
-                .tags
-                .iter()
-                .flatten()
-                .filter(|tag| !matched.iter().any(|identity| identity.tags.contains(&tag.0)));
-            let idle: Vec<&str> = names.chain(tags).map(|text| &**text).collect();
-            let is_only_marks = *entry == Include { marked: Some(true), ..Include::default() };
-            if (matched.is_empty() && !is_only_marks) || !idle.is_empty() {
-                offer.unmatched.push(printable(&format!(
-                    "spec.include[{index}] matches nothing{}{:.600}.",
-                    if idle.is_empty() { "" } else { " for " },
-                    idle.join(", ")
-                )));
-            }
-        }
-        let left_out = operations.iter().map(|(identity, _)| identity);
-        let left_out: Vec<&str> = (left_out
-            .filter(|identity| identity.is_marked == Some(true) && !identity.is_chosen(include)))
-        .map(|identity| identity.key.as_str())
-        .collect();
-        if !left_out.is_empty() {
-            offer.unmatched.push(printable(&format!(
-                "Marked with x-agent-tool, but not included: {:.600}. To publish all that is marked, add {{marked: true}} to spec.include.",
-                left_out.join(", ")
-            )));
-        }
-        let chosen: Vec<_> = operations.into_iter().filter(|(identity, _)| identity.is_chosen(include)).collect();
+        let all: Vec<&OperationLabels> = operations.iter().map(|(identity, _)| identity).collect();
+        let excluded = all.iter().copied().filter(|identity| selection.excludes(identity)).cloned().collect();
+        let mut offer = Self { unmatched: selection.warnings(&all), excluded, ..Self::default() };
+        let chosen: Vec<_> = operations.into_iter().filter(|(identity, _)| selection.chooses(identity)).collect();
         if chosen.len() > room.tools {
             return Err(format!(
                 "{} operations are chosen, and a set may have {}; include fewer",

@@ -13,7 +13,9 @@ mod follow;
 mod hold;
 mod mcp;
 mod outline;
+mod overrides;
 mod own_token;
+mod placement;
 mod source;
 mod template;
 #[cfg(test)]
@@ -26,7 +28,7 @@ pub use follow::{Followers, Offered};
 pub use source::{SourceEndpoint, SourceLocation, SourceSettings};
 pub use template::whole_output;
 
-use crate::offer::Room;
+use crate::offer::{Room, Selection};
 use crate::source::grpc;
 use crate::source::openapi;
 use crate::spec::{set, tool};
@@ -35,8 +37,8 @@ use crate::spec::{set, tool};
 /// tools.
 pub fn import(set: &str, spec: &AgentToolSetSpec, document: &[u8]) -> Result<Derivation, String> {
     let offer = match &spec.openapi {
-        Some(source) => openapi::offer(document, source, &spec.include, Room::OF_AN_IMPORT)?,
-        None => grpc::offer(document, &spec.include, Room::OF_AN_IMPORT)?,
+        Some(source) => openapi::offer(document, source, &Selection::of(spec), Room::OF_AN_IMPORT)?,
+        None => grpc::offer(document, &Selection::of(spec), Room::OF_AN_IMPORT)?,
     };
     Ok(derive(set, spec, Some(&offer), &[]))
 }

@@ -74,6 +74,7 @@ mod grpc {
     mod deriving;
     mod hostile;
     mod memory;
+    mod protos;
     mod values;
 }
 mod destinations;

@@ -1618,14 +1618,13 @@ spec:
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       port:
-                        description: One of the Service's ports, by number or name.
+                        description: 'One of the Service''s ports, by number or name. Default: its only TCP port.'
                         maxLength: 63
                         maximum: 65535.0
                         minimum: 1.0
                         x-kubernetes-int-or-string: true
                     required:
                     - name
-                    - port
                     type: object
                   timeout:
                     description: How long the whole answer may take. Default 30s; at most 10m.
@@ -1733,6 +1732,14 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+              keywords:
+                description: More words by which a search finds the tool. No model is shown them.
+                items:
+                  maxLength: 64
+                  pattern: ^.+$
+                  type: string
+                maxItems: 16
+                type: array
               maxConcurrentCalls:
                 description: The most calls that may run at once, for all tenants and gateways together.
                 maximum: 100000.0
@@ -2081,6 +2088,57 @@ spec:
                 required:
                 - secret
                 type: object
+              exclude:
+                description: What not to publish, whatever include says. Its entries have the same form.
+                items:
+                  minProperties: 1
+                  properties:
+                    marked:
+                      description: Operations that the document marks with x-agent-tool, or with false those that it does not.
+                      type: boolean
+                    methods:
+                      description: Operations that have one of these methods.
+                      items:
+                        enum:
+                        - GET
+                        - POST
+                        - PUT
+                        - PATCH
+                        - DELETE
+                        type: string
+                      maxItems: 5
+                      minItems: 1
+                      type: array
+                    operations:
+                      description: Operations by operationId or "METHOD /path", or gRPC methods as package.Service/Method. A * at the end stands for anything.
+                      items:
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    tags:
+                      description: Operations that have one of these tags.
+                      items:
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    tools:
+                      description: An MCP server's tools by name. A * at the end stands for anything.
+                      items:
+                        maxLength: 256
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                  type: object
+                maxItems: 64
+                type: array
               grpc:
                 description: Derives the tools from a gRPC service's methods. {} asks it by server reflection.
                 properties:
@@ -2445,6 +2503,14 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                       x-kubernetes-preserve-unknown-fields: true
+                    keywords:
+                      description: As in an AgentTool.
+                      items:
+                        maxLength: 64
+                        pattern: ^.+$
+                        type: string
+                      maxItems: 16
+                      type: array
                     maxConcurrentCalls:
                       description: As in an AgentTool.
                       maximum: 100000.0
@@ -2595,7 +2661,7 @@ spec:
                       pattern: ^(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})\.(0|[1-9][0-9]{0,8})(-[0-9A-Za-z.-]+)?$
                       type: string
                   type: object
-                description: 'Fields that replace the template''s for one tool: by operationId, "METHOD /path", the MCP tool''s name, or the gRPC method''s.'
+                description: 'Fields that replace the template''s for one tool: by operationId, "METHOD /path", the MCP tool''s name, or the gRPC method''s. A key that ends in * is a pattern for all that start so; a longer one, and then an exact name, is laid over it.'
                 maxProperties: 256
                 type: object
               prefix:
@@ -2603,6 +2669,9 @@ spec:
                 maxLength: 24
                 pattern: ^([A-Za-z][A-Za-z0-9_.-]*)?$
                 type: string
+              readableNames:
+                description: 'Names operations that share an operationId by that id, and gRPC methods without their service. Default: false.'
+                type: boolean
               refreshEvery:
                 description: How often to look for changes. Default 1m; at least 1s.
                 maxLength: 32
@@ -2617,14 +2686,13 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   port:
-                    description: One of the Service's ports, by number or name.
+                    description: 'One of the Service''s ports, by number or name. Default: its only TCP port.'
                     maxLength: 63
                     maximum: 65535.0
                     minimum: 1.0
                     x-kubernetes-int-or-string: true
                 required:
                 - name
-                - port
                 type: object
               template:
                 description: AgentTool fields for every derived tool. A mark in a document can add to its scopes and raise its risk.
@@ -2849,6 +2917,14 @@ spec:
                   idempotent:
                     description: As in an AgentTool.
                     type: boolean
+                  keywords:
+                    description: As in an AgentTool.
+                    items:
+                      maxLength: 64
+                      pattern: ^.+$
+                      type: string
+                    maxItems: 16
+                    type: array
                   maxConcurrentCalls:
                     description: As in an AgentTool.
                     maximum: 100000.0

@@ -1,6 +1,6 @@
 //! Why a tenant will not serve a tool, however sound the tool is.
 
-use toolberth_crds::{AgentTenantSpec, AuthMode, BackendAuth, Reason, Risk, RiskAction};
+use toolberth_crds::{AgentTenantSpec, AuthMode, BackendAuth, Issuer, Reason, Risk, RiskAction};
 use toolberth_table::{Consent, FixedArgument};
 
 use super::inputs::{Inputs, ToolInput};
@@ -127,9 +127,12 @@ fn caller_name_conflict(
     }
     tenants.sort_unstable();
     let overlaps = |other: &AgentTenantSpec| {
-        let theirs: Vec<String> = other.authentication.issuers.iter().map(issuers::prefix).collect();
-        let mut ours = spec.authentication.issuers.iter().map(issuers::prefix);
-        ours.any(|ours| theirs.iter().any(|theirs| ours.starts_with(theirs) || theirs.starts_with(&ours)))
+        let may_clash = |ours: &Issuer, theirs: &Issuer| {
+            let [own, other] = [ours, theirs].map(issuers::prefix);
+            (own.starts_with(&other) || other.starts_with(&own)) && !(own == other && has_same_people(ours, theirs))
+        };
+        let theirs = &other.authentication.issuers;
+        spec.authentication.issuers.iter().any(|ours| theirs.iter().any(|theirs| may_clash(ours, theirs)))
     };
     let rival = tenants.iter().map(|(.., name)| *name).take_while(|name| *name != tenant).find(|name| {
         inputs
@@ -137,8 +140,23 @@ fn caller_name_conflict(
             .is_some_and(|other| overlaps(other) && ownership::admit(inputs, name, other, &key.namespace).is_ok())
     })?;
     let message = format!(
-        "Callers of tenants {rival} and {tenant} could reach Service {service} under the same name; give each issuer of both a \
-         subjectPrefix that does not start another's, or use one tenant."
+        "Different people of tenants {rival} and {tenant} could reach Service {service} under the same name. If they are the same \
+         people, give both tenants the same issuers. Otherwise use another auth mode, or give each issuer a subjectPrefix that does \
+         not start another's; the service must then know its users by those longer names."
     );
     Some(Finding::new(Reason::CallerNameConflict, message))
+}
+
+/// Whether two issuers vouch for the same people, by the same keys and under the same subjects.
+fn has_same_people(one: &Issuer, other: &Issuer) -> bool {
+    let without_scopes = |issuer: &Issuer| Issuer {
+        audiences: Vec::new(),
+        scope_claims: None,
+        scope_prefix: None,
+        grant_scopes: Vec::new(),
+        grants: Vec::new(),
+        subject_prefix: None,
+        ..issuer.clone()
+    };
+    without_scopes(one) == without_scopes(other)
 }

@@ -65,14 +65,15 @@ pub fn resolve(
 
     let dns_name = format!("{name}.{namespace}.svc");
     let no_port = |problem: String| Finding::new(Reason::PortNotFound, format!("Service {name} {problem}."));
-    let declared = find_port(service, &reference.port);
+    let declared = find_port(service, reference.port.as_ref());
     let port = match (declared, &reference.port, &service.external_name) {
         (Some(declared), ..) => declared.port,
-        (None, Port::Number(number), Some(_)) => i32::from(*number),
+        (None, Some(Port::Number(number)), Some(_)) => i32::from(*number),
         (None, wanted, _) => {
             let ports: Vec<String> = tcp_ports(service).map(describe).collect();
             let ports = if ports.is_empty() { "none".to_owned() } else { ports.join(", ") };
-            return Err(no_port(format!("has no TCP port {wanted}; set service.port to one of its own: {ports}")));
+            let lack = wanted.as_ref().map_or("single TCP port".to_owned(), |wanted| format!("TCP port {wanted}"));
+            return Err(no_port(format!("has no {lack}; set service.port to one of its own: {ports}")));
         }
     };
     let cluster_ip = service.cluster_ip.as_deref().and_then(|ip| ip.parse::<IpAddr>().ok());
@@ -121,10 +122,11 @@ fn tcp_ports(service: &ServiceSpec) -> impl Iterator<Item = &ServicePort> {
     service.ports.iter().flatten().filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"))
 }
 
-fn find_port<'a>(service: &'a ServiceSpec, wanted: &Port) -> Option<&'a ServicePort> {
+fn find_port<'a>(service: &'a ServiceSpec, wanted: Option<&Port>) -> Option<&'a ServicePort> {
     tcp_ports(service).find(|port| match wanted {
-        Port::Number(number) => port.port == i32::from(*number),
-        Port::Name(name) => port.name.as_ref() == Some(name),
+        Some(Port::Number(number)) => port.port == i32::from(*number),
+        Some(Port::Name(name)) => port.name.as_ref() == Some(name),
+        None => tcp_ports(service).count() == 1,
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSetSpec, Reason, Risk};
+use toolberth_crds::{AgentToolSetSpec, Reason, Risk, TenantVerdict};
 
 use super::consent::NO_EFFECT_WARNING_PREFIX;
 use super::inputs::Inputs;
@@ -126,7 +126,7 @@ impl SetInput {
         let tool_key = |name: &str| Key::new(Kind::AgentTool, &key.namespace, name);
         let mut writes = Vec::new();
         let mut faults = Vec::new();
-        let mut serving = 0;
+        let (mut serving, mut partly_serving) = (0, 0);
         let wanted = self.derived.as_ref().filter(|_| self.spec.is_ok()).map(|derived| &derived.tools);
         for (name, tool) in wanted.into_iter().flatten() {
             let (origin, wanted_stamp) = &self.stamps[name];
@@ -134,6 +134,8 @@ impl SetInput {
                 (Some(input), Some((_, stamp))) if *stamp == wanted_stamp => match &input.fault {
                     Some(fault) => {
                         faults.push(Finding::new(fault.reason, format!("AgentTool {name}: {}", fault.message)));
+                        let serves_in = |verdict: &TenantVerdict| verdict.reason == Reason::Serving.to_string();
+                        partly_serving += usize::from(input.record.tenants.iter().any(serves_in));
                     }
                     None => serving += usize::from(tool.is_enabled),
                 },
@@ -166,6 +168,10 @@ impl SetInput {
         let unresolved =
             resolved.map(|resolved| resolved.err().or_else(|| self.offer.clone()?.err()).into_iter().collect());
         let mut report = self.report(key, unresolved, faults, writes.is_empty().then_some(serving));
+        if report.standing.is_none() && partly_serving > 0 {
+            let words = format!("Tools that are served in only some of its tenants: {partly_serving}.");
+            report.standing = Some(Finding::new(Reason::Serving, words));
+        }
         if let Status::Set(details) = &mut report.details {
             details.warnings.extend(self.idle_safeguards(inputs, key));
             details.warnings.extend(super::read_arguments::warnings_of_set(inputs, key));

@@ -7,6 +7,7 @@ use toolberth_outbound::Peer;
 use super::destination::{self, Granted};
 use super::inputs::Inputs;
 use super::service;
+use crate::offer::Selection;
 use crate::report::Finding;
 use crate::resource::{Key, Kind};
 use crate::sets::{SourceEndpoint, SourceLocation, SourceSettings};
@@ -50,7 +51,7 @@ pub fn discovery(inputs: &Inputs, key: &Key, spec: &AgentToolSetSpec) -> Result<
         }
         (None, None, None) => SourceLocation::Reflection(at("/")?),
     };
-    Ok(SourceSettings { place, openapi, include: spec.include.clone(), every: set::refresh(spec)? })
+    Ok(SourceSettings { place, openapi, selection: Selection::of(spec), every: set::refresh(spec)? })
 }
 
 /// Builds the URL, TLS settings and headers with which a set's operations are fetched from a Service.

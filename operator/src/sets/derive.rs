@@ -9,8 +9,10 @@ use toolberth_table::names::folded;
 
 use super::arguments;
 use super::hold::{self, HoldDecision};
-use super::template::{major, name, overrides, published_spec};
-use crate::offer::{Definition, Offer, SkipReason};
+use super::overrides::{by_name, overrides};
+use super::placement::Placement;
+use super::template::{could_be_readable, major, name, published_spec};
+use crate::offer::{Definition, Offer, OperationLabels, Selection, SkipReason};
 use crate::report::printable;
 use crate::resource::derived_suffix;
 
@@ -19,6 +21,9 @@ const MAX_NOTES: usize = 200;
 /// The most tools that a set keeps, counting disabled ones that its source no longer offers.
 /// Each is a Kubernetes resource.
 const MAX_REMEMBERED_TOOLS: usize = 1500;
+
+/// From this many hashed names on, a set is told of `readableNames`.
+const MANY_HASHED_NAMES: usize = 5;
 
 /// The tools derived for an `AgentToolSet`, and the status that describes them.
 #[derive(Default)]
@@ -39,18 +44,25 @@ pub struct Derived {
 /// Without an offer, those definitions go on serving.
 pub fn derive(set: &str, spec: &AgentToolSetSpec, offer: Option<&Offer>, pinned: &[Definition]) -> Derivation {
     let mut derivation = Derivation::default();
+    let selection = Selection::of(spec);
+    let known = pinned.iter().find_map(|definition| definition.withheld.as_ref());
     let is_kept = |definition: &&Definition| {
         definition.digest.is_some() == spec.mcp.is_some()
-            && (spec.mcp.is_some() || definition.identity.is_chosen(&spec.include))
+            && (spec.mcp.is_some() || selection.chooses(&definition.identity))
     };
     let mut pinned: PublishedDefinitions =
         pinned.iter().filter(is_kept).map(|definition| (definition.identity.key.as_str(), definition)).collect();
-    if let Some(offer) = offer {
-        derivation.add_offered(set, spec, offer, &mut pinned);
-    }
+    let (withheld, overflow) = offer.map_or_else(
+        || (known.cloned(), None),
+        |offer| {
+            let mut placement = Placement::new(spec, known, &offer.excluded);
+            derivation.add_offered(set, spec, offer, &mut pinned, &mut placement);
+            placement.into_memory()
+        },
+    );
     for before in pinned.into_values() {
         if offer.is_none() {
-            derivation.add(set, spec, before, !before.is_gone && before.identity.is_chosen(&spec.include));
+            derivation.add(set, spec, before, !before.is_gone && selection.chooses(&before.identity));
         } else if hold::is_guarded(spec, before)
             && (spec.mcp.is_some() || derivation.tools.len() < MAX_REMEMBERED_TOOLS)
         {
@@ -58,25 +70,11 @@ pub fn derive(set: &str, spec: &AgentToolSetSpec, offer: Option<&Offer>, pinned:
         }
     }
     if let Some(offer) = offer {
-        let kept = derivation.tools.values().map(|tool| &tool.definition);
-        // Warn of an override whose operation has left the document too: it may be meant for that one's replacement.
-        let known = (offer.definitions.iter())
-            .chain(kept.filter(|definition| !definition.is_gone || spec.mcp.is_some()))
-            .map(|definition| &definition.identity)
-            .chain(offer.skipped.iter().map(|(identity, _)| identity));
-        let aliases: BTreeSet<&String> = known.flat_map(|identity| &identity.aliases).collect();
-        let idle = spec.overrides.keys().filter(|key| !aliases.contains(key));
-        let idle =
-            idle.map(|key| printable(&format!("spec.overrides has {key:.256}, which matches no chosen operation.")));
-        let slips = offer.definitions.iter().flat_map(|definition| {
-            let patches = overrides(spec, &definition.identity).filter_map(|own| own.input_schema.as_ref());
-            let slips =
-                patches.flat_map(|patch| arguments::likely_mistakes_in(patch, &definition.input_schema.value()));
-            slips.map(|slip| {
-                printable(&format!("The override of {:.256}'s inputSchema {slip}.", definition.identity.key))
-            })
-        });
-        derivation.status.warnings = offer.unmatched.iter().cloned().chain(idle).chain(slips.take(MAX_NOTES)).collect();
+        derivation.status.warnings = derivation.warnings(spec, offer);
+    }
+    derivation.status.warnings.extend(overflow);
+    if let Some(smallest) = derivation.tools.values_mut().min_by_key(|tool| tool.spec.text().len()) {
+        smallest.definition.withheld = withheld;
     }
     derivation.status.published.sort_by(|a, b| a.operation.cmp(&b.operation));
     derivation
@@ -106,10 +104,46 @@ fn take_predecessors<'a>(
 }
 
 impl Derivation {
+    fn warnings(&self, spec: &AgentToolSetSpec, offer: &Offer) -> Vec<String> {
+        let kept = self.tools.values().map(|tool| &tool.definition);
+        // Warn of an override whose operation has left the document too: it may be meant for that one's replacement.
+        let known: Vec<&OperationLabels> = (offer.definitions.iter())
+            .chain(kept.filter(|definition| !definition.is_gone || spec.mcp.is_some()))
+            .map(|definition| &definition.identity)
+            .chain(offer.skipped.iter().map(|(identity, _)| identity))
+            .collect();
+        let idle = spec.overrides.keys().filter(|key| !known.iter().any(|identity| identity.has_alias_matching(key)));
+        let idle =
+            idle.map(|key| printable(&format!("spec.overrides has {key:.256}, which matches no chosen operation.")));
+        let slips = offer.definitions.iter().flat_map(|definition| {
+            let patches = overrides(spec, &definition.identity).filter_map(|own| own.input_schema.as_ref());
+            let slips =
+                patches.flat_map(|patch| arguments::likely_mistakes_in(patch, &definition.input_schema.value()));
+            slips.map(|slip| {
+                printable(&format!("The override of {:.256}'s inputSchema {slip}.", definition.identity.key))
+            })
+        });
+        let hashed = offer.definitions.iter().filter(|definition| could_be_readable(spec, definition)).count();
+        let advice = (hashed >= MANY_HASHED_NAMES).then(|| {
+            format!(
+                "{hashed} names are cut and end in a hash. With readableNames: true they would not; that renames the tools, so \
+                 change the rules, views and blocks that name them."
+            )
+        });
+        offer.unmatched.iter().cloned().chain(idle).chain(slips.take(MAX_NOTES)).chain(advice).collect()
+    }
+
     /// Adds a tool, or a note that it is skipped or held, for each operation in the offer.
     /// Leaves in `pinned` only the definitions that the source no longer offers.
-    fn add_offered(&mut self, set: &str, spec: &AgentToolSetSpec, offer: &Offer, pinned: &mut PublishedDefinitions) {
-        let by_name: BTreeMap<String, &Definition> =
+    fn add_offered(
+        &mut self,
+        set: &str,
+        spec: &AgentToolSetSpec,
+        offer: &Offer,
+        pinned: &mut PublishedDefinitions,
+        placement: &mut Placement,
+    ) {
+        let namesakes: BTreeMap<String, &Definition> =
             pinned.values().map(|before| (folded(&before.identity.name), *before)).collect();
         let by_route: BTreeMap<&String, &Definition> =
             pinned.values().filter_map(|before| Some((before.identity.aliases.last()?, *before))).collect();
@@ -137,7 +171,7 @@ impl Derivation {
             // Skip a new operation whose tool name is taken. Otherwise it would take over that name, unreviewed, once
             // the present holder left.
             let is_placed_by_owner =
-                overrides(spec, &offered.identity).any(|own| own.name.is_some() || own.version.is_some());
+                by_name(spec, &offered.identity).any(|own| own.name.is_some() || own.version.is_some());
             if spec.mcp.is_none() && before.is_none() && !is_placed_by_owner {
                 let holder = *holders.entry(folded(&name(spec, offered))).or_insert(&offered.identity.key);
                 if holder != offered.identity.key {
@@ -147,6 +181,13 @@ impl Derivation {
                 }
             }
             let offered = &with_former_names(spec, offered, before.into_iter().chain(same_route));
+            if let Some(note) = placement.hold(before, offered) {
+                self.status.held.push(note);
+                if let Some(before) = before {
+                    self.add(set, spec, before, !before.is_gone);
+                }
+                continue;
+            }
             let HoldDecision { serving, held } = if spec.mcp.is_none() {
                 hold::for_openapi(spec, before, offered)
             } else if before.is_none() && room == 0 {
@@ -155,7 +196,7 @@ impl Derivation {
                 HoldDecision { serving: None, held: vec![offered.identity.note(reason, None)] }
             } else {
                 // Another spelling of a pinned name is a change to that tool, not a new one.
-                let namesake = before.or(by_name.get(&folded(&offered.identity.name)).copied());
+                let namesake = before.or(namesakes.get(&folded(&offered.identity.name)).copied());
                 hold::for_mcp(spec, before, namesake, offered)
             };
             self.status.held.extend(held);
@@ -196,7 +237,7 @@ impl Derivation {
             Derived {
                 is_enabled: spec["enabled"] != false,
                 spec: spec.into(),
-                definition: Definition { is_gone: !is_offered, major, ..definition.clone() },
+                definition: Definition { is_gone: !is_offered, major, withheld: None, ..definition.clone() },
             },
         );
     }
@@ -215,7 +256,8 @@ impl Derivation {
 }
 
 /// Copies an offered definition, and adds those of its earlier aliases that the set's overrides name.
-/// So an override, which may guard the operation, still applies after a change of `operationId`, method or path.
+/// So an override, which may guard the operation, still applies after a change of `operationId`, method or path. A readable
+/// name stays only if the set asks for those.
 fn with_former_names<'a>(
     spec: &AgentToolSetSpec,
     offered: &Definition,
@@ -226,5 +268,6 @@ fn with_former_names<'a>(
     let former = former.filter(|alias| spec.overrides.contains_key(*alias) && seen.insert(alias));
     let mut definition = offered.clone();
     definition.identity.aliases.splice(..0, former.cloned());
+    definition.identity.readable_name.take_if(|_| spec.readable_names != Some(true));
     definition
 }

@@ -215,5 +215,5 @@ impl SourcePoller {
 fn fingerprint(offer: &Offer) -> String {
     let digest = |part: Value| hex_digest(without_samples(part, has_volatile_samples).to_string().as_bytes());
     let definitions: Vec<String> = offer.definitions.iter().map(|definition| digest(json!(definition))).collect();
-    digest(json!([definitions, offer.skipped, offer.unmatched]))
+    digest(json!([definitions, offer.skipped, offer.excluded, offer.unmatched]))
 }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, OperationNote, Risk};
 use toolberth_table::text::quoted;
 
-use super::template::{major, overrides, tool_spec};
+use super::overrides::{by_name, overrides, places_by_name};
+use super::template::{major, tool_spec};
 use crate::compatibility::{self, Compatibility, Contract};
 use crate::offer::{Definition, digest_of, has_volatile_samples, without_samples};
 use crate::spec::{default_risk, policy};
@@ -77,7 +78,7 @@ pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered:
             serving.output_schema = before.output_schema.clone();
         }
     } else if let Some(before) = before {
-        let digest = guards_digest(offered);
+        let digest = guards_digest(set, offered);
         if accepted != Some(&digest) {
             held.extend(keep_guards(set, before, &mut serving).map(|what| held_change_note(offered, &what, &digest)));
         }
@@ -93,6 +94,7 @@ pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered:
         serving.service_schema = Some(std::mem::replace(&mut serving.input_schema, before.input_schema.clone()));
         serving.output_schema.clone_from(&before.output_schema);
         serving.source.clone_from(&before.source);
+        serving.reading = before.reading;
     }
     HoldDecision { serving: Some(serving), held }
 }
@@ -100,6 +102,10 @@ pub fn for_openapi(set: &AgentToolSetSpec, before: Option<&Definition>, offered:
 /// Whether the document says of the operation what it said when `before` was derived.
 fn has_same_source(before: &Definition, offered: &Definition) -> bool {
     match before.source {
+        // The digest covers what was derived too, so another way of deriving gives another.
+        Some(_) if before.reading != offered.reading => {
+            before.backend == offered.backend && before.service_schema.is_none()
+        }
         Some(_) => before.source == offered.source,
         None => offered.was_misread && before.service_schema.is_none(),
     }
@@ -138,23 +144,32 @@ fn pinned_parts(definition: &Definition, has_ignored_samples: fn(&Value) -> bool
 
 /// The digest with which a set's owner accepts a change of a tool's name, risk or scopes.
 /// It covers only what [`keep_guards`] holds, so that an acceptance outlasts later changes of the description.
-fn guards_digest(Definition { identity, mark, .. }: &Definition) -> String {
-    digest_of(&json!([identity.name, identity.method, mark.name, mark.risk, mark.scopes]))
+fn guards_digest(set: &AgentToolSetSpec, Definition { identity, mark, .. }: &Definition) -> String {
+    let mut guards =
+        vec![json!(identity.name), json!(identity.method), json!(mark.name), json!(mark.risk), json!(mark.scopes)];
+    guards.extend(places_by_name(set).then(|| json!([identity.key, identity.aliases.last()])));
+    guards.extend(identity.readable_name.as_ref().map(|name| json!(name)));
+    digest_of(&guards.into())
+}
+
+/// The one digest that accepts whatever is held of an operation.
+pub fn review_digest(set: &AgentToolSetSpec, offered: &Definition) -> String {
+    offered.digest.clone().or_else(|| pin_digest(set, offered)).unwrap_or_else(|| guards_digest(set, offered))
 }
 
 /// The `acceptDigest` that the set's overrides give for this operation, if any.
 pub fn accepted_digest<'a>(set: &'a AgentToolSetSpec, definition: &'a Definition) -> Option<&'a String> {
-    overrides(set, &definition.identity).find_map(|own| own.accept_digest.as_ref())
+    by_name(set, &definition.identity).find_map(|own| own.accept_digest.as_ref())
 }
 
 /// The status note for a held change: what has changed, and the digest that the set's owner must accept.
-fn held_change_note(offered: &Definition, what: &str, digest: &String) -> OperationNote {
+pub fn held_change_note(offered: &Definition, what: &str, digest: &String) -> OperationNote {
     let reason = format!("{what:.450}; review the tool, then set its acceptDigest in spec.overrides to {digest}");
     offered.identity.note(&reason, Some(digest))
 }
 
 /// The risk that a tool's spec states, or else the default for the operation's HTTP method.
-fn effective_risk(spec: &Value, definition: &Definition) -> Risk {
+pub fn effective_risk(spec: &Value, definition: &Definition) -> Risk {
     serde_json::from_value(spec["risk"].clone()).unwrap_or(default_risk(definition.identity.method))
 }
 
@@ -164,6 +179,10 @@ fn keep_guards(set: &AgentToolSetSpec, before: &Definition, next: &mut Definitio
     // Apply the same overrides to the old and new definitions, so that only the document's changes count.
     let mut before = before.clone();
     before.identity.aliases.clone_from(&next.identity.aliases);
+    // A set that has just asked for readable names has none stored.
+    if before.identity.readable_name.is_none() && before.identity.name == next.identity.name {
+        before.identity.readable_name.clone_from(&next.identity.readable_name);
+    }
     let old = tool_spec(set, &before);
     let new = tool_spec(set, next);
     let mut changes = Vec::new();
@@ -191,6 +210,7 @@ fn keep_guards(set: &AgentToolSetSpec, before: &Definition, next: &mut Definitio
 fn keep_name(before: &Definition, next: &mut Definition) {
     next.identity.key.clone_from(&before.identity.key);
     next.identity.name.clone_from(&before.identity.name);
+    next.identity.readable_name.clone_from(&before.identity.readable_name);
     next.mark.name.clone_from(&before.mark.name);
 }
 

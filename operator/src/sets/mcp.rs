@@ -6,10 +6,12 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use toolberth_crds::{Include, Risk};
+use toolberth_crds::Risk;
 use toolberth_outbound::mcp::upstream::{Fault, Question, Upstream};
 
-use crate::offer::{Definition, MAX_DOCUMENT_BYTES, Mark, Offer, OperationLabels, Room, SkipReason, digest_of};
+use crate::offer::{
+    Definition, MAX_DOCUMENT_BYTES, Mark, Offer, OperationLabels, Room, Selection, SkipReason, digest_of,
+};
 use crate::source::normalize::{self, ArgumentSchemas};
 use crate::spec::output;
 
@@ -89,8 +91,8 @@ pub fn refusal(status: StatusCode, has_discovery_auth: bool) -> String {
     format!("it answered HTTP {status}{advice}")
 }
 
-/// Converts the MCP tools that `include` selects into tool definitions, or gives the reason why each is skipped.
-pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, String> {
+/// Converts the MCP tools that are chosen into tool definitions, or gives the reason why each is skipped.
+pub fn offer(tools: &[Value], path: &str, selection: &Selection) -> Result<Offer, String> {
     let mut seen = BTreeSet::new();
     let named = tools.iter().filter_map(|tool| Some((tool["name"].as_str().filter(|name| seen.insert(*name))?, tool)));
     let identified: Vec<_> = named
@@ -110,7 +112,7 @@ pub fn offer(tools: &[Value], path: &str, include: &[Include]) -> Result<Offer, 
     if identified.is_empty() {
         return Err("it lists no tools".into());
     }
-    Offer::new(include, Room::OF_A_SET, identified.into_iter(), |identity, tool| {
+    Offer::new(selection, Room::OF_A_SET, identified.into_iter(), |identity, tool| {
         if tool["execution"]["taskSupport"] == "required" {
             let reason =
                 "it runs only as a task, and tasks are not relayed; its server must make their support optional";

@@ -6,13 +6,13 @@ use std::time::Duration;
 use http::header::HOST;
 use http::{HeaderMap, Uri};
 use serde_json::Value;
-use toolberth_crds::{ConfigMapKey, Include, OpenApiSource, Reason};
+use toolberth_crds::{ConfigMapKey, OpenApiSource, Reason};
 use toolberth_outbound::grpc::reflection::Reflection;
 use toolberth_outbound::{Client, Peer};
 use toolberth_table::DestinationClient;
 
 use super::mcp;
-use crate::offer::{Offer, Room, check_parsed_size};
+use crate::offer::{Offer, Room, Selection, check_parsed_size};
 use crate::report::Finding;
 use crate::source::grpc;
 use crate::source::openapi;
@@ -24,7 +24,7 @@ pub struct SourceSettings {
     pub place: SourceLocation,
     /// `None` for an MCP server, and for gRPC descriptors.
     pub openapi: Option<OpenApiSource>,
-    pub include: Vec<Include>,
+    pub selection: Selection,
     pub every: Duration,
 }
 
@@ -59,10 +59,10 @@ impl SourceSettings {
     pub fn read(&self, bytes: &[u8]) -> Result<Arc<Offer>, Finding> {
         let offer = match (&self.place, &self.openapi) {
             (SourceLocation::Mcp(_, path), _) => check_parsed_size(bytes).and_then(|()| {
-                mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.include)
+                mcp::offer(&serde_json::from_slice::<Vec<Value>>(bytes).unwrap_or_default(), path, &self.selection)
             }),
-            (_, Some(source)) => openapi::offer(bytes, source, &self.include, Room::OF_A_SET),
-            (_, None) => grpc::offer(bytes, &self.include, Room::OF_A_SET),
+            (_, Some(source)) => openapi::offer(bytes, source, &self.selection, Room::OF_A_SET),
+            (_, None) => grpc::offer(bytes, &self.selection, Room::OF_A_SET),
         };
         offer.map(Arc::new).map_err(|problem| {
             Finding::new(

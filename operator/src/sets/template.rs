@@ -8,6 +8,7 @@ use toolberth_table::{EVENT_STREAM, LINE_STREAMS};
 
 use super::arguments;
 use super::outline::outline;
+use super::overrides::{by_name, by_pattern, overrides};
 use crate::json::listed;
 use crate::offer::{Definition, OperationLabels, Schema, hex_digest, plain_spec};
 use crate::spec::fields::prune_nulls;
@@ -17,14 +18,6 @@ use crate::spec::{Encoding, output};
 /// Clients put their own prefix before a name, and refuse more than 64 characters.
 const MAX_NAME_LENGTH: usize = 48;
 const MAX_TAG_CHARACTERS: usize = 64;
-
-/// The entries of a set's `spec.overrides` that apply to an operation, under any of its aliases.
-pub fn overrides<'a>(
-    spec: &'a AgentToolSetSpec,
-    identity: &'a OperationLabels,
-) -> impl DoubleEndedIterator<Item = &'a ToolOverride> {
-    identity.aliases.iter().filter_map(|alias| spec.overrides.get(alias))
-}
 
 /// The major number of a tool spec's `version`. Major 0 counts as 1, since both are published under the same name.
 pub fn major(spec: &Value) -> u64 {
@@ -51,8 +44,13 @@ pub fn whole_output(set: &AgentToolSetSpec, definition: &Definition) -> Option<V
 /// Builds an `AgentTool` spec by applying a set's template and overrides to an operation's definition.
 /// The output schema is left whole, since changes are judged by this spec.
 pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
+    spec_under(set, definition, &by_pattern(set, &definition.identity))
+}
+
+/// The [`tool_spec`] that an operation would have if just these of the set's patterns matched it.
+pub fn spec_under(set: &AgentToolSetSpec, definition: &Definition, patterns: &[&ToolOverride]) -> Value {
     let mark = &definition.mark;
-    let own = || overrides(set, &definition.identity);
+    let own = || patterns.iter().copied().chain(by_name(set, &definition.identity));
     let mut spec = plain_spec(definition, &name(set, definition));
     spec["tenants"] = json!(set.tenants);
     spec["backend"]["service"] = json!(set.service);
@@ -89,12 +87,13 @@ pub fn tool_spec(set: &AgentToolSetSpec, definition: &Definition) -> Value {
         .collect();
     spec["scopes"] = if scopes.is_empty() { Value::Null } else { json!(scopes) };
     // An MCP server's annotations are hints that nobody vouches for, so they never go below its tools' default.
-    let floor = set.template.as_ref().and_then(|template| template.risk).or(set
+    let of_patterns = patterns.iter().rev().find_map(|pattern| pattern.risk);
+    let floor = of_patterns.or(set.template.as_ref().and_then(|template| template.risk)).or(set
         .mcp
         .as_ref()
         .and(mark.risk)
         .map(|_| Risk::Destructive));
-    let risk = own().rev().find_map(|own| own.risk).or(floor.max(mark.risk));
+    let risk = by_name(set, &definition.identity).rev().find_map(|own| own.risk).or(floor.max(mark.risk));
     spec["risk"] = json!(risk.filter(|risk| *risk != Risk::Read || definition.identity.method != Some(Method::Delete)));
     arguments::match_fixed_argument_names(&mut spec);
     arguments::drop_contrary_constraint(
@@ -148,16 +147,29 @@ fn output_schema(definition: &Definition, select: &str) -> Value {
 /// Generates a derived tool's name: the set's prefix or backend name, then the operation's name, in safe characters.
 /// A name that is too long is cut and ends in a hash.
 pub fn name(set: &AgentToolSetSpec, definition: &Definition) -> String {
+    let identity = &definition.identity;
+    let readable = identity.readable_name.as_ref().filter(|_| set.readable_names == Some(true));
+    name_from(set, definition, readable.unwrap_or(&identity.name))
+}
+
+/// Whether the tool's name is cut and hashed, and would not be with `readableNames`.
+pub fn could_be_readable(set: &AgentToolSetSpec, definition: &Definition) -> bool {
+    let is_whole = |own: &String| name_from(set, definition, own).ends_with(own);
+    let identity = &definition.identity;
+    set.readable_names.is_none()
+        && definition.mark.name.is_none()
+        && identity.readable_name.as_ref().is_some_and(is_whole)
+        && !is_whole(&identity.name)
+}
+
+fn name_from(set: &AgentToolSetSpec, definition: &Definition, own: &String) -> String {
     let by_service = if definition.mark.name.is_some() {
         String::new()
     } else {
         format!("{:.20}_", set.backend_name().replace('-', "_"))
     };
-    let whole = format!(
-        "{}{}",
-        set.prefix.as_ref().unwrap_or(&by_service),
-        definition.mark.name.as_ref().unwrap_or(&definition.identity.name)
-    );
+    let whole =
+        format!("{}{}", set.prefix.as_ref().unwrap_or(&by_service), definition.mark.name.as_ref().unwrap_or(own));
     let safe = whole.replace(|character: char| !character.is_ascii_alphanumeric() && !"_.-".contains(character), "_");
     let name = if safe.starts_with(|first: char| first.is_ascii_alphabetic()) { safe } else { format!("t{safe}") };
     let limit = if definition.mark.name.is_some() { 64 } else { MAX_NAME_LENGTH };

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Derivation, derive};
-use crate::offer::{Definition, Room};
+use crate::offer::{Definition, Room, Selection};
 use crate::source::openapi;
 use crate::spec::{default_risk, set};
 
@@ -45,8 +45,10 @@ impl Set {
         json_patch::merge(&mut self.spec, changes);
         let spec = set::check(self.spec.clone()).unwrap();
         let bytes = self.document.to_string().into_bytes();
-        let offer = openapi::offer(&bytes, spec.openapi.as_ref().unwrap(), &spec.include, Room::OF_A_SET).unwrap();
-        let published: Vec<Definition> = self.derived.tools.values().map(|tool| tool.definition.clone()).collect();
+        let offer =
+            openapi::offer(&bytes, spec.openapi.as_ref().unwrap(), &Selection::of(&spec), Room::OF_A_SET).unwrap();
+        let stored = self.derived.tools.values().map(|tool| json!(tool.definition));
+        let published: Vec<Definition> = stored.map(|json| serde_json::from_value(json).unwrap()).collect();
         self.derived = derive("s", &spec, Some(&offer), &published);
     }
 
@@ -173,4 +175,111 @@ fn a_pin_keeps_a_sample_that_the_digest_leaves_out() {
     set.edit(&json!({"openapi": {"pin": true}}));
     set.read(with_example("Changed."));
     assert!(set.derived.tools.values().any(|tool| tool.spec.text().contains("Reviewed.")));
+}
+
+/// A document with the marked read `get`, and these operations.
+fn with_operations(operations: &[(&str, &str, &str)]) -> Value {
+    let mut document = json!({"openapi": "3.1.0", "paths": {}});
+    for (route, id, tag) in [("get /", "get", "")].iter().chain(operations) {
+        let (method, path) = route.split_once(' ').unwrap();
+        document["paths"][path][method] =
+            json!({"operationId": id, "summary": "It.", "tags": [tag], "x-agent-tool": true});
+    }
+    document
+}
+
+fn set_of(changes: &Value, operations: &[(&str, &str, &str)]) -> Set {
+    let mut set = Set::publishing(&json!({}));
+    set.derived = Derivation::default();
+    set.document = with_operations(operations);
+    set.edit(changes);
+    set
+}
+
+#[test]
+fn a_longer_pattern_is_laid_over_a_shorter_and_a_name_over_both_and_exclude_wins() {
+    let overrides =
+        json!({"a*": {"scopes": ["a"], "risk": "Destructive"}, "ab*": {"scopes": ["ab"]}, "abc": {"risk": "Read"}});
+    let operations =
+        [("post /a", "a", ""), ("post /ab", "ab", ""), ("post /abc", "abc", ""), ("post /ax", "ax", "admin")];
+    let set = set_of(&json!({"overrides": overrides, "exclude": [{"tags": ["admin"]}]}), &operations);
+    assert_eq!(set.tools(), "a Destructive [a] It.; ab Destructive [ab] It.; abc Read [ab] It.; get Read [] It.");
+    assert!(set.derived.status.warnings.is_empty(), "{:?}", set.derived.status.warnings);
+    let named = merged(set.spec, &json!({"overrides": {"a*": {"name": "one"}}}));
+    assert!(set::check(named).unwrap_err().message.contains("cannot set name"));
+}
+
+#[test]
+fn what_a_document_moves_to_where_it_is_guarded_less_waits_until_it_is_accepted() {
+    let lenient = json!({"overrides": {"find*": {"risk": "Read"}}});
+    let strict =
+        json!({"overrides": {"admin*": {"approval": {"require": "Approve"}}, "POST /admin*": {"scopes": ["root"]}}});
+    let excluding = json!({"exclude": [{"tags": ["admin"]}, {"operations": ["admin*"]}]});
+    for (spec, before, after, words) in [
+        (
+            &lenient,
+            None,
+            ("post /pay", "findPay", ""),
+            "it is new, and a pattern in spec.overrides would loosen its risk",
+        ),
+        (&lenient, Some(("post /pay", "pay", "")), ("post /pay", "findPay", ""), "loosens its risk"),
+        (&lenient, Some(("get /pay", "findPay", "")), ("post /pay", "findPay", ""), "it has a new method"),
+        (&strict, Some(("post /pay", "adminPay", "")), ("post /pay", "pay", ""), "loosens its approval"),
+        (&strict, Some(("post /admin/pay", "pay", "")), ("post /pay", "pay", ""), "loosens its scopes"),
+        (&excluding, Some(("post /pay", "pay", "admin")), ("post /pay", "pay", "shop"), "out of spec.exclude"),
+        (&excluding, Some(("post /pay", "adminPay", "")), ("post /pay", "pay", ""), "out of spec.exclude"),
+    ] {
+        let mut set = set_of(spec, before.as_slice());
+        let served = set.tools();
+        set.read(with_operations(&[after]));
+        set.edit(&json!({"include": [{"marked": true}]}));
+        assert!(set.held().contains(words) && set.tools() == served, "{after:?}: {} {}", set.held(), set.tools());
+        set.accept();
+        set.edit(&json!({"overrides": {"POST /pay": null}}));
+        assert_eq!((set.held(), set.tools()), (String::new(), set_of(spec, &[after]).tools()));
+    }
+}
+
+#[test]
+fn what_a_pattern_tightens_or_the_owner_lets_in_is_published_at_once() {
+    let spec = json!({"overrides": {"find*": {"risk": "Read"}, "wipe*": {"risk": "Destructive"}}, "exclude": [{"tags": ["admin"]}]});
+    let mut set = set_of(&spec, &[("post /find", "find", "admin")]);
+    set.read(with_operations(&[
+        ("post /find", "find", "admin"),
+        ("post /wipe", "wipe", ""),
+        ("get /all", "findAll", ""),
+    ]));
+    set.edit(&json!({"exclude": null}));
+    assert_eq!(set.tools(), "find Read [] It.; findAll Read [] It.; get Read [] It.; wipe Destructive [] It.");
+}
+
+#[test]
+fn an_entry_that_matches_nothing_names_what_exists() {
+    let set = set_of(
+        &json!({"include": [{"operations": ["get", "listpay"]}], "exclude": [{"tags": ["Admin"]}]}),
+        &[("get /p", "listPayments", "admin")],
+    );
+    let warnings = set.derived.status.warnings.concat();
+    assert!(
+        warnings.contains("for listpay. The source has listPayments,")
+            && warnings.contains("for Admin. The source has admin"),
+        "{warnings}"
+    );
+}
+
+#[test]
+fn operations_that_share_an_id_keep_their_names_until_the_set_asks_for_readable_ones() {
+    let routes = ["a", "b", "c"].map(|id| {
+        ["/api/v1", ""].map(|base| (format!("get {base}/namespaces/all/workflow-executions/history/{id}/reversed"), id))
+    });
+    let twins: Vec<_> = routes.as_flattened().iter().map(|(route, id)| (route.as_str(), *id, "")).collect();
+    let mut set = set_of(&json!({}), &twins);
+    assert!(
+        set.tools().contains("get_api_v1_namespaces_all")
+            && set.derived.status.warnings.concat().contains("6 names are cut")
+    );
+    set.edit(&json!({"readableNames": true}));
+    let mut names: Vec<_> = set.derived.status.published.iter().map(|tool| tool.name.as_str()).collect();
+    names.sort_unstable();
+    assert_eq!((names, set.held()), (vec!["a", "a_api", "b", "b_api", "c", "c_api", "get"], String::new()));
 }

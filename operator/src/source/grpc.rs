@@ -1,49 +1,73 @@
 //! A gRPC service's methods, as definitions.
 //!
-//! `schema` describes a message in JSON Schema, with the prose of `comments`. `pruning` gives each tool the descriptors that
+//! `schema` describes a message in JSON Schema, with the prose of `comments`, the `constraints` of its options, and
+//! `sharing` to say where a type is spelled out. `pruning` gives each tool the descriptors that
 //! the gateway needs to call it, so that no call waits for reflection.
 
 mod comments;
+mod constraints;
 mod pruning;
 mod schema;
+mod sharing;
+
+use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::MethodDescriptor;
 use prost_reflect::prost_types::MethodOptions;
 use prost_reflect::prost_types::method_options::IdempotencyLevel;
 use serde_json::json;
-use toolberth_crds::{Include, Risk};
+use toolberth_crds::{MAX_DESCRIPTOR_CHARACTERS, Risk};
 use toolberth_table::protobuf;
 
-use crate::offer::{Definition, Mark, Offer, OperationLabels, Room, SkipReason, digest_of};
+use crate::offer::{Definition, MAX_TIME, Mark, Offer, OperationLabels, Room, Selection, SkipReason, digest_of};
 use crate::spec::output;
 use comments::Comments;
 
 const MAX_METHODS: usize = 10_000;
+/// Raise it when the same descriptors come to give another schema, so that this is not held as a change of the service.
+const READING: u8 = 1;
 
-/// Converts the methods of an encoded `FileDescriptorSet` that `include` selects into tool definitions, or gives the
+/// Converts the methods of an encoded `FileDescriptorSet` that are chosen into tool definitions, or gives the
 /// reason why each is skipped.
-pub fn offer(descriptor_set: &[u8], include: &[Include], room: Room) -> Result<Offer, String> {
-    let pool = protobuf::pool(descriptor_set)?;
-    let methods: Vec<MethodDescriptor> =
-        pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect();
-    if !(1..=MAX_METHODS).contains(&methods.len()) {
-        return Err(format!("it has {} methods, and may have from 1 to {MAX_METHODS}", methods.len()));
+pub fn offer(descriptor_set: &[u8], selection: &Selection, room: Room) -> Result<Offer, String> {
+    let protobuf::Services { methods, unusable } = protobuf::services(descriptor_set, MAX_TIME)?;
+    let count = methods.len() + unusable.len();
+    if !(1..=MAX_METHODS).contains(&count) {
+        return Err(format!("it has {count} methods, and may have from 1 to {MAX_METHODS}"));
     }
-    let comments = Comments::of(&pool);
-    let identified = methods.into_iter().map(|method| (operation_labels(&method), method));
-    Offer::new(include, room, identified, |identity, method| {
-        Ok::<_, SkipReason>(tool_definition(identity, &method, &comments)?)
+    let comments = Comments::of(&methods);
+    let usable = methods
+        .into_iter()
+        .map(|method| (method.parent_service().full_name().to_owned(), method.name().to_owned(), Ok(method)));
+    let all: Vec<_> =
+        usable.chain(unusable.into_iter().map(|(service, name, fault)| (service, name, Err(fault)))).collect();
+    let mut namesakes = HashMap::<String, usize>::new();
+    for (_, name, _) in &all {
+        *namesakes.entry(name.to_lowercase()).or_default() += 1;
+    }
+    let identified = all.into_iter().map(|(service, name, method)| {
+        (operation_labels(&service, &name, namesakes[&name.to_lowercase()] == 1), method)
+    });
+    Offer::new(selection, room, identified, |identity, method| {
+        Ok::<_, SkipReason>(tool_definition(identity, &method?, &comments)?)
     })
 }
 
-/// The names and tag by which a set's `include` and `overrides` select a gRPC method.
-fn operation_labels(method: &MethodDescriptor) -> OperationLabels {
-    let service = method.parent_service();
-    let key = format!("{}/{}", service.full_name(), method.name());
-    let name = format!("{}_{}", service.name(), method.name());
-    let tags = vec![service.name().to_owned()];
-    OperationLabels { aliases: vec![key.clone()], key, name, tags, ..OperationLabels::default() }
+/// The names and tag by which a set's `include` and `overrides` select a gRPC method. `is_unique` if no other service has a
+/// method of this name.
+fn operation_labels(full_service: &str, method: &str, is_unique: bool) -> OperationLabels {
+    let service = full_service.rsplit('.').next().unwrap_or_default();
+    let key = format!("{full_service}/{method}");
+    OperationLabels {
+        aliases: vec![key.clone()],
+        key,
+        name: format!("{service}_{method}"),
+        // The method comes first, so that it is the service's name that is cut.
+        readable_name: Some(if is_unique { method.to_owned() } else { format!("{method}_{service}") }),
+        tags: vec![service.to_owned()],
+        ..OperationLabels::default()
+    }
 }
 
 fn tool_definition(
@@ -56,6 +80,12 @@ fn tool_definition(
     let answer = schema::of_answer(&method.output(), comments)
         .map(|one| if method.is_server_streaming() { json!({"items": one}) } else { one });
     let descriptors = BASE64_STANDARD.encode(pruning::descriptors_for(method));
+    if descriptors.len() > MAX_DESCRIPTOR_CHARACTERS {
+        let size = descriptors.len();
+        return Err(format!(
+            "its types take {size} characters in base64, and a tool may carry {MAX_DESCRIPTOR_CHARACTERS}; write it by hand, without descriptors"
+        ));
+    }
     let is_deprecated = options_of(method).is_some_and(MethodOptions::deprecated);
     let prose = comments.at(&method.parent_file(), method.path()).map_or_else(|| identity.key.clone(), str::to_owned);
     Ok(Definition {
@@ -66,6 +96,7 @@ fn tool_definition(
         output_schema: answer.map(|schema| output::describe(&schema, &schema).into()),
         backend: json!({"grpc": {"method": identity.key, "descriptors": descriptors}}),
         identity,
+        reading: Some(READING),
         ..Definition::default()
     })
 }

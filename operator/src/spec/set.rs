@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use jsonschema::Validator;
 use serde_json::Value;
-use toolberth_crds::{AgentToolSetSpec, AuthMode, BackendAuth, BackendTemplate, ConfigMapKey, Include};
+use toolberth_crds::{AgentToolSetSpec, AuthMode, BackendAuth, BackendTemplate, ConfigMapKey, Include, ToolOverride};
+use toolberth_table::text::quoted;
 
 use super::destination::CallTarget;
 use super::fields::{self, require};
@@ -44,9 +45,26 @@ pub fn check(mut spec: Value) -> Result<AgentToolSetSpec, Finding> {
         (_, true) => *entry == Include { operations: entry.operations.clone(), ..Include::default() },
         (false, false) => entry.tools.is_none(),
     };
+    for (field, entries) in [("include", &spec.include), ("exclude", &spec.exclude)] {
+        require(
+            entries.iter().all(fits),
+            &format!(
+                "spec.{field}: use tools with mcp, operations with grpc, and operations, tags, methods and marked with openapi"
+            ),
+        )?;
+    }
+    for (key, own) in spec.overrides.iter().filter(|(key, _)| ToolOverride::is_pattern(key)) {
+        require(
+            own.name.is_none() && own.accept_digest.is_none(),
+            &format!(
+                "spec.overrides: the pattern {} cannot set name or acceptDigest, which are for one tool",
+                quoted(key, 100)
+            ),
+        )?;
+    }
     require(
-        spec.include.iter().all(fits),
-        "spec.include: use tools with mcp, operations with grpc, and operations, tags, methods and marked with openapi",
+        !is_mcp || spec.readable_names.is_none(),
+        "spec.readableNames: an MCP server names its tools itself; remove it",
     )?;
     require(
         config_map(&spec).is_none() || spec.discovery_auth.is_none(),

@@ -183,6 +183,7 @@ fn draft(mut spec: AgentToolSpec, claim: &NameClaim, is_derived: bool) -> Result
         title: spec.title.map(|title| title.0),
         description: spec.description,
         tags: fields::strings(&spec.tags),
+        keywords: fields::strings(&spec.keywords),
         risk: fields::risk(risk),
         idempotent,
         max_concurrent_calls: spec.max_concurrent_calls,

@@ -3,18 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use http::{HeaderMap, Uri};
+use http::{HeaderMap, StatusCode, Uri};
 use prost::Message;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 use tonic_reflection::pb::v1::{ServerReflectionRequest, ServerReflectionResponse};
-use toolberth_table::protobuf::{EncodedFiles, FileHead};
+use toolberth_table::protobuf::{EncodedFiles, FileHead, missing_types};
 
 use crate::grpc::{self, Body, Channel, Code, Deframer, End, Part, Status};
 
 const REFLECTION_API_VERSIONS: [&str; 2] = ["v1", "v1alpha"];
 const MAX_DESCRIPTOR_BYTES: usize = 16 << 20;
 const MAX_REFLECTION_REQUESTS: usize = 2000;
+/// How often types that no file defines are asked for, since each file that comes may use more, and how many each time.
+const MAX_ROUNDS: usize = 8;
+const MAX_TYPES_ASKED_AT_ONCE: usize = 100;
 /// The `grpc-timeout` of each reflection request. The caller bounds the time of all requests together.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -53,10 +56,26 @@ impl<'a> Reflection<'a> {
         for service in services {
             self.fetch(MessageRequest::FileContainingSymbol(service)).await?;
         }
-        // Fetch the imported files. Servers often lack one that holds only options, and the pool does without it.
-        while let Some(name) = self.imports.pop_first() {
-            if !self.files.contains_key(&name) {
-                self.fetch(MessageRequest::FileByFilename(name)).await?;
+        let mut asked = BTreeSet::new();
+        for _ in 0..MAX_ROUNDS {
+            // Servers often lack an import that holds only options, and the pool does without it.
+            while let Some(name) = self.imports.pop_first() {
+                if !self.files.contains_key(&name) {
+                    self.fetch(MessageRequest::FileByFilename(name)).await?;
+                }
+            }
+            // A server may know a file under another name than its importers do, and still finds it by a type in it.
+            let files: Vec<_> = self.files.values().cloned().collect();
+            let known = files.len();
+            for name in missing_types(&files)
+                .into_iter()
+                .filter(|name| asked.insert(name.clone()))
+                .take(MAX_TYPES_ASKED_AT_ONCE)
+            {
+                self.fetch(MessageRequest::FileContainingSymbol(name)).await?;
+            }
+            if self.files.len() == known {
+                break;
             }
         }
         Ok(EncodedFiles { files: self.files.into_values().collect() }.encode_to_vec())
@@ -129,6 +148,9 @@ impl<'a> Reflection<'a> {
                     return Ok(answer.and_then(|answer| answer.message_response));
                 }
                 End::Status(Status { code: Code::Unimplemented, .. }) => self.versions = older,
+                End::NotGrpc(StatusCode::NOT_FOUND) if !older.is_empty() => self.versions = older,
+                // Some servers end the stream over a file or type that they lack, where others answer with an error.
+                End::Status(Status { code: Code::NotFound, .. }) => return Ok(None),
                 End::Status(Status { code, .. }) => return Err(format!("its reflection answered {code:?}")),
                 End::NotGrpc(status) => return Err(format!("it answered HTTP {status}, and no gRPC")),
             }

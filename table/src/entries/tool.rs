@@ -38,6 +38,9 @@ pub struct Tool {
     pub description: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
+    /// More words by which a search finds it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keywords: Vec<String>,
     pub risk: Risk,
     pub idempotent: bool,
     pub scopes: Vec<String>,

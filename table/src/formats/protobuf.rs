@@ -1,15 +1,19 @@
 //! Reads protobuf descriptors. The operator derives tools from them, and the gateway converts messages by them.
 
 mod editions;
+mod imports;
 mod vetting;
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::Message;
 use prost_reflect::prost_types::field_descriptor_proto::Type;
-use prost_reflect::prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto};
-use prost_reflect::{DescriptorPool, MessageDescriptor, MethodDescriptor};
+use prost_reflect::prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto, MethodDescriptorProto};
+use prost_reflect::{DescriptorPool, MessageDescriptor, MethodDescriptor, ServiceDescriptor};
+
+use imports::Imports;
 
 /// The name of the tool's only argument, when a gRPC method's request [is no object](is_single_value) in JSON.
 pub const VALUE_ARGUMENT: &str = "value";
@@ -17,6 +21,9 @@ pub const VALUE_ARGUMENT: &str = "value";
 /// The name of a placeholder message type that stands in for any type that a descriptor pool lacks. Every pool has it,
 /// with the one string field `name`.
 pub const UNKNOWN_TYPE: &str = "toolberth.UnknownType";
+
+/// The most bytes of descriptors in all pools together, where each file with services needs its own.
+const MAX_BYTES_OF_SEPARATE_POOLS: usize = 8 << 20;
 
 /// A `FileDescriptorSet` whose files stay encoded, so that their custom options are not lost.
 #[derive(Message)]
@@ -39,20 +46,86 @@ pub struct FileHead {
 /// Builds a descriptor pool from an encoded `FileDescriptorSet`. The set may leave out the well-known types, and
 /// imports that only hold options.
 pub fn pool(set: &[u8]) -> Result<DescriptorPool, String> {
+    pool_of(&vetted_files(set)?)
+}
+
+/// The methods of a descriptor set, in pools that have their types.
+pub struct Services {
+    pub methods: Vec<MethodDescriptor>,
+    /// For each method whose types do not fit together: its service's full name, its own name, and the cause.
+    pub unusable: Vec<(String, String, String)>,
+}
+
+/// Reads the services of an encoded `FileDescriptorSet`, so that a faulty file costs only those that need it. It fails if
+/// none is left, or none fits in `time`.
+pub fn services(set: &[u8], time: Duration) -> Result<Services, String> {
+    let files = vetted_files(set)?;
+    let methods_of = |services: &mut dyn Iterator<Item = ServiceDescriptor>| -> Vec<MethodDescriptor> {
+        services.flat_map(|service| service.methods().collect::<Vec<_>>()).collect()
+    };
+    let fault = match pool_of(&files) {
+        Ok(pool) => return Ok(Services { methods: methods_of(&mut pool.services()), unusable: Vec::new() }),
+        Err(fault) => fault,
+    };
+    let (imports, started) = (Imports::of(&files), Instant::now());
+    let mut found = Services { methods: Vec::new(), unusable: Vec::new() };
+    let mut bytes = 0;
+    for (place, file) in imports.files.iter().enumerate().filter(|(_, file)| !file.service.is_empty()) {
+        let needed: Vec<_> = imports.closure(place).into_iter().map(|place| files[place].clone()).collect();
+        bytes += needed.iter().map(Vec::len).sum::<usize>();
+        if started.elapsed() > time || bytes > MAX_BYTES_OF_SEPARATE_POOLS {
+            return Err(fault);
+        }
+        match pool_of(&needed) {
+            Ok(pool) => found
+                .methods
+                .extend(methods_of(&mut pool.services().filter(|own| own.parent_file().name() == file.name()))),
+            Err(fault) => found.unusable.extend(file.service.iter().flat_map(|service| {
+                let name = format!("{}.{}", file.package(), service.name()).trim_start_matches('.').to_owned();
+                let unusable = |method: &MethodDescriptorProto| (name.clone(), method.name().to_owned(), fault.clone());
+                service.method.iter().map(unusable).collect::<Vec<_>>()
+            })),
+        }
+    }
+    if found.methods.is_empty() { Err(fault) } else { Ok(found) }
+}
+
+/// The full names of the types that these encoded files use and do not define.
+pub fn missing_types(files: &[Vec<u8>]) -> BTreeSet<String> {
+    if vetting::vet(files).is_ok() { Imports::of(files).missing } else { BTreeSet::new() }
+}
+
+fn vetted_files(set: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     let no_set = |_| "it is no descriptor set; make one with protoc --descriptor_set_out --include_imports".to_owned();
     let mut files = EncodedFiles::decode(set).map_err(no_set)?.files;
-    let mut present = BTreeSet::new();
-    let mut wanted = Vec::new();
     for file in &mut files {
-        let head = FileHead::decode(&**file).map_err(no_set)?;
         // Read an editions file as proto2 by appending a `syntax` field: in protobuf, a field's last value counts.
-        if head.syntax == "editions" {
+        if FileHead::decode(&**file).map_err(no_set)?.syntax == "editions" {
             file.extend(FileHead { syntax: "proto2".into(), ..FileHead::default() }.encode_to_vec());
         }
+    }
+    vetting::vet(&files).map_err(|problem| format!("its descriptors cannot be used: {problem}"))?;
+    Ok(files)
+}
+
+/// Builds a pool of files as they are, or else with the imports that their types need.
+fn pool_of(files: &[Vec<u8>]) -> Result<DescriptorPool, String> {
+    pool_as_declared(files.to_vec()).or_else(|_| {
+        let imports = Imports::of(files);
+        let repaired = files.iter().enumerate().map(|(place, file)| {
+            [&file[..], &FileHead { imports: imports.lacking(place), ..FileHead::default() }.encode_to_vec()].concat()
+        });
+        pool_as_declared(repaired.collect())
+    })
+}
+
+fn pool_as_declared(mut files: Vec<Vec<u8>>) -> Result<DescriptorPool, String> {
+    let mut present = BTreeSet::new();
+    let mut wanted = Vec::new();
+    for head in files.iter().filter_map(|file| FileHead::decode(&**file).ok()) {
         present.insert(head.name);
         wanted.extend(head.imports);
     }
-    vetting::vet(&files).map_err(|problem| format!("its descriptors cannot be used: {problem}"))?;
     let advice = if wanted.iter().all(|name| present.contains(name)) {
         ""
     } else {

@@ -124,12 +124,14 @@ async fn a_body_is_sent_as_the_document_declares_it() {
             "patch": with_body("map", "application/json", json!({"type": "object", "additionalProperties": {"type": "integer"}})),
         },
         "/b": {"get": with_body("scalar", "application/json", json!({"type": "string"}))},
+        "/d": {"put": with_body("shaped", "text/plain", json!({"type": "object", "properties": {"a": {}}}))},
     });
     let served = serving(document(paths, json!({})), json!({})).await;
     for (name, arguments, media_type, body) in [
         ("delete", json!({"why": "old"}), "application/json", r#"{"why":"old"}"#),
         ("form", json!({"tags": [1, 2], "q": "a&b"}), "application/x-www-form-urlencoded", "q=a%26b&tags=1&tags=2"),
         ("text", json!({"body": "a \"b\""}), "text/plain", "a \"b\""),
+        ("shaped", json!({"body": "a=1"}), "text/plain", "a=1"),
         ("map", json!({"body": {"x": 1}}), "application/json", r#"{"x":1}"#),
         ("scalar", json!({"body": "x"}), "application/json", r#""x""#),
     ] {

@@ -161,3 +161,17 @@ async fn a_held_change_of_type_is_mended_unless_rules_depend_on_the_type() {
         assert_eq!(served.acme.names().await, names);
     }
 }
+
+#[test]
+fn a_service_needs_a_port_only_if_it_has_several() {
+    let service = |ports: Value| {
+        let metadata = json!({"name": "orders", "namespace": "support"});
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": {"app": "orders"}, "ports": ports}})
+    };
+    let checked = |ports| {
+        let resources = [acme(), service(ports), tool("get", json!({"backend": {"service": {"port": null}}}))];
+        run(toolberth().args(["check", "-f", "/dev/stdin"]), &documents(&resources))
+    };
+    assert_has(checked(json!([{"port": 81}, {"port": 53, "protocol": "UDP"}])).unwrap(), " 0 faulty");
+    assert_has(checked(json!([{"port": 81}, {"port": 82}])).unwrap_err(), "set service.port to one of its own: 81, 82");
+}

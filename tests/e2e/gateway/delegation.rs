@@ -150,13 +150,24 @@ async fn passthrough_needs_the_tenants_consent_and_follows_its_withdrawal() {
 }
 
 #[tokio::test]
+async fn tenants_of_the_same_people_share_a_service_that_is_told_their_names() {
+    let sudo = api_key(json!({"callerHeader": {"name": "Sudo", "claim": "sub"}}));
+    let shared = merged(using("get", sudo), json!({"spec": {"tenants": ["acme", "other"]}}));
+    let served = Served::start(&[acme(), tenant("other", json!({})), secret("support", "key", "k"), shared]).await;
+    for tenant in ["acme", "other"] {
+        served.endpoint(tenant).call("get", json!({})).await.success();
+    }
+}
+
+#[tokio::test]
 async fn a_key_goes_only_with_a_name_that_no_other_issuer_or_tenant_can_yield() {
     let partner = "https://partner.invalid";
     let issuers = json!([issuer(json!({})), issuer(json!({"url": partner, "subjectPrefix": "p-"}))]);
     let sudo = api_key(json!({"secret": {"header": "X-Key"}, "callerHeader": {"name": "Sudo", "claim": "login"}}));
     let resources = |key: &str| {
         let shared = merged(using("get", sudo.clone()), json!({"spec": {"tenants": ["acme", "other"]}}));
-        [acme_trusting(issuers.clone()), tenant("other", json!({})), secret("support", "key", key), shared]
+        let strangers = json!({"authentication": {"issuers": [issuer(json!({"url": "https://other.invalid"}))]}});
+        [acme_trusting(issuers.clone()), tenant("other", strangers), secret("support", "key", key), shared]
     };
     let served = Served::start(&resources("first\n")).await;
     let call = async |claims: Value| served.acme.with_claims(claims).call("get", json!({})).await;

@@ -37,7 +37,8 @@ async fn a_descriptor_set_gives_schemas_with_its_comments_and_reasons_for_what_i
         fields["state"],
         json!({"type": "string", "enum": ["OPEN", "SETTLED"], "description": "SETTLED: No longer to be changed."})
     );
-    assert_eq!(fields["card"]["description"], "Give at most one of iban, card.");
+    assert_eq!(fields["iban"]["description"], "Give at most one of iban, card.");
+    assert_eq!(fields["card"], json!({"type": "string"}));
     assert_eq!(fields["parts"]["items"]["description"], "Another Entry, with the same fields.");
     assert_eq!(fields["booked"], json!({"type": "string", "format": "date-time"}));
     assert_eq!(listed(&served, "Ledger_Post").await["inputSchema"]["required"], json!(["note"]));

@@ -6,29 +6,65 @@ use prost::Message;
 use prost_reflect::prost_types::{
     DescriptorProto, FileDescriptorProto, FileDescriptorSet, MethodDescriptorProto, ServiceDescriptorProto,
 };
-use prost_reflect::{DescriptorPool, FileDescriptor, Kind, MessageDescriptor, MethodDescriptor};
+use prost_reflect::{DescriptorPool, DynamicMessage, FileDescriptor, Kind, MessageDescriptor, MethodDescriptor};
+use toolberth_crds::MAX_DESCRIPTOR_CHARACTERS;
 
+/// The most bytes of a tool's descriptors, which it has in base64.
+const MAX_BYTES: usize = MAX_DESCRIPTOR_CHARACTERS / 4 * 3;
 /// The most bytes that a tool's descriptors may grow by to include the types that a `google.protobuf.Any` might hold.
 const MAX_BYTES_FOR_ANY: usize = 32 << 10;
 
 /// Encodes a `FileDescriptorSet` with only the types that a gRPC method needs.
-/// An `Any` can hold any type, so a method that uses one also gets all messages of its package, if they fit.
+/// An `Any` can hold any type. So a method that uses one also gets the results of its long-running operations, and then all
+/// messages of its package, as far as each fits.
 pub fn descriptors_for(method: &MethodDescriptor) -> Vec<u8> {
     let pool = method.parent_pool();
     let home = method.parent_file();
     let mut needs = NeededTypes::default();
     needs.add_transitively(&home, [method.input(), method.output()].map(Kind::Message));
-    let own = needs.encode(method);
-    if needs.types.contains("google.protobuf.Any") {
-        let neighbours = pool.all_messages().filter(|message| message.package_name() == home.package_name());
-        neighbours.for_each(|message| needs.add_transitively(&message.parent_file(), [Kind::Message(message)]));
-        return Some(needs.encode(method)).filter(|wider| wider.len() <= own.len() + MAX_BYTES_FOR_ANY).unwrap_or(own);
+    let mut encoded = needs.encode(method);
+    if !needs.types.contains("google.protobuf.Any") {
+        return encoded;
     }
-    own
+    let neighbours = pool.all_messages().filter(|message| message.package_name() == home.package_name()).collect();
+    for (messages, room) in [(operation_results(method), MAX_BYTES), (neighbours, MAX_BYTES_FOR_ANY)] {
+        let mut wider = needs.clone();
+        for message in messages {
+            wider.add_transitively(&message.parent_file(), [Kind::Message(message)]);
+        }
+        let longer = wider.encode(method);
+        if longer.len() <= MAX_BYTES.min(encoded.len() + room) {
+            (needs, encoded) = (wider, longer);
+        }
+    }
+    encoded
+}
+
+/// The types that `google.longrunning.operation_info` names: the method's own, or for a method that looks operations up,
+/// those of all methods.
+fn operation_results(method: &MethodDescriptor) -> Vec<MessageDescriptor> {
+    let pool = method.parent_pool();
+    let starters = if method.parent_file().package_name() == "google.longrunning" {
+        pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect()
+    } else {
+        vec![method.clone()]
+    };
+    let mut results = Vec::new();
+    for starter in starters {
+        let options = starter.options();
+        let info = options.extensions().filter(|(option, _)| option.full_name() == "google.longrunning.operation_info");
+        let fields = info.filter_map(|(_, info)| info.as_message()).flat_map(DynamicMessage::fields);
+        results.extend(fields.filter_map(|(_, name)| {
+            let name = name.as_str()?.trim_start_matches('.');
+            let in_package = format!("{}.{name}", starter.parent_file().package_name());
+            pool.get_message_by_name(&in_package).or_else(|| pool.get_message_by_name(name))
+        }));
+    }
+    results
 }
 
 /// The protobuf types and files that one gRPC method depends on.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct NeededTypes {
     /// The full names of the needed top-level types. Each is kept with all that is declared within it.
     types: BTreeSet<String>,

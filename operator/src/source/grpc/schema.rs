@@ -1,18 +1,20 @@
 //! A protobuf message as JSON Schema, by the standard JSON mapping.
 
-use prost_reflect::{Cardinality, EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
 use serde_json::{Map, Value, json};
 use toolberth_table::protobuf::{VALUE_ARGUMENT, is_single_value};
 use toolberth_table::schema::{InputSchema, MAX_BYTES};
 
 use super::comments::Comments;
+use super::constraints::{bounds, is_required, needs_a_member};
+use super::sharing::{self, Places};
 
 /// The limits on message nesting that are tried in turn, until the JSON Schema is one that clients accept.
 const DEPTHS: [usize; 5] = [8, 5, 3, 2, 1];
 /// The estimated bytes that a field adds to a JSON Schema, beside its name and description.
 const BYTES_PER_FIELD: usize = 24;
-/// The value of `google.api.FieldBehavior` for a field that must be given.
-const FIELD_BEHAVIOR_REQUIRED: i32 = 2;
+/// Up to this size, a request's schema spells a type out wherever it stands.
+const MAX_BYTES_WITH_COPIES: usize = 8 << 10;
 
 /// A tool's input schema for a gRPC request message, nested as deeply as the limits on schemas allow.
 pub fn of_request(message: &MessageDescriptor, comments: &Comments) -> Result<Value, String> {
@@ -23,7 +25,15 @@ pub fn of_request(message: &MessageDescriptor, comments: &Comments) -> Result<Va
             schema
         }
     };
-    let mut schemas = schemas_by_depth(message, comments).map(as_arguments);
+    let all = sharing::of_all_types(message, DEPTHS[0]);
+    let (none, recursive) = (Places::new(), sharing::of_recursive_types(message, &all));
+    let ways = [(&none, DEPTHS[0], MAX_BYTES_WITH_COPIES), (&recursive, DEPTHS[0], MAX_BYTES)];
+    let ways = ways.into_iter().chain(DEPTHS.map(|depth| (&all, depth, MAX_BYTES)));
+    let mut schemas = ways
+        .filter_map(|(places, depth, budget)| {
+            SchemaBuilder::new(comments, places, depth, budget).message_schema(message)
+        })
+        .map(as_arguments);
     schemas
         .find(|schema| InputSchema::compile(schema).is_ok())
         .ok_or_else(|| "its arguments are too many or too large for one tool".into())
@@ -31,27 +41,29 @@ pub fn of_request(message: &MessageDescriptor, comments: &Comments) -> Result<Va
 
 /// The JSON Schema of a gRPC response message, or `None` if it is too large at every depth.
 pub fn of_answer(message: &MessageDescriptor, comments: &Comments) -> Option<Value> {
-    schemas_by_depth(message, comments).next()
-}
-
-/// A message's JSON Schema at each depth limit at which it is not too large, the deepest first.
-fn schemas_by_depth<'a>(message: &'a MessageDescriptor, comments: &'a Comments) -> impl Iterator<Item = Value> + 'a {
-    DEPTHS.into_iter().filter_map(move |depth| {
-        SchemaBuilder { comments, depth, budget: MAX_BYTES, path: Vec::new() }.message_schema(message)
-    })
+    let places = Places::new();
+    DEPTHS.into_iter().find_map(|depth| SchemaBuilder::new(comments, &places, depth, MAX_BYTES).message_schema(message))
 }
 
 /// A converter from protobuf descriptors to JSON Schema, within a depth limit and a budget of bytes.
 /// Its methods return `None` once the budget is spent.
 struct SchemaBuilder<'a> {
     comments: &'a Comments,
+    /// The types that are spelled out only once.
+    places: &'a Places,
     depth: usize,
     budget: usize,
     /// The messages that enclose the present one.
     path: Vec<MessageDescriptor>,
+    /// The JSON names of the fields that lead to it.
+    place: Vec<String>,
 }
 
-impl SchemaBuilder<'_> {
+impl<'a> SchemaBuilder<'a> {
+    fn new(comments: &'a Comments, places: &'a Places, depth: usize, budget: usize) -> Self {
+        Self { comments, places, depth, budget, path: Vec::new(), place: Vec::new() }
+    }
+
     fn message_schema(&mut self, message: &MessageDescriptor) -> Option<Value> {
         if is_single_value(message) {
             return self.well_known_type_schema(message);
@@ -61,6 +73,11 @@ impl SchemaBuilder<'_> {
             return Some(
                 json!({"type": "object", "description": format!("Another {}, with the same fields.", message.name())}),
             );
+        } else if let Some(place) =
+            self.places.get(message.full_name()).filter(|place| **place != self.place && place.len() < self.depth)
+        {
+            let words = format!("A {}, with the fields that {} shows.", message.name(), place.join("."));
+            return Some(json!({"type": "object", "description": words}));
         } else if self.path.len() == self.depth {
             return Some(json!({"type": "object", "description": format!("A {}.", message.full_name())}));
         }
@@ -81,6 +98,7 @@ impl SchemaBuilder<'_> {
     }
 
     fn field_schema(&mut self, field: &FieldDescriptor) -> Option<Value> {
+        self.place.push(field.json_name().to_owned());
         let mut schema = match field.kind() {
             Kind::Message(entry) if field.is_map() => {
                 json!({"type": "object", "additionalProperties": self.type_schema(&entry.map_entry_value_field().kind())?})
@@ -88,10 +106,18 @@ impl SchemaBuilder<'_> {
             kind if field.is_list() => json!({"type": "array", "items": self.type_schema(&kind)?}),
             kind => self.type_schema(&kind)?,
         };
-        // Model APIs refuse a union at the root, so a oneof is told in words, and the gateway holds calls to it.
-        let rivals = field.containing_oneof().filter(|oneof| oneof.fields().len() > 1).map(|oneof| {
+        self.place.pop();
+        if let Some(keywords) = schema.as_object_mut() {
+            keywords.extend(bounds(field));
+        }
+        // Model APIs refuse a union at the root, so a oneof is told in words, at its first member. The gateway holds calls
+        // to at most one.
+        let led = field
+            .containing_oneof()
+            .filter(|oneof| oneof.fields().len() > 1 && oneof.fields().next().as_ref() == Some(field));
+        let rivals = led.map(|oneof| {
             let names: Vec<String> = oneof.fields().map(|field| field.json_name().to_owned()).collect();
-            format!("Give at most one of {}.", names.join(", "))
+            format!("Give {} one of {}.", if needs_a_member(&oneof) { "exactly" } else { "at most" }, names.join(", "))
         });
         let comment = self.comments.at(&field.parent_file(), field.path());
         let parts = [comment, schema["description"].as_str(), rivals.as_deref()];
@@ -163,16 +189,4 @@ fn has_field_mask(message: &MessageDescriptor) -> bool {
     message
         .fields()
         .any(|field| field.kind().as_message().is_some_and(|kind| kind.full_name() == "google.protobuf.FieldMask"))
-}
-
-/// Whether a protobuf field is required, by its label or by `google.api.field_behavior`.
-/// In a message that `is_partial`, as beside a field mask, only the label counts.
-fn is_required(field: &FieldDescriptor, is_partial: bool) -> bool {
-    let options = field.options();
-    let behaviours = options.extensions().filter(|(option, _)| option.full_name() == "google.api.field_behavior");
-    let mut declared = behaviours.flat_map(|(_, list)| list.as_list().unwrap_or_default());
-    let is_declared = declared.any(|behaviour| behaviour.as_enum_number() == Some(FIELD_BEHAVIOR_REQUIRED));
-    // Ignore `REQUIRED` on the members of a oneof: all may be marked so, yet only one can be given.
-    field.cardinality() == Cardinality::Required
-        || (is_declared && !is_partial && field.containing_oneof().is_none_or(|oneof| oneof.fields().len() == 1))
 }

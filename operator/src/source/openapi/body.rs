@@ -101,7 +101,24 @@ pub fn arguments<'a>(
             outcome => return outcome,
         }
     }
+    // Whatever schema plain text is given, a string is all that can be sent as it.
+    if let Some((declared, _)) =
+        offered.iter().find(|(declared, _)| declared.starts_with("text/") && !declared.contains("xml"))
+    {
+        let prose = description(holder).unwrap_or("The body, as plain text.".into());
+        let schema =
+            Keywords::from_iter([("type".to_owned(), "string".into()), ("description".to_owned(), prose.into())]);
+        let is_required = is_required(document, holder);
+        let body =
+            Argument { name: "body".into(), location: Location::WholeBody, schema, is_required, style: json!({}) };
+        return Ok(Some((vec![body], if declared.contains('*') { "text/plain" } else { declared }.into())));
+    }
     first_fault.map_or(Ok(None), Err)
+}
+
+/// Several generators leave `required` out of a body that their service cannot do without.
+fn is_required(document: &Document, body: &Value) -> bool {
+    body["required"] == true || (body["required"] != false && document.is_swagger)
 }
 
 /// Restricts the `mediaType` of a file that is the whole request body to the types that the operation accepts.
@@ -145,8 +162,7 @@ fn arguments_for_media_type<'a>(
         media_type
     };
     let encoding = Encoding::of(media_type);
-    // Several generators leave `required` out of a body that their service cannot do without.
-    let is_required = holder["required"] == true || (holder["required"] != false && document.is_swagger);
+    let is_required = is_required(document, holder);
     if !encoding.is_form() && (media["schema"]["type"] == "file" || is_one_file(&schema, declared)) {
         let file = upload::argument("body", Location::WholeBody, holder, false, is_required);
         return Ok(Some((vec![file], if declared.contains('*') { BYTES } else { declared }.into())));
@@ -188,7 +204,11 @@ fn arguments_for_media_type<'a>(
 }
 
 fn unsupported_media_types(offered: &[&str]) -> Fault {
-    format!("its body is {:.200}, and only JSON, forms, text and files can be sent", offered.join(" or ")).into()
+    format!(
+        "its body has fields or items, which can be sent as JSON or a form, and not as {:.200}",
+        offered.join(" or ")
+    )
+    .into()
 }
 
 fn is_text(media_type: &str) -> bool {

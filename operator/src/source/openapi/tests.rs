@@ -121,7 +121,7 @@ fn an_operation_that_cannot_be_served_is_skipped_with_its_reason_and_place() {
         (0..40).map(|level| (format!("S{level}"), json!({"allOf": [reference(level + 1), reference(level + 1)]})));
     let components = json!({"components": {"schemas": merged(doubling.collect(), &json!({"S40": {}}))}});
     for (media_type, schema, words) in [
-        ("application/xml", json!({"type": "object"}), "only JSON, forms, text and files"),
+        ("application/xml", json!({"type": "object"}), "and not as application/xml"),
         ("application/json", json!({"$ref": "https://api.invalid/s"}), "nothing is fetched"),
         ("application/json", reference(0), "too large for one tool"),
         ("application/json", json!({"required": ["x".repeat(1 << 20)]}), "too large for one tool"),

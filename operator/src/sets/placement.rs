@@ -1,0 +1,149 @@
+//! Holds an operation that a document has moved to where the set's patterns or `exclude` guard it less.
+//!
+//! Those go by names and tags, which the document chooses. The set's owner wrote them for the operations of that day.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use toolberth_crds::{AgentToolSetSpec, OperationNote, ToolOverride};
+
+use super::hold::{accepted_digest, effective_risk, held_change_note, review_digest};
+use super::overrides::{by_pattern, places_by_name};
+use super::template::spec_under;
+use crate::json::listed;
+use crate::offer::{Definition, OperationLabels, Withheld, hex_digest};
+
+/// The key in [`Withheld::by_cause`] of the new operations that wait because of a pattern.
+const BY_PATTERNS: &str = "patterns";
+/// The most aliases that are remembered, which then fill half of a tool's room for annotations.
+const MAX_REMEMBERED_ALIASES: usize = 12_000;
+/// The lists in a tool's spec that guard it by each of their items.
+const GUARDING_LISTS: [&str; 4] = ["/scopes", "/rules", "/rateLimits", "/response/redact"];
+/// The other fields that guard it, and may do so less with any other value.
+const GUARDING_VALUES: [&str; 7] = [
+    "/approval",
+    "/approverScope",
+    "/maxConcurrentCalls",
+    "/deduplicate",
+    "/audit",
+    "/response/select",
+    "/backend/tls",
+];
+
+/// Judges the operations of one offer by what the set had kept out before.
+pub struct Placement<'a> {
+    set: &'a AgentToolSetSpec,
+    /// `None` until the set has been published with patterns or `exclude`.
+    known: Option<&'a Withheld>,
+    next: Withheld,
+}
+
+impl<'a> Placement<'a> {
+    pub fn new(set: &'a AgentToolSetSpec, known: Option<&'a Withheld>, excluded: &[OperationLabels]) -> Self {
+        let mut by_cause = BTreeMap::<_, BTreeSet<String>>::new();
+        let causes: Vec<String> = set.exclude.iter().map(short_digest).collect();
+        for operation in excluded {
+            if let Some(index) = set.exclude.iter().position(|entry| operation.matches_entry(entry)) {
+                by_cause.entry(causes[index].clone()).or_default().extend(operation.aliases.iter().map(short_digest));
+            }
+        }
+        // An operation that has left the document stays known, or it could come back elsewhere as a new one.
+        for (cause, aliases) in
+            known.iter().flat_map(|known| &known.by_cause).filter(|(cause, _)| causes.contains(cause))
+        {
+            by_cause.entry(cause.clone()).or_default().extend(aliases.iter().cloned());
+        }
+        Self { set, known, next: Withheld { selection: short_digest(&(&set.include, &set.exclude)), by_cause } }
+    }
+
+    /// The note for an operation that must wait for the set's owner. `before` is its published definition.
+    pub fn hold(&mut self, before: Option<&Definition>, offered: &Definition) -> Option<OperationNote> {
+        let known = self.known.filter(|_| places_by_name(self.set))?;
+        let aliases: Vec<String> = offered.identity.aliases.iter().map(short_digest).collect();
+        let is_among = |remembered: &BTreeSet<String>| aliases.iter().any(|alias| remembered.contains(alias));
+        let digest = review_digest(self.set, offered);
+        if accepted_digest(self.set, offered) == Some(&digest) {
+            self.next.by_cause.values_mut().for_each(|remembered| remembered.retain(|alias| !aliases.contains(alias)));
+            return None;
+        }
+        let is_served = before.is_some_and(|before| !before.is_gone);
+        let was_excluded =
+            self.next.by_cause.iter().any(|(cause, remembered)| cause != BY_PATTERNS && is_among(remembered));
+        let patterns = by_pattern(self.set, &offered.identity);
+        let what = match before {
+            _ if was_excluded && !is_served => "the document has taken it out of spec.exclude".to_owned(),
+            // What comes in because the owner has widened the selection is no change of the document.
+            None if known.selection == self.next.selection || known.by_cause.get(BY_PATTERNS).is_some_and(is_among) => {
+                let fields = self.loosened(offered, &[], &patterns)?;
+                self.next.by_cause.entry(BY_PATTERNS.into()).or_default().extend(aliases.iter().cloned());
+                format!("it is new, and a pattern in spec.overrides would loosen its {fields}")
+            }
+            None => return None,
+            Some(before) => {
+                let former = by_pattern(self.set, &before.identity);
+                if former != patterns {
+                    format!(
+                        "the document has moved it among the patterns, which loosens its {}",
+                        self.loosened(offered, &former, &patterns)?
+                    )
+                } else if before.identity.method != offered.identity.method {
+                    let fields = self.loosened(offered, &[], &patterns);
+                    let fields = fields.filter(|now| Some(now) != self.loosened(before, &[], &patterns).as_ref())?;
+                    format!("it has a new method, and a pattern in spec.overrides would loosen its {fields}")
+                } else {
+                    return None;
+                }
+            }
+        };
+        Some(held_change_note(offered, &what, &digest))
+    }
+
+    /// What the set must remember for its next offer, or a warning if that is more than it can.
+    pub fn into_memory(mut self) -> (Option<Withheld>, Option<String>) {
+        let mut room = MAX_REMEMBERED_ALIASES;
+        let is_too_much = self.next.by_cause.values().map(BTreeSet::len).sum::<usize>() > room;
+        for aliases in self.next.by_cause.values_mut() {
+            *aliases = std::mem::take(aliases).into_iter().take(room).collect();
+            room -= aliases.len();
+        }
+        let warning =
+            "spec.exclude matches too many operations to notice each that leaves it; narrow spec.include instead.";
+        (places_by_name(self.set).then_some(self.next), is_too_much.then(|| warning.to_owned()))
+    }
+
+    /// The fields that guard an operation less under the patterns `after` than under `before`, with commas between.
+    fn loosened(&self, operation: &Definition, before: &[&ToolOverride], after: &[&ToolOverride]) -> Option<String> {
+        let [old, new] = [before, after].map(|patterns| spec_under(self.set, operation, patterns));
+        let at = |pointer: &str| [&old, &new].map(|spec| spec.pointer(pointer).unwrap_or(&Value::Null));
+        let drops_item = |pointer: &&str| {
+            let [old, new] = at(pointer).map(listed);
+            old.iter().any(|item| !new.contains(item))
+        };
+        let changes_value = |pointer: &&str| match at(pointer) {
+            [_, new] if *pointer == "/approval" && *new == json!({"require": "Approve"}) => false,
+            [old, new] => !old.is_null() && old != new,
+        };
+        let frees_argument = old["fixedArguments"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .any(|(name, value)| new["fixedArguments"][name] != *value);
+        let others = [
+            ("risk", effective_risk(&new, operation) < effective_risk(&old, operation)),
+            ("enabled", old["enabled"] == false && new["enabled"] != false),
+            ("fixedArguments", frees_argument),
+            ("inputSchema", before.iter().any(|own| own.input_schema.is_some() && !after.contains(own))),
+            ("backend.auth", old["backend"]["auth"] != new["backend"]["auth"]),
+        ];
+        let pointers =
+            GUARDING_LISTS.into_iter().filter(drops_item).chain(GUARDING_VALUES.into_iter().filter(changes_value));
+        let named = others.into_iter().filter(|(_, is_loosened)| *is_loosened).map(|(field, _)| field.to_owned());
+        let fields: Vec<String> = named.chain(pointers.map(|pointer| pointer[1..].replace('/', "."))).collect();
+        (!fields.is_empty()).then(|| fields.join(", "))
+    }
+}
+
+fn short_digest(value: &impl Serialize) -> String {
+    format!("{:.8}", hex_digest(json!(value).to_string().as_bytes()))
+}
