@@ -148,7 +148,7 @@ pub fn upload(input: &[u8]) {
 /// Fuzz target for search queries and OAuth request parameters. Search weights must be finite, and a redirect URI must
 /// not match a registered one at another host.
 pub fn words(input: &[u8]) {
-    assert!(search::of_query(&String::from_utf8_lossy(input)).iter().all(|(_, weight)| weight.is_finite()));
+    assert!(search::Query::new(&String::from_utf8_lossy(input)).sought.iter().all(|sought| sought.weight.is_finite()));
     let Ok(parameters) = signin::Parameters::parse(input) else { return };
     let given = parameters.get("redirect_uri").unwrap_or_default();
     for (registered, host) in [("http://127.0.0.1/callback", "127.0.0.1"), ("https://app.example/back", "app.example")]

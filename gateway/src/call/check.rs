@@ -48,7 +48,11 @@ pub async fn check<'a>(
 ) -> Result<Checked<'a>, Refusal> {
     let tenant = request.tenant;
     let caller = request.caller;
-    let route = check_access(request)?;
+    let route = check_access(request).map_err(|refusal| match (refusal, request.flaw.take()) {
+        // A dispatcher that was given no tool's name has none to find.
+        (Refusal::UnknownTool(_), Some(flaw @ Refusal::Arguments(ArgumentError::NoToolNamed(_)))) => flaw,
+        (refusal, _) => refusal,
+    })?;
     let tool = &*route.tool;
     let cpu_queue = &tenant.capacity.cpu_queue;
     let mut policy = tool.argument_policy(cpu_queue).await?.ok_or(ArgumentError::FaultySchema)?;

@@ -12,7 +12,7 @@ use quick_cache::sync::Cache;
 
 use super::route::Versions;
 use super::tool::ServedTool;
-use crate::catalog::search::{Index, Ranking};
+use crate::catalog::search::{Index, Query, Ranking};
 
 /// How many callers' sets of visible tools a tenant caches. Working out a set costs more than a search, and a set takes
 /// one bit for each tool.
@@ -36,6 +36,8 @@ pub struct VisibleToolsKey {
     /// `None` for an anonymous caller.
     pub token_id: Option<u64>,
     pub next_sunset: Option<Timestamp>,
+    /// Whether it is of the tools that the person could see after a new sign-in.
+    pub counts_withheld_scopes: bool,
 }
 
 /// The tools that one caller sees.
@@ -52,8 +54,12 @@ pub struct SearchResults {
     pub matches: usize,
     /// Whether the query is the name of the first tool.
     pub is_by_name: bool,
-    /// If none matches, the commonest tags of the tools that the caller sees.
+    /// Whether even the first has little of what the query is about.
+    pub is_poor: bool,
+    /// If none fits, the commonest tags of the tools that the caller sees.
     pub tags: Vec<String>,
+    /// Whether a better tool than the first needs a scope that the person holds, and this session lacks.
+    pub is_best_withheld: bool,
 }
 
 impl Finder {
@@ -89,14 +95,16 @@ impl Finder {
 
     /// Searches the visible tools for the query, and returns up to `most` of the best matches.
     pub fn find(&self, visible: &VisibleTools, query: &str, most: usize) -> SearchResults {
-        let Ranking { mut best, matches, named } = self.index.rank(query, &visible.visible, most);
+        let Ranking { mut best, matches, named, is_poor } = self.index.rank(&Query::new(query), &visible.visible, most);
         // `order_get` and `orderGet` may be two tools. Each comes first for its own spelling.
         best[..named].sort_by_key(|place| self.tools[*place].spec.published_name != query.trim());
         SearchResults {
             tools: best.into_iter().map(|place| self.tools[place].clone()).collect(),
             matches,
             is_by_name: named > 0,
-            tags: if matches == 0 {
+            is_poor,
+            is_best_withheld: false,
+            tags: if matches == 0 || is_poor {
                 visible.tags.get_or_init(|| self.commonest_tags(visible)).clone()
             } else {
                 Vec::new()

@@ -38,10 +38,32 @@ impl ServedTenant {
         view: &'a ServedView,
         caller: &'a Caller,
     ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
+        self.listed_if(names, view, caller, |route| self.has_scopes(caller, Some(route)))
+    }
+
+    /// Whether the person could use a tool after a new sign-in, since they hold the scopes that their session lacks.
+    pub fn is_withheld(&self, caller: &Caller, route: &Route) -> bool {
+        !self.has_scopes(caller, Some(route))
+            && self.holds_scopes(caller, route)
+            && route.is_listed()
+            && self.check_rules(caller, route).is_ok()
+    }
+
+    fn holds_scopes(&self, caller: &Caller, route: &Route) -> bool {
+        self.needed_scopes(Some(route)).all(|scope| caller.holds(scope))
+    }
+
+    fn listed_if<'a>(
+        &'a self,
+        names: impl Iterator<Item = &'a Versions>,
+        view: &'a ServedView,
+        caller: &'a Caller,
+        has_scopes: impl Fn(&Route) -> bool,
+    ) -> impl Iterator<Item = &'a Arc<ServedTool>> {
         let is_same_for_all = !self.rules.need(Known::Tool);
         let mut is_admitted = None;
         let is_listed = move |route: &&Arc<Route>| {
-            route.is_listed() && view.admits(route) && self.has_scopes(caller, Some(route)) && {
+            route.is_listed() && view.admits(route) && has_scopes(route) && {
                 let verdict =
                     is_admitted.filter(|_| is_same_for_all).unwrap_or_else(|| self.check_rules(caller, route).is_ok());
                 *is_admitted.insert(verdict)
@@ -75,8 +97,23 @@ impl ServedTenant {
             view: view.name.clone(),
             token_id: caller.identity.as_ref().map(|identity| identity.token_id),
             next_sunset: self.next_sunset(clock::now()),
+            counts_withheld_scopes: false,
         };
-        let find = || finder.find(&finder.visible(key, self.listed_for(view, caller)), query, most);
+        let find = || {
+            let mut found = finder.find(&finder.visible(key.clone(), self.listed_for(view, caller)), query, most);
+            if caller.has_withheld_scopes() {
+                let held = self.listed_if(self.routes.values(), view, caller, |route| self.holds_scopes(caller, route));
+                let wider = finder.find(
+                    &finder.visible(VisibleToolsKey { counts_withheld_scopes: true, ..key }, held),
+                    query,
+                    1,
+                );
+                let lacks_scope =
+                    |tool: &Arc<ServedTool>| tool.spec.scopes.iter().any(|scope| !caller.scopes.contains(scope));
+                found.is_best_withheld = !wider.is_poor && wider.tools.iter().any(lacks_scope);
+            }
+            found
+        };
         let is_heavy = self.is_listing_heavy()
             || self.routes.len() > inline::MAX_SEARCHED_ROUTES
             || query.len() > inline::MAX_QUERY_BYTES;

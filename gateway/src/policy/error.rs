@@ -50,6 +50,9 @@ pub enum ArgumentError {
          that, tell the user that its owner has to publish the new version."
     )]
     Outdated(Misfit),
+    /// A search view's dispatcher was called without the name of a tool.
+    #[error("invalid arguments: {0}. Correct them and call again.")]
+    NoToolNamed(String),
     #[error("this gateway cannot check the tool's arguments. Tell the user.")]
     FaultySchema,
     #[error("this tool needs the claim {0}, which your token lacks or has in another form. Tell the user.")]

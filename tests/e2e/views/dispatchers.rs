@@ -94,8 +94,8 @@ async fn only_a_dispatcher_reaches_a_tool_even_one_that_shares_a_name_with_the_v
         tool("call-read-tool", json!({})),
     ])
     .await;
-    for name in ["get", "call_read_tool"] {
-        assert_has(served.acme.view("search").call(name, json!({})).await.failure(), "Search with find_tools");
+    for (name, words) in [("get", "Search with find_tools"), ("call_read_tool", "needs the tool's name")] {
+        assert_has(served.acme.view("search").call(name, json!({})).await.failure(), words);
     }
     assert!(served.backend.seen().is_empty());
     dispatch(&served.acme, "read", json!({"name": "find_tools"})).await.success();

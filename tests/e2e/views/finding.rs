@@ -90,6 +90,57 @@ async fn words_are_found_in_any_case_style_inflection_and_script() {
 }
 
 #[tokio::test]
+async fn a_request_finds_the_tool_that_does_what_it_asks_by_short_forms_schemas_and_keywords() {
+    let named = |name: &str, method: &str, more: Value| {
+        let spec = json!({"name": name, "description": "It.", "backend": {"http": {"method": method, "path": "/v1"}}});
+        tool(&name.replace('_', "-"), merged(spec, more))
+    };
+    let nested = json!({"type": "object", "properties": {"to": {"type": "object", "properties": {"speed": {"enum": ["express"]}}}}});
+    let tools = [
+        named("add_ticket_attachment", "POST", json!({})),
+        named("ticket_create", "POST", json!({})),
+        named("ticket_edit", "PATCH", json!({"keywords": ["escalate"]})),
+        named("ticket_get", "GET", json!({})),
+        named("ticket_list", "GET", json!({})),
+        named("repo_list", "GET", json!({})),
+        named("organization_get", "GET", json!({})),
+        named("hook_get", "GET", json!({})),
+        named("purchase_order_get", "GET", json!({})),
+        named("parcel_send", "POST", json!({"inputSchema": nested})),
+        named("other_get", "GET", json!({"backend": {"http": {"path": "/v1/warehouses"}}})),
+    ];
+    let (_served, search) = start(acme(), &tools).await;
+    for (query, expected) in [
+        ("please open a ticket", "ticket_create"),
+        ("create a new ticket", "ticket_create"),
+        ("reopen ticket", "ticket_edit"),
+        ("escalate", "ticket_edit"),
+        ("which tickets are there", "ticket_list"),
+        ("what is in ticket 7", "ticket_get"),
+        ("list repositories", "repo_list"),
+        ("my org", "organization_get"),
+        ("show the webhook", "hook_get"),
+        ("show PO 7", "purchase_order_get"),
+        ("express", "parcel_send"),
+        ("warehouse", "other_get"),
+    ] {
+        assert_eq!(found(&search, query).await.first().map(String::as_str), Some(expected), "{query}");
+    }
+    let poor = search.find("what speed do swallows fly at").await;
+    assert_has(poor["note"].as_str().unwrap(), "No tool fits well");
+    assert!(!poor.to_string().contains("properties"), "{poor}");
+    let fair = search.find("ticket").await;
+    let has_schema = fair["tools"].as_array().unwrap().iter().map(|tool| tool["inputSchema"].is_object());
+    assert_eq!(has_schema.collect::<Vec<_>>(), [true, true, true, false, false]);
+    for (arguments, words) in [
+        (json!({"arguments": {"name": "hook_get"}}), "beside `arguments`, not within it"),
+        (json!({"name": 7}), "as text"),
+    ] {
+        assert_has(search.call("call_read_tool", arguments).await.raw, words);
+    }
+}
+
+#[tokio::test]
 async fn an_exact_name_comes_first_however_well_others_match_its_words() {
     let rivals = (0..8).map(|number| described(&format!("order_get_order_{number}"), "Order get. Get an order."));
     let named =

@@ -76,3 +76,16 @@ async fn a_session_for_the_tenant_may_ask_for_a_token_for_one_view() {
     let tokens = scene.app.redeem(&scene.app.code(json!({})).await, json!({"resource": read.url})).await.tokens();
     assert_eq!(statuses(scene.app.caller(&tokens)).await, [401, 200, 401]);
 }
+
+#[tokio::test]
+async fn a_session_that_is_older_than_a_tools_scope_learns_that_a_new_sign_in_helps_if_it_does() {
+    let scene = Scene::with(json!({}), &[]).await;
+    scene.provider.state().id_token = json!({"roles": ["pay"]});
+    let search = scene.app.caller(&scene.app.sign_in().await).view("search");
+    let later = [tool("wages", json!({"scopes": ["pay"]})), tool("secrets", json!({"scopes": ["admin"]}))];
+    scene.served.reload(&[scene.provider.resources(json!({})), later.to_vec()].concat()).await;
+    assert_has(search.find("wages").await.to_string(), "signing in to this server again would help");
+    assert_has(search.call("call_read_tool", json!({"name": "wages"})).await.challenge(), "insufficient_scope");
+    assert_eq!(search.find("secrets").await, search.find("nonsense").await);
+    assert_has(search.call("call_read_tool", json!({"name": "secrets"})).await.raw, "no such tool");
+}

@@ -27,6 +27,17 @@ pub struct Word {
     pub stem: Stem,
 }
 
+impl Word {
+    pub fn is_plural(&self) -> bool {
+        self.spelling.ends_with('s') && !["ss", "us", "is"].iter().any(|ending| self.spelling.ends_with(ending))
+    }
+
+    /// Its spelling without a plural's `s`.
+    pub fn singular(&self) -> &str {
+        &self.spelling[..self.spelling.len() - usize::from(self.is_plural())]
+    }
+}
+
 /// A text split into words, for indexing or for a query.
 #[derive(Default)]
 pub struct Words {

@@ -44,6 +44,13 @@ impl Dispatch {
             Some(max_risk) if request.tenant.has_scopes(request.caller, None) => request.max_risk = max_risk,
             _ => request.route = None,
         }
+        if self.max_risk.is_none() && risk_of_dispatcher(&self.name).is_some() {
+            let is_nested = request.arguments["arguments"].get("name").is_some();
+            let place = if is_nested { "beside `arguments`, not within it" } else { "as text" };
+            let problem = format!("{} needs the tool's name in `name`, {place}", self.name);
+            request.flaw = Some(ArgumentError::NoToolNamed(problem).into());
+            return None;
+        }
         unwrap_inner_call(request).unwrap_or_else(|flaw| {
             request.flaw.get_or_insert(flaw);
             None

@@ -193,7 +193,10 @@ impl Exchange<'_> {
         let truncator =
             request.route.and_then(|route| Truncator::new(request.tenant, request.view, route, fields.clone()));
         request.tasking.fields = fields.as_ref().map(|fields| &*fields.0);
-        let hides_tools = is_search && self.access.tenant.has_scopes(caller, None);
+        let tenant = &self.access.tenant;
+        let hides_tools = is_search
+            && tenant.has_scopes(caller, None)
+            && !request.route.is_some_and(|route| tenant.is_withheld(caller, route));
         let admission =
             call::admit(&self.access.gateway.pipeline, request, Trace::of(&self.access.headers, meta)).await;
         let rendering = Rendering { id: id.clone(), call_id: admission.call_id(), revision, tool, hides_tools };

@@ -1,8 +1,8 @@
 //! Answers `find_tools` with the best few tools, within a few KB.
 
 use serde::Serialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use toolberth_table::Risk;
 
 use super::search_view::dispatcher_for;
@@ -19,6 +19,8 @@ const MAX_SEARCH_RESULTS: usize = 5;
 /// The size budget of a `find_tools` answer, in which five typical tools fit whole. Only a tool that is asked for by
 /// its name may exceed it.
 const MAX_ANSWER_BYTES: usize = 6 << 10;
+/// How many results have their input schema, if there is room. Only the first has the other optional parts.
+const RESULTS_WITH_INPUT: usize = 3;
 /// How much of a tool's description a search result always includes.
 const MAX_SUMMARY_BYTES: usize = 400;
 
@@ -61,7 +63,9 @@ const OPTIONAL_PARTS_BY_PRIORITY: [OptionalPart; 3] =
 struct SearchAnswer<'a> {
     tools: Vec<ToolSummary<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<&'static str>,
+    tags: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    note: String,
 }
 
 /// Runs a `find_tools` search for the caller, and returns the best matches as a tool result.
@@ -73,8 +77,7 @@ pub async fn answer(access: &Access, caller: &Caller, arguments: &Value) -> Resu
         return Err(Refusal::InsufficientScope(view.challenges.insufficient_scope(caller, tenant.needed_scopes(None))));
     }
     let found = tenant.search(view, caller, query_argument(arguments)?, MAX_SEARCH_RESULTS).await?;
-    let text = if found.tools.is_empty() { no_match_text(&found.tags) } else { results_json(&found) };
-    Ok(ToolResult::done(Content::Json { text, structured: None }))
+    Ok(ToolResult::done(Content::Json { text: results_json(&found), structured: None }))
 }
 
 /// Returns the `query` of a `find_tools` call, if it is the only argument, not blank and not too long.
@@ -87,10 +90,24 @@ fn query_argument(arguments: &Value) -> Result<&str, ArgumentError> {
     })
 }
 
-fn no_match_text(tags: &[String]) -> String {
-    let advice = if tags.is_empty() { "" } else { ", such as one of these tags, which your tools have" };
-    json!({"tools": [], "tags": tags, "note": format!("No tool matches. Search again with other words{advice}.")})
-        .to_string()
+/// What a model should know of a search's results, and do next.
+fn note(found: &SearchResults, has_omissions: bool) -> String {
+    let advice = if found.tags.is_empty() { "" } else { ", such as one of these tags, which your tools have" };
+    let verdict = match found.tools.len() {
+        0 => Some("No tool matches."),
+        _ if found.is_poor => Some("No tool fits well; these only share a word with the query."),
+        _ => None,
+    };
+    let sentences = [
+        verdict.map(|verdict| format!("{verdict} Search again with other words{advice}.")),
+        has_omissions.then(|| "To get what is omitted, search for that tool's exact name.".into()),
+        found.is_best_withheld.then(|| {
+            "A tool that fits better needs a scope that the user holds and this session lacks. Tell the user that signing in \
+             to this server again would help."
+                .into()
+        }),
+    ];
+    sentences.into_iter().flatten().collect::<Vec<String>>().join(" ")
 }
 
 /// Writes search results as JSON: a summary of each tool, plus the schemas and full descriptions that fit the budget.
@@ -98,7 +115,12 @@ fn results_json(found: &SearchResults) -> String {
     let mut entries: Vec<ToolSummary> = found.tools.iter().map(|tool| ToolSummary::summary(tool)).collect();
     let mut size = to_json_text(&entries).len();
     for part in OPTIONAL_PARTS_BY_PRIORITY {
-        for (rank, (entry, tool)) in entries.iter_mut().zip(&found.tools).enumerate() {
+        let ranks = match part {
+            _ if found.is_poor => 0,
+            OptionalPart::InputSchema => RESULTS_WITH_INPUT,
+            OptionalPart::Description | OptionalPart::OutputSchema => 1,
+        };
+        for (rank, (entry, tool)) in entries.iter_mut().zip(&found.tools).take(ranks).enumerate() {
             let Some(text) = part.text(tool) else { continue };
             if size + text.len() <= MAX_ANSWER_BYTES || (rank == 0 && found.is_by_name) {
                 size += text.len();
@@ -106,9 +128,9 @@ fn results_json(found: &SearchResults) -> String {
             }
         }
     }
-    let note = "To get what is omitted, search for that tool's exact name.";
     to_json_text(&SearchAnswer {
-        note: entries.iter().any(|entry| !entry.omitted.is_empty()).then_some(note),
+        note: note(found, entries.iter().any(|entry| !entry.omitted.is_empty())),
+        tags: (entries.is_empty() || found.is_poor).then_some(&found.tags),
         tools: entries,
     })
 }

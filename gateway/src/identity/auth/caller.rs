@@ -129,13 +129,19 @@ impl Caller {
         self
     }
 
+    /// Whether the person holds this scope, given to this application or not.
+    pub fn holds(&self, scope: &str) -> bool {
+        self.scopes.contains(scope) || self.withheld_scopes.contains(scope)
+    }
+
+    pub fn has_withheld_scopes(&self) -> bool {
+        !self.withheld_scopes.is_empty()
+    }
+
     /// Whether a new sign-in is known not to give this scope. That is known only of people whom the gateway has signed
     /// in itself, and only while no claim that gives scopes is left out.
     pub fn cannot_get(&self, scope: &str) -> bool {
-        self.is_signed_in_as_now
-            && !self.omitted.has_more_scopes
-            && !self.scopes.contains(scope)
-            && !self.withheld_scopes.contains(scope)
+        self.is_signed_in_as_now && !self.omitted.has_more_scopes && !self.holds(scope)
     }
 
     pub fn blockable_names(&self) -> &BlockableNames {
