@@ -73,7 +73,8 @@ pub async fn call(
         OutputFormat::Json => toolberth_gateway::legible(&result) + "\n",
         OutputFormat::Text => result["content"].as_array().into_iter().flatten().map(format_content_block).collect(),
     };
-    process::print(&text)?;
+    let is_for_person = output == OutputFormat::Text && result["isError"] == true;
+    process::print(&if is_for_person { toolberth_gateway::for_people(&text) } else { text })?;
     let call = result["_meta"][CALL_ID_META_KEY].as_str().map(printable);
     let named = call.as_ref().map_or("the call".to_owned(), |id| format!("call {id}"));
     ensure!(result["isError"] != true, "{named} has not succeeded");

@@ -27,7 +27,7 @@ pub use destination::{Destination, Destinations};
 pub use error::CredentialError;
 pub use exchange::TokenEndpoints;
 pub use headers::CredentialHeaders;
-pub use linking::{AuthorizationResponse, LinkError};
+pub use linking::{AuthorizationResponse, LinkError, Resumption};
 pub use reissue::Reissue;
 pub use renewal::LinkStatus;
 pub use scrub::Scrubber;

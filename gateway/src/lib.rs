@@ -35,7 +35,7 @@ mod writes;
 pub use catalog::ToolAccess;
 pub use front::explain::{Explanation, ExplanationLine, Proof};
 pub use front::state::{Config, Gateway, Origin};
-pub use front::web::Page;
+pub use front::web::{Page, for_people};
 pub use identity::oauth::{challenge_of, random_text};
 pub use runtime::clock::inject_clock;
 pub use server::{TlsListener, admin, feed};

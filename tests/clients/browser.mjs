@@ -85,21 +85,26 @@ async function inspect(name) {
   }
 }
 
-async function run({ person, phone, forget, open, unfold, tick, fill, press, look }) {
+async function run({ person, phone, forget, open, back, reload, unfold, tick, fill, choose, press, look }) {
   if (person) await become(person);
   if (phone) await page.setViewportSize(screens.find(({ name }) => name === "phone").viewport);
   if (forget) await page.context().clearCookies();
   if (open) await page.goto(open);
+  // Going back to a form's answer fails, and loads Chromium's own page, until it is told to reload.
+  if (back) await Promise.all([page.waitForEvent("load"), page.goBack().catch(() => null)]);
+  if (reload) await page.reload();
   if (unfold) await activate(control(unfold));
   for (const box of tick ? await page.getByRole("checkbox").all() : []) {
     await tabTo(box);
     await page.keyboard.press("Space");
   }
   for (const [field, text] of Object.entries(fill ?? {})) await enter(field, text);
+  for (const [field, file] of Object.entries(choose ?? {})) await page.getByLabel(new RegExp(`^${field}`)).setInputFiles(file);
   if (press) await Promise.all([page.waitForEvent("load"), activate(control(press))]);
   if (look) await inspect(look);
   const texts = await Promise.all(page.frames().map((frame) => frame.evaluate(() => document.body?.innerText ?? "")));
-  return { text: texts.join("\n"), url: page.url(), violations };
+  const values = await page.locator("textarea, input:visible").evaluateAll((fields) => fields.map(({ value }) => value));
+  return { text: texts.join("\n"), url: page.url(), values, violations };
 }
 
 await become("");

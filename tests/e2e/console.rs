@@ -4,6 +4,7 @@ mod approvals;
 mod browsers;
 mod budgets;
 mod confirmation;
+mod form;
 mod pages;
 mod sessions;
 

@@ -152,7 +152,12 @@ impl<'a> Fingerprint<'a> {
 
     /// Whether the store may hold an idempotency record of an earlier call that this one repeats. It changes nothing.
     pub async fn may_have_record(&self, store: &Store) -> bool {
-        self.hold(true).is_some() && !matches!(store.get::<IgnoredAny>(&self.record_key()).await, Ok((None, _)))
+        self.hold(true).is_some() && self.has_record(store).await != Some(false)
+    }
+
+    /// Whether the store holds such a record. `None` if it does not answer.
+    pub async fn has_record(&self, store: &Store) -> Option<bool> {
+        Some(store.get::<IgnoredAny>(&self.record_key()).await.ok()?.0.is_some())
     }
 
     /// The terms of the call's idempotency record.

@@ -28,6 +28,26 @@ struct LinkAttempt {
     names_issuer: bool,
     #[serde(default)]
     scopes: Vec<String>,
+    #[serde(default)]
+    resumption: Option<Resumption>,
+}
+
+/// The console's form that a person left in order to link their account, and gets back afterwards.
+#[derive(Serialize, Deserialize)]
+pub struct Resumption {
+    pub tool: String,
+    pub json: String,
+    pub is_from_fields: bool,
+}
+
+impl Resumption {
+    /// Arguments longer than this are not kept in the store.
+    const MAX_JSON_BYTES: usize = 32 << 10;
+
+    pub fn new(tool: &str, json: &str, is_from_fields: bool) -> Self {
+        let json = if json.len() <= Self::MAX_JSON_BYTES { json } else { "" };
+        Self { tool: format!("{tool:.128}"), json: json.to_owned(), is_from_fields }
+    }
 }
 
 /// The OAuth authorization response with which a destination has redirected the browser back to the gateway.
@@ -67,11 +87,17 @@ impl Account {
 
     /// Starts the authorization code flow that links this account, and returns the authorization URL to send the
     /// browser to. The new attempt replaces any earlier one for the account.
-    pub async fn begin_link(&self, store: &Store, browser: &str) -> Result<Url, LinkError> {
+    pub async fn begin_link(
+        &self,
+        store: &Store,
+        browser: &str,
+        resumption: Option<Resumption>,
+    ) -> Result<Url, LinkError> {
         let LinkRequest { flow, url, endpoints, scopes } = self.link_request(store).await?;
         let Endpoints { token: endpoint, issuer, names_issuer, .. } = endpoints;
         let browser = browser.to_owned();
-        let attempt = LinkAttempt { flow, browser, terms: self.terms(), endpoint, issuer, names_issuer, scopes };
+        let attempt =
+            LinkAttempt { flow, browser, terms: self.terms(), endpoint, issuer, names_issuer, scopes, resumption };
         let key = self.key("linking");
         let sealed = self.vault.sealer.seal(&key, &attempt);
         while !store.swap(&[&Change::set(&key, store.get::<String>(&key).await?.0, &sealed, ATTEMPT_LIFETIME)]).await? {
@@ -85,13 +111,13 @@ impl Account {
         store: &Store,
         browser: &str,
         answer: AuthorizationResponse<'_>,
-    ) -> Result<LinkedAccount, LinkError> {
+    ) -> Result<(LinkedAccount, Option<Resumption>), LinkError> {
         let key = self.key("linking");
         let (stored, attempt) = self.open::<LinkAttempt>(store, &key).await?;
         let is_own = |attempt: &LinkAttempt| {
             Some(&*attempt.flow.state) == answer.state && attempt.browser == browser && attempt.terms == self.terms()
         };
-        let LinkAttempt { flow, endpoint, issuer, names_issuer, scopes, .. } =
+        let LinkAttempt { flow, endpoint, issuer, names_issuer, scopes, resumption, .. } =
             attempt.filter(is_own).ok_or(LinkError::Stale)?;
         if !store.swap(&[&Change::remove(&key, stored)]).await? {
             return Err(LinkError::Stale);
@@ -107,6 +133,6 @@ impl Account {
             let words = "has issued no bearer token of your own, but one of another type, such as a bot's";
             return Err(ProviderError::Unusable(words.into()).into());
         }
-        Ok(self.store_new_grant(store, endpoint, scopes, tokens).await?)
+        Ok((self.store_new_grant(store, endpoint, scopes, tokens).await?, resumption))
     }
 }

@@ -14,6 +14,7 @@ mod chart;
 mod connect;
 mod export;
 mod form;
+mod form_field;
 mod layout;
 mod linked_accounts;
 mod request;
@@ -24,6 +25,7 @@ mod text;
 mod tool;
 mod tools;
 mod trial;
+mod trial_result;
 mod usage;
 mod viewer;
 

@@ -60,8 +60,8 @@ async fn the_connect_page_offers_each_view_and_names_none_of_its_tags() {
     let scene = start(json!({"views": {"desk": {"tags": ["payroll"], "maxRisk": "Write"}}}), &[]).await;
     let page = scene.alice.open("/connect?view=desk").await.raw;
     assert_has(&page, &format!("claude mcp add --transport http acme-desk {}/desk<", scene.served.acme.url));
-    assert_has(&page, "selected>desk: some tools that destroy nothing<");
-    assert_has(&page, "search: all tools, found by searching<");
+    assert_has(&page, r#"aria-current="page"><div><strong>desk</strong>: some tools that destroy nothing<"#);
+    assert_has(&page, "search</strong>: all tools, found by searching<");
     assert!(!page.contains("payroll"));
     scene.alice.open("/connect?view=absent").await.assert_refused(404, "no such view");
 }

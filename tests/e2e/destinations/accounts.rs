@@ -133,8 +133,19 @@ async fn a_link_and_its_callback_work_only_for_their_own_person_and_browser_and_
         link_in(&caller.call("issues", json!({})).await);
     }
     ann.browser.clone().open(&callback).await.location();
-    ann.browser.clone().open(&callback).await.assert_refused(403, "belongs to no attempt of yours");
+    ann.browser.clone().open(&callback).await.assert_refused(403, "Your account is linked already");
     agent.call("issues", json!({})).await.success();
+}
+
+#[tokio::test]
+async fn a_person_who_must_link_to_try_a_tool_gets_its_form_back_as_they_left_it() {
+    let scene = Scene::start().await;
+    let (ann, _) = scene.person("ann").await;
+    let asked = ann.post("/tools/issues", &[("json", "{ }")]).await;
+    let fields = ["tool", "json"].map(|name| (name, asked.field(name)));
+    let back = Visitor::default().open(ann.post(PAGE, &fields).await.location()).await;
+    let page = ann.browser.clone().open(back.headers["location"].to_str().unwrap()).await.raw;
+    assert!(page.contains("is linked. The call has not run yet.") && page.contains("{ }</textarea>"), "{page}");
 }
 
 #[tokio::test]

@@ -87,6 +87,23 @@ impl Browser {
         self.submit(json!({}), words).await
     }
 
+    pub async fn choose_file(&mut self, field: &str, file: &std::path::Path) {
+        self.step(json!({"choose": {field: file}})).await;
+    }
+
+    pub async fn back(&mut self) {
+        self.step(json!({"back": true})).await;
+    }
+
+    pub async fn reload(&mut self) -> String {
+        self.step(json!({"reload": true})).await
+    }
+
+    /// What the page's fields hold.
+    pub async fn values(&mut self) -> Vec<Value> {
+        self.0.ask(json!({})).await["values"].as_array().unwrap().clone()
+    }
+
     pub async fn forget_cookies(&mut self) {
         self.step(json!({"forget": true})).await;
     }

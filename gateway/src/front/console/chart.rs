@@ -8,6 +8,7 @@ use toolberth_audit::{Filter, Group, Grouping, State};
 
 use super::layout::empty;
 use super::search::Trail;
+use super::text::milliseconds;
 use super::viewer::Viewer;
 use crate::runtime::clock;
 
@@ -48,27 +49,28 @@ async fn hourly_charts(trail: &Trail, tool: &str) -> Markup {
     let start = since.as_millisecond();
     let filter = Filter { tool: Some(tool.to_owned()), since: Some(since), ..trail.everything() };
     let counting = trail.read(async |database| {
-        database.search(&filter).await?.count(Grouping::Period(Duration::from_hours(1)), 2 * CHARTED_HOURS).await
+        let mut search = database.search(&filter).await?;
+        let hours = search.count(Grouping::Period(Duration::from_hours(1)), 2 * CHARTED_HOURS).await?;
+        Ok((hours, search.count(Grouping::Tool, 1).await?.pop().unwrap_or_default()))
     });
-    let Ok(Ok(hours)) = tokio::time::timeout(QUERY_TIMEOUT, counting).await else {
+    let Ok(Ok((hours, day))) = tokio::time::timeout(QUERY_TIMEOUT, counting).await else {
         return empty("The figures cannot be read just now", &html! { "The audit store is away, or slow." });
     };
     if hours.is_empty() {
         return empty("No calls", &html! { "Calls, failures and latency will be plotted here." });
     }
-    let total = |of: fn(&Group) -> i64| hours.iter().map(of).sum::<i64>();
-    let longest = hours.iter().filter_map(|hour| hour.longest_ms).fold(0.0, f64::max);
+    let latency = format!("{} overall, longest {}", milliseconds(day.mean_ms), milliseconds(day.longest_ms));
     html! {
         p.lead {
             @for (place, state) in State::OF_CALLS.into_iter().enumerate() {
                 @if place > 0 { " · " }
-                (hours.iter().map(|hour| hour.count_of(state)).sum::<i64>()) " " (state.name())
+                (day.count_of(state)) " " (state.name())
             }
         }
         div.card.charts {
-            (bar_chart("Calls", &total(|hour| hour.calls).to_string(), "", start, &hours, |hour| hour.calls as f64))
-            div.bad { (bar_chart("Failures of the service", &total(|hour| hour.failures).to_string(), "", start, &hours, |hour| hour.failures as f64)) }
-            (bar_chart("Mean latency", &format!("longest {longest:.0} ms"), " ms", start, &hours, |hour| hour.mean_ms.unwrap_or_default()))
+            (bar_chart("Calls", &day.calls.to_string(), "", start, &hours, |hour| hour.calls as f64))
+            div.bad { (bar_chart("Failures of the service", &day.failures.to_string(), "", start, &hours, |hour| hour.failures as f64)) }
+            (bar_chart("Mean latency", &latency, " ms", start, &hours, |hour| hour.mean_ms.unwrap_or_default()))
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use toolberth_table::{Risk, View};
 
 use super::layout::{Section, snippet};
+use super::text::badge;
 use super::viewer::{Fields, Viewer};
 use crate::catalog::ServedView;
 use crate::front::web::HttpError;
@@ -71,10 +72,16 @@ pub async fn show(RawQuery(query): RawQuery, viewer: Viewer) -> Response {
             typescript_example(url, signs_in),
         ),
     ];
+    let tenant = &viewer.tenant;
+    let count = || tenant.views.iter().map(|view| tenant.listed_for(view, &viewer.caller).count()).collect::<Vec<_>>();
+    let counts = match tenant.capacity.cpu_queue.offload_if(true, count).await {
+        Ok(counts) => counts,
+        Err(busy) => return viewer.problem(Section::Connect, "Connect", &busy.into()),
+    };
     let content = html! {
         h1 { "Connect" }
         p.lead { "Your client needs only this address." @if signs_in { " It opens a browser for you to sign in." } }
-        (view_selector(&viewer, view))
+        (view_selector(&viewer, view, &counts))
         div.card { (snippet("the address", url)) }
         @for (client, advice, settings) in &clients {
             h2 { (client) }
@@ -84,18 +91,18 @@ pub async fn show(RawQuery(query): RawQuery, viewer: Viewer) -> Response {
     viewer.page(Section::Connect, "Connect", &content)
 }
 
-fn view_selector(viewer: &Viewer, chosen: &ServedView) -> Markup {
+/// Renders a link to the settings of each view. With a list to choose from, the settings below would be another view's until
+/// the form was sent.
+fn view_selector(viewer: &Viewer, chosen: &ServedView, counts: &[usize]) -> Markup {
     html! {
-        form.filters {
-            label.wide { "Which tools" select name="view" {
-                @for view in &viewer.tenant.views {
-                    option value=(view.name.as_deref().unwrap_or_default()) selected[view.name == chosen.name] {
-                        @if let Some(name) = &view.name { (name) ": " (describe_view(&view.spec)) } @else { "All of your tools" }
-                    }
-                }
+        ul.rows aria-label="Which tools" { @for (view, count) in viewer.tenant.views.iter().zip(counts) {
+            @let is_chosen = view.name == chosen.name;
+            li { a.row href={ "?view=" (view.name.as_deref().unwrap_or_default()) } aria-current=[is_chosen.then_some("page")] {
+                div { @if let Some(name) = &view.name { strong { (name) } ": " (describe_view(&view.spec)) } @else { strong { "All of your tools" } } }
+                @if is_chosen { (badge("good", "Shown below")) }
+                small { (count) @if *count == 1 { " tool" } @else { " tools" } }
             } }
-            button { "Show settings" }
-        }
+        } }
         p.quiet { "Many clients take only 40 to 128 tools. If you have more, choose a view that searches." }
     }
 }

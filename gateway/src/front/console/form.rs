@@ -2,108 +2,35 @@
 //!
 //! The form only writes JSON. Whether that fits the tool is for the call's own checks to say.
 
+use std::collections::HashMap;
+
 use maud::{Markup, html};
-use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use toolberth_table::{Risk, Tool};
 
-use super::text::text;
+use super::form_field::{Argument, Control, arguments_of, is_file};
+use super::text::{bytes, text};
 use super::viewer::{Fields, Viewer};
 use crate::writes::approval::legible;
 
 /// The name of the form field that holds all of a tool's arguments as JSON, in place of one field for each argument.
 pub const ALL_ARGUMENTS_FIELD: &str = "json";
-const MAX_DROPDOWN_OPTIONS: usize = 200;
-/// The JSON Schema keywords that are shown in an argument's label: a JSON pointer to each, and the words before its
-/// value.
-const HINTS: [(&str, &str); 5] = [
-    ("/format", "in the format"),
-    ("/minimum", "at least"),
-    ("/maximum", "at most"),
-    ("/items/enum", "from"),
-    ("/default", "by default"),
-];
+/// The name of the field that says that this JSON was made from a field for each argument, and is to go back into those.
+pub const FROM_FIELDS_FIELD: &str = "fields";
+/// A form is sent like this, so that it can carry files, and more text than a URL-encoded one may.
+pub const ENCODING: &str = "multipart/form-data";
 
-/// One top-level property of a tool's input schema, which gets one field in the form.
-struct Argument<'a> {
-    name: &'a str,
-    schema: &'a Value,
-    description: Option<&'a str>,
-    is_required: bool,
+/// What is wrong with one argument, to be shown at its field.
+pub struct FieldError {
+    pub argument: String,
+    pub words: String,
 }
 
-/// The kind of HTML input that an argument gets in the form.
-enum Control {
-    /// A dropdown of these JSON values.
-    Choice(Vec<Value>),
-    Text,
-    Number,
-    Json,
-}
-
-/// Lists the top-level properties of a tool's input schema, with the required ones first.
-fn arguments_of(schema: &Value) -> Vec<Argument<'_>> {
-    let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    let arguments = properties.map(|(name, own)| Argument {
-        name,
-        schema: unwrap_nullable_and_ref(schema, own),
-        description: own["description"].as_str().or(unwrap_nullable_and_ref(schema, own)["description"].as_str()),
-        is_required: required.iter().any(|required| required == name),
-    });
-    let mut arguments: Vec<_> = arguments.collect();
-    arguments.sort_by_key(|argument| !argument.is_required);
-    arguments
-}
-
-/// Returns the schema inside the two wrappers that generated schemas put around a simple type: an `anyOf` with null,
-/// and a `$ref`.
-fn unwrap_nullable_and_ref<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
-    let mut branches = schema["anyOf"].as_array().into_iter().flatten().filter(|branch| branch["type"] != "null");
-    let own = branches.next().filter(|_| branches.next().is_none()).unwrap_or(schema);
-    own["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?)).unwrap_or(own)
-}
-
-impl Argument<'_> {
-    /// Returns the name of this argument's form field, in which the argument's name is hex-encoded.
-    fn field(&self) -> String {
-        format!("argument.{}", hex::encode(self.name))
-    }
-
-    /// Returns the argument's JSON Schema type, ignoring `null`, or "JSON" if it has no single type.
-    fn type_name(&self) -> &str {
-        let all = self.schema["type"].as_array().map_or(std::slice::from_ref(&self.schema["type"]), Vec::as_slice);
-        let mut names = all.iter().filter_map(Value::as_str).filter(|name| *name != "null");
-        names.next().filter(|_| names.next().is_none()).unwrap_or("JSON")
-    }
-
-    /// Chooses the kind of HTML input for this argument from its schema.
-    fn control(&self) -> Control {
-        match (self.schema["enum"].as_array(), self.type_name()) {
-            (Some(choices), _) if choices.len() <= MAX_DROPDOWN_OPTIONS => Control::Choice(choices.clone()),
-            (_, "boolean") => Control::Choice(vec![true.into(), false.into()]),
-            (_, "string") => Control::Text,
-            (_, "integer" | "number") => Control::Number,
-            _ => Control::Json,
-        }
-    }
-
-    /// Describes the argument's format, bounds and default for its label, such as ", at least 1".
-    fn hints(&self) -> String {
-        let stated = HINTS.into_iter().filter_map(|(pointer, words)| {
-            Some(format!(", {words} {:.100}", self.schema.pointer(pointer)?.to_string()))
-        });
-        let is_nested = matches!(self.type_name(), "array" | "object");
-        stated.chain(is_nested.then(|| ", as JSON".to_owned())).collect()
-    }
-
-    /// Renders the argument's label: its name, type, constraints and description.
-    fn caption(&self) -> Markup {
-        html! {
-            (text(self.name)) " " span.quiet { (text(self.type_name())) @if self.is_required { ", required" } (text(&self.hints())) }
-            @if let Some(description) = self.description { small.prose { (text(description)) } }
-        }
-    }
+/// What a form holds.
+pub struct Filled<'a> {
+    pub fields: &'a Fields,
+    pub error: Option<FieldError>,
 }
 
 /// Renders a read-only list of a tool's arguments, for a viewer who cannot try the tool.
@@ -118,23 +45,39 @@ pub fn describe(schema: &Value) -> Markup {
     }
 }
 
-/// Renders the form for trying a tool, with an input for each argument, prefilled from `filled`.
-pub fn render(viewer: &Viewer, tool: &Tool, schema: &Value, filled: &Fields) -> Markup {
+/// Renders the form for trying a tool, with an input for each argument.
+pub fn render(viewer: &Viewer, tool: &Tool, schema: &Value, Filled { fields, error }: &Filled) -> Markup {
     let arguments = arguments_of(schema);
     let action = viewer.url(&format!("/tools/{}", tool.published_name));
     let verb = if tool.risk == Risk::Read { "Run" } else { "Review" };
+    let (_, path) = tool.method_and_path();
+    let whole = fields.get(ALL_ARGUMENTS_FIELD).filter(|_| fields.get(FROM_FIELDS_FIELD).is_none());
+    let members: HashMap<String, &RawValue> = fields
+        .get(ALL_ARGUMENTS_FIELD)
+        .filter(|_| whole.is_none())
+        .and_then(|json| serde_json::from_str(json).ok())
+        .unwrap_or_default();
     html! {
         div.card {
-            form method="post" action=(action) {
+            form method="post" action=(action) enctype=(ENCODING) {
                 @if arguments.is_empty() { p.quiet { "It declares no arguments." } }
-                @for argument in &arguments { label { (argument.caption()) (control(argument, filled)) } }
+                @for argument in &arguments {
+                    @let value = members.get(argument.name).map(|json| as_typed(argument, json.get())).or_else(|| typed(argument, fields));
+                    @let error = error.as_ref().filter(|error| error.argument == argument.name && whole.is_none());
+                    @let is_one_line = argument.schema.get("format").is_some() || path.contains(&format!("{{{}}}", argument.name));
+                    label {
+                        (argument.caption())
+                        @if let Some(error) = error { strong.error { (text(&error.words)) } }
+                        (control(argument, value.as_deref(), is_one_line, error.is_some()))
+                    }
+                }
                 (viewer.form_token())
                 div.choices { button.main { (verb) } }
             }
-            details.more open[filled.get(ALL_ARGUMENTS_FIELD).is_some()] {
+            details.more open[whole.is_some()] {
                 summary { "Write the arguments as JSON" }
-                form method="post" action=(action) {
-                    label { "Arguments" textarea.json name=(ALL_ARGUMENTS_FIELD) rows="5" required spellcheck="false" { (filled.get(ALL_ARGUMENTS_FIELD).unwrap_or("{}")) } }
+                form method="post" action=(action) enctype=(ENCODING) {
+                    label { "Arguments" textarea.json name=(ALL_ARGUMENTS_FIELD) rows="5" required spellcheck="false" { (whole.unwrap_or("{}")) } }
                     (viewer.form_token())
                     div.choices { button { (verb) " with this JSON" } }
                 }
@@ -144,44 +87,135 @@ pub fn render(viewer: &Viewer, tool: &Tool, schema: &Value, filled: &Fields) -> 
     }
 }
 
-/// Renders the submitted argument fields as hidden inputs, so that another form can post them again.
-pub fn hidden(schema: &Value, filled: &Fields) -> Markup {
-    let names =
-        arguments_of(schema).iter().map(Argument::field).chain([ALL_ARGUMENTS_FIELD.to_owned()]).collect::<Vec<_>>();
-    html! { @for name in names { @if let Some(value) = filled.get(&name) { input type="hidden" name=(name) value=(value); } } }
-}
-
-/// Renders the dropdown, input or text area of one argument, prefilled from `filled`.
-fn control(argument: &Argument, filled: &Fields) -> Markup {
+/// Renders the dropdown, input or text area of one argument. None turns `autocomplete` off, since a browser would then
+/// empty it after Back.
+fn control(argument: &Argument, value: Option<&str>, is_one_line: bool, has_error: bool) -> Markup {
     let name = argument.field();
     let is_required = argument.is_required;
-    let value = filled.get(&name);
+    let invalid = has_error.then_some("true");
+    let kind = argument.control();
     html! {
-        @match argument.control() {
-            Control::Choice(choices) => select name=(name) required[is_required] {
+        @match kind {
+            Control::Choice(choices) => select name=(name) required[is_required] aria-invalid=[invalid] autofocus[has_error] {
                 option value="" { @if is_required { "Choose" } @else { "Leave out" } }
                 @for choice in choices {
                     @let json = choice.to_string();
                     option value=(json) selected[value == Some(&json)] { (legible(&choice).trim_matches('"')) }
                 }
             },
-            Control::Text | Control::Number => input name=(name) value=[value] required[is_required] autocomplete="off";,
-            Control::Json => textarea.json name=(name) rows="3" required[is_required] spellcheck="false" { (value.unwrap_or_default()) },
+            Control::Files { is_list } => {
+                @if let Some(json) = value {
+                    input type="hidden" name=(name) value=(json);
+                    small { "Chosen: " (text(&describe_files(&serde_json::from_str(json).unwrap_or_default()))) ". A new choice replaces that." }
+                }
+                input type="file" name=(chooser_of(argument)) multiple[is_list] required[is_required && value.is_none()] aria-invalid=[invalid] autofocus[has_error];
+            },
+            Control::Password => input type="password" name=(name) value=[value] required[is_required] autocomplete="new-password" aria-invalid=[invalid] autofocus[has_error];,
+            Control::Number | Control::Text if (is_one_line || matches!(kind, Control::Number)) && value.is_none_or(|value| !value.contains('\n')) => {
+                input name=(name) value=[value] required[is_required] autocapitalize="off" aria-invalid=[invalid] autofocus[has_error];
+            },
+            // A browser drops the first line break of a text area, so one is given for it to drop.
+            Control::Number | Control::Text | Control::Json => textarea.json[matches!(kind, Control::Json)] name=(name) rows="1" required[is_required]
+                autocapitalize="off" spellcheck="false" aria-invalid=[invalid] autofocus[has_error] { "\n" (value.unwrap_or_default()) },
         }
     }
 }
 
+/// The name of the input in which an argument's files are chosen.
+fn chooser_of(argument: &Argument) -> String {
+    format!("{}.files", argument.field())
+}
+
+/// What a submitted form has for an argument. Browsers send each line break as CR LF, whatever was typed.
+fn typed(argument: &Argument, fields: &Fields) -> Option<String> {
+    let (Control::Files { is_list }, Some(chosen)) = (argument.control(), fields.get(&chooser_of(argument))) else {
+        return fields.get(&argument.field()).map(|value| value.replace("\r\n", "\n"));
+    };
+    let schema = if is_list { &argument.schema["items"] } else { argument.schema };
+    let mut files: Vec<serde_json::Map<String, Value>> = serde_json::from_str(chosen).ok()?;
+    for file in &mut files {
+        // That type says only that the browser does not know it, and the tool may have a better default.
+        let is_unknown = |value: &Value| value.is_null() || value == mime::APPLICATION_OCTET_STREAM.as_ref();
+        file.retain(|name, value| {
+            schema["properties"].get(name).is_some() && !(name == "mediaType" && is_unknown(value))
+        });
+    }
+    Some(if is_list { json!(files) } else { json!(files.first()) }.to_string())
+}
+
+/// What was typed for an argument that has this JSON.
+fn as_typed(argument: &Argument, json: &str) -> String {
+    let is_text = matches!(argument.control(), Control::Text | Control::Password);
+    serde_json::from_str(json).ok().filter(|_| is_text).unwrap_or_else(|| json.to_owned())
+}
+
 /// Converts a submitted form into the tool's arguments. They are JSON text, so that no number is rounded on the way. An
 /// empty field leaves its argument out.
-pub fn read(schema: &Value, filled: &Fields) -> String {
-    if let Some(whole) = filled.get(ALL_ARGUMENTS_FIELD) {
-        return whole.to_owned();
+pub fn read(schema: &Value, fields: &Fields) -> Result<String, FieldError> {
+    if let Some(whole) = fields.get(ALL_ARGUMENTS_FIELD) {
+        return Ok(whole.to_owned());
     }
-    let members = arguments_of(schema).into_iter().filter_map(|argument| {
-        let given = filled.get(&argument.field())?;
-        // Send input that is not valid JSON as a string. The call's own validation then says what the argument must be.
-        let is_json = !matches!(argument.control(), Control::Text) && serde_json::from_str::<IgnoredAny>(given).is_ok();
-        Some(format!("{}:{}", json!(argument.name), if is_json { given.to_owned() } else { json!(given).to_string() }))
-    });
-    format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+    let mut members = Vec::new();
+    for argument in arguments_of(schema) {
+        let Some(given) = typed(&argument, fields) else { continue };
+        let value = match (argument.control(), serde_json::from_str::<Value>(&given)) {
+            (_, Err(error)) if argument.is_nested() => {
+                return Err(FieldError {
+                    argument: argument.name.to_owned(),
+                    words: format!("This is not valid JSON: {error}."),
+                });
+            }
+            // Other input that is no JSON goes as a string. The call's own validation then says what it must be.
+            (Control::Text | Control::Password, _) | (_, Err(_)) => json!(given).to_string(),
+            (_, Ok(_)) => given,
+        };
+        members.push(format!("{}:{value}", json!(argument.name)));
+    }
+    Ok(format!("{{{}}}", members.join(",")))
+}
+
+/// A value as its caller is shown it before it is sent: without passwords, and with a few words for each file.
+pub fn for_review(schema: &Value, value: &Value) -> Value {
+    match value {
+        Value::String(_) if schema["format"] == "password" => "••••••••".into(),
+        Value::Object(file) if is_file(schema) && file.contains_key("base64") => describe_files(value).into(),
+        Value::Object(fields) => {
+            let declared: HashMap<&str, &Value> =
+                arguments_of(schema).iter().map(|own| (own.name, own.schema)).collect();
+            let shown = |(name, field): (&String, &Value)| {
+                (name.clone(), declared.get(name.as_str()).map_or_else(|| field.clone(), |own| for_review(own, field)))
+            };
+            fields.iter().map(shown).collect()
+        }
+        Value::Array(items) => items.iter().map(|item| for_review(&schema["items"], item)).collect(),
+        other => other.clone(),
+    }
+}
+
+/// The name and size of a file argument, or of each in a list.
+fn describe_files(files: &Value) -> String {
+    let describe = |file: &Value| {
+        let size = file["base64"].as_str().unwrap_or_default().trim_end_matches('=').len() * 3 / 4;
+        let media_type = file["mediaType"].as_str().map(|name| format!("{name}, ")).unwrap_or_default();
+        format!(
+            "{} ({media_type}{})",
+            file["name"].as_str().unwrap_or("A file"),
+            bytes(size.try_into().unwrap_or(i64::MAX))
+        )
+    };
+    files
+        .as_array()
+        .map_or(std::slice::from_ref(files), Vec::as_slice)
+        .iter()
+        .map(describe)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// The hidden inputs with which another form posts these arguments again.
+pub fn hidden(json: &str, is_from_fields: bool) -> Markup {
+    html! {
+        input type="hidden" name=(ALL_ARGUMENTS_FIELD) value=(json);
+        @if is_from_fields { input type="hidden" name=(FROM_FIELDS_FIELD) value="yes"; }
+    }
 }

@@ -11,15 +11,19 @@ use http::request::Parts;
 use maud::{Markup, html};
 use toolberth_outbound::oauth::ProviderError;
 
+use super::form::{self, Filled};
 use super::layout::Section;
-use super::sign_out;
 use super::text::{badge, moment, text};
 use super::viewer::{Fields, SignedInUser, Viewer, redirect};
-use crate::credential::{Account, AuthorizationResponse, LinkError, LinkedAccount};
+use super::{sign_out, tool};
+use crate::credential::{Account, AuthorizationResponse, LinkError, LinkedAccount, Resumption};
 use crate::front::state::Gateway;
 use crate::front::web::HttpError;
 use crate::store::Store;
 use crate::telemetry::Outcome;
+
+/// The name of the form field that holds the tool to go back to.
+const TOOL_FIELD: &str = "tool";
 
 /// An extractor for the person who has signed in to the console, and their account at the path's destination.
 pub struct AccountOwner {
@@ -48,11 +52,6 @@ impl FromRequestParts<&'static Gateway> for AccountOwner {
 impl AccountOwner {
     fn store(&self) -> &Store {
         &self.viewer.gateway.pipeline.store
-    }
-
-    /// Returns a secret that ties an account-linking flow to this browser session: the session's CSRF form token.
-    fn browser_secret(&self) -> &str {
-        self.viewer.session.as_ref().map_or("", |(_, cookie)| &cookie.form_token)
     }
 
     /// Writes an audit record that the account was linked or unlinked, or that linking was refused.
@@ -84,6 +83,17 @@ impl AccountOwner {
             self.account.destination.warn(cause);
         }
         self.audit(Outcome::LinkRefused, Some(error.to_string())).await;
+        // After Back, a browser comes with an answer that has been used.
+        if matches!(error, LinkError::Stale)
+            && matches!(self.account.grant_and_tokens(self.store()).await, Ok((Some(_), _)))
+        {
+            let content = html! {
+                h1 { "Your account is linked already" }
+                p.card { "This answer from " (self.account.destination.name) " has been used, or is not for this browser. It has changed nothing." }
+                p { a href=(account_page_url(&self.viewer, &self.account)) { "See the link" } " or " a href=(self.viewer.url("/tools")) { "go to the tools" } }
+            };
+            return self.viewer.page_with(StatusCode::FORBIDDEN, Section::Account, "Linked already", &content);
+        }
         self.error_page("Nothing was linked", error)
     }
 }
@@ -104,13 +114,19 @@ fn account_page_url(viewer: &Viewer, account: &Account) -> String {
 /// Renders the "Your linked accounts" section of the account page. It is empty if there is no destination to link.
 pub async fn list(viewer: &Viewer) -> Markup {
     let cards =
-        futures::future::join_all(accounts_of(viewer).map(async |account| card(viewer, &account, None).await)).await;
+        futures::future::join_all(accounts_of(viewer).map(async |account| card(viewer, &account, None, None).await))
+            .await;
     html! { @if !cards.is_empty() { h2 { "Your linked accounts" } @for card in cards { (card) } } }
 }
 
 /// Renders one account's card: whether it is linked, and how to link and unlink it. Only a card that shows the `asked`
 /// scopes has the button to link. Any other leads to the account's own page, since those may take discovery.
-async fn card(viewer: &Viewer, account: &Account, asked: Option<Result<Vec<String>, LinkError>>) -> Markup {
+async fn card(
+    viewer: &Viewer,
+    account: &Account,
+    asked: Option<Result<Vec<String>, LinkError>>,
+    resumption: Option<&Resumption>,
+) -> Markup {
     let name = &account.destination.name;
     let page = account_page_url(viewer, account);
     let store = &viewer.gateway.pipeline.store;
@@ -129,6 +145,10 @@ async fn card(viewer: &Viewer, account: &Account, asked: Option<Result<Vec<Strin
             @if let Some(Err(error)) = &asked { p.bad { "No new link can be made. " (text(&error.to_string())) } }
             form.choices method="post" action=(page) {
                 (viewer.form_token())
+                @if let Some(Resumption { tool, json, is_from_fields }) = resumption {
+                    input type="hidden" name=(TOOL_FIELD) value=(tool);
+                    (form::hidden(json, *is_from_fields))
+                }
                 @match asked {
                     Some(Ok(_)) => button.main[grant.is_none()] { (action) },
                     Some(Err(_)) => {},
@@ -162,9 +182,7 @@ fn scope_list(scopes: &[String]) -> Markup {
 pub async fn show(holder: AccountOwner, RawQuery(query): RawQuery) -> Response {
     let AccountOwner { viewer, account } = &holder;
     let query = Fields::of_query(query);
-    let name = &account.destination.name;
-    let audited = &viewer.caller.audited;
-    let you = text(audited.name.as_deref().or(audited.subject.as_deref()).unwrap_or_default());
+    let you = name_of(viewer);
     if query.get("for").is_some_and(|mark| mark != account.mark()) {
         holder.audit(Outcome::LinkRefused, Some("The link was made for someone else.".into())).await;
         let content = html! {
@@ -175,12 +193,31 @@ pub async fn show(holder: AccountOwner, RawQuery(query): RawQuery) -> Response {
         };
         return viewer.page_with(StatusCode::FORBIDDEN, Section::Account, "This link is for someone else", &content);
     }
-    let asked = account.link_request(holder.store()).await.map(|request| request.all_scopes());
+    account_page(viewer, account, None).await
+}
+
+/// The page for a person whose call from the console needs an account that is not linked.
+pub async fn ask_to_link(viewer: &Viewer, destination: &str, resumption: &Resumption) -> Response {
+    match accounts_of(viewer).find(|account| account.destination.name == destination) {
+        Some(account) => account_page(viewer, &account, Some(resumption)).await,
+        None => redirect(&viewer.url(&format!("/accounts/{destination}"))),
+    }
+}
+
+fn name_of(viewer: &Viewer) -> Markup {
+    let audited = &viewer.caller.audited;
+    text(audited.name.as_deref().or(audited.subject.as_deref()).unwrap_or_default())
+}
+
+async fn account_page(viewer: &Viewer, account: &Account, resumption: Option<&Resumption>) -> Response {
+    let (name, you) = (&account.destination.name, name_of(viewer));
+    let asked = account.link_request(&viewer.gateway.pipeline.store).await.map(|request| request.all_scopes());
     let title = format!("Your account at {name}");
     let content = html! {
         h1 { (title) }
         p.lead { "You are signed in as " (you) ". While this is linked, this tenant's tools for " (name) " act there as you, from any application that you connect." }
-        (card(viewer, account, Some(asked)).await)
+        @if let Some(Resumption { tool, .. }) = resumption { p.card.warn { (text(tool)) " has not run, since it needs this link. Afterwards you come back to its form." } }
+        (card(viewer, account, Some(asked), resumption).await)
         p.quiet { "While it is linked, you can go back to your application and ask again. Unlinking deletes the gateway's tokens; to end the permission itself, revoke it at " (name) " too." }
     };
     viewer.page(Section::Account, &title, &content)
@@ -188,8 +225,11 @@ pub async fn show(holder: AccountOwner, RawQuery(query): RawQuery) -> Response {
 
 /// Starts linking an account, by redirecting to the destination's OAuth authorization endpoint.
 pub async fn link(holder: AccountOwner, body: Body) -> Result<Response, Response> {
-    holder.viewer.read_form(body).await?;
-    match holder.account.begin_link(holder.store(), holder.browser_secret()).await {
+    let fields = holder.viewer.read_form(body).await?;
+    let json = fields.get(form::ALL_ARGUMENTS_FIELD).unwrap_or_default();
+    let resumption =
+        fields.get(TOOL_FIELD).map(|tool| Resumption::new(tool, json, fields.get(form::FROM_FIELDS_FIELD).is_some()));
+    match holder.account.begin_link(holder.store(), holder.viewer.browser_secret(), resumption).await {
         Ok(url) => Ok(redirect(url.as_str())),
         Err(error) => Err(holder.refuse(&error).await),
     }
@@ -206,13 +246,20 @@ pub async fn callback(holder: AccountOwner, RawQuery(query): RawQuery) -> Respon
             error: query.get("error"),
             issuer: query.get("iss"),
         };
-        let grant = match holder.account.finish_link(holder.store(), holder.browser_secret(), answer).await {
-            Ok(grant) => grant,
+        let (grant, resumption) = match holder.account.finish_link(holder.store(), holder.viewer.browser_secret(), answer).await {
+            Ok(linked) => linked,
             Err(error) => return holder.refuse(&error).await,
         };
         let granted = grant.scopes.map(|scopes| scopes.granted.join(" ")).filter(|list| !list.is_empty());
         holder.audit(Outcome::AccountLinked, granted.map(|list| format!("With the scopes {list:.2000}."))).await;
-        redirect(&account_page_url(&holder.viewer, &holder.account))
+        let Some(Resumption { tool, json, is_from_fields }) = resumption else {
+            return redirect(&account_page_url(&holder.viewer, &holder.account));
+        };
+        let mut fields = Fields::of_query(None);
+        fields.set(form::ALL_ARGUMENTS_FIELD, json);
+        fields.set(form::FROM_FIELDS_FIELD, if is_from_fields { "yes" } else { "" }.into());
+        let notice = html! { p.card.good role="status" { "Your account at " (holder.account.destination.name) " is linked. The call has not run yet." } };
+        Box::pin(tool::page(&holder.viewer, &tool, &Filled { fields: &fields, error: None }, Some(notice))).await
     });
     task.await.ok().flatten().unwrap_or_else(|| StatusCode::SERVICE_UNAVAILABLE.into_response())
 }

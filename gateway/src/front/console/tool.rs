@@ -7,20 +7,28 @@ use http::StatusCode;
 use maud::{Markup, html};
 use toolberth_table::Consent;
 
+use super::form::Filled;
 use super::layout::Section;
 use super::text::{badge, risk, text};
-use super::viewer::{Fields, Viewer};
+use super::viewer::{Fields, Viewer, redirect};
 use super::{chart, form};
 use crate::call::{self, CallRequest, Refusal};
 use crate::catalog::{Route, deprecation_advice};
+use crate::front::web::for_people;
 
 /// Serves a tool's page, with an empty form.
 pub async fn show(Path((_, name)): Path<(String, String)>, viewer: Viewer) -> Response {
-    page(&viewer, &name, &Fields::parse(b""), None).await
+    let routes = &viewer.tenant.routes;
+    if !routes.contains_key(&*name)
+        && let Some(spelling) = routes.keys().find(|own| own.eq_ignore_ascii_case(&name))
+    {
+        return redirect(&viewer.url(&format!("/tools/{spelling}")));
+    }
+    page(&viewer, &name, &Filled { fields: &Fields::parse(b""), error: None }, None).await
 }
 
 /// Renders a tool's page. After a trial call, `result` is its rendered result, and `filled` is what the form held.
-pub async fn page(viewer: &Viewer, name: &str, filled: &Fields, result: Option<Markup>) -> Response {
+pub async fn page(viewer: &Viewer, name: &str, filled: &Filled<'_>, result: Option<Markup>) -> Response {
     let request = viewer.call_request(name);
     let (route, obstacle) = match call::check_access(&request) {
         Ok(route) => (route, call::check_without_arguments(&request).await.err()),
@@ -28,11 +36,7 @@ pub async fn page(viewer: &Viewer, name: &str, filled: &Fields, result: Option<M
     };
     let tool = &route.tool.spec;
     let schema = route.tool.spec.input_schema.value();
-    let activity = if result.is_none() {
-        chart::activity(viewer, name).await
-    } else {
-        html! {}
-    };
+    let activity = chart::activity(viewer, name).await;
     let content = html! {
         h1 { (name) " " (risk(tool.risk)) @if tool.deprecation.is_some() { " " (badge("warn", "Deprecated")) } }
         p.lead { @if let Some(title) = &tool.title { (text(title)) " · " } "Version " (tool.version) (consent_notice(viewer, route))
@@ -47,7 +51,7 @@ pub async fn page(viewer: &Viewer, name: &str, filled: &Fields, result: Option<M
         }
         p.card.prose { (text(&tool.description)) }
         @if viewer.session.is_some() && obstacle.is_none() {
-            h2 { "Try it" }
+            h2 #try { "Try it" }
             (form::render(viewer, tool, &schema, filled))
         } @else {
             h2 { "Arguments" }
@@ -91,6 +95,6 @@ fn describe_refusal(CallRequest { tenant, caller, route, .. }: &CallRequest, ref
         }
         Refusal::RiskRefused { risk, .. } => format!("It is a {risk:?} tool, and this tenant refuses those."),
         Refusal::Retired(tool) => format!("It has been retired.{}", deprecation_advice(tool)),
-        other => other.to_string(),
+        other => for_people(&other.to_string()),
     }
 }

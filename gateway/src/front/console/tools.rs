@@ -1,5 +1,6 @@
 //! The catalogue: the tools that the viewer would find in an MCP client's list.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::extract::RawQuery;
@@ -18,6 +19,7 @@ use crate::front::web::HttpError;
 use crate::policy::Activity;
 
 const TOOLS_PER_PAGE: usize = 50;
+const MAX_OFFERED_TAGS: usize = 200;
 /// How many characters of the first line of a tool's description the list of tools shows.
 const SUMMARY_CHARACTERS: usize = 160;
 
@@ -30,28 +32,41 @@ pub async fn list(RawQuery(query): RawQuery, viewer: Viewer) -> Result<Response,
     let tenant = &viewer.tenant;
     let wanted = query.trimmed("q").unwrap_or_default();
     let wanted_risk = query.get("risk");
-    let mut found = matching(&viewer, wanted).await.map_err(|error| viewer.problem(Section::Tools, "Tools", &error))?;
-    found.retain(|tool| wanted_risk.is_none_or(|risk| risk == format!("{:?}", tool.spec.risk)));
+    let found = matching(&viewer, wanted).await.map_err(|error| viewer.problem(Section::Tools, "Tools", &error))?;
+    let unlisted = named_but_unlisted(wanted, &found);
+    let wanted_tag = query.get("tag");
+    let own_tags = found.iter().flat_map(|tool| &tool.spec.tags).map(String::as_str);
+    let tags: BTreeSet<&str> =
+        own_tags.collect::<BTreeSet<_>>().into_iter().take(MAX_OFFERED_TAGS).chain(wanted_tag).collect();
+    let found: Vec<_> = (found.iter())
+        .filter(|tool| wanted_risk.is_none_or(|risk| risk == format!("{:?}", tool.spec.risk)))
+        .filter(|tool| wanted_tag.is_none_or(|tag| tool.spec.tags.iter().any(|own| own == tag)))
+        .collect();
 
-    let (shown, pages) = paged(&found, TOOLS_PER_PAGE, &query, &["q", "risk"]);
+    let (shown, pages) = paged(&found, TOOLS_PER_PAGE, &query, &["q", "risk", "tag"]);
     let content = html! {
         h1 { "Tools" }
         p.lead { "What your agent can call in " (tenant.name) "." }
         form.filters role="search" {
             label.wide { "Search" input type="search" name="q" value=(wanted) placeholder="What you want to do, a name or a tag"; }
             label { "Risk" (risk_choice(&query)) }
+            @if !tags.is_empty() { label { "Tag" select name="tag" {
+                option value="" { "Any" }
+                @for tag in &tags { option value=(tag) selected[wanted_tag == Some(tag)] { (tag) } }
+            } } }
             button.main { "Search" }
         }
-        @if let Some(name) = named_but_unlisted(wanted, &found) {
+        @if let Some(name) = unlisted {
             p { "Looking for a tool with this name? " a href=(viewer.url(&format!("/tools/{name}"))) { "See whether you can use " (name) } "." }
         }
         @if !shown.is_empty() {
+            p.quiet { (found.len()) @if found.len() == 1 { " tool" } @else { " tools" } }
             ul.rows { @for tool in shown { (tool_row(&viewer, &tool.spec)) } }
             (pages)
-        } @else if wanted.is_empty() && wanted_risk.is_none() {
+        } @else if wanted.is_empty() && wanted_risk.is_none() && wanted_tag.is_none() {
             (empty("You have no tools here", &html! { "None is published yet, or you lack their scopes. Search for a tool's exact name to learn why." }))
         } @else {
-            (empty("No tool of yours matches", &html! { "Try other words, written in full, or any risk." }))
+            (empty("No tool of yours matches", &html! { "Try other words, or any risk and tag." }))
         }
     };
     Ok(viewer.page(Section::Tools, "Tools", &content))
@@ -75,8 +90,7 @@ fn named_but_unlisted(wanted: &str, found: &[Arc<ServedTool>]) -> Option<String>
     let name = wanted.replace('.', "_");
     let could_be_name = (1..=128).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    let is_meant = found.is_empty() || name.contains('_') && found.iter().all(|tool| tool.spec.published_name != name);
-    (could_be_name && is_meant).then_some(name)
+    (could_be_name && found.iter().all(|tool| !tool.spec.published_name.eq_ignore_ascii_case(&name))).then_some(name)
 }
 
 fn tool_row(viewer: &Viewer, tool: &Tool) -> Markup {

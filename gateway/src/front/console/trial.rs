@@ -6,19 +6,22 @@ use axum::response::Response;
 use http::{HeaderMap, StatusCode};
 use maud::{Markup, html};
 use serde_json::Value;
-use toolberth_table::{Consent, Risk};
+use toolberth_table::{Consent, Risk, Secret};
 
+use super::form::{FieldError, Filled};
 use super::layout::{Section, refusal_page};
 use super::text::{self, risk, text};
+use super::trial_result::result_card;
 use super::viewer::{Fields, SignedInUser, Viewer, redirect};
-use super::{form, tool};
+use super::{form, linked_accounts, tool};
 use crate::backend::{Cause, Content, Ending, ToolResult};
 use crate::call::read_arguments;
 use crate::call::{self, CallOutcome, CallRequest, IdempotencyKey, Refusal, Unsent};
-use crate::credential::CredentialError;
+use crate::credential::{CredentialError, Resumption};
 use crate::front::web::HttpError;
 use crate::front::web::reviewer::why_closed;
 use crate::limits::BodyCharge;
+use crate::policy::ArgumentError;
 use crate::runtime::random_id;
 use crate::telemetry::{CallId, Trace};
 use crate::writes::approval::{ConsentError, ParkedCall};
@@ -31,13 +34,17 @@ const CONFIRMATION_FIELD: &str = "agreed";
 const CHANGE_BUTTON: &str = "change";
 /// The name of the form field that holds the request whose approval "Run it now" is to use.
 const REQUEST_FIELD: &str = "request";
-const MAX_SHOWN_RESULT_BYTES: usize = 64 << 10;
+/// The name of the button that runs a call again that this session has sent before. Its value is a new idempotency key.
+const AGAIN_BUTTON: &str = "again";
 
 /// A tool call that a user makes from the console's "Try it" form.
+#[derive(Clone, Copy)]
 struct Trial<'a> {
     viewer: &'a Viewer,
     name: &'a str,
     json: &'a str,
+    /// Whether the JSON was made from a field for each argument.
+    is_from_fields: bool,
     key: Option<&'a str>,
     approval: Option<&'a str>,
     charge: &'a BodyCharge,
@@ -58,27 +65,55 @@ pub async fn try_tool(
 
 async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
     let route = viewer.tenant.route(viewer.tenant.whole(), &name, Some(&viewer.caller));
+    let page = async |error, result| tool::page(&viewer, &name, &Filled { fields: &filled, error }, result).await;
     if filled.get(CHANGE_BUTTON).is_some() {
-        return tool::page(&viewer, &name, &filled, None).await;
+        return page(None, None).await;
     }
     let schema = route.map(|route| route.tool.spec.input_schema.value()).unwrap_or_default();
-    let json = form::read(&schema, &filled);
+    let not_sent = |words: &str| {
+        Some(html! { p.card.bad role="alert" { strong { "This call was not sent." } " " (text(words)) } })
+    };
+    let limit = viewer.gateway.config.max_body_bytes;
+    let json = match form::read(&schema, &filled) {
+        Ok(json) if json.len() <= limit => json,
+        Ok(_) => {
+            return page(
+                None,
+                not_sent(&format!("Its arguments may have {limit} bytes, and a file counts a third more.")),
+            )
+            .await;
+        }
+        Err(error) => {
+            let notice = not_sent(&format!("Correct the field {}.", error.argument));
+            return page(Some(error), notice).await;
+        }
+    };
     let trial = Trial {
         viewer: &viewer,
         name: &name,
         json: &json,
-        key: filled.get(CONFIRMATION_FIELD),
+        is_from_fields: filled.get(form::ALL_ARGUMENTS_FIELD).is_none()
+            || filled.get(form::FROM_FIELDS_FIELD).is_some(),
+        key: filled.get(AGAIN_BUTTON).or(filled.get(CONFIRMATION_FIELD)),
         approval: filled.get(REQUEST_FIELD),
         charge: &filled.charge,
     };
 
     let mut flaw = None;
     if trial.key.is_none() {
-        let mut draft = trial.request();
+        // The same arguments in the same session have the same key, so that Back and a second submission run nothing.
+        let key = hex::encode(&Secret::digest_of([viewer.browser_secret(), &json].concat().as_bytes()).expose()[..16]);
+        let mut draft = Trial { key: Some(&key), ..trial }.request();
         let is_read = route.is_some_and(|route| route.tool.spec.risk == Risk::Read);
-        match call::check(&mut draft, None, |_, _| ()).await.and_then(|checked| checked.consent) {
-            Ok(None) if is_read => {}
-            Ok(consent) => return trial.ask_first(&draft, consent, &form::hidden(&schema, &filled)),
+        match call::check(&mut draft, None, |_, _| ())
+            .await
+            .and_then(|checked| Ok((checked.consent?, checked.fingerprint)))
+        {
+            Ok((None, _)) if is_read => {}
+            Ok((consent, fingerprint)) => {
+                let was_sent = fingerprint.has_record(&viewer.gateway.pipeline.store).await == Some(true);
+                return trial.ask_first(&draft, consent, &key, was_sent);
+            }
             // Attach the refusal to the call, so that it is refused and audited. It then cannot run unconfirmed, even
             // if the refusal's cause has passed.
             Err(refusal) => flaw = Some(refusal),
@@ -93,6 +128,7 @@ async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
         confirmed.dialogue.state = Some(state.as_str());
         (call_id, outcome) = trial.run(confirmed).await;
     }
+    let error = field_error(&outcome);
     let result = match outcome {
         CallOutcome::Unsent(Unsent::Refused(Refusal::Consent(error))) if let Some(id) = trial.approval => {
             return request_has_ended(&viewer, id, &error).await;
@@ -104,7 +140,8 @@ async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
             Unsent::NeedsLink { destination, .. }
             | Unsent::Refused(Refusal::Credential(CredentialError::Unlinked { destination, .. })),
         ) => {
-            return redirect(&viewer.url(&format!("/accounts/{destination}")));
+            let resumption = Resumption::new(&name, &json, trial.is_from_fields);
+            return linked_accounts::ask_to_link(&viewer, &destination, &resumption).await;
         }
         CallOutcome::Answered { result, receipt } => {
             receipt.into_iter().for_each(Receipt::delivered);
@@ -123,7 +160,16 @@ async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
             "This tool asks its client questions, which the console cannot answer. Use an MCP client.",
         ),
     };
-    tool::page(&viewer, &name, &filled, Some(result_card(&viewer, &result, call_id))).await
+    page(error, Some(result_card(&viewer, &result, call_id))).await
+}
+
+/// The argument for which a call was refused, and why.
+fn field_error(outcome: &CallOutcome) -> Option<FieldError> {
+    let CallOutcome::Unsent(Unsent::Refused(Refusal::Arguments(ArgumentError::Invalid(misfit)))) = outcome else {
+        return None;
+    };
+    let argument = misfit.argument.as_ref()?.split('/').next()?.to_owned();
+    Some(FieldError { argument, words: misfit.words.clone() })
 }
 
 /// The page for "Run it now" on a request that can no longer be run.
@@ -162,80 +208,51 @@ impl<'a> Trial<'a> {
         (admission.call_id(), admission.run().await)
     }
 
-    /// Renders the page that asks the user to confirm a trial call. `checked` has the arguments as they would be sent,
-    /// and `typed` the form's fields.
-    fn ask_first(&self, checked: &CallRequest, needed: Option<Consent>, typed: &Markup) -> Response {
+    /// Renders the page that asks the user to confirm a trial call. `checked` has the arguments as they would be sent.
+    fn ask_first(&self, checked: &CallRequest, needed: Option<Consent>, key: &str, was_sent: bool) -> Response {
         let viewer = self.viewer;
         let own_risk = checked.route.map_or(Risk::Destructive, |route| route.tool.spec.risk);
-        let needs_approval = needed == Some(Consent::Approve);
-        let page = viewer.url(&format!("/tools/{}", self.name));
+        let schema = checked.route.map(|route| route.tool.spec.input_schema.value()).unwrap_or_default();
+        let tone = if own_risk == Risk::Destructive { "danger" } else { "main" };
         let buttons = html! {
-            button.(if own_risk == Risk::Destructive { "danger" } else { "main" }) { "Run " (self.name) }
-            button form=(CHANGE_BUTTON) name=(CHANGE_BUTTON) value="yes" { "Change it" }
-            a.cancel href=(page) { "Cancel" }
+            @if was_sent {
+                button.main { "Show its result" }
+                button name=(AGAIN_BUTTON) value=(random_id()) { "Run it a second time" }
+            } @else { button.(tone) { "Run " (self.name) } }
+            button name=(CHANGE_BUTTON) value="yes" { "Change it" }
+            a.cancel href=(viewer.url(&format!("/tools/{}", self.name))) { "Cancel" }
         };
+        let title =
+            if was_sent { format!("You have run {} already", self.name) } else { format!("Run {}?", self.name) };
         let content = html! {
-            h1 { "Run " (self.name) "? " (risk(own_risk)) }
+            h1 { (title) " " (risk(own_risk)) }
             p.lead {
-                "This is a real call, made as you. It has not run yet."
-                @if needs_approval { " A second person must approve it first, and will be asked when you go on." }
+                @if was_sent { "It was sent with these very arguments since you signed in." } @else { "This is a real call, made as you. It has not run yet." }
+                @if needed == Some(Consent::Approve) { " A second person must approve it first, and will be asked when you go on." }
             }
-            form id=(CHANGE_BUTTON) method="post" action=(page) { (viewer.form_token()) (typed) }
-            div.card { (text::arguments(&checked.arguments)) (run_form(viewer, self.name, self.json, &random_id(), &buttons)) }
+            div.card {
+                (text::arguments(&form::for_review(&schema, &checked.arguments)))
+                (run_form(viewer, self.name, &form::hidden(self.json, self.is_from_fields), key, &buttons))
+            }
         };
-        viewer.page(Section::Tools, &format!("Run {}?", self.name), &content)
+        viewer.page(Section::Tools, &title, &content)
     }
 }
 
 /// Renders the "Run it now" button of an approved request with these arguments.
 pub fn run_approved_form(viewer: &Viewer, call: &ParkedCall, json: &str) -> Markup {
     let button = html! { input type="hidden" name=(REQUEST_FIELD) value=(call.id); button.main { "Run it now" } };
-    run_form(viewer, &call.tool, json, &call.id, &button)
+    run_form(viewer, &call.tool, &form::hidden(json, false), &call.id, &button)
 }
 
 /// Renders a form that runs a tool with the given arguments, without asking for confirmation again.
-fn run_form(viewer: &Viewer, tool: &str, json: &str, key: &str, buttons: &Markup) -> Markup {
+fn run_form(viewer: &Viewer, tool: &str, arguments: &Markup, key: &str, buttons: &Markup) -> Markup {
     html! {
-        form.choices method="post" action=(viewer.url(&format!("/tools/{tool}"))) {
+        form.choices method="post" action=(viewer.url(&format!("/tools/{tool}"))) enctype=(form::ENCODING) {
             (viewer.form_token())
-            input type="hidden" name=(form::ALL_ARGUMENTS_FIELD) value=(json);
+            (arguments)
             input type="hidden" name=(CONFIRMATION_FIELD) value=(key);
             (buttons)
-        }
-    }
-}
-
-/// Renders the result of a trial call, with a link to its audit record.
-fn result_card(viewer: &Viewer, result: &ToolResult, call_id: CallId) -> Markup {
-    let body = match &result.content {
-        // Pretty-print JSON only if it has no `structured` form. If it has one, parsing would round a number in it.
-        Content::Json { text, structured: None } if text.len() <= MAX_SHOWN_RESULT_BYTES => {
-            serde_json::from_str::<Value>(text).map_or_else(|_| text.clone(), |json| format!("{json:#}"))
-        }
-        Content::Text(text) | Content::Json { text, .. } => text.clone(),
-        Content::Binary { media_type, base64 } => {
-            format!("About {} bytes of {media_type}, which are not shown.", base64.len() / 4 * 3)
-        }
-        Content::Blocks { blocks, .. } => {
-            let each = blocks.iter().map(|block| {
-                block["text"].as_str().map_or_else(|| format!("(A block of the type {})", block["type"]), str::to_owned)
-            });
-            each.collect::<Vec<_>>().join("\n\n")
-        }
-    };
-    let tone = match result.ending {
-        Ending::NotSent(_) | Ending::Refused | Ending::NeedsInput | Ending::Failed(_) => "bad",
-        Ending::Unknown(_) | Ending::Running => "warn",
-        Ending::Done | Ending::DoneWithoutAnswer => "good",
-    };
-    html! {
-        div.card.(tone) role="status" {
-            p { strong { (text::ending(result.ending)) } }
-            @if result.replay.is_some() { p { "This is the result of the same call before. It was not run again." } }
-            pre { (text(&body[..body.floor_char_boundary(MAX_SHOWN_RESULT_BYTES)])) }
-            @if body.len() > MAX_SHOWN_RESULT_BYTES { p.quiet { "Only the first 64 KiB are shown." } }
-            @for note in &result.notes { p.prose { (text(note)) } }
-            small { "Call " a href=(viewer.url(&format!("/audit?call_id={}", call_id.as_str()))) { (call_id.as_str()) } }
         }
     }
 }

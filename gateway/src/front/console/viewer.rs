@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::FromRequestParts;
 use axum::response::{IntoResponse, Redirect, Response};
-use http::header::{CACHE_CONTROL, HOST};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, HOST};
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 use maud::{Markup, html};
@@ -166,9 +166,15 @@ impl Viewer {
         self.session.as_ref().map(|(_, cookie)| cookie.input()).unwrap_or_default()
     }
 
+    /// A secret of this browser's session: its CSRF form token.
+    pub fn browser_secret(&self) -> &str {
+        self.session.as_ref().map_or("", |(_, cookie)| &cookie.form_token)
+    }
+
     /// Reads a posted form, within limits on size, time and memory, and checks its CSRF token.
     pub async fn read_form(&self, body: Body) -> Result<Fields, Response> {
-        let reading = body::read_form(&self.gateway.config, &self.tenant.capacity, body).await;
+        let content_type = self.session.as_ref().and_then(|(oauth, _)| oauth.headers.get(CONTENT_TYPE));
+        let reading = body::read_form(&self.gateway.config, &self.tenant.capacity, content_type, body).await;
         let RequestBody { text, charge, is_heavy } =
             reading.map_err(|error| nothing_done_page(error.status, &error.message))?;
         let form = Fields { charge, is_heavy, ..Fields::parse(&text) };

@@ -97,9 +97,18 @@ async fn read_and_charge(
 pub async fn read_form(
     config: &Config,
     capacity: &TenantCapacity,
+    content_type: Option<&HeaderValue>,
     body: impl Body<Data = Bytes> + Unpin,
 ) -> Result<RequestBody, HttpError> {
-    let (text, mut permit) = read_text(config, MAX_FORM_BYTES, Some(&capacity.body_bytes), body).await?;
+    let boundary = content_type.and_then(|value| multer::parse_boundary(value.to_str().ok()?).ok());
+    // A form that takes files has room for all that a call may have.
+    let limit = MAX_FORM_BYTES + boundary.as_ref().map_or(0, |_| config.max_body_bytes);
+    let (mut text, mut permit) = read_text(config, limit, Some(&capacity.body_bytes), body).await?;
+    if let Some(boundary) = boundary {
+        let converted = Box::pin(super::multipart::as_urlencoded(text, boundary)).await;
+        text = converted
+            .map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, format!("The form is malformed: {error}.")))?;
+    }
     let size_of_field = |(name, value): (Cow<str>, Cow<str>)| {
         FORM_FIELD_BYTES + name.len() + value.len() + FORM_VALUE_COPIES * parsed_size(value.as_bytes())
     };
