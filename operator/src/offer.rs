@@ -92,8 +92,8 @@ pub struct Definition {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Withheld {
-    /// A digest of `include` and `exclude`, by which the owner's changes are told from the document's.
-    pub selection: String,
+    /// A digest of `include`, by which the owner's changes are told from the document's.
+    pub include: String,
     /// For each entry of `exclude`, and for the patterns, short digests of those operations' aliases.
     pub by_cause: BTreeMap<String, BTreeSet<String>>,
 }

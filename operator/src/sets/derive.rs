@@ -60,10 +60,11 @@ pub fn derive(set: &str, spec: &AgentToolSetSpec, offer: Option<&Offer>, pinned:
             placement.into_memory()
         },
     );
+    // Of the tools that have left, the guarded ones stay, and one more if no other could keep what is withheld.
     for before in pinned.into_values() {
         if offer.is_none() {
             derivation.add(set, spec, before, !before.is_gone && selection.chooses(&before.identity));
-        } else if hold::is_guarded(spec, before)
+        } else if (hold::is_guarded(spec, before) || (withheld.is_some() && derivation.tools.is_empty()))
             && (spec.mcp.is_some() || derivation.tools.len() < MAX_REMEMBERED_TOOLS)
         {
             derivation.add(set, spec, before, false);
@@ -181,7 +182,7 @@ impl Derivation {
                 }
             }
             let offered = &with_former_names(spec, offered, before.into_iter().chain(same_route));
-            if let Some(note) = placement.hold(before, offered) {
+            if let Some(note) = placement.hold(before, same_route, offered) {
                 self.status.held.push(note);
                 if let Some(before) = before {
                     self.add(set, spec, before, !before.is_gone);

@@ -4,7 +4,7 @@
 //! callers, or change one that is pinned. A difference that comes from our own deriving is no change of the source.
 
 use serde_json::{Value, json};
-use toolberth_crds::{AgentToolSetSpec, OperationNote, Risk};
+use toolberth_crds::{AgentToolSetSpec, OperationNote, Risk, ToolOverride};
 use toolberth_table::text::quoted;
 
 use super::overrides::{by_name, overrides, places_by_name};
@@ -164,6 +164,12 @@ pub fn accepted_digest<'a>(set: &'a AgentToolSetSpec, definition: &'a Definition
 
 /// The status note for a held change: what has changed, and the digest that the set's owner must accept.
 pub fn held_change_note(offered: &Definition, what: &str, digest: &String) -> OperationNote {
+    if offered.identity.aliases.iter().all(|alias| ToolOverride::is_pattern(alias)) {
+        return offered.identity.note(
+            &format!("{what:.450}; to accept that it needs an operationId, since its path reads as a pattern"),
+            None,
+        );
+    }
     let reason = format!("{what:.450}; review the tool, then set its acceptDigest in spec.overrides to {digest}");
     offered.identity.note(&reason, Some(digest))
 }

@@ -36,67 +36,103 @@ pub struct Placement<'a> {
     set: &'a AgentToolSetSpec,
     /// `None` until the set has been published with patterns or `exclude`.
     known: Option<&'a Withheld>,
+    /// The keys in [`Withheld::by_cause`] of the present entries of `exclude`.
+    exclusions: Vec<String>,
+    /// The key there of the operations that have left a pattern. It changes with the patterns, which ends those holds.
+    by_moves: String,
     next: Withheld,
 }
 
 impl<'a> Placement<'a> {
     pub fn new(set: &'a AgentToolSetSpec, known: Option<&'a Withheld>, excluded: &[OperationLabels]) -> Self {
         let mut by_cause = BTreeMap::<_, BTreeSet<String>>::new();
-        let causes: Vec<String> = set.exclude.iter().map(short_digest).collect();
+        let exclusions: Vec<String> = set.exclude.iter().map(short_digest).collect();
         for operation in excluded {
             if let Some(index) = set.exclude.iter().position(|entry| operation.matches_entry(entry)) {
-                by_cause.entry(causes[index].clone()).or_default().extend(operation.aliases.iter().map(short_digest));
+                by_cause
+                    .entry(exclusions[index].clone())
+                    .or_default()
+                    .extend(operation.aliases.iter().map(short_digest));
             }
         }
         // An operation that has left the document stays known, or it could come back elsewhere as a new one.
         for (cause, aliases) in
-            known.iter().flat_map(|known| &known.by_cause).filter(|(cause, _)| causes.contains(cause))
+            known.iter().flat_map(|known| &known.by_cause).filter(|(cause, _)| exclusions.contains(cause))
         {
             by_cause.entry(cause.clone()).or_default().extend(aliases.iter().cloned());
         }
-        Self { set, known, next: Withheld { selection: short_digest(&(&set.include, &set.exclude)), by_cause } }
+        let patterns: Vec<_> = set.overrides.iter().filter(|(key, _)| ToolOverride::is_pattern(key)).collect();
+        let next = Withheld { include: short_digest(&set.include), by_cause };
+        Self { set, known, exclusions, by_moves: format!("moved-{}", short_digest(&patterns)), next }
     }
 
-    /// The note for an operation that must wait for the set's owner. `before` is its published definition.
-    pub fn hold(&mut self, before: Option<&Definition>, offered: &Definition) -> Option<OperationNote> {
+    /// The note for an operation that must wait for the set's owner. `before` is its published definition, and `same_route`
+    /// the one that had its method and path.
+    pub fn hold(
+        &mut self,
+        before: Option<&Definition>,
+        same_route: Option<&Definition>,
+        offered: &Definition,
+    ) -> Option<OperationNote> {
         let known = self.known.filter(|_| places_by_name(self.set))?;
-        let aliases: Vec<String> = offered.identity.aliases.iter().map(short_digest).collect();
-        let is_among = |remembered: &BTreeSet<String>| aliases.iter().any(|alias| remembered.contains(alias));
+        let served = before.filter(|before| !before.is_gone).map_or(&[][..], |before| &before.identity.aliases);
+        let new_aliases: Vec<String> =
+            offered.identity.aliases.iter().filter(|alias| !served.contains(alias)).map(short_digest).collect();
         let digest = review_digest(self.set, offered);
         if accepted_digest(self.set, offered) == Some(&digest) {
-            self.next.by_cause.values_mut().for_each(|remembered| remembered.retain(|alias| !aliases.contains(alias)));
+            self.next
+                .by_cause
+                .values_mut()
+                .for_each(|remembered| remembered.retain(|alias| !new_aliases.contains(alias)));
             return None;
         }
-        let is_served = before.is_some_and(|before| !before.is_gone);
+        let is_among = |remembered: &BTreeSet<String>| new_aliases.iter().any(|alias| remembered.contains(alias));
+        if self.exclusions.iter().filter_map(|cause| self.next.by_cause.get(cause)).any(is_among) {
+            return Some(held_change_note(offered, "the document has taken it out of spec.exclude", &digest));
+        }
+        // The tool that had its route may move on, so a move is remembered.
+        let whole = short_digest(&(&offered.identity.key, offered.identity.aliases.last()));
+        let was_moved = known.by_cause.get(&self.by_moves).is_some_and(|remembered| remembered.contains(&whole));
+        let moved = before.into_iter().chain(same_route).find_map(|former| self.loosening_move(former, offered));
+        if let Some(what) =
+            moved.or(was_moved.then(|| "the document has moved it to where the patterns guard it less".into()))
+        {
+            self.next.by_cause.entry(self.by_moves.clone()).or_default().insert(whole);
+            return Some(held_change_note(offered, &what, &digest));
+        }
+        // What comes in because the owner has changed `include`, or an entry that excluded it, is no change of the document.
         let was_excluded =
-            self.next.by_cause.iter().any(|(cause, remembered)| cause != BY_PATTERNS && is_among(remembered));
-        let patterns = by_pattern(self.set, &offered.identity);
-        let what = match before {
-            _ if was_excluded && !is_served => "the document has taken it out of spec.exclude".to_owned(),
-            // What comes in because the owner has widened the selection is no change of the document.
-            None if known.selection == self.next.selection || known.by_cause.get(BY_PATTERNS).is_some_and(is_among) => {
-                let fields = self.loosened(offered, &[], &patterns)?;
-                self.next.by_cause.entry(BY_PATTERNS.into()).or_default().extend(aliases.iter().cloned());
-                format!("it is new, and a pattern in spec.overrides would loosen its {fields}")
-            }
-            None => return None,
-            Some(before) => {
-                let former = by_pattern(self.set, &before.identity);
-                if former != patterns {
-                    format!(
-                        "the document has moved it among the patterns, which loosens its {}",
-                        self.loosened(offered, &former, &patterns)?
-                    )
-                } else if before.identity.method != offered.identity.method {
-                    let fields = self.loosened(offered, &[], &patterns);
-                    let fields = fields.filter(|now| Some(now) != self.loosened(before, &[], &patterns).as_ref())?;
-                    format!("it has a new method, and a pattern in spec.overrides would loosen its {fields}")
-                } else {
-                    return None;
-                }
-            }
-        };
-        Some(held_change_note(offered, &what, &digest))
+            known.by_cause.iter().any(|(cause, remembered)| cause != BY_PATTERNS && is_among(remembered));
+        let is_let_in = (known.include != self.next.include || was_excluded)
+            && !known.by_cause.get(BY_PATTERNS).is_some_and(is_among);
+        if before.is_some() || is_let_in {
+            return None;
+        }
+        let fields = self.loosened(offered, &[], &by_pattern(self.set, &offered.identity))?;
+        self.next.by_cause.entry(BY_PATTERNS.into()).or_default().extend(new_aliases);
+        Some(held_change_note(
+            offered,
+            &format!("it is new, and a pattern in spec.overrides would loosen its {fields}"),
+            &digest,
+        ))
+    }
+
+    /// Says how the patterns guard an operation less than they did under its former name, path and method.
+    fn loosening_move(&self, former: &Definition, offered: &Definition) -> Option<String> {
+        let [old, new] = [former, offered].map(|definition| by_pattern(self.set, &definition.identity));
+        if old != new {
+            Some(format!(
+                "the document has moved it among the patterns, which loosens its {}",
+                self.loosened(offered, &old, &new)?
+            ))
+        } else if former.identity.method == offered.identity.method {
+            None
+        } else {
+            let fields = self
+                .loosened(offered, &[], &new)
+                .filter(|now| Some(now) != self.loosened(former, &[], &new).as_ref())?;
+            Some(format!("it has a new method, and a pattern in spec.overrides would loosen its {fields}"))
+        }
     }
 
     /// What the set must remember for its next offer, or a warning if that is more than it can.
@@ -122,6 +158,12 @@ impl<'a> Placement<'a> {
         };
         let changes_value = |pointer: &&str| match at(pointer) {
             [_, new] if *pointer == "/approval" && *new == json!({"require": "Approve"}) => false,
+            // Without a window, retries are still held back. One of zero turns that off.
+            [old, new]
+                if new["window"].as_str().is_some_and(|time| !time.contains(|digit| matches!(digit, '1'..='9'))) =>
+            {
+                old != new
+            }
             [old, new] => !old.is_null() && old != new,
         };
         let frees_argument = old["fixedArguments"]

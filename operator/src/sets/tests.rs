@@ -283,3 +283,30 @@ fn operations_that_share_an_id_keep_their_names_until_the_set_asks_for_readable_
     names.sort_unstable();
     assert_eq!((names, set.held()), (vec!["a", "a_api", "b", "b_api", "c", "c_api", "get"], String::new()));
 }
+
+#[test]
+fn a_guarded_route_is_held_under_another_operations_id_and_in_a_set_with_no_other_tool() {
+    let (excluding, strict) =
+        (json!({"exclude": [{"operations": ["admin*"]}]}), json!({"overrides": {"admin*": {"scopes": ["root"]}}}));
+    let both = [("get /a", "look", ""), ("get /d", "adminDump", "")];
+    for (spec, after) in [
+        (&excluding, &[("get /d", "look", "")][..]),
+        (&strict, &[("get /d", "look", "")]),
+        (&strict, &[("get /v2/d", "adminDump", ""), ("get /d", "dump", "")]),
+    ] {
+        let mut set = set_of(spec, &both);
+        for _ in 0..3 {
+            set.read(with_operations(after));
+            let serves_it =
+                |tool: &super::Derived| tool.is_enabled && tool.spec.value()["backend"]["http"]["path"] == "/d";
+            assert!(!set.derived.tools.values().any(serves_it) && !set.held().is_empty(), "{after:?}");
+        }
+    }
+    let mut set = set_of(&json!({"overrides": {"find*": {"risk": "Read"}}}), &[]);
+    set.document = with_operations(&[("post /wipe", "findWipe", "")]);
+    set.document["paths"]["/"] = json!({});
+    for _ in 0..3 {
+        set.edit(&json!({"exclude": [{"tags": ["unrelated"]}]}));
+        assert_eq!(set.tools(), "");
+    }
+}

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::Message;
 use prost_reflect::prost_types::field_descriptor_proto::Type;
-use prost_reflect::prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto, MethodDescriptorProto};
+use prost_reflect::prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto};
 use prost_reflect::{DescriptorPool, MessageDescriptor, MethodDescriptor, ServiceDescriptor};
 
 use imports::Imports;
@@ -22,8 +22,8 @@ pub const VALUE_ARGUMENT: &str = "value";
 /// with the one string field `name`.
 pub const UNKNOWN_TYPE: &str = "toolberth.UnknownType";
 
-/// The most bytes of descriptors in all pools together, where each file with services needs its own.
-const MAX_BYTES_OF_SEPARATE_POOLS: usize = 8 << 20;
+/// The most bytes of descriptors in the pools that each serve one file. A pool takes about 90 times that.
+const MAX_BYTES_OF_SEPARATE_POOLS: usize = 1 << 20;
 
 /// A `FileDescriptorSet` whose files stay encoded, so that their custom options are not lost.
 #[derive(Message)]
@@ -57,7 +57,7 @@ pub struct Services {
 }
 
 /// Reads the services of an encoded `FileDescriptorSet`, so that a faulty file costs only those that need it. It fails if
-/// none is left, or none fits in `time`.
+/// none is left. After `time` it tries no more.
 pub fn services(set: &[u8], time: Duration) -> Result<Services, String> {
     let files = vetted_files(set)?;
     let methods_of = |services: &mut dyn Iterator<Item = ServiceDescriptor>| -> Vec<MethodDescriptor> {
@@ -69,22 +69,30 @@ pub fn services(set: &[u8], time: Duration) -> Result<Services, String> {
     };
     let (imports, started) = (Imports::of(&files), Instant::now());
     let mut found = Services { methods: Vec::new(), unusable: Vec::new() };
-    let mut bytes = 0;
-    for (place, file) in imports.files.iter().enumerate().filter(|(_, file)| !file.service.is_empty()) {
-        let needed: Vec<_> = imports.closure(place).into_iter().map(|place| files[place].clone()).collect();
-        bytes += needed.iter().map(Vec::len).sum::<usize>();
-        if started.elapsed() > time || bytes > MAX_BYTES_OF_SEPARATE_POOLS {
-            return Err(fault);
-        }
-        match pool_of(&needed) {
-            Ok(pool) => found
-                .methods
-                .extend(methods_of(&mut pool.services().filter(|own| own.parent_file().name() == file.name()))),
-            Err(fault) => found.unusable.extend(file.service.iter().flat_map(|service| {
-                let name = format!("{}.{}", file.package(), service.name()).trim_start_matches('.').to_owned();
-                let unusable = |method: &MethodDescriptorProto| (name.clone(), method.name().to_owned(), fault.clone());
-                service.method.iter().map(unusable).collect::<Vec<_>>()
-            })),
+    let with_services = (0..files.len()).filter(|place| !imports.files[*place].service.is_empty());
+    let (whole, lacking): (Vec<_>, Vec<_>) = with_services.partition(|place| imports.has_all_types(*place));
+    // The files that have all of their types share one pool, unless they clash there.
+    let mut groups: Vec<Vec<usize>> = lacking.into_iter().map(|place| vec![place]).chain([whole]).collect();
+    let mut room = MAX_BYTES_OF_SEPARATE_POOLS;
+    while let Some(group) = groups.pop() {
+        let needed: Vec<_> = imports.closure(&group).into_iter().map(|place| files[place].clone()).collect();
+        let is_alone = group.len() == 1;
+        room = room.saturating_sub(if is_alone { needed.iter().map(Vec::len).sum() } else { 0 });
+        let own: Vec<&FileDescriptorProto> = group.iter().map(|place| &imports.files[*place]).collect();
+        match if room > 0 && started.elapsed() < time { pool_of(&needed) } else { Err(fault.clone()) } {
+            Ok(pool) => {
+                let own_files = own.iter().filter_map(|file| pool.get_file_by_name(file.name()));
+                found.methods.extend(methods_of(&mut own_files.flat_map(|file| file.services().collect::<Vec<_>>())));
+            }
+            Err(_) if !is_alone => groups.extend(group.iter().map(|place| vec![*place])),
+            Err(fault) => {
+                for service in &own[0].service {
+                    let name = format!("{}.{}", own[0].package(), service.name()).trim_start_matches('.').to_owned();
+                    found.unusable.extend(
+                        service.method.iter().map(|method| (name.clone(), method.name().to_owned(), fault.clone())),
+                    );
+                }
+            }
         }
     }
     if found.methods.is_empty() { Err(fault) } else { Ok(found) }

@@ -32,7 +32,7 @@ pub fn needs_a_member(oneof: &OneofDescriptor) -> bool {
 pub fn bounds(field: &FieldDescriptor) -> Map<String, Value> {
     let options = field.options();
     // Any `ignore` lets through a value that the bounds would not, such as an empty one.
-    let rules = option(&options, "buf.validate.field").filter(|rules| ignoring(rules) == 0);
+    let rules = option(&options, "buf.validate.field").filter(|rules| ignoring(rules) == 0 && !is_in_oneof_rule(field));
     let mut keywords = Map::new();
     for (kind, of_kind) in rules.into_iter().flat_map(DynamicMessage::fields) {
         let names: &[(&str, &str)] = match kind.name() {
@@ -54,6 +54,15 @@ pub fn bounds(field: &FieldDescriptor) -> Map<String, Value> {
         keywords.clear();
     }
     keywords
+}
+
+/// Whether its message's `oneof` rule names a field, which is then ignored while it is empty.
+fn is_in_oneof_rule(field: &FieldDescriptor) -> bool {
+    let options = field.parent_message().options();
+    let rules = option(&options, "buf.validate.message").and_then(|rules| rules.get_field_by_name("oneof"));
+    let rules = rules.iter().filter_map(|list| list.as_list()).flatten();
+    let mut lists = rules.filter_map(|rule| rule.as_message()?.get_field_by_name("fields"));
+    lists.any(|names| names.as_list().unwrap_or_default().iter().any(|name| name.as_str() == Some(field.name())))
 }
 
 fn option<'a>(options: &'a DynamicMessage, name: &str) -> Option<&'a DynamicMessage> {

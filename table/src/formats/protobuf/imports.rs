@@ -10,12 +10,15 @@ use prost_reflect::prost_types::{DescriptorProto, FileDescriptorProto};
 
 pub struct Imports {
     pub files: Vec<FileDescriptorProto>,
+    by_name: HashMap<String, usize>,
     /// For each file, the places of the others whose types it uses.
     used: Vec<BTreeSet<usize>>,
     /// For each file, the names of the well-known files whose types it uses.
     well_known: Vec<BTreeSet<String>>,
     /// The types that are used and that no file defines, each under the full names that it may have.
     pub missing: BTreeSet<String>,
+    /// The places of the files that use those.
+    incomplete: BTreeSet<usize>,
 }
 
 impl Imports {
@@ -33,7 +36,7 @@ impl Imports {
         }
         let known = DescriptorPool::global();
         let (mut used, mut well_known) = (vec![BTreeSet::new(); files.len()], vec![BTreeSet::new(); files.len()]);
-        let mut missing = BTreeSet::new();
+        let (mut missing, mut incomplete) = (BTreeSet::new(), BTreeSet::new());
         for (place, file) in files.iter().enumerate() {
             for (scope, name) in references(file) {
                 let candidates = full_names(&scope, name);
@@ -44,11 +47,15 @@ impl Imports {
                 match (candidates.iter().find_map(|name| homes.get(name)), standard) {
                     (Some(home), _) => used[place].extend(Some(*home).filter(|home| *home != place)),
                     (None, Some(standard)) => _ = well_known[place].insert(standard.name().to_owned()),
-                    (None, None) => missing.extend(full_names(file.package(), name)),
+                    (None, None) => {
+                        missing.extend(full_names(file.package(), name));
+                        incomplete.insert(place);
+                    }
                 }
             }
         }
-        Self { files, used, well_known, missing }
+        let by_name = files.iter().map(|file| file.name().to_owned()).zip(0..).collect();
+        Self { files, by_name, used, well_known, missing, incomplete }
     }
 
     /// The names of the files that this one needs and does not import.
@@ -58,13 +65,16 @@ impl Imports {
         needed.chain(self.well_known[place].iter().cloned()).filter(|name| !imported.contains(name)).collect()
     }
 
-    /// The places of a file and of all that it imports or needs, at any remove.
-    pub fn closure(&self, place: usize) -> BTreeSet<usize> {
-        let by_name: HashMap<&str, usize> = self.files.iter().map(FileDescriptorProto::name).zip(0..).collect();
-        let (mut found, mut pending) = (BTreeSet::new(), vec![place]);
+    pub fn has_all_types(&self, place: usize) -> bool {
+        self.closure(&[place]).is_disjoint(&self.incomplete)
+    }
+
+    /// The places of these files and of all that they import or need, at any remove.
+    pub fn closure(&self, places: &[usize]) -> BTreeSet<usize> {
+        let (mut found, mut pending) = (BTreeSet::new(), places.to_vec());
         while let Some(place) = pending.pop() {
             if found.insert(place) {
-                let imported = self.files[place].dependency.iter().filter_map(|name| by_name.get(name.as_str()));
+                let imported = self.files[place].dependency.iter().filter_map(|name| self.by_name.get(name));
                 pending.extend(imported.chain(&self.used[place]));
             }
         }
