@@ -93,6 +93,7 @@ impl<'a> Placement<'a> {
         // The tool that had its route may move on, so a move is remembered.
         let whole = short_digest(&(&offered.identity.key, offered.identity.aliases.last()));
         let was_moved = known.by_cause.get(&self.by_moves).is_some_and(|remembered| remembered.contains(&whole));
+        let same_route = same_route.filter(|_| served.last() != offered.identity.aliases.last());
         let moved = before.into_iter().chain(same_route).find_map(|former| self.loosening_move(former, offered));
         if let Some(what) =
             moved.or(was_moved.then(|| "the document has moved it to where the patterns guard it less".into()))

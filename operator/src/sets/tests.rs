@@ -288,10 +288,10 @@ fn operations_that_share_an_id_keep_their_names_until_the_set_asks_for_readable_
 fn a_guarded_route_is_held_under_another_operations_id_and_in_a_set_with_no_other_tool() {
     let (excluding, strict) =
         (json!({"exclude": [{"operations": ["admin*"]}]}), json!({"overrides": {"admin*": {"scopes": ["root"]}}}));
-    let both = [("get /a", "look", ""), ("get /d", "adminDump", "")];
+    let both = [("get /a", "aaa", ""), ("get /d", "adminDump", "")];
     for (spec, after) in [
-        (&excluding, &[("get /d", "look", "")][..]),
-        (&strict, &[("get /d", "look", "")]),
+        (&excluding, &[("get /d", "aaa", "")][..]),
+        (&strict, &[("get /d", "aaa", "")]),
         (&strict, &[("get /v2/d", "adminDump", ""), ("get /d", "dump", "")]),
     ] {
         let mut set = set_of(spec, &both);
@@ -301,6 +301,10 @@ fn a_guarded_route_is_held_under_another_operations_id_and_in_a_set_with_no_othe
                 |tool: &super::Derived| tool.is_enabled && tool.spec.value()["backend"]["http"]["path"] == "/d";
             assert!(!set.derived.tools.values().any(serves_it) && !set.held().is_empty(), "{after:?}");
         }
+        let digest = set.derived.status.held[0].digest.clone();
+        set.edit(&json!({"overrides": {"GET /d": {"acceptDigest": digest}}}));
+        set.edit(&json!({"overrides": {"GET /d": null}}));
+        assert_eq!(set.held(), "", "{after:?}");
     }
     let mut set = set_of(&json!({"overrides": {"find*": {"risk": "Read"}}}), &[]);
     set.document = with_operations(&[("post /wipe", "findWipe", "")]);
