@@ -152,12 +152,12 @@ impl<'a> Fingerprint<'a> {
 
     /// Whether the store may hold an idempotency record of an earlier call that this one repeats. It changes nothing.
     pub async fn may_have_record(&self, store: &Store) -> bool {
-        self.hold(true).is_some() && self.has_record(store).await != Some(false)
+        self.hold(true).is_some() && !matches!(store.get::<IgnoredAny>(&self.record_key()).await, Ok((None, _)))
     }
 
-    /// Whether the store holds such a record. `None` if it does not answer.
-    pub async fn has_record(&self, store: &Store) -> Option<bool> {
-        Some(store.get::<IgnoredAny>(&self.record_key()).await.ok()?.0.is_some())
+    /// Whether an earlier call is known to have been sent, so that this one would not be.
+    pub async fn is_known_repeat(&self, store: &Store) -> bool {
+        crate::writes::idempotency::holds_back(store, &self.record_key()).await
     }
 
     /// The terms of the call's idempotency record.

@@ -157,6 +157,12 @@ pub async fn reserve(
     }
 }
 
+/// Whether the record under this key is of a call that is running, or has had an effect. It changes nothing.
+pub async fn holds_back(store: &Store, key: &str) -> bool {
+    let record = store.get::<CallRecord>(key).await.ok().and_then(|(_, record)| record);
+    record.is_some_and(|record| matches!(record.stage, Stage::Running | Stage::Ended(_)))
+}
+
 impl IdempotencyLock {
     /// Reads an ended call's stored result for a repeat, and lifts a hold that was only for one repeat. Returns `None`
     /// if the record has changed in the meantime.

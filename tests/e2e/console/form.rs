@@ -34,6 +34,8 @@ async fn an_issue_with_line_breaks_and_a_file_reaches_gitea_as_entered_and_only_
         browser.submit(json!({"labels": "[]"}), "Review").await;
         assert_has(browser.press("Run issueCreateIssue").await, "HTTP 404");
         assert!(browser.values().await.contains(&body.into()));
+        assert_has(browser.press("Review").await, "It has not run yet");
+        browser.press("Change it").await;
         browser.submit(json!({"repo": "plans"}), "Review").await;
         assert_has(browser.press("Run issueCreateIssue").await, "The call has succeeded");
         browser.back().await;

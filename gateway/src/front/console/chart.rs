@@ -34,6 +34,7 @@ pub async fn activity(viewer: &Viewer, tool: &str) -> Markup {
             a href=(viewer.url(&format!("/audit?tool={tool}&since={}", start_of_chart()))) { "See the calls" }
         }
         (figures)
+        @if Trail::of(viewer).is_some() { small { "A call is counted a moment after it ends." } }
     }
 }
 

@@ -27,6 +27,23 @@ pub struct FieldError {
     pub words: String,
 }
 
+impl FieldError {
+    /// What it says of this argument. The words of several faults stand together, each led by its argument.
+    fn at(&self, name: &str) -> Option<String> {
+        let is_own = |part: &&str| {
+            part.strip_prefix('`')
+                .and_then(|rest| rest.strip_prefix(name))
+                .is_some_and(|rest| rest.starts_with(['`', '/']))
+        };
+        let own: Vec<&str> = self.words.split("; ").filter(is_own).collect();
+        if own.is_empty() {
+            (self.argument == name).then(|| self.words.clone())
+        } else {
+            Some(own.join("; ").replace('`', ""))
+        }
+    }
+}
+
 /// What a form holds.
 pub struct Filled<'a> {
     pub fields: &'a Fields,
@@ -50,6 +67,7 @@ pub fn render(viewer: &Viewer, tool: &Tool, schema: &Value, Filled { fields, err
     let arguments = arguments_of(schema);
     let action = viewer.url(&format!("/tools/{}", tool.published_name));
     let verb = if tool.risk == Risk::Read { "Run" } else { "Review" };
+    let file_limit = i64::try_from(viewer.gateway.config.max_body_bytes / 100 * 74).unwrap_or(i64::MAX);
     let (_, path) = tool.method_and_path();
     let whole = fields.get(ALL_ARGUMENTS_FIELD).filter(|_| fields.get(FROM_FIELDS_FIELD).is_none());
     let members: HashMap<String, &RawValue> = fields
@@ -63,12 +81,20 @@ pub fn render(viewer: &Viewer, tool: &Tool, schema: &Value, Filled { fields, err
                 @if arguments.is_empty() { p.quiet { "It declares no arguments." } }
                 @for argument in &arguments {
                     @let value = members.get(argument.name).map(|json| as_typed(argument, json.get())).or_else(|| typed(argument, fields));
-                    @let error = error.as_ref().filter(|error| error.argument == argument.name && whole.is_none());
+                    @let error = error.as_ref().filter(|_| whole.is_none()).and_then(|error| error.at(argument.name));
                     @let is_one_line = argument.schema.get("format").is_some() || path.contains(&format!("{{{}}}", argument.name));
+                    @let has_files = matches!(argument.control(), Control::Files { .. });
                     label {
                         (argument.caption())
-                        @if let Some(error) = error { strong.error { (text(&error.words)) } }
+                        @if has_files { small { "Up to about " (bytes(file_limit)) "." } }
+                        @if let Some(words) = &error { strong.error { (text(words)) } }
                         (control(argument, value.as_deref(), is_one_line, error.is_some()))
+                    }
+                    @if let Some(json) = value.as_ref().filter(|_| has_files) {
+                        label.kept {
+                            input type="checkbox" name=(argument.field()) value=(json) checked;
+                            span { "Chosen: " (text(&describe_files(&serde_json::from_str(json).unwrap_or_default()))) ". A new choice replaces that." }
+                        }
                     }
                 }
                 (viewer.form_token())
@@ -104,10 +130,6 @@ fn control(argument: &Argument, value: Option<&str>, is_one_line: bool, has_erro
                 }
             },
             Control::Files { is_list } => {
-                @if let Some(json) = value {
-                    input type="hidden" name=(name) value=(json);
-                    small { "Chosen: " (text(&describe_files(&serde_json::from_str(json).unwrap_or_default()))) ". A new choice replaces that." }
-                }
                 input type="file" name=(chooser_of(argument)) multiple[is_list] required[is_required && value.is_none()] aria-invalid=[invalid] autofocus[has_error];
             },
             Control::Password => input type="password" name=(name) value=[value] required[is_required] autocomplete="new-password" aria-invalid=[invalid] autofocus[has_error];,

@@ -216,7 +216,10 @@ async fn account_page(viewer: &Viewer, account: &Account, resumption: Option<&Re
     let content = html! {
         h1 { (title) }
         p.lead { "You are signed in as " (you) ". While this is linked, this tenant's tools for " (name) " act there as you, from any application that you connect." }
-        @if let Some(Resumption { tool, .. }) = resumption { p.card.warn { (text(tool)) " has not run, since it needs this link. Afterwards you come back to its form." } }
+        @if let Some(Resumption { tool, json, .. }) = resumption { p.card.warn {
+            (text(tool)) " has not run, since it needs this link. Afterwards you come back to its form."
+            @if json.is_empty() { " What you have entered is too large to keep, so it will be empty." }
+        } }
         (card(viewer, account, Some(asked), resumption).await)
         p.quiet { "While it is linked, you can go back to your application and ask again. Unlinking deletes the gateway's tokens; to end the permission itself, revoke it at " (name) " too." }
     };

@@ -6,6 +6,7 @@ use axum::response::Response;
 use http::StatusCode;
 use maud::{Markup, html};
 use toolberth_table::Consent;
+use toolberth_table::names::folded;
 
 use super::form::Filled;
 use super::layout::Section;
@@ -20,7 +21,7 @@ use crate::front::web::for_people;
 pub async fn show(Path((_, name)): Path<(String, String)>, viewer: Viewer) -> Response {
     let routes = &viewer.tenant.routes;
     if !routes.contains_key(&*name)
-        && let Some(spelling) = routes.keys().find(|own| own.eq_ignore_ascii_case(&name))
+        && let Some(spelling) = routes.keys().find(|own| folded(own) == folded(&name))
     {
         return redirect(&viewer.url(&format!("/tools/{spelling}")));
     }

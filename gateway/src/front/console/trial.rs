@@ -111,7 +111,7 @@ async fn answer_form(viewer: Viewer, name: String, filled: Fields) -> Response {
         {
             Ok((None, _)) if is_read => {}
             Ok((consent, fingerprint)) => {
-                let was_sent = fingerprint.has_record(&viewer.gateway.pipeline.store).await == Some(true);
+                let was_sent = fingerprint.is_known_repeat(&viewer.gateway.pipeline.store).await;
                 return trial.ask_first(&draft, consent, &key, was_sent);
             }
             // Attach the refusal to the call, so that it is refused and audited. It then cannot run unconfirmed, even

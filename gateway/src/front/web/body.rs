@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
@@ -101,11 +102,19 @@ pub async fn read_form(
     body: impl Body<Data = Bytes> + Unpin,
 ) -> Result<RequestBody, HttpError> {
     let boundary = content_type.and_then(|value| multer::parse_boundary(value.to_str().ok()?).ok());
-    // A form that takes files has room for all that a call may have.
-    let limit = MAX_FORM_BYTES + boundary.as_ref().map_or(0, |_| config.max_body_bytes);
+    // A form that takes files has room for all that a call may have, and for the files that replace those.
+    let limit = MAX_FORM_BYTES + boundary.as_ref().map_or(0, |_| 2 * config.max_body_bytes);
     let (mut text, mut permit) = read_text(config, limit, Some(&capacity.body_bytes), body).await?;
     if let Some(boundary) = boundary {
-        let converted = Box::pin(super::multipart::as_urlencoded(text, boundary)).await;
+        let converted = {
+            let is_heavy = text.len() > inline::MAX_BODY_TEXT_BYTES;
+            let convert = || {
+                super::multipart::as_urlencoded(text, boundary)
+                    .now_or_never()
+                    .unwrap_or_else(|| Err("it ends too soon".into()))
+            };
+            capacity.cpu_queue.offload_if(is_heavy, convert).await?
+        };
         text = converted
             .map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, format!("The form is malformed: {error}.")))?;
     }
