@@ -128,7 +128,7 @@ impl Scene {
                 return Told {
                     verdict,
                     call_id,
-                    words: between("<pre>", "<small>"),
+                    words: between("<pre", "<small>"),
                     is_replay: card.contains("not run again"),
                 };
             }

@@ -132,7 +132,7 @@ async fn an_audit_line_names_the_caller_and_the_tool_and_holds_no_argument() {
         json!({
             "event": "tool_call", "tenant": "acme", "caller": "alice", "issuer": ISSUER, "client": "chat-app", "tool": "get",
             "version": "1.2.3", "resource": "support/get", "risk": "Read", "decision": "allowed", "outcome": "ok", "backend_status": 200,
-            "ending": "done", "reason": null, "approver": null,
+            "ending": "done", "reason": null, "approver": null, "target": "GET /get", "answer_bytes": 11,
         })
     );
 }

@@ -123,18 +123,21 @@ async fn no_single_record_blocks_the_rest() {
     assert_has(gateway.metrics().await, "toolberth_audit_records_lost_total 3");
 }
 
-/// Passes everything on. Once `cuts` is set, it passes on the next COMMIT, and closes in place of the answer.
+/// Passes everything on. Once `cuts` is set, it passes on the next COMMIT of records, and closes in place of the answer.
 async fn lose_a_commits_answer(mut client: TcpStream, port: u16, cuts: Arc<AtomicBool>) -> std::io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
     let mut asked = Vec::new();
     let mut answered = Vec::new();
+    // The index is kept on a connection of its own, which commits too.
+    let mut stores_records = false;
     loop {
         let length = tokio::select! {
             length = client.read_buf(&mut asked) => length?,
             length = server.read_buf(&mut answered) => length?,
         };
-        if length == 0 || (String::from_utf8_lossy(&answered).contains("COMMIT") && cuts.swap(false, Ordering::SeqCst))
-        {
+        stores_records |= String::from_utf8_lossy(&asked).contains("INSERT INTO audit_records");
+        let is_commit = stores_records && String::from_utf8_lossy(&answered).contains("COMMIT");
+        if length == 0 || (is_commit && cuts.swap(false, Ordering::SeqCst)) {
             return Ok(());
         }
         server.write_all(&std::mem::take(&mut asked)).await?;
