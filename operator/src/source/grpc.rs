@@ -6,6 +6,7 @@
 
 mod comments;
 mod constraints;
+mod options;
 mod pruning;
 mod schema;
 mod sharing;
@@ -23,6 +24,7 @@ use toolberth_table::protobuf;
 use crate::offer::{Definition, MAX_TIME, Mark, Offer, OperationLabels, Room, Selection, SkipReason, digest_of};
 use crate::spec::output;
 use comments::Comments;
+use options::message_option;
 
 const MAX_METHODS: usize = 10_000;
 /// Raise it when the same descriptors come to give another schema, so that this is not held as a change of the service.
@@ -109,7 +111,6 @@ fn options_of(method: &MethodDescriptor) -> Option<&MethodOptions> {
 /// A name such as `Get` proves nothing.
 fn is_read_only(method: &MethodDescriptor) -> bool {
     let all = method.options();
-    let rule = all.extensions().find(|(option, _)| option.full_name() == "google.api.http");
-    let is_get = rule.and_then(|(_, rule)| rule.as_message()).is_some_and(|rule| rule.has_field_by_name("get"));
+    let is_get = message_option(&all, "google.api.http").is_some_and(|rule| rule.has_field_by_name("get"));
     is_get || options_of(method).is_some_and(|options| options.idempotency_level() == IdempotencyLevel::NoSideEffects)
 }

@@ -3,6 +3,8 @@
 use prost_reflect::{Cardinality, DynamicMessage, FieldDescriptor, OneofDescriptor};
 use serde_json::{Map, Value};
 
+use super::options::{custom_option, message_option};
+
 /// The value of `google.api.FieldBehavior` for a field that must be given.
 const FIELD_BEHAVIOR_REQUIRED: i32 = 2;
 /// The value of `buf.validate.Ignore` that turns all of a field's rules off.
@@ -14,25 +16,26 @@ const NUMBER_BOUNDS: [(&str, &str); 4] =
 /// Whether a field is required. In a message that `is_partial`, as beside a field mask, only its label counts.
 pub fn is_required(field: &FieldDescriptor, is_partial: bool) -> bool {
     let options = field.options();
-    let behaviours = options.extensions().filter(|(option, _)| option.full_name() == "google.api.field_behavior");
-    let mut declared = behaviours.flat_map(|(_, list)| list.as_list().unwrap_or_default());
-    let is_declared = declared.any(|behaviour| behaviour.as_enum_number() == Some(FIELD_BEHAVIOR_REQUIRED))
-        || option(&options, "buf.validate.field")
-            .is_some_and(|rules| says_required(rules) && ignoring(rules) != IGNORE_ALWAYS);
+    let behaviours = custom_option(&options, "google.api.field_behavior").and_then(prost_reflect::Value::as_list);
+    let is_declared =
+        behaviours.into_iter().flatten().any(|behaviour| behaviour.as_enum_number() == Some(FIELD_BEHAVIOR_REQUIRED))
+            || message_option(&options, "buf.validate.field")
+                .is_some_and(|rules| says_required(rules) && ignoring(rules) != IGNORE_ALWAYS);
     // Ignore that on the members of a oneof: all may be marked so, yet only one can be given.
     field.cardinality() == Cardinality::Required
         || (is_declared && !is_partial && field.containing_oneof().is_none_or(|oneof| oneof.fields().len() == 1))
 }
 
 pub fn needs_a_member(oneof: &OneofDescriptor) -> bool {
-    option(&oneof.options(), "buf.validate.oneof").is_some_and(says_required)
+    message_option(&oneof.options(), "buf.validate.oneof").is_some_and(says_required)
 }
 
 /// The keywords of JSON Schema for a field's bounds.
 pub fn bounds(field: &FieldDescriptor) -> Map<String, Value> {
     let options = field.options();
     // Any `ignore` lets through a value that the bounds would not, such as an empty one.
-    let rules = option(&options, "buf.validate.field").filter(|rules| ignoring(rules) == 0 && !is_in_oneof_rule(field));
+    let rules =
+        message_option(&options, "buf.validate.field").filter(|rules| ignoring(rules) == 0 && !is_in_oneof_rule(field));
     let mut keywords = Map::new();
     for (kind, of_kind) in rules.into_iter().flat_map(DynamicMessage::fields) {
         let names: &[(&str, &str)] = match kind.name() {
@@ -59,14 +62,10 @@ pub fn bounds(field: &FieldDescriptor) -> Map<String, Value> {
 /// Whether its message's `oneof` rule names a field, which is then ignored while it is empty.
 fn is_in_oneof_rule(field: &FieldDescriptor) -> bool {
     let options = field.parent_message().options();
-    let rules = option(&options, "buf.validate.message").and_then(|rules| rules.get_field_by_name("oneof"));
+    let rules = message_option(&options, "buf.validate.message").and_then(|rules| rules.get_field_by_name("oneof"));
     let rules = rules.iter().filter_map(|list| list.as_list()).flatten();
     let mut lists = rules.filter_map(|rule| rule.as_message()?.get_field_by_name("fields"));
     lists.any(|names| names.as_list().unwrap_or_default().iter().any(|name| name.as_str() == Some(field.name())))
-}
-
-fn option<'a>(options: &'a DynamicMessage, name: &str) -> Option<&'a DynamicMessage> {
-    options.extensions().find(|(option, _)| option.full_name() == name)?.1.as_message()
 }
 
 fn says_required(rules: &DynamicMessage) -> bool {

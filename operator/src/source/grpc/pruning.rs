@@ -9,6 +9,8 @@ use prost_reflect::prost_types::{
 use prost_reflect::{DescriptorPool, DynamicMessage, FileDescriptor, Kind, MessageDescriptor, MethodDescriptor};
 use toolberth_crds::MAX_DESCRIPTOR_CHARACTERS;
 
+use super::options::message_option;
+
 /// The most bytes of a tool's descriptors, which it has in base64.
 const MAX_BYTES: usize = MAX_DESCRIPTOR_CHARACTERS / 4 * 3;
 /// The most bytes that a tool's descriptors may grow by to include the types that a `google.protobuf.Any` might hold.
@@ -52,8 +54,8 @@ fn operation_results(method: &MethodDescriptor) -> Vec<MessageDescriptor> {
     let mut results = Vec::new();
     for starter in starters {
         let options = starter.options();
-        let info = options.extensions().filter(|(option, _)| option.full_name() == "google.longrunning.operation_info");
-        let fields = info.filter_map(|(_, info)| info.as_message()).flat_map(DynamicMessage::fields);
+        let fields =
+            message_option(&options, "google.longrunning.operation_info").into_iter().flat_map(DynamicMessage::fields);
         results.extend(fields.filter_map(|(_, name)| {
             let name = name.as_str()?.trim_start_matches('.');
             let in_package = format!("{}.{name}", starter.parent_file().package_name());
