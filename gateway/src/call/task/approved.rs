@@ -12,7 +12,7 @@ use super::settle::{TenantTasks, said};
 use crate::backend::{Cause, Ending};
 use crate::call::admit::admit_for_task;
 use crate::call::outcome::CallOutcome;
-use crate::call::request::{CallRequest, Dialogue, IdempotencyKey};
+use crate::call::request::{CallRequest, Dialogue};
 use crate::writes::approval::ApprovalRequest;
 use crate::writes::idempotency::Receipt;
 use crate::writes::task::records::StoredTask;
@@ -50,9 +50,7 @@ impl TaskPoll {
             if let TaskState::Waiting(round) = &task.state { round.clone() } else { Round::default() };
         let answers = (!answers.is_empty()).then_some(Value::Object(answers));
         let mut request = CallRequest {
-            route: Some(route),
             charge,
-            idempotency_key: call.idempotency_key.as_deref().map_or(IdempotencyKey::Absent, IdempotencyKey::Given),
             dialogue: Dialogue {
                 capabilities: Some(&self.capabilities),
                 answers: answers.as_ref(),
@@ -60,9 +58,8 @@ impl TaskPoll {
                 ..Dialogue::default()
             },
             approval: Some(&approved.call.id),
-            ..CallRequest::new(tenant, view, caller, &call.tool, Value::Null)
+            ..self.request_for(&task, view, route)
         };
-        request.token = self.token.as_deref().filter(|_| request.needs_token());
         request.take_parked_arguments(approved.arguments.get());
         let running = Arc::new(CallTask::leased(tasks, route, caller, leased, approved.arguments.clone()));
         let mut outcome = admit_for_task(pipeline, request, self.trace.clone(), Some(running)).await.run().await;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use serde_json::Value;
 use tokio::time::Instant;
 use toolberth_table::Risk;
 
@@ -15,7 +14,6 @@ use crate::backend::{Answered, BackendReply, Cause, Ending, Job, LastPoll, OUTCO
 use crate::call::admit::note_arguments;
 use crate::call::fingerprint::Fingerprint;
 use crate::call::polling::{Poller, USUAL_PAUSE, explain_missing_credential, pause};
-use crate::call::request::{CallRequest, IdempotencyKey};
 use crate::catalog::Route;
 use crate::runtime::{ms, now_ms};
 use crate::writes::idempotency::{self, Receipt};
@@ -38,7 +36,7 @@ impl TaskPoll {
                 .await;
         }
         let Some(_in_flight) = route.bulkhead.calls.take(1) else { return postpone(FOLLOWING).await };
-        let mut request = self.request_for(task, route);
+        let mut request = self.request_for(task, self.tenant.whole(), route);
         let poller = Poller::new(&request, route);
         let mut job = followed.job.clone();
         job.headers = followed
@@ -117,17 +115,6 @@ impl TaskPoll {
             tasks.release(task, said(task, Ending::Unknown(Cause::Connection), words), None).await;
         }
         Some((followed, route?))
-    }
-
-    /// The task's call as this poll would make it, without its arguments.
-    fn request_for<'a>(&'a self, task: &'a Task, route: &'a Arc<Route>) -> CallRequest<'a> {
-        let mut request =
-            CallRequest::new(&self.tenant, self.tenant.whole(), &self.caller, &task.call.tool, Value::Null);
-        request.route = Some(route);
-        request.token = self.token.as_deref().filter(|_| request.needs_token());
-        request.idempotency_key =
-            task.call.idempotency_key.as_deref().map_or(IdempotencyKey::Absent, IdempotencyKey::Given);
-        request
     }
 }
 

@@ -10,8 +10,9 @@ use super::settle::{Settled, TenantTasks};
 use crate::backend::ToolResult;
 use crate::call::outcome::{CallOutcome, Unsent};
 use crate::call::pipeline::Pipeline;
+use crate::call::request::{CallRequest, IdempotencyKey};
 use crate::call::request_events::announce_decision;
-use crate::catalog::{Route, ServedTenant};
+use crate::catalog::{Route, ServedTenant, ServedView};
 use crate::identity::auth::{self, Caller, Challenge};
 use crate::runtime::{Busy, now_ms};
 use crate::store::Unavailable;
@@ -182,6 +183,21 @@ impl TaskPoll {
         let current = || self.tenant.route(self.tenant.whole(), &call.tool, Some(&self.caller));
         let own = self.tenant.version_of(&call.tool, &call.namespace, &call.version).or_else(current);
         own.filter(|route| route.tool.namespace == call.namespace)
+    }
+
+    /// The task's call as this poll would make it, without its arguments.
+    pub(super) fn request_for<'a>(
+        &'a self,
+        task: &'a Task,
+        view: &'a ServedView,
+        route: &'a Arc<Route>,
+    ) -> CallRequest<'a> {
+        let mut request = CallRequest::new(&self.tenant, view, &self.caller, &task.call.tool, Value::Null);
+        request.route = Some(route);
+        request.token = self.token.as_deref().filter(|_| request.needs_token());
+        request.idempotency_key =
+            task.call.idempotency_key.as_deref().map_or(IdempotencyKey::Absent, IdempotencyKey::Given);
+        request
     }
 
     /// Why this caller may not now have what the service says of a task's call, if so. The token must be as good as the
