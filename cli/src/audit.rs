@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use toolberth_audit::{Database, Link, PublicKey};
+use toolberth_audit::{AuditError, Database, Link, PublicKey};
 
 use crate::process;
 use crate::stores::{AUDIT_FILE, AuditUrlArg, PUBLIC_KEY_FILE};
@@ -55,7 +55,7 @@ pub enum Command {
 
 impl AuditStoreArgs {
     /// Opens the audit store for reading: PostgreSQL if there is a URL, or else the SQLite file in `--data`.
-    async fn open(&self) -> anyhow::Result<Database> {
+    async fn open(&self, open: impl AsyncFnOnce(&str) -> Result<Database, AuditError>) -> anyhow::Result<Database> {
         if let Some(folder) = self.data.as_ref().filter(|_| self.url.audit_url.is_none()) {
             ensure!(folder.join(AUDIT_FILE).exists(), "{} holds no audit trail", folder.display());
         }
@@ -63,17 +63,17 @@ impl AuditStoreArgs {
             .url
             .database_url(self.data.as_deref(), false)?
             .context("say where the trail is, with --data or TOOLBERTH_AUDIT_URL")?;
-        Database::open_to_search(&url).await.map_err(|error| anyhow::anyhow!("cannot open the audit store: {error}"))
+        open(&url).await.map_err(|error| anyhow::anyhow!("cannot open the audit store: {error}"))
     }
 }
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Query { trail, query } => query::run(trail.open().await?, *query).await,
-        Command::Usage { trail, usage } => usage::run(trail.open().await?, *usage).await,
+        Command::Query { trail, query } => query::run(trail.open(Database::open_to_search).await?, *query).await,
+        Command::Usage { trail, usage } => usage::run(trail.open(Database::open_to_search).await?, *usage).await,
         Command::Verify { trail, public_key, checkpoint, accept_break } => {
             let stored = || std::fs::read_to_string(trail.data.as_ref()?.join(PUBLIC_KEY_FILE)).ok()?.parse().ok();
-            let mut database = trail.open().await?;
+            let mut database = trail.open(Database::open_to_read).await?;
             let key = public_key.or_else(stored).context("give the installation's audit.pub with --public-key")?;
             let verdict = database.verify(&key, checkpoint, &accept_break).await?;
             database.close().await;
