@@ -184,7 +184,13 @@ impl Index {
             }
             if sought.terms.len() > 1 {
                 holders.sort_by_key(|one| one.tool);
-                holders.dedup_by(|other, kept| other.tool == kept.tool && kept.take_best_of(*other));
+                holders.dedup_by(|other, kept| {
+                    let is_same_tool = other.tool == kept.tool;
+                    if is_same_tool {
+                        kept.take_best_of(*other);
+                    }
+                    is_same_tool
+                });
             }
             let count = holders.len() as f32;
             let worth = sought.weight * ((population - count + 0.5) / (count + 0.5)).ln_1p();
@@ -210,13 +216,12 @@ impl Index {
 }
 
 impl Posting {
-    /// Takes in another match of the same tool. It returns true, for `dedup_by`.
-    fn take_best_of(&mut self, other: Self) -> bool {
+    /// Takes in another match of the same tool.
+    fn take_best_of(&mut self, other: Self) {
         self.strength = self.strength.max(other.strength);
         self.nouns = self.nouns.max(other.nouns);
         self.is_keyword |= other.is_keyword;
         self.is_object |= other.is_object;
-        true
     }
 }
 

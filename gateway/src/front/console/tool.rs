@@ -19,9 +19,9 @@ use crate::front::web::for_people;
 
 /// Serves a tool's page, with an empty form.
 pub async fn show(Path((_, name)): Path<(String, String)>, viewer: Viewer) -> Response {
-    let routes = &viewer.tenant.routes;
+    let (routes, wanted) = (&viewer.tenant.routes, folded(&name));
     if !routes.contains_key(&*name)
-        && let Some(spelling) = routes.keys().find(|own| folded(own) == folded(&name))
+        && let Some(spelling) = routes.keys().find(|own| folded(own) == wanted)
     {
         return redirect(&viewer.url(&format!("/tools/{spelling}")));
     }
