@@ -3,6 +3,7 @@
 use serde_json::Value;
 use toolberth_audit::export;
 use toolberth_operator::report::printable;
+use toolberth_table::json::one_or_many;
 
 const MAX_COLUMN_WIDTH: usize = 200;
 
@@ -64,7 +65,7 @@ pub fn table_with_details((fields, details): (&[&str], &[&str]), items: &[Value]
     for (row, item) in rows.zip(items) {
         lines.push(row.to_owned());
         for field in details {
-            let texts = item[field].as_array().map_or(std::slice::from_ref(&item[field]), Vec::as_slice);
+            let texts = one_or_many(&item[field]);
             lines.extend(texts.iter().map(|text| format!("    {:10}{}\n", format!("{field}:"), cell_text(text))));
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use toolberth_crds::{AgentBlockSpec, AgentBlockStatus, Reason};
+use toolberth_table::json::one_or_many;
 use toolberth_table::names::folded;
 use toolberth_table::{Authentication, Block, Table, Tool, View};
 
@@ -100,7 +101,7 @@ impl BlockInput {
 fn summary(spec: &AgentBlockSpec) -> String {
     let spec = json!(spec);
     let listed = |field: &str| {
-        let entries = spec[field].as_array().map_or(std::slice::from_ref(&spec[field]), Vec::as_slice);
+        let entries = one_or_many(&spec[field]);
         entries.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
     };
     let given =

@@ -188,6 +188,11 @@ pub fn depth(value: &Value) -> usize {
     }
 }
 
+/// The items of a list, or any other value as the only item.
+pub fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -2,6 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use toolberth_table::json::one_or_many;
 use toolberth_table::{Operation, Parameter, Secret, Style};
 
 use super::file::File;
@@ -26,7 +27,7 @@ pub fn body(
     }
     for Parameter { argument, name, .. } in fields.iter().filter(|field| field.style == Some(Style::File)) {
         let given = &arguments[argument];
-        let files = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
+        let files = one_or_many(given);
         for file in files.iter().filter(|file| !file.is_null()) {
             let file = File::read(argument, file)?;
             // Servers take a part without a file name for a plain field.

@@ -2,6 +2,7 @@
 
 use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
+use toolberth_table::json::one_or_many;
 use toolberth_table::names::could_pass_for;
 use toolberth_table::path::VALUE;
 use toolberth_table::{Operation, Parameter, Style, Undeclared};
@@ -99,7 +100,7 @@ impl Query<'_> {
 
     /// Writes a scalar as `name=a`, or a list as `name=a&name=b`. Nulls are left out.
     fn repeated(&mut self, argument: &str, name: &str, value: &Value) -> Result<(), RequestError> {
-        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let items = one_or_many(value);
         for item in items.iter().filter(|item| !item.is_null()) {
             self.start_pair(name)?;
             self.target.extend(utf8_percent_encode(&scalar(argument, item)?, VALUE));

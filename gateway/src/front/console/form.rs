@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use toolberth_table::json::one_or_many;
 use toolberth_table::{Risk, Tool};
 
 use super::form_field::{Argument, Control, arguments_of, is_file};
@@ -225,13 +226,7 @@ fn describe_files(files: &Value) -> String {
             bytes(size.try_into().unwrap_or(i64::MAX))
         )
     };
-    files
-        .as_array()
-        .map_or(std::slice::from_ref(files), Vec::as_slice)
-        .iter()
-        .map(describe)
-        .collect::<Vec<_>>()
-        .join(", ")
+    one_or_many(files).iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
 /// The hidden inputs with which another form posts these arguments again.

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::{Value, json};
+use toolberth_table::json::one_or_many;
 
 use super::text::text;
 
@@ -141,7 +142,7 @@ fn example(schema: &Value, depth: usize) -> Value {
 
 /// A schema's type, ignoring `null`, or "JSON" if it has no single type.
 fn type_name(schema: &Value) -> &str {
-    let all = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    let all = one_or_many(&schema["type"]);
     let mut names = all.iter().filter_map(Value::as_str).filter(|name| *name != "null");
     names.next().filter(|_| names.next().is_none()).unwrap_or("JSON")
 }

@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::response::Response;
 use http::StatusCode;
 use serde_json::{Value, json};
+use toolberth_table::json::one_or_many;
 
 use super::oauth_request::OAuthRequest;
 use super::parameters::{Parameters, uncached};
@@ -166,7 +167,7 @@ fn granted_view(
     asked: Option<&ServedView>,
 ) -> Result<Option<String>, OAuthError> {
     let Some(claim) = claim else { return Ok(None) };
-    let resources = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter();
+    let resources = one_or_many(claim).iter();
     let granted = resources.filter_map(|resource| resource::named(&oauth.tenant, resource.as_str()?));
     let covers_request = |view: &&ServedView| view.name.is_none() || asked.is_none_or(|asked| asked.name == view.name);
     let widest = granted.filter(covers_request).min_by_key(|view| view.name.is_some());
