@@ -5,6 +5,9 @@ use tempfile::TempDir;
 
 use crate::harness::*;
 
+const OPERATIONS: [&str; 5] =
+    ["repoGetRawFile", "repoGetContents", "repoEdit", "issueCreateIssue", "issueCreateComment"];
+
 /// Gitea, with a secret in a private file, and both guards.
 pub struct Forge {
     pub gitea: Gitea,
@@ -56,10 +59,9 @@ impl Forge {
     pub fn resources(&self) -> [Value; 3] {
         let sudo = json!({"name": "Sudo", "claim": "preferred_username"});
         let auth = json!({"mode": "Secret", "secret": {"name": "gitea", "key": "value"}, "callerHeader": sudo});
-        let operations = ["repoGetRawFile", "repoGetContents", "repoEdit", "issueCreateIssue", "issueCreateComment"];
         let tools = json!({
             "tenants": ["forge"], "service": {"name": "gitea"}, "openapi": {"path": "/swagger.v1.json"}, "refreshEvery": null,
-            "include": [{"operations": operations}], "template": {"backend": {"auth": auth}},
+            "include": [{"operations": OPERATIONS}], "template": {"backend": {"auth": auth}},
         });
         [
             tenant("forge", json!({"guards": self.guards})),
@@ -71,8 +73,9 @@ impl Forge {
     /// Plays an agent that has been misled. Its calls alternate between the two endpoints.
     pub async fn stops_a_leak(self, gateways: [Endpoint; 2]) {
         let [one, other] = gateways.map(|gateway| gateway.with_claims(json!({"preferred_username": "owner"})));
+        // In a cluster, a set's tools arrive one by one, in any order.
         for gateway in [&one, &other] {
-            eventually("the tools", async || gateway.list().await.raw.contains("issueCreateComment")).await;
+            eventually("every tool", async || gateway.names().await.len() == OPERATIONS.len()).await;
         }
         let is_hidden = |answer: &Answer| {
             assert!(answer.raw.contains("[redacted]") && !answer.raw.contains(&planted()), "{}", answer.raw);

@@ -35,7 +35,9 @@ async fn each_client_calls_etcd_by_its_descriptors_and_a_grpcio_server_that_veri
     let served = Served::start_with(&resources, &[&ledger.flag(), &format!("--service=etcd={store}")]).await;
     ledger.process.send_line(&served.assertion_issuer());
     serves(&format!("http://{store}/health")).await;
-    eventually("both sets", async || served.acme.names().await.contains(&"Ledger_Whoami".into())).await;
+    for name in ["KV_Txn", "Ledger_Whoami"] {
+        eventually(name, async || served.acme.names().await.contains(&name.into())).await;
+    }
 
     for kind in OFFICIAL_CLIENTS {
         let person = format!("{}-{}", kind.0, kind.1);
