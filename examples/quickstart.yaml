@@ -41,7 +41,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: workorders
-          image: toolberth:0.1.0
+          image: toolberth:0.3.0
           args:
             - demo
             - service

@@ -2,8 +2,8 @@ apiVersion: v2
 name: toolberth
 description: Publishes services in a Kubernetes cluster as governed MCP tools
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.33.0-0"
 keywords: [mcp, gateway, operator]
 annotations:

@@ -39,7 +39,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Publishes services in a Kubernetes cluster as governed MCP tools.
 #[derive(Parser)]
-#[command(version)]
+#[command(version = concat!(env!("CARGO_PKG_VERSION"), " (", env!("TOOLBERTH_BUILT_FROM"), ")"))]
 struct Cli {
     #[command(subcommand)]
     command: Command,

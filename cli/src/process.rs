@@ -103,12 +103,19 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// Makes a Prometheus registry, which on Linux starts with the process's own metrics, such as CPU and memory.
+/// Makes a Prometheus registry, which starts with the program's version and, on Linux, with the process's own metrics,
+/// such as CPU and memory.
 pub fn registry() -> prometheus::Registry {
     let registry = prometheus::Registry::new();
+    let build = prometheus::Opts::new("toolberth_build_info", "Always 1; its labels say which program runs")
+        .const_label("version", env!("CARGO_PKG_VERSION"))
+        .const_label("commit", env!("TOOLBERTH_BUILT_FROM"));
+    let build = prometheus::IntGauge::with_opts(build).expect("its names are valid");
+    build.set(1);
+    registry.register(Box::new(build)).expect("the registry is empty");
     #[cfg(target_os = "linux")]
     registry
         .register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))
-        .expect("the registry is empty");
+        .expect("its names are new");
     registry
 }

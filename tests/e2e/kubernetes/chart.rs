@@ -54,11 +54,17 @@ fn a_job_checks_your_own_stores_with_the_gateways_settings_unless_it_is_turned_o
     assert_has(render("--set valkey.external.waitForReplica=false").unwrap_err(), "valkey.external needs a url");
 }
 
-#[test]
-fn the_chart_and_the_example_name_this_version() {
+#[tokio::test]
+async fn the_program_its_metrics_the_chart_and_the_example_name_this_version() {
     let version = env!("CARGO_PKG_VERSION");
+    let head = || run(std::process::Command::new("git").args(["rev-parse", "HEAD"]), "").unwrap_or("unknown".into());
+    let commit = format!("{:.7}", std::env::var("TOOLBERTH_COMMIT").unwrap_or_else(|_| head()));
+    assert_eq!(run(toolberth().arg("--version"), "").unwrap(), format!("toolberth {version} ({commit})\n"));
+    let metrics = Served::start(&[acme()]).await.metrics().await;
+    assert_has(metrics, &format!(r#"toolberth_build_info{{commit="{commit}",version="{version}"}} 1"#));
     let read = |path: &str| std::fs::read_to_string(in_repository(path)).unwrap();
     assert_has(read("charts/toolberth/Chart.yaml"), &format!("version: {version}\nappVersion: {version}\n"));
+    assert_has(read("CHANGELOG.md"), &format!("\n## {version}\n"));
     assert_has(read("examples/quickstart.yaml"), &format!("image: toolberth:{version}\n"));
 }
 
