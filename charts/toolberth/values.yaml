@@ -7,6 +7,13 @@ publicUrl: ""
 # The address at which backends reach the gateway. It starts the `iss` of assertions. Default: the gateway's Service.
 issuerUrl: ""
 
+# These are shared with a parent chart and its other charts.
+global:
+  # A mirror, as HOST or HOST/PATH. It takes the place of the registry in the name of each image, Valkey's too.
+  imageRegistry: ""
+  # Names of Secrets, beside image.pullSecrets.
+  imagePullSecrets: []
+
 image:
   repository: toolberth
   # Default: the chart's appVersion.
@@ -190,7 +197,9 @@ otlp:
   # The share of calls without a trace context that start a trace.
   traceRatio: 0.1
 
-# For all pods. Where the platform assigns user ids, set the three numbers to null.
+# Turn this on where the platform chooses each pod's user and group, as OpenShift does. The three ids below are then left out.
+platformAssignsIds: false
+# For all pods.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

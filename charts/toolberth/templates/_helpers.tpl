@@ -11,8 +11,22 @@ http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ 
 {{- if and .Values.valkey.bundled (not .Values.valkey.external.url) }}true{{ end -}}
 {{- end }}
 
+{{/* Takes a list: the root context, and an image. A name starts with a registry if its first part has a dot or a port, or is localhost. */}}
+{{- define "toolberth.mirrored" -}}
+{{- $mirror := ((first .).Values.global).imageRegistry | default "" | trimSuffix "/" -}}
+{{- if or (not $mirror) (hasPrefix (printf "%s/" $mirror) (last .)) -}}
+{{- last . -}}
+{{- else -}}
+{{- $mirror }}/{{ regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" (last .) "" -}}
+{{- end -}}
+{{- end }}
+
+{{- define "toolberth.image" -}}
+{{- include "toolberth.mirrored" (list . .Values.image.repository) }}:{{ .Values.image.tag | default .Chart.AppVersion -}}
+{{- end }}
+
 {{- define "toolberth.newestValkeyImage" -}}
-{{- index .Chart.Annotations "toolberth.dev/valkey-image" -}}
+{{- include "toolberth.mirrored" (list . (index .Chart.Annotations "toolberth.dev/valkey-image")) -}}
 {{- end }}
 
 {{- define "toolberth.valkeyImage" -}}
@@ -20,7 +34,11 @@ http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ 
 {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (printf "%s-valkey" (include "toolberth.name" .)) -}}
 {{- range .spec.template.spec.containers }}{{ if eq .name "valkey" }}{{ $running = .image }}{{ end }}{{ end -}}
 {{- end -}}
-{{- .Values.valkey.image | default $running | default (include "toolberth.newestValkeyImage" .) -}}
+{{- with .Values.valkey.image -}}
+{{- include "toolberth.mirrored" (list $ .) -}}
+{{- else -}}
+{{- $running | default (include "toolberth.newestValkeyImage" .) -}}
+{{- end -}}
 {{- end }}
 
 {{/* On unless it is turned off, since `helm upgrade --reuse-values` brings no default for a new value. */}}
@@ -79,11 +97,13 @@ annotations:
 serviceAccountName: {{ include "toolberth.name" $root }}-{{ last . }}
 enableServiceLinks: false
 securityContext:
-  {{- toYaml $root.Values.podSecurityContext | nindent 2 }}
-{{- with $root.Values.image.pullSecrets }}
+  {{- $security := $root.Values.podSecurityContext | default dict }}
+  {{- ternary (omit $security "runAsUser" "runAsGroup" "fsGroup") $security (eq (toString $root.Values.platformAssignsIds) "true") | toYaml | nindent 2 }}
+{{- with concat ($root.Values.image.pullSecrets | default list) (($root.Values.global).imagePullSecrets | default list) }}
 imagePullSecrets:
+  {{- /* Other charts take a global Secret as a name or as {name: NAME}, so a parent chart may have either. */}}
   {{- range . }}
-  - name: {{ quote . }}
+  - {{ ternary . (dict "name" .) (kindIs "map" .) | toJson }}
   {{- end }}
 {{- end }}
 topologySpreadConstraints:
@@ -102,7 +122,7 @@ topologySpreadConstraints:
 {{- define "toolberth.container" -}}
 {{- $root := first . -}}
 name: {{ last . }}
-image: "{{ $root.Values.image.repository }}:{{ $root.Values.image.tag | default $root.Chart.AppVersion }}"
+image: {{ include "toolberth.image" $root | quote }}
 imagePullPolicy: {{ $root.Values.image.pullPolicy }}
 securityContext:
   readOnlyRootFilesystem: true

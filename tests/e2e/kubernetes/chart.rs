@@ -164,8 +164,7 @@ fn every_workload_takes_a_priority_class_variables_and_volumes() {
         "extraVolumes": [{"name": "more", "emptyDir": {}}], "extraVolumeMounts": [{"name": "more", "mountPath": "/more"}],
     });
     let rendered = render(&format!("--set-json gateway={extras},operator={extras},valkey={extras}")).unwrap();
-    let pods: Vec<Value> =
-        objects(&rendered).iter().filter_map(|object| object.pointer("/spec/template/spec").cloned()).collect();
+    let pods = pods(&rendered);
     assert_eq!(pods.len(), 3);
     for pod in pods {
         assert_eq!(pod["priorityClassName"], "high");
@@ -180,18 +179,77 @@ fn every_workload_takes_a_priority_class_variables_and_volumes() {
     }
 }
 
-#[test]
-#[ignore = "needs the tools that tests/run installs"]
-fn a_parent_chart_can_switch_it_on_and_off_by_the_usual_condition() {
+/// Renders a chart that has this one as its dependency, and these as its own `values.yaml`.
+fn render_in_a_parent(values: Value) -> String {
     let parent = tempfile::TempDir::new().unwrap();
     let dependency = json!({"name": "toolberth", "version": "*", "condition": "toolberth.enabled"});
     let chart = json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]});
     std::fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
+    std::fs::write(parent.path().join("values.yaml"), values.to_string()).unwrap();
     std::fs::create_dir(parent.path().join("charts")).unwrap();
     std::os::unix::fs::symlink(in_repository("charts/toolberth"), parent.path().join("charts/toolberth")).unwrap();
+    run(program("helm").arg("template").arg(parent.path()), "").unwrap()
+}
+
+fn pods(rendered: &str) -> Vec<Value> {
+    objects(rendered).iter().filter_map(|object| object.pointer("/spec/template/spec").cloned()).collect()
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn a_parent_chart_can_leave_the_ids_of_every_pod_to_the_platform() {
+    let audit = json!({"urlSecret": {"name": "db", "key": "url"}});
+    let pods = pods(&render_in_a_parent(json!({"toolberth": {"platformAssignsIds": true, "audit": audit}})));
+    let contexts: Vec<&Value> = pods.iter().map(|pod| &pod["securityContext"]).collect();
+    assert_eq!(contexts, [&json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}}); 4]);
+    assert_eq!(render("").unwrap().matches("runAsUser: 65532").count(), 3);
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn a_parent_charts_mirror_takes_the_place_of_every_images_registry() {
+    let global = json!({"imageRegistry": "mirror.example:5000/hub/", "imagePullSecrets": ["one", {"name": "two"}]});
+    for (repository, mirrored) in [
+        ("toolberth", "toolberth"),
+        ("team/toolberth", "team/toolberth"),
+        ("registry.example/team/toolberth", "team/toolberth"),
+        ("localhost/toolberth", "toolberth"),
+        ("mirror.example:5000/hub/toolberth", "toolberth"),
+    ] {
+        let image = json!({"repository": repository, "tag": "1.0", "pullSecrets": ["own"]});
+        let pods = pods(&render_in_a_parent(json!({"global": global, "toolberth": {"image": image}})));
+        let images: Vec<&str> = pods.iter().map(|pod| pod["containers"][0]["image"].as_str().unwrap()).collect();
+        assert_eq!(images[..2], [&format!("mirror.example:5000/hub/{mirrored}:1.0"); 2]);
+        assert!(images[2].starts_with("mirror.example:5000/hub/valkey/valkey:"), "{images:?}");
+        assert_eq!(pods[2]["imagePullSecrets"], json!([{"name": "own"}, {"name": "one"}, {"name": "two"}]));
+    }
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn only_a_trial_gets_the_quickstart_as_its_notes_and_a_real_install_is_told_what_it_lacks() {
+    let hints = ["quickstart-login", "Back up the Secret", "no route", "Set publicUrl", "only in the gateways' logs"];
+    for (values, expected) in [
+        ("logLevel=info", &[0][..]),
+        ("publicUrl=http://127.0.0.1:8080", &[0]),
+        ("publicUrl=https://mcp.example", &[1, 2, 4]),
+        ("gateway.service.type=LoadBalancer", &[1, 3, 4]),
+        ("publicUrl=https://mcp.example,ingress.enabled=true,audit.urlSecret.name=db,audit.urlSecret.key=url", &[1]),
+    ] {
+        let mut helm = program("helm");
+        helm.args(["install", "tools", "--dry-run=client", "--set", values]).arg(in_repository("charts/toolberth"));
+        let printed = run(helm.env("KUBECONFIG", "/dev/null"), "").unwrap();
+        let notes = printed.split_once("\nNOTES:").unwrap().1;
+        let given: Vec<usize> = (0..hints.len()).filter(|hint| notes.contains(hints[*hint])).collect();
+        assert_eq!(given, expected, "{values}: {notes}");
+    }
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
+fn a_parent_chart_can_switch_it_on_and_off_by_the_usual_condition() {
     for is_enabled in [true, false] {
-        let value = format!("--set=toolberth.enabled={is_enabled}");
-        let rendered = run(program("helm").args(["template", &value]).arg(parent.path()), "").unwrap();
+        let rendered = render_in_a_parent(json!({"toolberth": {"enabled": is_enabled}}));
         assert_eq!(rendered.contains("kind: Deployment"), is_enabled);
     }
     assert_has(render("--set enabled=false").unwrap_err(), "no parent chart");
@@ -259,4 +317,23 @@ async fn an_upgrade_keeps_valkeys_image_until_it_is_given_another_and_names_the_
     upgrade(&format!("--set valkey.image={newest}"));
     assert!(!upgrade("--reset-values").contains("Valkey runs"));
     assert_eq!(image(), newest);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn an_install_in_another_namespace_takes_over_the_kept_definitions_as_the_manual_says() {
+    let server = ApiServer::start("").await;
+    let kubectl = &server.kubectl;
+    kubectl.apply(&[acme(), namespace("platform")]);
+    kubectl.helm("uninstall toolberth -n toolberth").unwrap();
+    let install = "install toolberth charts/toolberth --namespace platform";
+    let manual = std::fs::read_to_string(in_repository("docs/operations.md")).unwrap();
+    for text in [kubectl.helm(install).unwrap_err(), manual.clone()] {
+        assert_has(text, "invalid ownership metadata");
+    }
+    let install = format!("{install} --take-ownership");
+    assert_has(manual, &install);
+    kubectl.helm(&install).unwrap();
+    kubectl.helm("upgrade toolberth charts/toolberth --namespace platform").unwrap();
+    kubectl.run("get agenttenant acme");
 }
