@@ -1,5 +1,4 @@
-# On a version tag: publishes the image and the chart to the registry in the repository variable REGISTRY (a host and
-# a path), and attaches the binaries, the chart and the definitions to a release.
+# On a version tag: has release/run make and push a release, signs it, and attaches its files. docs/releases.md has the settings.
 name: release
 
 on:
@@ -10,82 +9,55 @@ permissions:
   contents: read
 
 env:
-  REGISTRY: ${{ vars.REGISTRY }}
+  RELEASE_TAG: ${{ github.ref_name }}
 
 jobs:
-  version:
-    runs-on: ubuntu-24.04
-    steps:
-      - uses: actions/checkout@v4
-      - name: Check that the tag is the chart's version
-        run: |
-          grep -Fx "appVersion: ${GITHUB_REF_NAME#v}" charts/toolberth/Chart.yaml
-
-  binaries:
-    needs: version
+  build:
     strategy:
       matrix:
-        include:
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
-          - {runner: macos-15, platform: darwin-arm64}
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
     runs-on: ${{ matrix.runner }}
-    steps:
-      - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal
-      - run: cargo +1.95 build --release --locked --package toolberth
-      - run: tar -czf "toolberth-${{ matrix.platform }}.tar.gz" LICENSE -C target/release toolberth
-      - uses: actions/upload-artifact@v4
-        with:
-          name: ${{ matrix.platform }}
-          path: toolberth-*.tar.gz
-
-  images:
-    needs: version
-    strategy:
-      matrix:
-        include:
-          - {runner: ubuntu-24.04, architecture: amd64}
-          - {runner: ubuntu-24.04-arm, architecture: arm64}
-    runs-on: ${{ matrix.runner }}
-    permissions:
-      contents: read
-      packages: write
     env:
-      TOKEN: ${{ secrets.REGISTRY_TOKEN || github.token }}
+      RUSTUP_TOOLCHAIN: "1.95"
     steps:
-      - uses: actions/checkout@v4
-      - run: docker login "${REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-      - run: docker build --push --tag "$REGISTRY/toolberth:${GITHUB_REF_NAME#v}-${{ matrix.architecture }}" .
+      - uses: actions/checkout@v5
+      - if: runner.os == 'Linux'
+        uses: anchore/sbom-action/download-syft@v0
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install --yes buildah
+      - if: runner.os == 'macOS'
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: release/run build
+      - uses: actions/upload-artifact@v6
+        with:
+          name: ${{ matrix.runner }}
+          path: dist
 
   publish:
-    needs: [binaries, images]
+    needs: build
     runs-on: ubuntu-24.04
     permissions:
       contents: write
       packages: write
+      # The signatures name this workflow, so there is no key to keep.
+      id-token: write
     env:
-      TOKEN: ${{ secrets.REGISTRY_TOKEN || github.token }}
-      GH_TOKEN: ${{ github.token }}
+      REGISTRY: ${{ vars.REGISTRY }}
+      REGISTRY_USER: ${{ vars.REGISTRY_USER || github.actor }}
+      REGISTRY_TOKEN: ${{ secrets.REGISTRY_TOKEN || github.token }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true
-      - name: Publish one image for both architectures
+      - uses: sigstore/cosign-installer@v4.0.0
+      - run: release/run publish
+      - name: Sign the image, the chart and the checksums
         run: |
-          image=$REGISTRY/toolberth:${GITHUB_REF_NAME#v}
-          docker login "${REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-      - name: Publish the chart, pointing at that image
-        run: |
-          sed -i "s|^  repository: .*|  repository: $REGISTRY/toolberth|" charts/toolberth/values.yaml
-          helm package charts/toolberth --destination dist
-          helm registry login "${REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-          helm push dist/toolberth-*.tgz "oci://$REGISTRY/charts"
-      - name: Create the release
-        run: |
-          cp charts/toolberth/files/crds.yaml dist
-          (cd dist && sha256sum -- * >../SHA256SUMS)
-          gh release create "$GITHUB_REF_NAME" --notes "See CHANGELOG.md." dist/* SHA256SUMS
+          cosign login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_TOKEN"
+          xargs cosign sign --yes --recursive <dist/pushed.txt
+          cosign sign-blob --yes --bundle dist/SHA256SUMS.sigstore.json dist/SHA256SUMS
+      - run: gh release create "$RELEASE_TAG" --notes "See CHANGELOG.md." dist/*
+        env:
+          GH_TOKEN: ${{ github.token }}
