@@ -161,7 +161,7 @@ impl Offer {
         selection: &Selection,
         room: Room,
         operations: impl Iterator<Item = (OperationLabels, T)>,
-        define: impl Fn(OperationLabels, T) -> Result<Definition, SkipReason>,
+        mut define: impl FnMut(OperationLabels, T) -> Result<Definition, SkipReason>,
     ) -> Result<Self, String> {
         let operations: Vec<(OperationLabels, T)> = operations.collect();
         let all: Vec<&OperationLabels> = operations.iter().map(|(identity, _)| identity).collect();

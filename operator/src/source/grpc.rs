@@ -25,6 +25,7 @@ use crate::offer::{Definition, MAX_TIME, Mark, Offer, OperationLabels, Room, Sel
 use crate::spec::output;
 use comments::Comments;
 use options::message_option;
+use pruning::Pruner;
 
 const MAX_METHODS: usize = 10_000;
 /// Raise it when the same descriptors come to give another schema, so that this is not held as a change of the service.
@@ -51,8 +52,9 @@ pub fn offer(descriptor_set: &[u8], selection: &Selection, room: Room) -> Result
     let identified = all.into_iter().map(|(service, name, method)| {
         (operation_labels(&service, &name, namesakes[&name.to_lowercase()] == 1), method)
     });
+    let mut pruner = Pruner::default();
     Offer::new(selection, room, identified, |identity, method| {
-        Ok::<_, SkipReason>(tool_definition(identity, &method?, &comments)?)
+        Ok::<_, SkipReason>(tool_definition(identity, &method?, &comments, &mut pruner)?)
     })
 }
 
@@ -76,12 +78,13 @@ fn tool_definition(
     identity: OperationLabels,
     method: &MethodDescriptor,
     comments: &Comments,
+    pruner: &mut Pruner,
 ) -> Result<Definition, String> {
-    protobuf::method(method.parent_pool(), &identity.key)?;
+    protobuf::check_callable(method)?;
     let input_schema = schema::of_request(&method.input(), comments)?;
     let answer = schema::of_answer(&method.output(), comments)
         .map(|one| if method.is_server_streaming() { json!({"items": one}) } else { one });
-    let descriptors = BASE64_STANDARD.encode(pruning::descriptors_for(method));
+    let descriptors = BASE64_STANDARD.encode(pruner.descriptors_for(method));
     if descriptors.len() > MAX_DESCRIPTOR_CHARACTERS {
         let size = descriptors.len();
         return Err(format!(

@@ -184,17 +184,18 @@ pub fn method(pool: &DescriptorPool, name: &str) -> Result<MethodDescriptor, Str
     let (service, own) = name.split_once('/').unwrap_or_default();
     let found =
         pool.get_service_by_name(service).and_then(|service| service.methods().find(|method| method.name() == own));
-    match found {
-        None => Err(format!("there is no method {name}")),
-        Some(method) if method.is_client_streaming() => Err("it takes a stream of requests, and a call has one".into()),
-        Some(method) => match editions::delimited_field(&method) {
-            Some(field) => Err(format!(
-                "its field {} has the message encoding DELIMITED, which is not supported",
-                field.full_name()
-            )),
-            None => Ok(method),
-        },
+    let method = found.ok_or_else(|| format!("there is no method {name}"))?;
+    check_callable(&method).map(|()| method)
+}
+
+/// Refuses a gRPC method that cannot be a tool.
+pub fn check_callable(method: &MethodDescriptor) -> Result<(), String> {
+    if method.is_client_streaming() {
+        return Err("it takes a stream of requests, and a call has one".into());
     }
+    editions::delimited_field(method).map_or(Ok(()), |field| {
+        Err(format!("its field {} has the message encoding DELIMITED, which is not supported", field.full_name()))
+    })
 }
 
 /// Whether JSON has a form of its own for this type, such as a string for a `Timestamp`, in place of an object of its fields.

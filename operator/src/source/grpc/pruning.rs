@@ -16,30 +16,54 @@ const MAX_BYTES: usize = MAX_DESCRIPTOR_CHARACTERS / 4 * 3;
 /// The most bytes that a tool's descriptors may grow by to include the types that a `google.protobuf.Any` might hold.
 const MAX_BYTES_FOR_ANY: usize = 32 << 10;
 
-/// Encodes a `FileDescriptorSet` with only the types that a gRPC method needs.
-/// An `Any` can hold any type. So a method that uses one also gets the results of its long-running operations, and then all
-/// messages of its package, as far as each fits.
-pub fn descriptors_for(method: &MethodDescriptor) -> Vec<u8> {
-    let pool = method.parent_pool();
-    let home = method.parent_file();
-    let mut needs = NeededTypes::default();
-    needs.add_transitively(&home, [method.input(), method.output()].map(Kind::Message));
-    let mut encoded = needs.encode(method);
-    if !needs.types.contains("google.protobuf.Any") {
-        return encoded;
-    }
-    let neighbours = pool.all_messages().filter(|message| message.package_name() == home.package_name()).collect();
-    for (messages, room) in [(operation_results(method), MAX_BYTES), (neighbours, MAX_BYTES_FOR_ANY)] {
-        let mut wider = needs.clone();
-        for message in messages {
-            wider.add_transitively(&message.parent_file(), [Kind::Message(message)]);
+/// Gives each method of one descriptor set its own descriptors.
+#[derive(Default)]
+pub struct Pruner {
+    /// The package that was last asked for. A package's methods come one after another, and all ask for it.
+    package: Option<Package>,
+}
+
+/// All messages of a package, with what they need.
+struct Package {
+    pool: DescriptorPool,
+    name: String,
+    types: NeededTypes,
+    encoded_bytes: usize,
+}
+
+impl Pruner {
+    /// Encodes a `FileDescriptorSet` with only the types that a gRPC method needs.
+    /// An `Any` can hold any type. So a method that uses one also gets the results of its long-running operations, and then all
+    /// messages of its package, as far as each fits.
+    pub fn descriptors_for(&mut self, method: &MethodDescriptor) -> Vec<u8> {
+        let pool = method.parent_pool();
+        let mut needs = NeededTypes::default();
+        needs.add_transitively(&method.parent_file(), [method.input(), method.output()].map(Kind::Message));
+        let mut encoded = needs.encode(pool, Some(method));
+        if !needs.has_any {
+            return encoded;
         }
-        let longer = wider.encode(method);
-        if longer.len() <= MAX_BYTES.min(encoded.len() + room) {
-            (needs, encoded) = (wider, longer);
+        let with_results = needs.with(&NeededTypes::of(operation_results(method)));
+        let longer = with_results.encode(pool, Some(method));
+        if longer.len() <= MAX_BYTES {
+            (needs, encoded) = (with_results, longer);
         }
+
+        let room = MAX_BYTES.min(encoded.len() + MAX_BYTES_FOR_ANY);
+        let package = self.package_of(&method.parent_file());
+        let longer = (package.encoded_bytes <= room).then(|| needs.with(&package.types).encode(pool, Some(method)));
+        longer.filter(|longer| longer.len() <= room).unwrap_or(encoded)
     }
-    encoded
+
+    fn package_of(&mut self, file: &FileDescriptor) -> &Package {
+        let (pool, name) = (file.parent_pool(), file.package_name());
+        self.package.take_if(|known| known.pool != *pool || known.name != name);
+        self.package.get_or_insert_with(|| {
+            let files = pool.files().filter(|file| file.package_name() == name);
+            let types = NeededTypes::of(files.flat_map(|file| file.messages().collect::<Vec<_>>()));
+            Package { pool: pool.clone(), name: name.to_owned(), encoded_bytes: types.encode(pool, None).len(), types }
+        })
+    }
 }
 
 /// The types that `google.longrunning.operation_info` names: the method's own, or for a method that looks operations up,
@@ -68,73 +92,97 @@ fn operation_results(method: &MethodDescriptor) -> Vec<MessageDescriptor> {
 /// The protobuf types and files that one gRPC method depends on.
 #[derive(Clone, Default)]
 struct NeededTypes {
-    /// The full names of the needed top-level types. Each is kept with all that is declared within it.
-    types: BTreeSet<String>,
-    /// Each file that is needed, and those that it must import.
-    imports: BTreeMap<String, BTreeSet<String>>,
+    /// By name.
+    files: BTreeMap<String, NeededOfFile>,
+    has_any: bool,
+}
+
+/// The top-level types that are needed of one file, by their places in it. Each is kept with all that is declared within it.
+#[derive(Clone, Default)]
+struct NeededOfFile {
+    messages: BTreeSet<usize>,
+    enums: BTreeSet<usize>,
+    /// The files that those need.
+    imports: BTreeSet<String>,
 }
 
 impl NeededTypes {
+    fn of(messages: impl IntoIterator<Item = MessageDescriptor>) -> Self {
+        let mut needs = Self::default();
+        for message in messages {
+            needs.add_transitively(&message.parent_file(), [Kind::Message(message)]);
+        }
+        needs
+    }
+
+    fn with(&self, more: &Self) -> Self {
+        let mut both = self.clone();
+        for (name, NeededOfFile { messages, enums, imports }) in &more.files {
+            let own = both.files.entry(name.clone()).or_default();
+            own.messages.extend(messages);
+            own.enums.extend(enums);
+            own.imports.extend(imports.iter().cloned());
+        }
+        both
+    }
+
     /// Adds the message and enum types that the file `user` refers to, and every type that those refer to in turn.
     fn add_transitively(&mut self, user: &FileDescriptor, kinds: impl IntoIterator<Item = Kind>) {
         let mut pending: Vec<_> = kinds.into_iter().map(|kind| (user.clone(), kind)).collect();
         while let Some((user, kind)) = pending.pop() {
-            let (file, name, holder) = match kind {
-                Kind::Message(message) => (message.parent_file(), message.full_name().to_owned(), Some(message)),
-                Kind::Enum(choices) => {
-                    (choices.parent_file(), choices.full_name().to_owned(), choices.parent_message())
-                }
+            // The second step of a type's path is the place of the top-level type that is or holds it.
+            let (file, place, holder) = match kind {
+                Kind::Message(message) => (message.parent_file(), message.path()[1], Some(message)),
+                Kind::Enum(choices) => (choices.parent_file(), choices.path()[1], choices.parent_message()),
                 _ => continue,
             };
-            self.imports
-                .entry(user.name().to_owned())
-                .or_default()
-                .extend((file != user).then(|| file.name().to_owned()));
-            self.imports.entry(file.name().to_owned()).or_default();
-            let outermost = std::iter::successors(holder, MessageDescriptor::parent_message).last();
-            if self.types.insert(outermost.as_ref().map_or(name, |message| message.full_name().to_owned())) {
-                let mut declared: Vec<_> = outermost.into_iter().collect();
-                while let Some(message) = declared.pop() {
-                    pending.extend(message.fields().map(|field| (file.clone(), field.kind())));
-                    declared.extend(message.child_messages());
-                }
+            let place = usize::try_from(place).expect("a place is not negative");
+            let of_user = self.files.entry(user.name().to_owned()).or_default();
+            of_user.imports.extend((file != user).then(|| file.name().to_owned()));
+            let needed = self.files.entry(file.name().to_owned()).or_default();
+            let Some(outermost) = std::iter::successors(holder, MessageDescriptor::parent_message).last() else {
+                needed.enums.insert(place);
+                continue;
+            };
+            self.has_any |= outermost.full_name() == "google.protobuf.Any";
+            let mut declared = Vec::from_iter(needed.messages.insert(place).then_some(outermost));
+            while let Some(message) = declared.pop() {
+                pending.extend(message.fields().map(|field| (file.clone(), field.kind())));
+                declared.extend(message.child_messages());
             }
         }
     }
 
     /// Encodes the needed files, pruned, as a `FileDescriptorSet`.
     /// The well-known types are left out, since every reader has them.
-    fn encode(&self, method: &MethodDescriptor) -> Vec<u8> {
-        let own = self.imports.iter().filter(|(name, _)| DescriptorPool::global().get_file_by_name(name).is_none());
-        let file = own.filter_map(|(name, imports)| {
-            Some(self.pruned(&method.parent_pool().get_file_by_name(name)?, imports, method))
-        });
+    fn encode(&self, pool: &DescriptorPool, method: Option<&MethodDescriptor>) -> Vec<u8> {
+        let own = self.files.iter().filter(|(name, _)| DescriptorPool::global().get_file_by_name(name).is_none());
+        let file = own.filter_map(|(name, needed)| Some(needed.pruned(&pool.get_file_by_name(name)?, method)));
         FileDescriptorSet { file: file.collect() }.encode_to_vec()
     }
+}
 
+impl NeededOfFile {
     /// A copy of a file's descriptor with only the needed types and imports, and with `method` if the file declares it.
-    fn pruned(
-        &self,
-        file: &FileDescriptor,
-        imports: &BTreeSet<String>,
-        method: &MethodDescriptor,
-    ) -> FileDescriptorProto {
+    fn pruned(&self, file: &FileDescriptor, method: Option<&MethodDescriptor>) -> FileDescriptorProto {
         let whole = file.file_descriptor_proto();
-        let service = ServiceDescriptorProto {
+        let service = method.filter(|method| *file == method.parent_file()).map(|method| ServiceDescriptorProto {
             name: Some(method.parent_service().name().to_owned()),
             method: vec![MethodDescriptorProto { options: None, ..method.method_descriptor_proto().clone() }],
             options: None,
-        };
-        let messages = file.messages().filter(|message| self.types.contains(message.full_name()));
-        let enums = file.enums().filter(|choices| self.types.contains(choices.full_name()));
+        });
         FileDescriptorProto {
             name: whole.name.clone(),
             package: whole.package.clone(),
             syntax: whole.syntax.clone(),
-            dependency: imports.iter().cloned().collect(),
-            message_type: messages.map(|message| without_extensions(message.descriptor_proto().clone())).collect(),
-            enum_type: enums.map(|choices| choices.enum_descriptor_proto().clone()).collect(),
-            service: (*file == method.parent_file()).then_some(service).into_iter().collect(),
+            dependency: self.imports.iter().cloned().collect(),
+            message_type: self
+                .messages
+                .iter()
+                .map(|place| without_extensions(whole.message_type[*place].clone()))
+                .collect(),
+            enum_type: self.enums.iter().map(|place| whole.enum_type[*place].clone()).collect(),
+            service: service.into_iter().collect(),
             ..FileDescriptorProto::default()
         }
     }
