@@ -12,6 +12,7 @@ mod api;
 mod approvals;
 mod backends;
 mod calls;
+mod commands;
 mod control;
 mod finding;
 mod floods;
@@ -31,7 +32,7 @@ mod signed_in;
 mod stores;
 mod writes;
 
-const PARTS: [&str; 21] = [
+const PARTS: [&str; 22] = [
     "calls",
     "writes",
     "latency",
@@ -48,6 +49,7 @@ const PARTS: [&str; 21] = [
     "streams",
     "callers",
     "floods",
+    "commands",
     "control",
     "set",
     "search",
@@ -83,7 +85,8 @@ async fn main() {
             "streams" => memory::streams().await,
             "callers" => memory::callers_level_off().await,
             "floods" => floods::floods().await,
-            "set" => sets::largest_set().await,
+            "set" => sets::sets().await,
+            "commands" => commands::commands().await,
             "control" => control::control().await,
             _ => memory::soak().await,
         }

@@ -1,9 +1,9 @@
-//! The operator's memory with the largest set that the limits admit.
+//! How long a set takes to serve, and the operator's memory, up to the largest set that the limits admit.
 
 use std::time::Instant;
 
 use crate::harness::*;
-use crate::load::peak_mb;
+use crate::load::{cpu_seconds, peak_mb};
 
 const TOOLS: usize = 1000;
 /// With the tools' count, this comes to just under the 16 MiB that a set's definitions may have.
@@ -26,22 +26,60 @@ fn document(in_place: usize) -> Value {
     json!({"openapi": "3.1.0", "paths": paths, "components": {"schemas": {"Body": schema()}}})
 }
 
-pub async fn largest_set() {
-    const SET: &str = "-n support agenttoolset/plans";
-    let Installed { acme, backend, kubectl, operator, server, gateway: _first } = Installed::start(&[acme()]).await;
+const SET: &str = "-n support agenttoolset/plans";
+
+pub async fn sets() {
+    let documents = std::env::var("TOOLBERTH_TEST_OPENAPI").expect("a folder that has gitea.json");
+    let installed = Installed::start(&[acme()]).await;
+    apply_edit_and_disable(
+        &installed,
+        "Gitea's set",
+        std::fs::read_to_string(format!("{documents}/gitea.json")).unwrap(),
+    )
+    .await;
+    drop(installed);
+    largest_set().await;
+}
+
+/// With two gateways. Each step starts once the one before has had all of its statuses written.
+async fn apply_edit_and_disable(installed: &Installed, what: &str, document: String) {
+    let Installed { acme, backend, kubectl, operator, server, .. } = installed;
     let _second = server.gateway().await;
-    backend.answer("/openapi.json", document(TOOLS).to_string());
-    for (step, template) in [("applied", json!({})), ("edited", json!({"scopes": ["plans"]}))] {
-        let started = Instant::now();
-        kubectl.apply(&[set("plans", json!({"refreshEvery": "1h", "template": template}))]);
-        let status = kubectl.reaches(SET, "Serving").await;
-        let megabytes = status["listBytes"].as_f64().unwrap() / 1e6;
-        let seconds = started.elapsed().as_secs();
+    backend.answer("/openapi.json", document);
+    let steps =
+        [("applied", json!({})), ("edited", json!({"scopes": ["plans"]})), ("disabled", json!({"enabled": false}))];
+    for (step, template) in steps {
+        let (started, cpu_before) = (Instant::now(), cpu_seconds(&operator.process));
+        kubectl.apply(&[set(
+            "plans",
+            json!({"refreshEvery": "1h", "include": [{"operations": ["*"]}], "template": template}),
+        )]);
+        if step == "disabled" {
+            let gauge = r#"toolberth_tools{tenant="acme"}"#;
+            eventually("no tools", async || counted(installed.gateway.metrics().await, gauge) < 1.0).await;
+        } else {
+            kubectl.run(&format!("wait --for=condition=Ready {SET} --timeout=3m"));
+        }
+        let seconds = started.elapsed().as_secs_f64();
+        assert_eq!(acme.with_claims(json!({"scope": "plans"})).names().await.is_empty(), step == "disabled");
+        let columns = "-n support get agenttools --no-headers -o custom-columns=:.metadata.generation,:.status.conditions[0].observedGeneration";
+        let is_reported =
+            |row: &str| row.split_whitespace().collect::<Vec<_>>().windows(2).all(|pair| pair[0] == pair[1]);
+        kubectl.reaches(SET, if step == "disabled" { "NoTools" } else { "Serving" }).await;
+        eventually("every status", async || kubectl.run(columns).lines().all(is_reported)).await;
         println!(
-            "a set of {megabytes:.0} MB, {step}: {seconds} s, operator's peak {:.0} MB",
+            "{what}, {step}: {seconds:.1} s, every status after {} s, operator's CPU {:.1} s and peak {:.0} MB",
+            started.elapsed().as_secs(),
+            cpu_seconds(&operator.process) - cpu_before,
             peak_mb(&operator.process)
         );
     }
+}
+
+async fn largest_set() {
+    let installed = Installed::start(&[acme()]).await;
+    apply_edit_and_disable(&installed, "the largest set", document(TOOLS).to_string()).await;
+    let Installed { acme, backend, kubectl, operator, server, gateway: _gateway } = installed;
     drop(operator);
     let asked = backend.seen().len();
     let operator = server.operator().await;

@@ -29,6 +29,7 @@ mod service;
 mod set_input;
 mod set_record;
 mod set_source;
+mod set_steps;
 mod sign_in;
 mod stamp;
 mod tenant;
@@ -174,6 +175,7 @@ impl Compiler {
         let mut compiled = Compiled::default();
         compiled.reports.append(&mut self.farewells);
         self.inputs.now = now;
+        self.refresh_sets(&mut compiled);
         self.stale_families.extend(self.sunsets.extract_if(.., |(time, _)| *time <= now).map(|(_, family)| family));
         let has_other_blocks = |(name, tenant): &(&String, &Arc<Tenant>)| {
             !tenant.is_faulty && tenant.blocks != self.inputs.blocks.of_tenant(name, now)
@@ -338,25 +340,5 @@ impl Compiler {
             }));
         }
         report
-    }
-
-    /// Compiles the stale `AgentToolSet`s, and adds their reports, writes and changed sources to `compiled`.
-    fn compile_sets(&mut self, compiled: &mut Compiled) {
-        for key in std::mem::take(&mut self.stale_sets) {
-            let Some(input) = self.sets.get_mut(&key) else {
-                compiled.discoveries.push((key.clone(), None));
-                let doomed = if self.terminating_sets.contains(&key) { self.owned_by(&key) } else { Vec::new() };
-                let deletions = doomed.into_iter().map(|tool| set_input::deletion(&self.inputs, tool)).collect();
-                compiled.writes.push((key, deletions));
-                continue;
-            };
-            let before = input.discovery.clone();
-            let (report, writes) = input.compile(&self.inputs, &key);
-            if input.discovery != before {
-                compiled.discoveries.push((key.clone(), input.discovery.clone()));
-            }
-            compiled.reports.extend(report);
-            compiled.writes.push((key, writes));
-        }
     }
 }

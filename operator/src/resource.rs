@@ -231,16 +231,17 @@ pub struct DecodeError(pub String);
 
 impl Resource {
     /// Extracts from a Kubernetes object's JSON the parts that the compiler uses for its kind.
-    pub fn decode(kind: Kind, metadata: ObjectMeta, mut document: Value) -> Result<Self, DecodeError> {
-        let key = Key::of(kind, &metadata);
-        let origin = Provenance::of(&metadata);
-        let labels = metadata.labels.unwrap_or_default();
+    pub fn decode(kind: Kind, mut metadata: ObjectMeta, mut document: Value) -> Result<Self, DecodeError> {
+        let labels = metadata.labels.take().unwrap_or_default();
         let content = match kind {
-            Kind::AgentTenant | Kind::AgentTool | Kind::AgentToolSet | Kind::AgentBlock => ResourceContent::Ours {
-                spec: document["spec"].take().into(),
-                status: document["status"].take().into(),
-                origin,
-            },
+            Kind::AgentTenant | Kind::AgentTool | Kind::AgentToolSet | Kind::AgentBlock => {
+                return Ok(Self::ours(
+                    kind,
+                    &metadata,
+                    document["spec"].take().into(),
+                    document["status"].take().into(),
+                ));
+            }
             Kind::ConfigMap => {
                 let entries = document["data"].as_object().into_iter().flatten();
                 let texts = entries.filter_map(|(key, text)| Some((key.clone(), text.as_str()?.as_bytes().into())));
@@ -267,12 +268,21 @@ impl Resource {
                 values: secret_values(&document)?,
             }),
         };
+        Ok(Self::new(kind, &metadata, content))
+    }
+
+    /// A resource of one of Toolberth's own kinds.
+    pub fn ours(kind: Kind, metadata: &ObjectMeta, spec: Compact, status: Compact) -> Self {
+        Self::new(kind, metadata, ResourceContent::Ours { spec, status, origin: Provenance::of(metadata) })
+    }
+
+    fn new(kind: Kind, metadata: &ObjectMeta, content: ResourceContent) -> Self {
         let identity = Incarnation {
-            uid: metadata.uid.unwrap_or_default(),
+            uid: metadata.uid.clone().unwrap_or_default(),
             generation: metadata.generation.unwrap_or(1),
-            seniority: Seniority::Created(metadata.creation_timestamp.map_or(0, |time| time.0.as_second())),
+            seniority: Seniority::Created(metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())),
         };
-        Ok(Self { key, identity, content })
+        Self { key: Key::of(kind, metadata), identity, content }
     }
 }
 

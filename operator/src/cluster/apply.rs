@@ -1,11 +1,11 @@
 //! The request to the API server for one of the compiler's writes.
 
 use kube::Client;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, ValidationDirective};
 use serde_json::{Value, json};
 use toolberth_crds::API_VERSION;
 
-use super::document::{self, RawObject};
+use super::document;
 use crate::compile::{Write, WriteOperation};
 use crate::resource::{DEFINITION_ANNOTATION, Provenance, RECORD_ANNOTATION};
 
@@ -15,30 +15,39 @@ const SET_LABEL: &str = "toolberth.dev/set";
 /// Sends one of the compiler's writes to the API server: it creates, replaces or deletes a derived tool, or sets the
 /// record annotation of a tenant or set.
 pub async fn apply(client: Client, Write { key, change }: &Write) -> kube::Result<()> {
-    let api = document::api(client, key.kind, &key.namespace);
     match change {
         WriteOperation::Create { spec, origin } => {
-            let tool = json!({"apiVersion": API_VERSION, "kind": "AgentTool", "metadata": metadata(&key.name, origin), "spec": spec.value()});
-            api.create(&PostParams::default(), &RawObject::to_send(tool)).await.map(drop)
+            let (metadata, spec) = (metadata(&key.name, origin), spec.text());
+            let tool =
+                format!(r#"{{"apiVersion":"{API_VERSION}","kind":"AgentTool","metadata":{metadata},"spec":{spec}}}"#);
+            document::write(client, key, |tools| tools.create(&PostParams::default(), tool.into())).await
         }
         WriteOperation::Replace { uid, spec, origin } => {
             let metadata = metadata(&key.name, origin);
-            let operations = json!([
-                {"op": "test", "path": "/metadata/uid", "value": uid},
-                {"op": "add", "path": "/metadata/ownerReferences", "value": metadata["ownerReferences"]},
-                {"op": "add", "path": "/metadata/annotations", "value": metadata["annotations"]},
-                {"op": "add", "path": "/spec", "value": spec.value()},
-            ]);
-            let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
-            api.patch(&key.name, &PatchParams::default(), &patch).await.map(drop)
+            let operations = [
+                ("test", "/metadata/uid", json!(uid).to_string()),
+                ("add", "/metadata/ownerReferences", metadata["ownerReferences"].to_string()),
+                ("add", "/metadata/annotations", metadata["annotations"].to_string()),
+                ("add", "/spec", spec.text().to_owned()),
+            ];
+            // The patch is put together as text, since a large spec takes long to parse and print again.
+            let operations =
+                operations.map(|(op, path, json)| format!(r#"{{"op":"{op}","path":"{path}","value":{json}}}"#));
+            let patch = format!("[{}]", operations.join(","));
+            // The search for unknown fields gives only warnings, and costs the API server a tenth of its time.
+            let params = PatchParams { field_validation: Some(ValidationDirective::Ignore), ..PatchParams::default() };
+            let empty = Patch::<()>::Json(json_patch::Patch::default());
+            document::write(client, key, |tools| Ok(tools.patch(&key.name, &params, &empty)?.map(|_| patch.into())))
+                .await
         }
         WriteOperation::Record { uid, text } => {
             let patch = json!({"metadata": {"uid": uid, "annotations": {RECORD_ANNOTATION: text}}});
             let params = PatchParams { field_manager: Some("toolberth".into()), ..PatchParams::default() };
-            api.patch(&key.name, &params, &Patch::Merge(patch)).await.map(drop)
+            document::write(client, key, |owners| owners.patch(&key.name, &params, &Patch::Merge(patch))).await
         }
         WriteOperation::Delete { uid } => {
             let only_this = Preconditions { uid: Some(uid.clone()), resource_version: None };
+            let api = document::api(client, key.kind, &key.namespace);
             match api.delete(&key.name, &DeleteParams::default().preconditions(only_this)).await {
                 Err(kube::Error::Api(refusal)) if refusal.code == 404 => Ok(()),
                 outcome => outcome.map(drop),

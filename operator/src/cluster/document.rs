@@ -2,37 +2,46 @@
 
 use std::borrow::Cow;
 
+use http::HeaderValue;
+use http::header::ACCEPT;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::Request;
 use kube::core::{ApiResource, DynamicResourceScope};
 use kube::{Api, Client};
 use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use toolberth_crds::{AgentBlock, AgentTenant, AgentTool, AgentToolSet};
+use toolberth_crds::{API_VERSION, AgentBlock, AgentTenant, AgentTool, AgentToolSet};
 use toolberth_table::json::Compact;
 
-use crate::resource::{DEFINITION_ANNOTATION, Kind, RECORD_ANNOTATION, document_reader};
+use crate::resource::{DEFINITION_ANNOTATION, DecodeError, Key, Kind, RECORD_ANNOTATION, Resource, document_reader};
 
 /// A Kubernetes object of any kind.
 /// Only its metadata is decoded here, so that a fault in the rest costs no other object.
 #[derive(Clone, Debug)]
 pub struct RawObject {
     pub metadata: ObjectMeta,
-    /// As text, since a list holds a whole page of these.
-    pub body: Compact,
+    body: Body,
+}
+
+/// As text, since a list holds a whole page of these.
+#[derive(Clone, Debug)]
+enum Body {
+    /// In the form that the compiler keeps, so that a large tool is parsed only once.
+    Ours {
+        spec: Compact,
+        status: Compact,
+    },
+    Other(Compact),
 }
 
 impl RawObject {
-    /// Wraps a JSON document, which holds its own metadata, as the body of a request to the API server.
-    pub fn to_send(body: Value) -> Self {
-        Self { metadata: ObjectMeta::default(), body: body.into() }
-    }
-}
-
-impl serde::Serialize for RawObject {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.body.value().serialize(serializer)
+    pub fn decode(self, kind: Kind) -> Result<Resource, DecodeError> {
+        match self.body {
+            Body::Ours { spec, status } => Ok(Resource::ours(kind, &self.metadata, spec, status)),
+            Body::Other(document) => Resource::decode(kind, self.metadata, document.value()),
+        }
     }
 }
 
@@ -46,7 +55,12 @@ impl<'de> Deserialize<'de> for RawObject {
                 annotations.retain(|name, _| name == DEFINITION_ANNOTATION || name == RECORD_ANNOTATION);
             }
         }
-        Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body: body.into() })
+        let body = if body["apiVersion"] == API_VERSION {
+            Body::Ours { spec: body["spec"].take().into(), status: body["status"].take().into() }
+        } else {
+            Body::Other(body.into())
+        };
+        Ok(Self { metadata: ObjectMeta::deserialize(metadata).map_err(de::Error::custom)?, body })
     }
 }
 
@@ -97,4 +111,18 @@ pub fn api(client: Client, kind: Kind, namespace: &str) -> Api<RawObject> {
     } else {
         Api::namespaced_with(client, namespace, &resource)
     }
+}
+
+/// Sends the request that `build` makes for the object's kind and namespace. The answer would repeat the whole object,
+/// so only its metadata is asked for, and that is not parsed.
+pub async fn write(
+    client: Client,
+    key: &Key,
+    build: impl FnOnce(Request) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+) -> kube::Result<()> {
+    const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+    let collection = Request::new(api(client.clone(), key.kind, &key.namespace).resource_url());
+    let mut request = build(collection).map_err(kube::Error::BuildRequest)?;
+    request.headers_mut().insert(ACCEPT, HeaderValue::from_static(ONLY_METADATA));
+    client.request_text(request).await.map(drop)
 }

@@ -10,6 +10,7 @@ use kube::Client;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::config::Config;
 use super::feed::Feed;
@@ -30,6 +31,9 @@ use crate::sets::Followers;
 /// How many batches of cluster events may wait for the compiler. That is enough to take a burst of changes in one
 /// compile, while watches still feel back-pressure.
 const EVENT_QUEUE_CAPACITY: usize = 1024;
+/// How long events gather between compiles while a set's tools are written. Each of those comes back as an event, and each
+/// compile goes through the whole set.
+const GATHERING_TIME: Duration = Duration::from_millis(50);
 
 /// Runs the leader's main loop: it watches resources, compiles them, publishes the table and writes statuses. Dropping
 /// the future ends all of that work.
@@ -76,14 +80,21 @@ pub async fn lead(
 
     let mut unopened = Some((listener, keys.tls));
     let mut batches = Vec::new();
+    let mut last_compile = Instant::now();
     loop {
         let sunset = compiler
             .next_sunset()
             .filter(|_| unopened.is_none())
             .map(|time| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
+        let are_specs_being_written = writer.is_busy();
         tokio::select! {
             () = tokio::time::sleep(sunset.unwrap_or_default().min(Duration::from_hours(1))), if sunset.is_some() => {}
-            _ = observations.recv_many(&mut batches, EVENT_QUEUE_CAPACITY) => {}
+            () = async {
+                if are_specs_being_written {
+                    tokio::time::sleep_until(last_compile + GATHERING_TIME).await;
+                }
+                observations.recv_many(&mut batches, EVENT_QUEUE_CAPACITY).await;
+            } => {}
             _ = acknowledged.changed() => {
                 statuses.acknowledge(*acknowledged.borrow_and_update());
                 continue;
@@ -97,7 +108,7 @@ pub async fn lead(
             owner = writer.work() => if !compiler.note_refusal(&owner, writer.refusal_for(&owner)) {
                 continue;
             },
-            () = statuses.work() => continue,
+            () = statuses.work(are_specs_being_written) => continue,
             _ = tasks.join_next() => return Err(OperatorError::TaskEnded),
         }
 
@@ -119,6 +130,7 @@ pub async fn lead(
         let revision = feed.publish(changes);
         metrics.published(revision, compiler.table());
         statuses.report(reports, revision);
+        last_compile = Instant::now();
         if let Some((listener, tls)) = unopened.take() {
             tasks.spawn(feed.clone().serve(listener, tls));
             ready.store(true, Ordering::Relaxed);

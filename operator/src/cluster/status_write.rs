@@ -32,10 +32,8 @@ impl StatusWriter {
         ]);
         let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
         let params = PatchParams { field_manager: Some("toolberth".into()), ..PatchParams::default() };
-        document::api(self.client.clone(), key.kind, &key.namespace)
-            .patch_status(&key.name, &params, &patch)
+        document::write(self.client.clone(), key, |all| all.patch_subresource("status", &key.name, &params, &patch))
             .await
-            .map(drop)
     }
 
     /// Records a Kubernetes Event for a change of a resource's Ready condition: a warning, unless it is ready or

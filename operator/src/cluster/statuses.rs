@@ -41,6 +41,9 @@ pub struct Statuses {
     waiting: BTreeMap<Key, (Report, u64)>,
     grace_ends: Option<Instant>,
     queue: VecDeque<Key>,
+    /// Derived tools that have a status already. An edit of a set changes hundreds of those, which must hold up neither
+    /// the edit itself nor anyone else's status.
+    later: VecDeque<Key>,
     writes: JoinSet<StatusWriteResult>,
     /// Each yields its key when a write that has failed may be made again.
     delays: JoinSet<Key>,
@@ -79,6 +82,7 @@ impl Statuses {
             waiting: BTreeMap::new(),
             grace_ends: None,
             queue: VecDeque::new(),
+            later: VecDeque::new(),
             writes: JoinSet::new(),
             delays: JoinSet::new(),
         }
@@ -172,9 +176,12 @@ impl Statuses {
 
     /// Starts queued status writes, and then handles one finished write, retry delay or grace period. It waits for ever
     /// if there is none, and is safe to cancel.
-    pub async fn work(&mut self) {
+    pub async fn work(&mut self, are_specs_being_written: bool) {
+        // Writes that hang could go on for ever, so they slow the later statuses down, but do not stop them.
+        let takes_later = |running: usize| !are_specs_being_written || running == 0;
         while self.writes.len() < CONCURRENT_WRITES
-            && let Some(key) = self.queue.pop_front()
+            && let Some(key) =
+                self.queue.pop_front().or_else(|| self.later.pop_front_if(|_| takes_later(self.writes.len())))
         {
             self.start_write(key);
         }
@@ -243,7 +250,8 @@ impl Statuses {
     fn enqueue(&mut self, key: &Key) {
         if let Some(entry) = self.entries.get_mut(key).filter(|entry| !entry.is_busy && entry.unwritten().is_some()) {
             entry.is_busy = true;
-            self.queue.push_back(key.clone());
+            let can_wait = entry.origin.is_some() && entry.stored.condition(READY).is_some();
+            if can_wait { &mut self.later } else { &mut self.queue }.push_back(key.clone());
         }
     }
 

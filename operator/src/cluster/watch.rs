@@ -81,7 +81,7 @@ pub async fn resources(
         let is_terminating = document.metadata.deletion_timestamp.is_some();
         let orphans = document.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == "orphan");
         let record = document.metadata.annotations.as_ref().and_then(|all| all.get(RECORD_ANNOTATION)).cloned();
-        let observation = Resource::decode(kind, document.metadata, document.body.value()).map_or_else(
+        let observation = document.decode(kind).map_or_else(
             |error| {
                 tracing::warn!(resource = %key, %error, "cannot read a resource; treating it as absent");
                 ClusterEvent::Deleted(key.clone())

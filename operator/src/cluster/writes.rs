@@ -63,6 +63,11 @@ impl Writes {
         self.jobs.get(owner)?.values().find_map(|job| job.refusal.clone())
     }
 
+    /// Whether any write is under way, or about to be.
+    pub fn is_busy(&self) -> bool {
+        !self.running.is_empty() || self.next_due().is_some()
+    }
+
     /// Starts the writes that are due, and returns the owner of the next one to end. It waits for ever if there is
     /// none, and is safe to cancel.
     pub async fn work(&mut self) -> Key {

@@ -214,17 +214,19 @@ impl Compiler {
     ) {
         self.removed_tools.remove(&key);
         let previous = self.take_tool(&key).filter(|previous| previous.identity.uid == identity.uid);
+        let parsed = spec.value();
         let origin = origin.map(|origin| {
-            let stamp = stamp(spec.text(), &origin);
+            let stamp = stamp(&parsed, &origin);
             (origin, stamp)
         });
-        let mut checked = tool::check(&key, spec.value(), origin.is_some());
+        let mut checked = tool::check(&key, parsed, origin.is_some());
         let served = previous
             .as_ref()
             .filter(|previous| previous.record.tenants.iter().any(|verdict| verdict.has_served))
             .and_then(|previous| previous.checked.tool());
         if let Some((old, new)) = served.zip(checked.tool())
             && old.published_name == new.published_name
+            && (&old.input_schema, &old.output_schema) != (&new.input_schema, &new.output_schema)
             && let Compatibility::Breaking(change) = compatibility::compare(old.into(), new.into())
         {
             let message = format!(
@@ -246,7 +248,8 @@ impl Compiler {
             }
             None => serde::Deserialize::deserialize(status).unwrap_or_default(),
         };
-        let input = ToolInput { identity, checked, record, origin, fault: None };
+        let input = ToolInput { identity, checked, record, origin, is_withdrawn: false, fault: None };
+        self.stale_sets.extend(input.set(&key));
         let family = input.family(&key);
         let members = self.families.entry(family.clone()).or_default();
         members.insert(members.partition_point(|member| *member < key), key.clone());

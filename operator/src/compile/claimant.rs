@@ -11,6 +11,7 @@ use crate::spec::tool::NameClaim;
 pub struct Claimant<'a> {
     pub key: &'a Key,
     pub claim: &'a NameClaim,
+    pub is_enabled: bool,
     pub tool: Option<&'a Tool>,
     /// What keeps it from serving here, whatever its rivals.
     pub fault: Option<Finding>,
@@ -39,7 +40,7 @@ impl<'a> Ruling<'a> {
             key: claimant.key,
             finding,
             owner: None,
-            has_served: claimant.has_served && claimant.claim.enabled,
+            has_served: claimant.has_served && claimant.is_enabled,
             has_callers: false,
             standing: None,
             warning: None,

@@ -202,6 +202,7 @@ impl<'a> Member<'a> {
         Some(Claimant {
             key: self.key,
             claim,
+            is_enabled: claim.enabled && !self.input.is_withdrawn,
             tool: checked.tool(),
             fault: consent::refusal(inputs, tenant, self.key, self.input)
                 .or_else(|| checked.draft.as_ref().err().or(self.unresolved().first()).cloned()),

@@ -73,6 +73,8 @@ pub struct ToolInput {
     pub record: AgentToolStatus,
     /// The set that owns it, and its stamp.
     pub origin: Option<(Provenance, String)>,
+    /// Its set is about to disable or delete it.
+    pub is_withdrawn: bool,
     /// From the last compile.
     pub fault: Option<Finding>,
 }

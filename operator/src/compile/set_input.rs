@@ -15,7 +15,7 @@ use super::write::{Write, WriteOperation};
 use crate::offer::{Definition, Offer};
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Incarnation, Key, Kind, Provenance};
-use crate::sets::{self, Derivation, SourceLocation, SourceSettings};
+use crate::sets::{self, Derivation, Derived, SourceLocation, SourceSettings};
 use crate::spec::set;
 
 /// How many faults of its tools a set's status lists.
@@ -37,14 +37,16 @@ pub struct SetInput {
     /// Why the API server refuses to write one of its tools.
     pub refusal: Option<String>,
     pub record: SetRecord,
-    /// It was derived from only those of its tools that a restore had brought back by then.
-    is_partial: bool,
+    /// Why it was derived from only those of its tools that a restore had brought back by then.
+    awaited_restore: Option<Finding>,
+    /// What keeps its source from being found.
+    unresolved: Option<Finding>,
 }
 
 impl SetInput {
     pub fn new(identity: Incarnation, spec: Value, previous: Option<Self>) -> Self {
-        let (discovery, offer, derived, restored, record, is_partial) = previous
-            .map(|old| (old.discovery, old.offer, old.derived, old.restored, old.record, old.is_partial))
+        let (discovery, offer, derived, restored, record, awaited_restore) = previous
+            .map(|old| (old.discovery, old.offer, old.derived, old.restored, old.record, old.awaited_restore))
             .unwrap_or_default();
         Self {
             identity,
@@ -57,7 +59,8 @@ impl SetInput {
             is_stale: true,
             refusal: None,
             record,
-            is_partial,
+            awaited_restore,
+            unresolved: None,
         }
     }
 
@@ -84,14 +87,11 @@ impl SetInput {
         self.is_stale = true;
     }
 
-    /// Derives the set's tools, and returns its report and the writes that create, replace or delete its `AgentTool`s.
-    /// The report is left out until the source has been asked, so that a restart changes no status.
-    pub fn compile(&mut self, inputs: &Inputs, key: &Key) -> (Option<Report>, Vec<Write>) {
-        if inputs.namespaces_with_hidden_tools.contains(&key.namespace) {
-            return (None, Vec::new());
-        }
+    /// Finds the set's source, and derives its tools again if anything that they depend on has changed.
+    pub fn refresh(&mut self, inputs: &Inputs, key: &Key) {
         let resolved = self.spec.as_ref().ok().map(|spec| discovery(inputs, key, spec));
-        let discovery = resolved.clone().and_then(Result::ok);
+        self.unresolved = resolved.clone().and_then(Result::err);
+        let discovery = resolved.and_then(Result::ok);
         if discovery.as_ref() != self.discovery.as_deref() {
             let in_files = discovery.as_ref().and_then(|found| {
                 if let SourceLocation::InFiles(bytes) = &found.place { Some(found.read(bytes)) } else { None }
@@ -100,34 +100,44 @@ impl SetInput {
             self.offer = in_files;
             self.is_stale = true;
         }
-        let owned: BTreeMap<&str, (&Provenance, &String)> = (inputs.tools_in(&key.namespace))
-            .filter_map(|(tool, input)| {
-                Some((
-                    tool.name.as_str(),
-                    input
-                        .origin
-                        .as_ref()
-                        .filter(|(origin, _)| origin.set == key.name)
-                        .map(|(origin, stamp)| (origin, stamp))?,
-                ))
-            })
-            .collect();
+        let owned = owned_by(inputs, key);
         // While a restored set waits for its tools, its policy still reaches those that are back, as when its source is
         // unreachable.
-        let waiting = self.record.still_missing(key, owned.len());
-        if std::mem::replace(&mut self.is_partial, waiting.is_some()) || self.is_partial {
+        let awaited = self.record.still_missing(key, owned.len());
+        if std::mem::replace(&mut self.awaited_restore, awaited).is_some() || self.awaited_restore.is_some() {
             self.derived = None;
             self.is_stale = true;
         }
         if std::mem::take(&mut self.is_stale) {
             self.derive(key, owned.values().map(|(origin, _)| *origin));
         }
+    }
 
+    /// The tools that the set should have, by resource name. An invalid set wants none: it fails closed, like a faulty tool.
+    fn wanted(&self) -> Option<&BTreeMap<String, Derived>> {
+        self.derived.as_ref().filter(|_| self.spec.is_ok()).map(|derived| &derived.tools)
+    }
+
+    /// The names of the set's tools that it is about to disable or delete. They stop serving at once, since the API server
+    /// takes many seconds over a large set. No other change goes ahead of its write, which a cluster's policies may refuse.
+    pub fn withdrawn(&self, inputs: &Inputs, key: &Key) -> BTreeSet<String> {
+        let owned = owned_by(inputs, key);
+        // A tool that is deleted may be handing its name to one that is yet to be made.
+        let has_all = self.wanted().into_iter().flatten().all(|(name, _)| owned.contains_key(name.as_str()));
+        let is_withdrawn =
+            |name: &&str| self.wanted().and_then(|all| all.get(*name)).map_or(has_all, |tool| !tool.is_enabled);
+        owned.keys().copied().filter(is_withdrawn).map(str::to_owned).collect()
+    }
+
+    /// Returns the set's report, and the writes that create, replace or delete its `AgentTool`s.
+    /// The report is left out until the source has been asked, so that a restart changes no status.
+    pub fn compile(&self, inputs: &Inputs, key: &Key) -> (Option<Report>, Vec<Write>) {
+        let owned = owned_by(inputs, key);
         let tool_key = |name: &str| Key::new(Kind::AgentTool, &key.namespace, name);
         let mut writes = Vec::new();
         let mut faults = Vec::new();
         let (mut serving, mut partly_serving) = (0, 0);
-        let wanted = self.derived.as_ref().filter(|_| self.spec.is_ok()).map(|derived| &derived.tools);
+        let wanted = self.wanted();
         for (name, tool) in wanted.into_iter().flatten() {
             let (origin, wanted_stamp) = &self.stamps[name];
             match (inputs.tools.get(&tool_key(name)), owned.get(name.as_str())) {
@@ -154,8 +164,6 @@ impl SetInput {
                 }
             }
         }
-        // Delete the tools that the set no longer wants. An invalid set wants none: it fails closed, like a faulty
-        // tool.
         writes.extend(
             owned
                 .keys()
@@ -165,8 +173,8 @@ impl SetInput {
         if self.discovery.is_some() && self.offer.is_none() {
             return (None, writes);
         }
-        let unresolved =
-            resolved.map(|resolved| resolved.err().or_else(|| self.offer.clone()?.err()).into_iter().collect());
+        let unresolved = self.unresolved.clone().or_else(|| self.offer.clone()?.err());
+        let unresolved = self.spec.is_ok().then(|| unresolved.into_iter().collect());
         let mut report = self.report(key, unresolved, faults, writes.is_empty().then_some(serving));
         if report.standing.is_none() && partly_serving > 0 {
             let words = format!("Tools that are served in only some of its tenants: {partly_serving}.");
@@ -176,8 +184,8 @@ impl SetInput {
             details.warnings.extend(self.idle_safeguards(inputs, key));
             details.warnings.extend(super::read_arguments::warnings_of_set(inputs, key));
         }
-        if let Some(waiting) = waiting {
-            report.refusals.insert(0, waiting);
+        if let Some(awaited) = self.awaited_restore.clone() {
+            report.refusals.insert(0, awaited);
         }
         if writes.is_empty() {
             writes.extend(self.record.write(key, owned.len()));
@@ -195,12 +203,13 @@ impl SetInput {
             let annotated = owned.filter_map(|origin| serde_json::from_str(&origin.definition).ok());
             annotated.chain(std::mem::take(&mut self.restored)).collect()
         };
-        let offer = self.offer.as_ref().and_then(|offer| offer.as_deref().ok()).filter(|_| !self.is_partial);
+        let offer =
+            self.offer.as_ref().and_then(|offer| offer.as_deref().ok()).filter(|_| self.awaited_restore.is_none());
         let derived = sets::derive(&key.name, spec, offer, &pinned);
         self.stamps.clear();
         for (name, tool) in &derived.tools {
             let origin = self.origin(key, &tool.definition);
-            let stamp = stamp(tool.spec.text(), &origin);
+            let stamp = stamp(&tool.spec.value(), &origin);
             self.stamps.insert(name.clone(), (origin, stamp));
         }
         self.derived = Some(derived);
@@ -267,6 +276,13 @@ impl SetInput {
             details: Status::Set(details),
         }
     }
+}
+
+/// The origin and the [`stamp`] of each tool that a set owns, by resource name.
+fn owned_by<'a>(inputs: &'a Inputs, set: &Key) -> BTreeMap<&'a str, (&'a Provenance, &'a String)> {
+    let derived = inputs.tools_in(&set.namespace).filter_map(|(tool, input)| Some((tool, input.origin.as_ref()?)));
+    let own = derived.filter(|(_, (origin, _))| origin.set == set.name);
+    own.map(|(tool, (origin, stamp))| (tool.name.as_str(), (origin, stamp))).collect()
 }
 
 /// Makes the write that deletes a derived `AgentTool`, provided that its UID is unchanged.

@@ -1,25 +1,32 @@
 //! Tells whether a derived tool is exactly as its set wants it, after the API server has had its way with the numbers.
 
-use serde_json::{Number, Value, json};
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::Formatter;
+use serde_json::{Number, Serializer, Value, json};
 
 use crate::offer::hex_digest;
-use crate::resource::{Provenance, document_reader};
+use crate::resource::Provenance;
 
 /// A digest of a derived tool's spec and origin, which shows whether the stored tool is as its set wants it. It is
 /// equal for a tool as it is written, and as the API server gives it back.
-pub fn stamp(spec: &str, origin: &Provenance) -> String {
-    let mut spec = document_reader().parse(spec.as_bytes()).unwrap_or_default();
-    store_numbers(&mut spec);
-    hex_digest(json!([spec, origin.set_uid, origin.definition]).to_string().as_bytes())
+pub fn stamp(spec: &Value, origin: &Provenance) -> String {
+    let mut text = format!("{} {} ", origin.set_uid, origin.definition).into_bytes();
+    spec.serialize(&mut Serializer::with_formatter(&mut text, StoredNumbers)).expect("written to memory");
+    hex_digest(&text)
 }
 
-/// Rewrites every number in a JSON value to the form in which the API server would store it.
-fn store_numbers(value: &mut Value) {
-    match value {
-        Value::Number(number) => *number = as_stored(number).unwrap_or_else(|| number.clone()),
-        Value::Array(items) => items.iter_mut().for_each(store_numbers),
-        Value::Object(fields) => fields.values_mut().for_each(store_numbers),
-        Value::Null | Value::Bool(_) | Value::String(_) => {}
+/// Writes JSON with every number in the form in which the API server would store it.
+struct StoredNumbers;
+
+impl Formatter for StoredNumbers {
+    fn write_u64<W: ?Sized + Write>(&mut self, writer: &mut W, number: u64) -> io::Result<()> {
+        write!(writer, "{}", as_stored(&number.into()).unwrap_or(number.into()))
+    }
+
+    fn write_f64<W: ?Sized + Write>(&mut self, writer: &mut W, number: f64) -> io::Result<()> {
+        write!(writer, "{}", json!(Number::from_f64(number).as_ref().and_then(as_stored)))
     }
 }
 
@@ -38,7 +45,8 @@ mod tests {
     #[test]
     fn a_number_has_the_stamp_of_what_the_api_server_makes_of_it_and_of_no_neighbour() {
         let origin = Provenance { set: String::new(), set_uid: String::new(), definition: "".into() };
-        let is_same = |[written, returned]: [&str; 2]| stamp(written, &origin) == stamp(returned, &origin);
+        let of = |text: &str| stamp(&serde_json::from_str(text).unwrap(), &origin);
+        let is_same = |[written, returned]: [&str; 2]| of(written) == of(returned);
         assert!(is_same(["1e18", "1000000000000000000"]));
         assert!(is_same(["-1.2345678901234568e18", "-1234567890123456800"]));
         assert!(is_same(["18446744073709551615", "18446744073709552000"]));

@@ -27,9 +27,9 @@ pub fn select<'a>(
     let mut rulings = Vec::new();
     rivals.sort_by_key(|rival| !rival.has_served);
     let mut versions: Vec<&Claimant> = Vec::new();
-    let by_hand: Vec<_> = rivals.iter().copied().filter(|rival| rival.claim.enabled && !rival.is_derived).collect();
+    let by_hand: Vec<_> = rivals.iter().copied().filter(|rival| rival.is_enabled && !rival.is_derived).collect();
     for rival in rivals {
-        if !rival.claim.enabled {
+        if !rival.is_enabled {
             rulings.push(Ruling::on(rival, Finding::new(Reason::Disabled, "This version is disabled.")));
         } else if let Some(conflict) =
             conflict(tenant, rival, &versions).or_else(|| refusal_to_supersede(rival, &by_hand))

@@ -182,6 +182,9 @@ pub fn effective_risk(spec: &Value, definition: &Definition) -> Risk {
 /// Restores in `next` the published tool's risk, scopes and name, where the new document would lower, drop or change
 /// them. Returns a description of the changes that were undone.
 fn keep_guards(set: &AgentToolSetSpec, before: &Definition, next: &mut Definition) -> Option<String> {
+    if (&before.identity, &before.mark, &before.backend) == (&next.identity, &next.mark, &next.backend) {
+        return None;
+    }
     // Apply the same overrides to the old and new definitions, so that only the document's changes count.
     let mut before = before.clone();
     before.identity.aliases.clone_from(&next.identity.aliases);

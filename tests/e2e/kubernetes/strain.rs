@@ -233,3 +233,38 @@ fn a_set_or_document_past_the_limits_on_memory_is_refused() {
     );
     assert_has(refusal(json!({"openapi": "3.1.0", "x": vec![json!({"a": 1}); 400_000]})), "256 MiB once parsed");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the tools that tests/run installs"]
+async fn a_set_withdraws_its_tools_before_they_are_written_and_makes_no_other_change_before_that() {
+    let Installed { acme, backend, kubectl, operator, server, gateway: _gateway } = Installed::start(&[acme()]).await;
+    backend.answer("/openapi.json", document(["one".into(), "two".into()], json!({})));
+    kubectl.apply(&[set("plans", json!({}))]);
+    kubectl.reaches("-n support agenttoolset/plans", "Serving").await;
+    let admission = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec});
+    let edits = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE", "DELETE"], "resources": ["agenttools"]});
+    let policy = json!({"matchConstraints": {"resourceRules": [edits]}, "validations": [{"expression": "false"}]});
+    let binding = json!({"policyName": "frozen", "validationActions": ["Deny"]});
+    kubectl.apply(&[
+        admission("ValidatingAdmissionPolicy", policy),
+        admission("ValidatingAdmissionPolicyBinding", binding),
+    ]);
+    let delete_all = "-n support delete agenttools --all --dry-run=server";
+    eventually("the policy", async || kubectl.try_run(delete_all, "").is_err()).await;
+
+    let leaves = async |changes: Value, names: &[&str]| {
+        kubectl.apply(&[set("plans", changes)]);
+        kubectl.reaches("-n support agenttoolset/plans", "WriteRefused").await;
+        eventually(&format!("{names:?}"), async || acme.names().await == names).await;
+    };
+    leaves(json!({"exclude": [{"operations": ["one"]}]}), &["two"]).await;
+    leaves(json!({"prefix": "new_"}), &["one", "two"]).await;
+    leaves(json!({"template": {"enabled": false}}), &[]).await;
+
+    drop(operator);
+    let _operator = server.operator().await;
+    kubectl.apply(&[tool("witness", json!({}))]);
+    let names =
+        until("the new leader's table", async || Some(acme.names().await).filter(|names| !names.is_empty())).await;
+    assert_eq!(names, ["witness"]);
+}
