@@ -1,6 +1,6 @@
 -- For wrk: sends the requests of the file "requests" in turn. The arguments are words that each answer must have, the
--- milliseconds that a connection rests between requests, and a name for this run. Where a request says UNIQUE-KEY, it
--- gets a key that no other has.
+-- milliseconds that a connection rests between requests, and a name for this run. Where a request says
+-- UNIQUE-KEY-000000000, it gets a text of that length that no other has.
 -- selene: allow(unused_variable, unscoped_variables, undefined_variable)
 do
   local requests, sent, words, run, threads = {}, 0, nil, nil, {}
@@ -26,7 +26,7 @@ do
   function request()
     sent = sent + 1
     local text = requests[(sent - 1) % #requests + 1]
-    return run and (text:gsub("UNIQUE%-KEY", run .. "-" .. sent, 1)) or text
+    return run and (text:gsub("UNIQUE%-KEY%-0+", string.format("%s-%09d", run, sent), 1)) or text
   end
 
   function response(status, _, body)

@@ -34,13 +34,13 @@ pub fn quantile(mut samples: Vec<f64>, percent: usize) -> f64 {
     samples[(samples.len() * percent).div_ceil(100) - 1]
 }
 
-/// As an idempotency key, it stands for one that no other request has.
-pub const UNIQUE_KEY: &str = "UNIQUE-KEY";
+/// In a request, it stands for a text of the same length that no other request has.
+pub const UNIQUE_KEY: &str = "UNIQUE-KEY-000000000";
 
-/// A name that no earlier call of this function has given.
+/// A name of ten characters that no earlier call of this function has given.
 pub fn fresh_name() -> String {
     static GIVEN: AtomicU64 = AtomicU64::new(0);
-    format!("run{}", GIVEN.fetch_add(1, Ordering::Relaxed))
+    format!("run{:07}", GIVEN.fetch_add(1, Ordering::Relaxed))
 }
 
 /// The request as HTTP/1.1 sends it.

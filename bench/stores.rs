@@ -68,6 +68,11 @@ pub fn keyed_write(caller: &Endpoint) -> reqwest::RequestBuilder {
     caller.keyed("note", json!({"id": "T-1", "text": "Swapped the worn belt and tested it."}), UNIQUE_KEY)
 }
 
+/// As models send it: the gateway itself must tell a repeat, so each has a text of its own.
+pub fn keyless_write(caller: &Endpoint) -> reqwest::RequestBuilder {
+    caller.call_request("note", json!({"id": "T-1", "text": format!("Swapped belt {UNIQUE_KEY} and tested it.")}))
+}
+
 /// A port that leads to this one, and holds back all that the client sends.
 async fn delayed(port: u16, delay: Duration) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

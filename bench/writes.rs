@@ -6,7 +6,7 @@ use crate::calls::{CALLERS, calls_to_one_tool, report};
 use crate::harness::*;
 use crate::load::{Load, fresh_name, quantile};
 use crate::rig::{Rig, SUCCESS, callers};
-use crate::stores::{Stores, keyed_write};
+use crate::stores::{Stores, keyed_write, keyless_write};
 
 /// Long beside all else that a call takes, so that its time counts the round trips.
 const DELAY: Duration = Duration::from_millis(50);
@@ -41,11 +41,12 @@ async fn round_trips() {
 /// Each case has stores of its own and runs alone, since a gateway goes on storing records after its load has ended.
 async fn cpu() {
     let reads: fn(&Rig) -> Load = |rig| calls_to_one_tool(&rig.acme);
-    for (what, load) in [("keyed write, Valkey and PostgreSQL", writes_to as _), ("read, Valkey and PostgreSQL", reads)]
-    {
+    let keyless: fn(&Rig) -> Load =
+        |rig| Load::new(callers(&rig.acme, CALLERS).map(|caller| keyless_write(&caller)), SUCCESS);
+    for (what, load) in [("keyed write", writes_to as _), ("write without a key", keyless), ("read", reads)] {
         let stores = Stores::start().await;
         let rig = stores.gateway().await;
-        report(&[(what, &rig, &load(&rig))]).await;
+        report(&[(&format!("{what}, Valkey and PostgreSQL"), &rig, &load(&rig))]).await;
     }
 }
 

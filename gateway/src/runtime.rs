@@ -16,6 +16,6 @@ pub use clock::{ms, now_ms, now_seconds};
 pub use cpu_queue::{Busy, FairCpuQueue, MAX_WAIT};
 pub use ids::{random_id, unique_id};
 pub use latch::Latch;
-pub use schedule::{before, let_others_catch_up};
+pub use schedule::{before, let_others_catch_up, sent_with_others};
 pub use tasks::Tasks;
 pub use throttle::Throttle;

@@ -29,3 +29,15 @@ pub async fn let_others_catch_up() {
     })
     .await;
 }
+
+/// Awaits a request that a connection's own task sends, and lets the thread's other calls hand in theirs first, so that
+/// all go out in one write. Tokio runs next whichever task was woken last, which would be the connection's, for this one
+/// request. An empty task takes that place, and so sends the connection's to the back of the queue.
+pub async fn sent_with_others<T>(request: impl Future<Output = T>) -> T {
+    let mut request = pin!(request);
+    if let Poll::Ready(outcome) = futures::poll!(&mut request) {
+        return outcome;
+    }
+    tokio::spawn(async {});
+    request.await
+}

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 
 use super::connect::{Address, open};
 use super::options::ValkeyOptions;
-use crate::runtime::ms;
+use crate::runtime::{ms, sent_with_others};
 use crate::store::change::{Change, Swapped};
 use crate::store::index::{INDEX_LIFETIME, IndexAction, IndexChange, IndexEntry, total_key};
 
@@ -75,7 +75,7 @@ impl Primary {
     }
 
     pub async fn send<T: FromRedisValue>(&self, command: &redis::Cmd) -> RedisResult<T> {
-        command.query_async(&mut self.connection.clone()).await
+        sent_with_others(command.query_async(&mut self.connection.clone())).await
     }
 
     pub async fn send_all<T: FromRedisValue>(&self, commands: &redis::Pipeline) -> RedisResult<T> {
@@ -83,7 +83,7 @@ impl Primary {
     }
 
     pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> RedisResult<T> {
-        script.invoke_async(&mut self.connection.clone()).await
+        sent_with_others(script.invoke_async(&mut self.connection.clone())).await
     }
 
     pub async fn swap(&self, changes: &[&Change]) -> RedisResult<Swapped> {
