@@ -238,13 +238,13 @@ impl Traits {
 
     /// The factor on the tool's score for how near it is to the request. A keyword is its author's word that it fits.
     fn factor(&self, request: &Request, found: &Match) -> f32 {
-        let unasked = self.nouns.saturating_sub(found.nouns) as f32;
+        let unasked = i32::try_from(self.nouns.saturating_sub(found.nouns)).unwrap_or(i32::MAX);
         let action = self.action.filter(|_| !found.has_keyword).map_or(1.0, |action| request.intent.fit(action));
         let may_be_read = matches!(request.intent, Intent::To(Action::Read) | Intent::Unknown);
         let has_same_number = may_be_read && self.action == Some(Action::Read) && self.is_list == request.is_plural;
         let number = if has_same_number { SAME_NUMBER_FACTOR } else { 1.0 };
         let object = if found.has_object { OBJECT_FACTOR } else { 1.0 };
-        UNASKED_NOUN_FACTOR.powf(unasked) * action * number * object
+        UNASKED_NOUN_FACTOR.powi(unasked) * action * number * object
     }
 }
 
