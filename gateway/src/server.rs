@@ -12,6 +12,7 @@ mod tls;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use http::StatusCode;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
@@ -56,14 +57,18 @@ impl Gateway {
 
 /// Accepts connections on the plain and TLS listeners for ever, under one connection limit. It also reloads the TLS
 /// certificate, and evicts excess waiting connections.
-async fn listen(gateway: &'static Gateway, plain: &TcpListener, tls: Option<&TlsListener>) {
-    let connections = Connections::new(gateway.config.max_connections);
-    let secure = async {
-        if let Some(tls) = tls {
-            tokio::join!(accept(gateway, &tls.listener, Some(tls), &connections), tls.reload_forever());
-        }
-    };
-    tokio::join!(accept(gateway, plain, None, &connections), secure, connections.trim_forever());
+///
+/// The future is boxed so that its code is compiled in this crate, which is optimized for speed, and not in the caller's.
+fn listen<'a>(gateway: &'static Gateway, plain: &'a TcpListener, tls: Option<&'a TlsListener>) -> BoxFuture<'a, ()> {
+    Box::pin(async move {
+        let connections = Connections::new(gateway.config.max_connections);
+        let secure = async {
+            if let Some(tls) = tls {
+                tokio::join!(accept(gateway, &tls.listener, Some(tls), &connections), tls.reload_forever());
+            }
+        };
+        tokio::join!(accept(gateway, plain, None, &connections), secure, connections.trim_forever());
+    })
 }
 
 /// The accept loop of one listener. It spawns a task to serve each connection, or refuses it at the connection limit.
