@@ -44,7 +44,7 @@ jobs:
     env:
       REGISTRY: ${{ vars.REGISTRY }}
       REGISTRY_USER: ${{ vars.REGISTRY_USER || github.actor }}
-      REGISTRY_TOKEN: ${{ secrets.REGISTRY_TOKEN || github.token }}
+      REGISTRY_TOKEN: ${{ secrets.REGISTRY_TOKEN || (startsWith(vars.REGISTRY, 'ghcr.io/') && github.token) || '' }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/download-artifact@v7

@@ -99,12 +99,13 @@ enableServiceLinks: false
 securityContext:
   {{- $security := $root.Values.podSecurityContext | default dict }}
   {{- ternary (omit $security "runAsUser" "runAsGroup" "fsGroup") $security (eq (toString $root.Values.platformAssignsIds) "true") | toYaml | nindent 2 }}
-{{- with concat ($root.Values.image.pullSecrets | default list) (($root.Values.global).imagePullSecrets | default list) }}
-imagePullSecrets:
-  {{- /* Other charts take a global Secret as a name or as {name: NAME}, so a parent chart may have either. */}}
-  {{- range . }}
-  - {{ ternary . (dict "name" .) (kindIs "map" .) | toJson }}
-  {{- end }}
+{{- /* Other charts take a global Secret as a name or as {name: NAME}, so a parent chart may have either. */}}
+{{- $pullSecrets := list }}
+{{- range concat ($root.Values.image.pullSecrets | default list) (($root.Values.global).imagePullSecrets | default list) }}
+{{- $pullSecrets = append $pullSecrets (ternary . (dict "name" .) (kindIs "map" .)) }}
+{{- end }}
+{{- with uniq $pullSecrets }}
+imagePullSecrets: {{ toJson . }}
 {{- end }}
 topologySpreadConstraints:
   {{- $selector := include "toolberth.selector" . | fromYaml | toJson }}

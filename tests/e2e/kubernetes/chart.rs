@@ -216,12 +216,12 @@ fn a_parent_charts_mirror_takes_the_place_of_every_images_registry() {
         ("localhost/toolberth", "toolberth"),
         ("mirror.example:5000/hub/toolberth", "toolberth"),
     ] {
-        let image = json!({"repository": repository, "tag": "1.0", "pullSecrets": ["own"]});
+        let image = json!({"repository": repository, "tag": "1.0", "pullSecrets": ["own", "two"]});
         let pods = pods(&render_in_a_parent(json!({"global": global, "toolberth": {"image": image}})));
         let images: Vec<&str> = pods.iter().map(|pod| pod["containers"][0]["image"].as_str().unwrap()).collect();
         assert_eq!(images[..2], [&format!("mirror.example:5000/hub/{mirrored}:1.0"); 2]);
         assert!(images[2].starts_with("mirror.example:5000/hub/valkey/valkey:"), "{images:?}");
-        assert_eq!(pods[2]["imagePullSecrets"], json!([{"name": "own"}, {"name": "one"}, {"name": "two"}]));
+        assert_eq!(pods[2]["imagePullSecrets"], json!([{"name": "own"}, {"name": "two"}, {"name": "one"}]));
     }
 }
 
