@@ -1,6 +1,7 @@
 // Drives Chromium: one JSON command on each line of stdin, and the text of the page that it leads to on stdout.
 // On the gateway's own pages it uses only the keyboard.
-import { existsSync } from "node:fs";
+import { X509Certificate, hash } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
@@ -9,7 +10,13 @@ const require = createRequire(`${process.env.TOOLBERTH_TEST_TOOLS}/clients/`);
 const [{ chromium }, axe] = [require("playwright-core"), require("axe-core")];
 const names = ["chromium", "chromium-browser", "google-chrome"];
 const candidates = process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name)));
-const browser = await chromium.launch({ executablePath: candidates.find(existsSync), args: ["--no-proxy-server"] });
+const args = ["--no-proxy-server"];
+// Chromium takes no file of certificates, but it can be told to trust the key of the one that Node.js trusts.
+if (process.env.NODE_EXTRA_CA_CERTS) {
+  const key = new X509Certificate(readFileSync(process.env.NODE_EXTRA_CA_CERTS)).publicKey.export({ type: "spki", format: "der" });
+  args.push(`--ignore-certificate-errors-spki-list=${hash("sha256", key, "base64")}`);
+}
+const browser = await chromium.launch({ executablePath: candidates.find(existsSync), args });
 const screens = [
   { name: "phone", colorScheme: "dark", viewport: { width: 360, height: 740 } },
   { name: "desktop", colorScheme: "light", viewport: { width: 1180, height: 760 } },

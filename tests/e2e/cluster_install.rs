@@ -3,6 +3,7 @@
 mod backends;
 mod controls;
 mod disruptions;
+mod ingress;
 mod installation;
 mod manual;
 mod monitoring;

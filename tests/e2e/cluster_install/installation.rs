@@ -81,15 +81,18 @@ impl Installation {
     }
 
     pub fn helm(&self, verb_and_values: &str) {
+        self.try_helm(verb_and_values).unwrap();
+    }
+
+    pub fn try_helm(&self, verb_and_values: &str) -> Result<String, String> {
         let (name, tag) = self.image.rsplit_once(':').unwrap();
         let image = if self.image == DEFAULT_IMAGE {
             String::new()
         } else {
             format!("--set-string image.repository={name},image.tag={tag}")
         };
-        self.kubectl
-            .helm(&format!("{verb_and_values} toolberth charts/toolberth -n toolberth --wait {image}"))
-            .unwrap();
+        let chart = charts().join("toolberth");
+        self.kubectl.helm(&format!("{verb_and_values} toolberth {} -n toolberth --wait {image}", chart.display()))
     }
 
     /// Of one component, those that are stopping included.

@@ -1,38 +1,65 @@
-//! `helm upgrade` from the last release's chart and image, under load.
+//! `helm upgrade` from the last release's chart and image, and `helm rollback` to them, under load.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::installation::Installation;
 use super::traffic::Traffic;
+use crate::console::Person;
+use crate::destinations::accounts;
 use crate::harness::*;
+use crate::writes::approval::park_as;
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a throwaway cluster and the last release; see docs/development.md"]
-async fn on_a_throwaway_cluster_an_upgrade_from_the_last_release_fails_no_call_and_loses_no_record() {
+async fn on_a_throwaway_cluster_an_upgrade_from_the_last_release_and_a_rollback_fail_no_call_and_lose_nothing() {
     let chart = std::env::var("TOOLBERTH_TEST_RELEASED_CHART").expect("the folder of the last release's chart");
     let installation = Installation::prepare().await;
     let kubectl = &installation.kubectl;
     let postgres = Postgres::start_on(&installation.host()).await;
+    let ingress = Balancer::start().await;
     kubectl.apply(&[namespace("toolberth")]);
     kubectl.run(&format!("-n toolberth create secret generic audit --from-literal=url={}", postgres.url));
-    let audit = "--set audit.urlSecret.name=audit,audit.urlSecret.key=url";
-    kubectl.helm(&format!("install toolberth {chart} -n toolberth --wait --set image.tag=released {audit}")).unwrap();
+    let values = format!("--set audit.urlSecret.name=audit,audit.urlSecret.key=url,publicUrl={}", ingress.url);
+    kubectl.helm(&format!("install toolberth {chart} -n toolberth --wait --set image.tag=released {values}")).unwrap();
     installation.apply_the_example();
-    let before = Stored::make(&installation).await;
+    ingress.send_to(&installation.callers(["anyone"]));
+    let mut people = vec![SignedIn::publish(&installation, &ingress).await];
+    let stored = Stored::make(&installation).await;
 
     let dispatcher = installation.callers(["dispatcher"]).remove(0);
     let writes = Arc::new(AtomicUsize::new(0));
-    let caller = dispatcher.clone();
-    let counter = writes.clone();
-    let traffic = Traffic::start(move |turn| match turn % 2 {
-        0 => caller.keyed("touch", json!({}), &format!("key-{}", counter.fetch_add(1, Relaxed))),
-        _ => caller.call_request("workorder_list", json!({})),
-    })
-    .await;
-    installation.helm(&format!("upgrade {audit}"));
-    installation.settles().await;
-    traffic.had_no_failure("an upgrade from the last release").await;
+    let upgrade = || installation.helm(&format!("upgrade {values}"));
+    let rollback = || drop(kubectl.helm("rollback toolberth -n toolberth --wait").unwrap());
+    for (step, change) in
+        [("an upgrade", &upgrade as &dyn Fn()), ("a rollback", &rollback), ("a second upgrade", &upgrade)]
+    {
+        let arguments = json!({"before": step});
+        let parked = park_as(&dispatcher, arguments.clone()).await;
+        let (caller, counter) = (dispatcher.clone(), writes.clone());
+        let person =
+            Endpoint::new(&installation.service_address(), "people").with_token(people.last().unwrap().tokens.access());
+        let traffic = Traffic::start(move |turn| match turn % 3 {
+            0 => caller.keyed("touch", json!({}), &format!("key-{}", counter.fetch_add(1, Relaxed))),
+            1 => caller.call_request("workorder_list", json!({})),
+            _ => person.call_request("issues", json!({})),
+        })
+        .await;
+        change();
+        installation.settles().await;
+        traffic.had_no_failure(step).await;
+
+        stored.check_all_is_there(&installation).await;
+        let approver = installation.demo_token("technician --scope=toolberth:approve");
+        run(toolberth().args(["approvals", "approve", &dispatcher.url, &parked]).env("TOOLBERTH_TOKEN", approver), "")
+            .unwrap();
+        dispatcher.call("wipe", arguments).await.success();
+        for person in &mut people {
+            person.goes_on().await;
+        }
+        // What this release stores must outlast the next step too.
+        people.push(people[0].another(step).await);
+    }
 
     let writes = writes.load(Relaxed);
     let count = |outcome: &str| {
@@ -46,7 +73,6 @@ async fn on_a_throwaway_cluster_an_upgrade_from_the_last_release_fails_no_call_a
     for number in 0..writes {
         assert!(send(dispatcher.keyed("touch", json!({}), &format!("key-{number}"))).await.is_replay(), "{number}");
     }
-    before.check_all_is_there(&installation).await;
     a_wrong_audit_url_fails_the_upgrade_and_reads_go_on(&installation, &postgres).await;
 }
 
@@ -55,14 +81,13 @@ async fn a_wrong_audit_url_fails_the_upgrade_and_reads_go_on(
     postgres: &Postgres,
 ) {
     kubectl.run(&format!("-n toolberth create secret generic mistyped --from-literal=url={}_mistyped", postgres.url));
-    let upgrade =
-        "upgrade toolberth charts/toolberth -n toolberth --wait --reuse-values --set audit.urlSecret.name=mistyped";
-    assert_has(kubectl.helm(upgrade).unwrap_err(), "toolberth-check-stores");
+    let refusal = installation.try_helm("upgrade --reuse-values --set audit.urlSecret.name=mistyped").unwrap_err();
+    assert_has(refusal, "toolberth-check-stores");
     assert_has(kubectl.run("-n toolberth logs job/toolberth-check-stores"), "_mistyped\" does not exist");
     installation.callers(["dispatcher"])[0].call("workorder_list", json!({})).await.success();
 }
 
-/// What the last release has stored before the load begins: resources, keys, a used-up limit and an approval.
+/// What the last release has stored before the load begins: resources, keys and a used-up limit.
 struct Stored {
     resources: String,
     keys: Value,
@@ -72,7 +97,8 @@ impl Stored {
     async fn make(installation @ Installation { kubectl, .. }: &Installation) -> Self {
         kubectl.run(r#"patch agenttenant acme --type=merge --patch={"spec":{"risk":{"destructive":"Approve"}}}"#);
         installation.publish_write("touch", json!({})).await;
-        installation.publish_write("risky", json!({"risk": "Destructive"})).await;
+        let schema = json!({"type": "object", "properties": {"before": {"type": "string"}}});
+        installation.publish_write("wipe", json!({"risk": "Destructive", "inputSchema": schema})).await;
         installation.publish("scarce", json!({"rateLimits": [{"requests": 1, "period": "24h"}]}), "Serving").await;
         installation.settles().await;
         eventually("both gateways to reach the stores", async || {
@@ -83,24 +109,57 @@ impl Stored {
 
         let dispatcher = installation.callers(["dispatcher"]).remove(0);
         dispatcher.call("scarce", json!({})).await.success();
-        assert_has(dispatcher.call("risky", json!({})).await.failure(), "approve");
         Self { resources: installation.resources(), keys: keys(installation).await }
     }
 
-    async fn check_all_is_there(self, installation @ Installation { kubectl, .. }: &Installation) {
-        assert_eq!((installation.resources(), keys(installation).await), (self.resources, self.keys));
+    async fn check_all_is_there(&self, installation @ Installation { kubectl, .. }: &Installation) {
+        assert_eq!((&installation.resources(), &keys(installation).await), (&self.resources, &self.keys));
         kubectl.run("wait --for=condition=Ready agenttools,agenttenants --all -A");
         let dispatcher = installation.callers(["dispatcher"]).remove(0);
         assert_has(dispatcher.call("scarce", json!({})).await.failure(), "rate limit reached");
+    }
+}
 
-        let approver = installation.demo_token("technician --scope=toolberth:approve");
-        let url = &dispatcher.url;
-        let approvals = |words: &[&str]| {
-            run(toolberth().arg("approvals").args(words).env("TOOLBERTH_TOKEN", &approver), "").unwrap()
-        };
-        let waiting: Value = serde_json::from_str(&approvals(&["list", url, "--output=json"])).unwrap();
-        approvals(&["approve", url, waiting["approvals"][0]["id"].as_str().unwrap()]);
-        dispatcher.call("risky", json!({})).await.success();
+/// Someone with a session in an application, one in the console, and a linked account.
+struct SignedIn {
+    login: Provider,
+    destination: Provider,
+    application: Application,
+    tokens: Tokens,
+    in_console: Person,
+    linked_token: String,
+}
+
+impl SignedIn {
+    /// Applies the tenant `people`, and signs its first person in.
+    async fn publish(installation @ Installation { kubectl, .. }: &Installation, ingress: &Balancer) -> Self {
+        let provider = async || Provider::on(Backend::start_at(&format!("{}:0", installation.host())).await, "");
+        let (login, destination) = (provider().await, provider().await);
+        let [mut tenant, _, mut issues, _] = accounts::resources(&login, &destination, json!({})).try_into().unwrap();
+        tenant["metadata"]["name"] = "people".into();
+        issues["spec"]["tenants"] = json!(["people"]);
+        kubectl.apply(&[secret("toolberth", "client", CLIENT_SECRET), tenant, issues]);
+        kubectl.reaches("-n support agenttool/issues", "Serving").await;
+        let application = Application::register(&Endpoint::new(&ingress.url["http://".len()..], "people")).await;
+        Self::sign_in(login, destination, application, "first").await
+    }
+
+    async fn sign_in(login: Provider, destination: Provider, application: Application, name: &str) -> Self {
+        let in_console = Person::sign_in(&login, &application.endpoint, json!({"sub": name})).await;
+        in_console.link().await;
+        let linked_token = destination.state().last_access_token.clone();
+        Self { tokens: application.sign_in().await, login, destination, application, in_console, linked_token }
+    }
+
+    async fn another(&self, name: &str) -> Self {
+        Self::sign_in(self.login.clone(), self.destination.clone(), self.application.clone(), name).await
+    }
+
+    async fn goes_on(&mut self) {
+        self.application.caller(&self.tokens).call("issues", json!({})).await.success();
+        assert_eq!(self.destination.server.last().bearer(), self.linked_token);
+        self.tokens = self.application.refresh(&self.tokens).await.tokens();
+        assert_has(self.in_console.open("/account").await.raw, "Unlink forge");
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Process, eventually, in_repository, in_tools, run, toolberth};
+use super::{Process, charts, eventually, in_repository, in_tools, run, toolberth};
 
 /// The README, the changelog and every page under `docs`.
 pub fn pages() -> Vec<PathBuf> {
@@ -35,8 +35,8 @@ impl Reader {
     /// `variables` stand for what the pages' blocks of `sh setup` would set.
     pub fn new(variables: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
-        for name in ["examples", "charts"] {
-            std::os::unix::fs::symlink(in_repository(name), folder.path().join(name)).unwrap();
+        for (name, place) in [("examples", in_repository("examples")), ("charts", charts())] {
+            std::os::unix::fs::symlink(place, folder.path().join(name)).unwrap();
         }
         std::os::unix::fs::symlink(toolberth().get_program(), folder.path().join("toolberth")).unwrap();
         let own = [folder.path().to_owned(), in_tools("bin"), in_tools("clients/node_modules/.bin")];

@@ -87,6 +87,11 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     until(what, async || holds().await.then_some(())).await;
 }
 
+/// The folder that holds the chart `toolberth`: the repository's, or one with a chart that was published.
+pub fn charts() -> PathBuf {
+    std::env::var_os("TOOLBERTH_TEST_CHARTS").map_or(in_repository("charts"), PathBuf::from)
+}
+
 pub fn in_repository(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
