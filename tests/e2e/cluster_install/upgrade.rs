@@ -122,6 +122,7 @@ impl Stored {
 
 /// Someone with a session in an application, one in the console, and a linked account.
 struct SignedIn {
+    claims: Value,
     login: Provider,
     destination: Provider,
     application: Application,
@@ -133,9 +134,16 @@ struct SignedIn {
 impl SignedIn {
     /// Applies the tenant `people`, and signs its first person in.
     async fn publish(installation @ Installation { kubectl, .. }: &Installation, ingress: &Balancer) -> Self {
-        let provider = async || Provider::on(Backend::start_at(&format!("{}:0", installation.host())).await, "");
-        let (login, destination) = (provider().await, provider().await);
-        let [mut tenant, _, mut issues, _] = accounts::resources(&login, &destination, json!({})).try_into().unwrap();
+        let host = installation.host();
+        let login = Provider::on(Backend::start_at(&format!("{host}:0")).await, "");
+        // Gateways reach a destination only through TLS. The person goes to it on loopback.
+        let destination = Provider::start().await;
+        let front = TlsFront::start_on(&host, &host, &destination.server.address).await;
+        let url = format!("https://{}", front.address);
+        let tls = json!({"caSecret": {"name": "forge", "key": "value"}});
+        let changes = json!({"url": url, "oauth": {"tokenUrl": format!("{url}/token")}, "tls": tls});
+        kubectl.apply(&[secret("toolberth", "forge", &front.authority)]);
+        let [mut tenant, _, mut issues, _] = accounts::resources(&login, &destination, changes).try_into().unwrap();
         tenant["metadata"]["name"] = "people".into();
         issues["spec"]["tenants"] = json!(["people"]);
         kubectl.apply(&[secret("toolberth", "client", CLIENT_SECRET), tenant, issues]);
@@ -145,10 +153,11 @@ impl SignedIn {
     }
 
     async fn sign_in(login: Provider, destination: Provider, application: Application, name: &str) -> Self {
-        let in_console = Person::sign_in(&login, &application.endpoint, json!({"sub": name})).await;
+        let claims = json!({"sub": name});
+        let in_console = Person::sign_in(&login, &application.endpoint, claims.clone()).await;
         in_console.link().await;
         let linked_token = destination.state().last_access_token.clone();
-        Self { tokens: application.sign_in().await, login, destination, application, in_console, linked_token }
+        Self { tokens: application.sign_in().await, claims, login, destination, application, in_console, linked_token }
     }
 
     async fn another(&self, name: &str) -> Self {
@@ -156,6 +165,7 @@ impl SignedIn {
     }
 
     async fn goes_on(&mut self) {
+        self.login.state().id_token = self.claims.clone();
         self.application.caller(&self.tokens).call("issues", json!({})).await.success();
         assert_eq!(self.destination.server.last().bearer(), self.linked_token);
         self.tokens = self.application.refresh(&self.tokens).await.tokens();

@@ -13,6 +13,10 @@ pub struct TlsFront {
 
 impl TlsFront {
     pub async fn start(name: &str, behind: &str) -> Self {
+        Self::start_on("127.0.0.1", name, behind).await
+    }
+
+    pub async fn start_on(host: &str, name: &str, behind: &str) -> Self {
         let certified = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
         let config =
             rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
@@ -22,7 +26,7 @@ impl TlsFront {
             certified.signing_key.serialize_der().try_into().unwrap(),
         );
         let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = TcpListener::bind((host, 0)).await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let behind = behind.to_owned();
         tokio::spawn(async move {
