@@ -65,7 +65,7 @@ async fn apply_edit_and_disable(installed: &Installed, what: &str, document: Str
         let columns = "-n support get agenttools --no-headers -o custom-columns=:.metadata.generation,:.status.conditions[0].observedGeneration";
         let is_reported =
             |row: &str| row.split_whitespace().collect::<Vec<_>>().windows(2).all(|pair| pair[0] == pair[1]);
-        kubectl.reaches(SET, if step == "disabled" { "NoTools" } else { "Serving" }).await;
+        kubectl.reaches(SET, if step == "disabled" { "Disabled" } else { "Serving" }).await;
         eventually("every status", async || kubectl.run(columns).lines().all(is_reported)).await;
         println!(
             "{what}, {step}: {seconds:.1} s, every status after {} s, operator's CPU {:.1} s and peak {:.0} MB",

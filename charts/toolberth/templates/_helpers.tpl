@@ -14,6 +14,7 @@ http://{{ include "toolberth.name" . }}-gateway.{{ .Release.Namespace }}.svc:{{ 
 {{/* Takes a list: the root context, and an image. A name starts with a registry if its first part has a dot or a port, or is localhost. */}}
 {{- define "toolberth.mirrored" -}}
 {{- $mirror := ((first .).Values.global).imageRegistry | default "" | trimSuffix "/" -}}
+{{- if contains "://" $mirror }}{{ fail "global.imageRegistry must be HOST or HOST/PATH, with no scheme" }}{{ end -}}
 {{- if or (not $mirror) (hasPrefix (printf "%s/" $mirror) (last .)) -}}
 {{- last . -}}
 {{- else -}}

@@ -253,8 +253,13 @@ impl SetInput {
         let mut refusals: Vec<Finding> = self.spec.as_ref().err().into_iter().cloned().collect();
         let refusal = self.refusal.as_ref().filter(|_| serving.is_none());
         refusals.extend(refusal.map(|words| Finding::new(Reason::WriteRefused, words)));
+        let is_disabled =
+            self.spec.iter().flat_map(|spec| &spec.template).any(|template| template.enabled == Some(false));
         let standing = match serving {
             None => Some(Finding::new(Reason::Pending, "Writing its tools.")),
+            Some(0) if is_disabled && faults.is_empty() => {
+                Some(Finding::new(Reason::Disabled, "Its template disables its tools."))
+            }
             Some(0) => None,
             Some(count) => Some(Finding::new(Reason::Serving, format!("Tools that are ready: {count}."))),
         };

@@ -35,6 +35,7 @@ fn values_reach_the_pods_and_a_mistyped_one_is_refused() {
     assert!(!render("--set valkey.bundled=false,gateway.replicas=1").unwrap().contains("--valkey-url"));
     let own = render("--set valkey.external.url=rediss://kv:6379,valkey.external.caSecret.name=kv,valkey.external.caSecret.key=ca,audit.urlSecret.name=db,audit.urlSecret.key=url").unwrap();
     assert!(!own.contains("StatefulSet") && own.contains("--valkey-ca-file") && own.contains("TOOLBERTH_AUDIT_URL"));
+    assert_has(render("--set global.imageRegistry=https://mirror.example").unwrap_err(), "no scheme");
     assert_has(render("--set publicUrl=https://mcp.example/path").unwrap_err(), "publicUrl");
 }
 
@@ -65,6 +66,7 @@ async fn the_program_its_metrics_the_chart_and_the_example_name_this_version() {
     let read = |path: &str| std::fs::read_to_string(in_repository(path)).unwrap();
     assert_has(read("charts/toolberth/Chart.yaml"), &format!("version: {version}\nappVersion: {version}\n"));
     assert_has(read("CHANGELOG.md"), &format!("\n## {version}\n"));
+    assert_has(read("docs/quickstart.md"), &format!("--tag toolberth:{version} "));
     assert_has(read("examples/quickstart.yaml"), &format!("image: toolberth:{version}\n"));
 }
 

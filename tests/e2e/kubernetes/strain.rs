@@ -267,4 +267,7 @@ async fn a_set_withdraws_its_tools_before_they_are_written_and_makes_no_other_ch
     let names =
         until("the new leader's table", async || Some(acme.names().await).filter(|names| !names.is_empty())).await;
     assert_eq!(names, ["witness"]);
+    kubectl.run("delete validatingadmissionpolicybinding frozen");
+    let status = kubectl.reaches("-n support agenttoolset/plans", "Disabled").await;
+    assert_eq!(condition(&status, "Ready")["status"], "True");
 }
