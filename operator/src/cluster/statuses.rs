@@ -269,6 +269,10 @@ impl Statuses {
         let uid = entry.identity.uid.clone();
         self.writes.spawn(async move {
             let failure = match timeout(WRITE_TIMEOUT, writer.write(&key, &uid, &status)).await {
+                // The resource has been deleted, which the watch is about to report.
+                Ok(Err(kube::Error::Api(refusal))) if refusal.code == 404 && key.kind == Kind::AgentTool => {
+                    return StatusWriteResult { key, uid, status: None };
+                }
                 Ok(written) => written.err().map(|error| error.to_string()),
                 Err(late) => Some(late.to_string()),
             };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Reason, Risk, TenantVerdict};
+use toolberth_table::names::family_of;
 
 use super::consent::NO_EFFECT_WARNING_PREFIX;
 use super::inputs::Inputs;
@@ -122,11 +123,17 @@ impl SetInput {
     /// takes many seconds over a large set. No other change goes ahead of its write, which a cluster's policies may refuse.
     pub fn withdrawn(&self, inputs: &Inputs, key: &Key) -> BTreeSet<String> {
         let owned = owned_by(inputs, key);
-        // A tool that is deleted may be handing its name to one that is yet to be made.
-        let has_all = self.wanted().into_iter().flatten().all(|(name, _)| owned.contains_key(name.as_str()));
-        let is_withdrawn =
-            |name: &&str| self.wanted().and_then(|all| all.get(*name)).map_or(has_all, |tool| !tool.is_enabled);
-        owned.keys().copied().filter(is_withdrawn).map(str::to_owned).collect()
+        // A tool that is to be deleted may be handing its name to one that is yet to be made, and serves until then.
+        let published = self.derived.iter().filter(|_| self.spec.is_ok()).flat_map(|derived| &derived.status.published);
+        let to_be_made = published.filter(|tool| !owned.contains_key(tool.resource.as_str()));
+        let awaited_names: BTreeSet<String> = to_be_made.map(|tool| family_of(&tool.name)).collect();
+        let own = inputs.tools_in(&key.namespace).filter(|(tool, _)| owned.contains_key(tool.name.as_str()));
+        own.filter(|(tool, input)| match self.wanted().and_then(|all| all.get(&tool.name)) {
+            Some(wanted) => !wanted.is_enabled,
+            None => !awaited_names.contains(&input.family(tool)),
+        })
+        .map(|(tool, _)| tool.name.clone())
+        .collect()
     }
 
     /// Returns the set's report, and the writes that create, replace or delete its `AgentTool`s.

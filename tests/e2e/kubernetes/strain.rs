@@ -242,8 +242,8 @@ async fn a_set_withdraws_its_tools_before_they_are_written_and_makes_no_other_ch
     kubectl.apply(&[set("plans", json!({}))]);
     kubectl.reaches("-n support agenttoolset/plans", "Serving").await;
     let admission = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec});
-    let edits = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE", "DELETE"], "resources": ["agenttools"]});
-    let policy = json!({"matchConstraints": {"resourceRules": [edits]}, "validations": [{"expression": "false"}]});
+    let edits = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["agenttools"]});
+    let policy = json!({"matchConstraints": {"resourceRules": [edits]}, "validations": [{"expression": "request.name == 'witness'"}]});
     let binding = json!({"policyName": "frozen", "validationActions": ["Deny"]});
     kubectl.apply(&[
         admission("ValidatingAdmissionPolicy", policy),
@@ -258,6 +258,11 @@ async fn a_set_withdraws_its_tools_before_they_are_written_and_makes_no_other_ch
         eventually(&format!("{names:?}"), async || acme.names().await == names).await;
     };
     leaves(json!({"exclude": [{"operations": ["one"]}]}), &["two"]).await;
+    backend.answer("/more.json", document(["one".into(), "two".into(), "new".into()], json!({})));
+    let with_a_tool_to_create =
+        |left_out: &str| json!({"openapi": {"path": "/more.json"}, "exclude": [{"operations": [left_out]}]});
+    leaves(with_a_tool_to_create("one"), &["two"]).await;
+    leaves(with_a_tool_to_create("two"), &["one"]).await;
     leaves(json!({"prefix": "new_"}), &["one", "two"]).await;
     leaves(json!({"template": {"enabled": false}}), &[]).await;
 

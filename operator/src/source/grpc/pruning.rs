@@ -1,6 +1,6 @@
 //! Cuts a service's descriptors down to the types that one method needs, without comments and options.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use prost::Message;
 use prost_reflect::prost_types::{
@@ -19,14 +19,14 @@ const MAX_BYTES_FOR_ANY: usize = 32 << 10;
 /// Gives each method of one descriptor set its own descriptors.
 #[derive(Default)]
 pub struct Pruner {
-    /// The package that was last asked for. A package's methods come one after another, and all ask for it.
-    package: Option<Package>,
+    /// By name, the packages that have been asked for. Every method of one asks for the same.
+    packages: HashMap<String, Package>,
 }
 
 /// All messages of a package, with what they need.
 struct Package {
     pool: DescriptorPool,
-    name: String,
+    /// Left empty if they fit in no tool.
     types: NeededTypes,
     encoded_bytes: usize,
 }
@@ -57,12 +57,14 @@ impl Pruner {
 
     fn package_of(&mut self, file: &FileDescriptor) -> &Package {
         let (pool, name) = (file.parent_pool(), file.package_name());
-        self.package.take_if(|known| known.pool != *pool || known.name != name);
-        self.package.get_or_insert_with(|| {
+        if self.packages.get(name).is_none_or(|known| known.pool != *pool) {
             let files = pool.files().filter(|file| file.package_name() == name);
             let types = NeededTypes::of(files.flat_map(|file| file.messages().collect::<Vec<_>>()));
-            Package { pool: pool.clone(), name: name.to_owned(), encoded_bytes: types.encode(pool, None).len(), types }
-        })
+            let encoded_bytes = types.encode(pool, None).len();
+            let types = if encoded_bytes <= MAX_BYTES { types } else { NeededTypes::default() };
+            self.packages.insert(name.to_owned(), Package { pool: pool.clone(), types, encoded_bytes });
+        }
+        &self.packages[name]
     }
 }
 
