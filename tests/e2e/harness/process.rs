@@ -20,7 +20,7 @@ pub fn in_tools(path: &str) -> PathBuf {
     PathBuf::from(tools).join(path)
 }
 
-/// The file of a certificate that the clients in JavaScript and the browser trust, once a test has set it.
+/// The file of a certificate that the clients in JavaScript and the browser trust, while the test that made it keeps it.
 pub static TRUSTED_CERTIFICATE: std::sync::OnceLock<PathBuf> = std::sync::OnceLock::new();
 
 /// One of the pinned programs.
@@ -28,7 +28,8 @@ pub fn program(name: &str) -> Command {
     let mut command = Command::new(in_tools("bin").join(name));
     // These spare programs in Go and in JavaScript work that they would repeat in every test.
     command.env("GOGC", "400").env("NODE_COMPILE_CACHE", in_tools("node-cache"));
-    command.envs(TRUSTED_CERTIFICATE.get().map(|file| ("NODE_EXTRA_CA_CERTS", file)));
+    let trusted = TRUSTED_CERTIFICATE.get().filter(|file| file.exists());
+    command.envs(trusted.map(|file| ("NODE_EXTRA_CA_CERTS", file)));
     command
 }
 
