@@ -57,31 +57,37 @@ impl ReplicatedValkey {
     }
 
     /// From now on, the replica gets none of the primary's changes.
-    pub fn cut_off_the_replica(&self) {
-        self.replica.command("CONFIG SET masterauth wrong");
-        self.replica.command("CLIENT KILL TYPE master");
+    pub async fn cut_off_the_replica(&self) {
+        until_it_answers(&self.replica, &["CONFIG", "SET", "masterauth", "wrong"], "OK").await;
+        until_it_answers(&self.replica, &["CLIENT", "KILL", "TYPE", "master"], "").await;
     }
 
     /// Kills the primary, and starts it again as a replica once the other has taken over.
     pub async fn fail_over(&mut self) {
         self.primary.process = None;
-        self.replica.command(&format!("CONFIG SET masterauth {VALKEY_PASSWORD}"));
+        until_it_answers(&self.replica, &["CONFIG", "SET", "masterauth", VALKEY_PASSWORD], "OK").await;
         if self.topology == Topology::Cluster {
             // Of two primaries, one is no majority, so the cluster would never decide this itself.
             self.replica.command("CLUSTER FAILOVER TAKEOVER");
         }
-        eventually("the replica to take over", async || self.replica.command("ROLE").starts_with("master")).await;
+        until_it_answers(&self.replica, &["INFO", "replication"], "role:master").await;
         std::mem::swap(&mut self.primary, &mut self.replica);
         self.replica.resume().await;
         if self.topology == Topology::Sentinel {
-            self.replica.command(&format!("REPLICAOF 127.0.0.1 {}", self.primary.port));
+            until_it_answers(&self.replica, &["REPLICAOF", "127.0.0.1", &self.primary.port.to_string()], "OK").await;
         }
         has_replica(&self.primary).await;
     }
 }
 
+/// Repeats a command until its answer holds `expected`.
+async fn until_it_answers(server: &Valkey, words: &[&str], expected: &str) {
+    let what = format!("{words:?} to answer {expected:?}");
+    eventually(&what, async || server.try_run(words).is_ok_and(|answer| answer.contains(expected))).await;
+}
+
 async fn has_replica(primary: &Valkey) {
-    eventually("a replica", async || primary.command("INFO replication").contains("state=online")).await;
+    until_it_answers(primary, &["INFO", "replication"], "state=online").await;
 }
 
 async fn form_cluster(primary: &Valkey, replica: &Valkey, other_shard: &Valkey) {

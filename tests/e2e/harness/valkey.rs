@@ -50,8 +50,13 @@ impl Valkey {
     }
 
     pub fn run(&self, words: &[&str]) -> String {
+        self.try_run(words).unwrap()
+    }
+
+    /// Sentinel closes all client connections of a server whose role it changes, so a command to one may fail.
+    pub fn try_run(&self, words: &[&str]) -> Result<String, String> {
         let mut client = program("valkey-cli");
-        run(client.args(["-e", "-p", &self.port.to_string(), "-a", VALKEY_PASSWORD]).args(words), "").unwrap()
+        run(client.args(["-e", "-p", &self.port.to_string(), "-a", VALKEY_PASSWORD]).args(words), "")
     }
 
     pub fn url(&self) -> String {

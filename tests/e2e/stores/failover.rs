@@ -136,7 +136,7 @@ impl Scene {
     /// Revokes one session, and makes the primary fail once some requests have met its replica cut off.
     async fn fail_over_at(&self, count: usize, valkey: &mut ReplicatedValkey, session: &Tokens) {
         eventually("enough writes", async || self.finished.load(Relaxed) >= count).await;
-        valkey.cut_off_the_replica();
+        valkey.cut_off_the_replica().await;
         tokio::join!(self.revoke(session), async {
             for _ in 0..3 {
                 self.goes_on().await;
@@ -206,7 +206,7 @@ async fn without_its_replica_a_change_is_refused_or_in_doubt_and_reads_go_on() {
     let [kept, ended] = [scene.app.sign_in().await, scene.app.sign_in().await];
     let caller = scene.caller(0, json!({}));
     let request = park_as(&caller, json!({})).await;
-    valkey.cut_off_the_replica();
+    valkey.cut_off_the_replica().await;
 
     let approver = scene.caller(0, json!({"sub": "bo", "roles": ["toolberth:approve"]}));
     let (write, denial, revocation) = tokio::join!(
