@@ -12,7 +12,6 @@ mod backend;
 mod blocks;
 mod changes;
 mod claimant;
-mod consent;
 mod destination;
 mod dialects;
 mod family;
@@ -25,6 +24,7 @@ mod list_sizes;
 mod ownership;
 mod pins;
 mod read_arguments;
+mod refusal;
 mod service;
 mod set_input;
 mod set_record;
@@ -124,11 +124,7 @@ impl Compiler {
 
     /// The tools that a set owns.
     pub fn owned_by(&self, set: &Key) -> Vec<Key> {
-        let owned = self
-            .inputs
-            .tools_in(&set.namespace)
-            .filter(|(_, tool)| tool.origin.as_ref().is_some_and(|(origin, _)| origin.set == set.name));
-        owned.map(|(key, _)| key.clone()).collect()
+        self.inputs.owned_by(set).map(|(key, _)| key.clone()).collect()
     }
 
     /// The definitions that a set has published, held or pinned.

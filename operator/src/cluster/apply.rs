@@ -1,7 +1,7 @@
 //! The request to the API server for one of the compiler's writes.
 
 use kube::Client;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, ValidationDirective};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Value, json};
 use toolberth_crds::API_VERSION;
 
@@ -24,21 +24,12 @@ pub async fn apply(client: Client, Write { key, change }: &Write) -> kube::Resul
         }
         WriteOperation::Replace { uid, spec, origin } => {
             let metadata = metadata(&key.name, origin);
-            let operations = [
-                ("test", "/metadata/uid", json!(uid).to_string()),
-                ("add", "/metadata/ownerReferences", metadata["ownerReferences"].to_string()),
-                ("add", "/metadata/annotations", metadata["annotations"].to_string()),
-                ("add", "/spec", spec.text().to_owned()),
+            let values = [
+                ("/metadata/ownerReferences", &*metadata["ownerReferences"].to_string()),
+                ("/metadata/annotations", &metadata["annotations"].to_string()),
+                ("/spec", spec.text()),
             ];
-            // The patch is put together as text, since a large spec takes long to parse and print again.
-            let operations =
-                operations.map(|(op, path, json)| format!(r#"{{"op":"{op}","path":"{path}","value":{json}}}"#));
-            let patch = format!("[{}]", operations.join(","));
-            // The search for unknown fields gives only warnings, and costs the API server a tenth of its time.
-            let params = PatchParams { field_validation: Some(ValidationDirective::Ignore), ..PatchParams::default() };
-            let empty = Patch::<()>::Json(json_patch::Patch::default());
-            document::write(client, key, |tools| Ok(tools.patch(&key.name, &params, &empty)?.map(|_| patch.into())))
-                .await
+            document::replace_parts(client, key, "", uid, &values).await
         }
         WriteOperation::Record { uid, text } => {
             let patch = json!({"metadata": {"uid": uid, "annotations": {RECORD_ANNOTATION: text}}});

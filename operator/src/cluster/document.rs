@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use http::HeaderValue;
-use http::header::ACCEPT;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::Request;
@@ -125,4 +125,26 @@ pub async fn write(
     let mut request = build(collection).map_err(kube::Error::BuildRequest)?;
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static(ONLY_METADATA));
     client.request_text(request).await.map(drop)
+}
+
+/// Replaces parts of an object, or of its `subresource`, unless its name now belongs to one with another UID. Each part
+/// is a JSON Pointer and its new value. The values are JSON text, since a large spec takes long to parse and print again.
+pub async fn replace_parts(
+    client: Client,
+    key: &Key,
+    subresource: &str,
+    uid: &str,
+    parts: &[(&str, &str)],
+) -> kube::Result<()> {
+    let operation = |op: &str, path: &str, value: &str| format!(r#"{{"op":"{op}","path":"{path}","value":{value}}}"#);
+    let mut operations = vec![operation("test", "/metadata/uid", &Value::from(uid).to_string())];
+    operations.extend(parts.iter().map(|(path, value)| operation("add", path, value)));
+    write(client, key, |collection| {
+        // The search for unknown fields gives only warnings, and costs the API server a tenth of its time.
+        let url =
+            format!("{}/{}{subresource}?fieldManager=toolberth&fieldValidation=Ignore", collection.url_path, key.name);
+        let request = http::Request::patch(url).header(CONTENT_TYPE, "application/json-patch+json");
+        request.body(format!("[{}]", operations.join(",")).into()).map_err(kube::core::request::Error::BuildRequest)
+    })
+    .await
 }

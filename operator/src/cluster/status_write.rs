@@ -3,7 +3,6 @@
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::Client;
-use kube::api::{Patch, PatchParams};
 use kube::runtime::events::{Event, EventType, Recorder};
 use serde_json::json;
 use toolberth_crds::Reason;
@@ -26,14 +25,8 @@ impl StatusWriter {
 
     /// Replaces a resource's whole status at the API server, unless its name now belongs to an object with another UID.
     pub async fn write(&self, key: &Key, uid: &str, status: &Status) -> kube::Result<()> {
-        let operations = json!([
-            {"op": "test", "path": "/metadata/uid", "value": uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
-        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
-        let params = PatchParams { field_manager: Some("toolberth".into()), ..PatchParams::default() };
-        document::write(self.client.clone(), key, |all| all.patch_subresource("status", &key.name, &params, &patch))
-            .await
+        let status = json!(status).to_string();
+        document::replace_parts(self.client.clone(), key, "/status", uid, &[("/status", &status)]).await
     }
 
     /// Records a Kubernetes Event for a change of a resource's Ready condition: a warning, unless it is ready or

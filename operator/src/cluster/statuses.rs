@@ -15,7 +15,7 @@ use toolberth_crds::{READY, Reason};
 
 use super::gateways::{Gateways, Refusals};
 use super::metrics::Metrics;
-use super::requests::retry_delay;
+use super::requests::{in_time, retry_delay};
 use super::status_write::StatusWriter;
 use crate::report::{Finding, Report, Status};
 use crate::resource::{Incarnation, Key, Kind, Provenance, Resource, ResourceContent};
@@ -268,20 +268,18 @@ impl Statuses {
         let counter = self.metrics.status_writes.clone();
         let uid = entry.identity.uid.clone();
         self.writes.spawn(async move {
-            let failure = match timeout(WRITE_TIMEOUT, writer.write(&key, &uid, &status)).await {
-                // The resource has been deleted, which the watch is about to report.
-                Ok(Err(kube::Error::Api(refusal))) if refusal.code == 404 && key.kind == Kind::AgentTool => {
-                    return StatusWriteResult { key, uid, status: None };
-                }
-                Ok(written) => written.err().map(|error| error.to_string()),
-                Err(late) => Some(late.to_string()),
-            };
-            let is_written = failure.is_none();
+            let outcome = in_time(writer.write(&key, &uid, &status)).await;
+            let is_written = outcome.is_ok();
             counter.with_label_values(&[key.kind.to_string().as_str(), if is_written { "ok" } else { "error" }]).inc();
-            if let Some(error) = failure {
-                tracing::warn!(resource = %key, error, "cannot write a status; retrying while the resource exists");
-            } else if let Some(ready) = transition {
-                let _ = timeout(WRITE_TIMEOUT, writer.announce(&key, &uid, &ready)).await;
+            match (outcome, transition) {
+                (Ok(()), Some(ready)) => _ = timeout(WRITE_TIMEOUT, writer.announce(&key, &uid, &ready)).await,
+                (Ok(()), None) => {}
+                (Err(kube::Error::Api(refusal)), _) if refusal.code == 404 => {
+                    tracing::debug!(resource = %key, "a resource was deleted before its status was written");
+                }
+                (Err(error), _) => {
+                    tracing::warn!(resource = %key, %error, "cannot write a status; retrying while the resource exists");
+                }
             }
             StatusWriteResult { key, uid, status: is_written.then_some(status) }
         });

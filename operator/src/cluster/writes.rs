@@ -75,6 +75,7 @@ impl Writes {
             while self.running.len() < CONCURRENT_WRITES
                 && let Some((owner, write)) = self.next_due()
             {
+                let (owner, write) = (owner.clone(), write.clone());
                 self.busy.insert(write.key.clone());
                 self.last_owner = Some(owner.clone());
                 let client = self.client.clone();
@@ -98,14 +99,14 @@ impl Writes {
     }
 
     /// Picks the next write that is due, and its owner. Owners take turns, round robin.
-    fn next_due(&self) -> Option<(Key, Write)> {
+    fn next_due(&self) -> Option<(&Key, &Write)> {
         let now = Instant::now();
         let last = self.last_owner.as_ref();
         let after = self.jobs.range::<Key, _>((last.map_or(Unbounded, Excluded), Unbounded));
         let up_to = last.into_iter().flat_map(|last| self.jobs.range::<Key, _>((Unbounded, Included(last))));
         after.chain(up_to).find_map(|(owner, jobs)| {
             let job = jobs.values().find(|job| job.due <= now && !self.busy.contains(&job.write.key))?;
-            Some((owner.clone(), job.write.clone()))
+            Some((owner, &job.write))
         })
     }
 

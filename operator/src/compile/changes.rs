@@ -7,9 +7,9 @@ use toolberth_crds::{Reason, Risk};
 use toolberth_table::Tool;
 use toolberth_table::json::Compact;
 
-use super::consent::action_for;
 use super::inputs::{ClusterIssuer, TenantInput, ToolInput};
 use super::ledger::Ledger;
+use super::refusal::action_for;
 use super::set_input::SetInput;
 use super::stamp::stamp;
 use super::write::StoredRecord;

@@ -27,7 +27,7 @@ pub fn granted<'a>(inputs: &'a Inputs, tenant: &'a str, namespace: &str, name: &
     let absent = || {
         Finding::new(
             Reason::TenantNotReady,
-            format!("Tenant {tenant}, which would grant the destination {name}, is missing or not ready."),
+            format!("Tenant {tenant}, which would define the destination {name}, is missing or not ready."),
         )
     };
     let destinations = &inputs.tenant_spec(tenant).ok_or_else(absent)?.destinations;

@@ -11,7 +11,7 @@ use super::backend::Resolved;
 use super::claimant::{Claimant, Ruling};
 use super::inputs::{Inputs, ToolInput};
 use super::ledger::Tenure;
-use super::{consent, ownership, pins, versions};
+use super::{ownership, pins, refusal, versions};
 use crate::report::{Finding, Report, Status, printable};
 use crate::resource::Key;
 use crate::spec::needs_port_in_host;
@@ -181,7 +181,7 @@ impl<'a> Member<'a> {
             .as_ref()
             .and_then(|references| inputs.has_ready_endpoint(&key.namespace, references.service()?));
         let idle_safeguards =
-            input.tenants().iter().flat_map(|tenant| consent::idle_safeguards(inputs, tenant, input)).collect();
+            input.tenants().iter().flat_map(|tenant| refusal::idle_safeguards(inputs, tenant, input)).collect();
         Self { key, input, backend, has_endpoint, idle_safeguards }
     }
 
@@ -204,7 +204,7 @@ impl<'a> Member<'a> {
             claim,
             is_enabled: claim.enabled && !self.input.is_withdrawn,
             tool: checked.tool(),
-            fault: consent::refusal(inputs, tenant, self.key, self.input)
+            fault: refusal::refusal(inputs, tenant, self.key, self.input)
                 .or_else(|| checked.draft.as_ref().err().or(self.unresolved().first()).cloned()),
             is_derived: self.input.origin.is_some(),
             recorded_owner: verdict.and_then(|verdict| verdict.owner.as_deref()),

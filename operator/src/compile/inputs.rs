@@ -120,6 +120,12 @@ impl Inputs {
             .map(|(key, tool)| (key, &**tool))
     }
 
+    /// The `AgentTool`s that a set owns, with their keys.
+    pub fn owned_by(&self, set: &Key) -> impl Iterator<Item = (&Key, &ToolInput)> {
+        let is_its_own = |tool: &ToolInput| tool.origin.as_ref().is_some_and(|(origin, _)| origin.set == set.name);
+        self.tools_in(&set.namespace).filter(move |(_, tool)| is_its_own(tool))
+    }
+
     /// Whether a Service has a ready endpoint. `None` if that cannot be known: the Service is missing or an
     /// `ExternalName`, or there is no cluster.
     pub fn has_ready_endpoint(&self, namespace: &str, service: &str) -> Option<bool> {

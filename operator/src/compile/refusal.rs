@@ -81,13 +81,13 @@ fn risk_refusal(tenant: &str, spec: &AgentTenantSpec, risk: Risk) -> Option<Find
     (action == RiskAction::Refuse).then(|| Finding::new(Reason::RiskRefused, message))
 }
 
-/// Refuses a tool that uses token passthrough or token exchange, unless the tenant grants that to its namespace.
+/// Refuses a tool that uses token passthrough or token exchange, unless the tenant allows its namespace that.
 fn delegation_refusal(tenant: &str, spec: &AgentTenantSpec, namespace: &str, auth: &BackendAuth) -> Option<Finding> {
-    let (is_granted, what, field) = match (auth.mode?, &auth.exchange) {
+    let (is_allowed, what, field) = match (auth.mode?, &auth.exchange) {
         (AuthMode::Passthrough, _) => {
-            let is_granted =
-                spec.token_passthrough.as_ref().is_some_and(|consent| consent.namespaces.contains(namespace));
-            (is_granted, "its callers' own tokens".to_owned(), "tokenPassthrough")
+            let is_allowed =
+                spec.token_passthrough.as_ref().is_some_and(|allowed| allowed.namespaces.contains(namespace));
+            (is_allowed, "its callers' own tokens".to_owned(), "tokenPassthrough")
         }
         (AuthMode::Exchange, Some(exchange)) => {
             let mut grants =
@@ -102,7 +102,7 @@ fn delegation_refusal(tenant: &str, spec: &AgentTenantSpec, namespace: &str, aut
     };
     let message =
         format!("Tenant {tenant} does not give namespace {namespace} {what}; ask its owner to add it to spec.{field}.");
-    (!is_granted).then(|| Finding::new(Reason::DelegationRefused, message))
+    (!is_allowed).then(|| Finding::new(Reason::DelegationRefused, message))
 }
 
 /// Refuses a tool that sends callers' names to a Service which another tenant's callers could reach under the same

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use toolberth_crds::{AgentToolSetSpec, Reason, Risk, TenantVerdict};
 use toolberth_table::names::family_of;
 
-use super::consent::NO_EFFECT_WARNING_PREFIX;
 use super::inputs::Inputs;
+use super::refusal::NO_EFFECT_WARNING_PREFIX;
 use super::set_record::SetRecord;
 use super::set_source::discovery;
 use super::stamp::stamp;
@@ -65,8 +65,7 @@ impl SetInput {
         }
     }
 
-    /// The definitions of the tools that the set has derived.
-    /// `None` until the set has been valid once.
+    /// The definitions of the tools that the set has derived. `None` until the set has been valid once.
     pub fn definitions(&self) -> Option<Vec<&Definition>> {
         Some(self.derived.as_ref()?.tools.values().map(|tool| &tool.definition).collect())
     }
@@ -101,16 +100,16 @@ impl SetInput {
             self.offer = in_files;
             self.is_stale = true;
         }
-        let owned = owned_by(inputs, key);
+        let origins: Vec<_> = inputs.owned_by(key).filter_map(|(_, tool)| Some(&tool.origin.as_ref()?.0)).collect();
         // While a restored set waits for its tools, its policy still reaches those that are back, as when its source is
         // unreachable.
-        let awaited = self.record.still_missing(key, owned.len());
+        let awaited = self.record.still_missing(key, origins.len());
         if std::mem::replace(&mut self.awaited_restore, awaited).is_some() || self.awaited_restore.is_some() {
             self.derived = None;
             self.is_stale = true;
         }
         if std::mem::take(&mut self.is_stale) {
-            self.derive(key, owned.values().map(|(origin, _)| *origin));
+            self.derive(key, origins.into_iter());
         }
     }
 
@@ -119,27 +118,27 @@ impl SetInput {
         self.derived.as_ref().filter(|_| self.spec.is_ok()).map(|derived| &derived.tools)
     }
 
-    /// The names of the set's tools that it is about to disable or delete. They stop serving at once, since the API server
+    /// Those of the set's tools that it is about to disable or delete. They stop serving at once, since the API server
     /// takes many seconds over a large set. No other change goes ahead of its write, which a cluster's policies may refuse.
-    pub fn withdrawn(&self, inputs: &Inputs, key: &Key) -> BTreeSet<String> {
-        let owned = owned_by(inputs, key);
+    pub fn withdrawn(&self, inputs: &Inputs, key: &Key) -> BTreeSet<Key> {
+        let owned: BTreeMap<&str, _> = inputs.owned_by(key).map(|tool| (tool.0.name.as_str(), tool)).collect();
         // A tool that is to be deleted may be handing its name to one that is yet to be made, and serves until then.
         let published = self.derived.iter().filter(|_| self.spec.is_ok()).flat_map(|derived| &derived.status.published);
         let to_be_made = published.filter(|tool| !owned.contains_key(tool.resource.as_str()));
         let awaited_names: BTreeSet<String> = to_be_made.map(|tool| family_of(&tool.name)).collect();
-        let own = inputs.tools_in(&key.namespace).filter(|(tool, _)| owned.contains_key(tool.name.as_str()));
-        own.filter(|(tool, input)| match self.wanted().and_then(|all| all.get(&tool.name)) {
-            Some(wanted) => !wanted.is_enabled,
-            None => !awaited_names.contains(&input.family(tool)),
-        })
-        .map(|(tool, _)| tool.name.clone())
-        .collect()
+        let withdrawn =
+            owned.values().filter(|(tool, input)| match self.wanted().and_then(|all| all.get(&tool.name)) {
+                Some(wanted) => !wanted.is_enabled,
+                None => !awaited_names.contains(&input.family(tool)),
+            });
+        withdrawn.map(|(tool, _)| (*tool).clone()).collect()
     }
 
     /// Returns the set's report, and the writes that create, replace or delete its `AgentTool`s.
     /// The report is left out until the source has been asked, so that a restart changes no status.
     pub fn compile(&self, inputs: &Inputs, key: &Key) -> (Option<Report>, Vec<Write>) {
-        let owned = owned_by(inputs, key);
+        let owned: BTreeMap<&str, &String> =
+            inputs.owned_by(key).filter_map(|(tool, input)| Some((&*tool.name, &input.origin.as_ref()?.1))).collect();
         let tool_key = |name: &str| Key::new(Kind::AgentTool, &key.namespace, name);
         let mut writes = Vec::new();
         let mut faults = Vec::new();
@@ -148,7 +147,7 @@ impl SetInput {
         for (name, tool) in wanted.into_iter().flatten() {
             let (origin, wanted_stamp) = &self.stamps[name];
             match (inputs.tools.get(&tool_key(name)), owned.get(name.as_str())) {
-                (Some(input), Some((_, stamp))) if *stamp == wanted_stamp => match &input.fault {
+                (Some(input), Some(stamp)) if *stamp == wanted_stamp => match &input.fault {
                     Some(fault) => {
                         faults.push(Finding::new(fault.reason, format!("AgentTool {name}: {}", fault.message)));
                         let serves_in = |verdict: &TenantVerdict| verdict.reason == Reason::Serving.to_string();
@@ -288,13 +287,6 @@ impl SetInput {
             details: Status::Set(details),
         }
     }
-}
-
-/// The origin and the [`stamp`] of each tool that a set owns, by resource name.
-fn owned_by<'a>(inputs: &'a Inputs, set: &Key) -> BTreeMap<&'a str, (&'a Provenance, &'a String)> {
-    let derived = inputs.tools_in(&set.namespace).filter_map(|(tool, input)| Some((tool, input.origin.as_ref()?)));
-    let own = derived.filter(|(_, (origin, _))| origin.set == set.name);
-    own.map(|(tool, (origin, stamp))| (tool.name.as_str(), (origin, stamp))).collect()
 }
 
 /// Makes the write that deletes a derived `AgentTool`, provided that its UID is unchanged.

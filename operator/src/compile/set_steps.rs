@@ -20,7 +20,7 @@ impl Compiler {
             });
             let is_terminating = self.terminating_sets.contains(key);
             for tool in self.owned_by(key) {
-                let is_withdrawn = withdrawn.as_ref().map_or(is_terminating, |names| names.contains(&tool.name));
+                let is_withdrawn = withdrawn.as_ref().map_or(is_terminating, |tools| tools.contains(&tool));
                 if let Some(input) = self.inputs.tools.get_mut(&tool).filter(|input| input.is_withdrawn != is_withdrawn)
                 {
                     input.is_withdrawn = is_withdrawn;

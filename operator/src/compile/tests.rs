@@ -109,7 +109,7 @@ impl World {
 }
 
 #[test]
-fn publishing_takes_both_consents() {
+fn both_the_tool_and_the_tenant_must_agree_to_publish() {
     let mut world = World::new();
     world.set(service("c", &json!({})));
     world.set(tenant("other", &json!({})));
