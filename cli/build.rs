@@ -18,8 +18,13 @@ fn checked_out_commit() -> Option<String> {
     if !Path::new("../.git").exists() {
         return None;
     }
-    // Git adds a line to this log at each commit and each checkout.
-    println!("cargo::rerun-if-changed={}", git(&["rev-parse", "--git-path", "logs/HEAD"])?);
+    // A commit or checkout changes one of these files. Cargo would build again at every run if told of a missing one.
+    let branch = git(&["symbolic-ref", "HEAD"]);
+    for name in ["HEAD", "logs/HEAD"].into_iter().chain(branch.as_deref()) {
+        if let Some(file) = git(&["rev-parse", "--git-path", name]).filter(|file| Path::new(file).exists()) {
+            println!("cargo::rerun-if-changed={file}");
+        }
+    }
     git(&["rev-parse", "HEAD"])
 }
 
