@@ -65,7 +65,7 @@ pub async fn run(args: Args) -> anyhow::Result<Answer> {
         }
     })?;
     let name = printable(&args.tool);
-    anyhow::ensure!(!explanation.is_about_nothing, "the tenant serves no {name} there");
+    anyhow::ensure!(explanation.absent.is_none(), "the tenant serves no {name} there");
     Ok(if has_passed(&explanation) { Answer::Yes } else { Answer::No(format!("this caller cannot call {name}")) })
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use toolberth_gateway::{Explanation, Proof};
+use toolberth_gateway::{Absent, Explanation, Proof};
 use toolberth_operator::files;
 use toolberth_operator::report::printable;
 
@@ -106,18 +106,15 @@ impl Case {
     /// Compares what would happen with what is expected. If they agree, returns any remark: which rule has refused,
     /// since a slip can make one refuse everything, or which guards would be asked.
     fn judge(&self, explanation: Explanation, dry_run: &DryRun) -> Result<Option<String>, String> {
-        let Explanation { outcome, is_about_nothing, steps, consent, guards, would_refuse, would_require, .. } =
-            explanation;
-        let of_consent = || steps.iter().find(|step| consent.is_some() && step.message.starts_with("Consent"));
-        let deciding = steps.last().filter(|step| !step.passed).or_else(of_consent);
-        let cause = deciding.map_or("Every check has passed.", |step| &step.message);
-        if is_about_nothing && (self.expect != "unknown_tool" || !cause.starts_with("Tool")) {
+        let Explanation { outcome, absent, cause, guards, would_refuse, would_require, .. } = explanation;
+        let cause = cause.as_deref().unwrap_or("Every check has passed.");
+        if absent.is_some_and(|absent| absent != Absent::Tool || self.expect != "unknown_tool") {
             return Err(format!("it names something that is not there. {cause}"));
         }
-        if let Some(set) = dry_run.sets_without_source.first().filter(|_| is_about_nothing) {
+        if let Some(set) = dry_run.sets_without_source.first().filter(|_| absent.is_some()) {
             return Err(format!("{set} may have such a tool; give its document with --source."));
         }
-        if !is_about_nothing && outcome != self.expect {
+        if absent.is_none() && outcome != self.expect {
             return Err(format!("expected {}, but it is {outcome}. {cause}", self.expect));
         }
         let on_trial =

@@ -33,7 +33,7 @@ mod telemetry;
 mod writes;
 
 pub use catalog::ToolAccess;
-pub use front::explain::{Explanation, ExplanationLine, Proof};
+pub use front::explain::{Absent, Explanation, ExplanationLine, Proof};
 pub use front::state::{Config, Gateway, Origin};
 pub use front::web::{Page, for_people};
 pub use identity::oauth::{challenge_of, random_text};

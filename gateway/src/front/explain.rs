@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::{Map, Value};
 use toolberth_table::Consent;
 
-pub use report::{Explanation, ExplanationLine};
+pub use report::{Absent, Explanation, ExplanationLine};
 
 use crate::call::read_arguments;
 use crate::call::{self, CallRequest, Refusal};
@@ -62,7 +62,7 @@ impl Gateway {
         let Some(view) = tenant.view(view) else {
             let known: Vec<_> = tenant.views.iter().filter_map(|view| view.name.as_deref()).collect();
             let words = format!("View: the tenant has only {}.", known.join(", "));
-            let nothing = Explanation { is_about_nothing: true, ..Explanation::default() };
+            let nothing = Explanation { absent: Some(Absent::View), ..Explanation::default() };
             return Some(nothing.fail(Outcome::InvalidRequest, words));
         };
         let caller = match proof {
@@ -80,7 +80,7 @@ impl Gateway {
                 if tenant.routes.contains_key(name) {
                     refused
                 } else {
-                    Explanation { is_about_nothing: true, ..refused }
+                    Explanation { absent: Some(Absent::Tool), ..refused }
                         .fail(Outcome::Unauthenticated, format!("Tool: {}", absent()))
                 }
             }
@@ -98,7 +98,8 @@ async fn explain_for_caller(
     absent: impl FnOnce() -> String,
 ) -> Explanation {
     let who = caller.identity.as_ref().map(|identity| format!("{}, from {}", identity.subject, identity.issuer));
-    let mut explanation = Explanation { is_about_nothing: !tenant.routes.contains_key(name), ..Explanation::default() };
+    let lacked = (!tenant.routes.contains_key(name)).then_some(Absent::Tool);
+    let mut explanation = Explanation { absent: lacked, ..Explanation::default() };
     explanation.pass(format!("Caller: {}.", who.as_deref().unwrap_or("anonymous")));
 
     // Use a placeholder for the caller's token, since no request is sent.

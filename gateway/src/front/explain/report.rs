@@ -13,9 +13,12 @@ use crate::telemetry::Outcome;
 pub struct Explanation {
     /// One of [`Self::OUTCOMES`].
     pub outcome: &'static str,
-    /// The tenant has no such view or tool, which is more likely a slip than an answer.
+    /// What the call names and the tenant lacks, which is more likely a slip than an answer.
     #[serde(skip)]
-    pub is_about_nothing: bool,
+    pub absent: Option<Absent>,
+    /// The message of the step that has refused the call, or has demanded consent.
+    #[serde(skip)]
+    pub cause: Option<String>,
     pub steps: Vec<ExplanationLine>,
     pub consent: Option<Consent>,
     /// The guards that would be asked.
@@ -25,6 +28,12 @@ pub struct Explanation {
     pub would_require: Vec<String>,
     /// The lines of the request that would be sent, if arguments were given and every check has passed.
     pub request: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Absent {
+    View,
+    Tool,
 }
 
 /// One line of an [`Explanation`]: a check that has passed, or the one at which the call would end.
@@ -58,6 +67,7 @@ impl Explanation {
 
     pub(super) fn fail(mut self, outcome: Outcome, message: String) -> Self {
         self.outcome = outcome.name();
+        self.cause = Some(message.clone());
         self.steps.push(ExplanationLine { passed: false, message });
         self
     }
@@ -74,10 +84,12 @@ impl Explanation {
                 self.pass(format!("On trial: {finding}"));
             }
         }
-        match self.consent {
-            Some(Consent::Confirm) => self.pass("Consent: the caller must confirm this call.".into()),
-            Some(Consent::Approve) => self.pass("Consent: a second person must approve this call.".into()),
-            None => {}
+        self.cause = self.consent.map(|consent| match consent {
+            Consent::Confirm => "Consent: the caller must confirm this call.".into(),
+            Consent::Approve => "Consent: a second person must approve this call.".into(),
+        });
+        if let Some(cause) = self.cause.clone() {
+            self.pass(cause);
         }
         if arguments.is_null() && tenant.has_consent_rules(route) {
             self.pass("Approval rules: not checked without --arguments.".into());
