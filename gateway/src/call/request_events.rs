@@ -16,20 +16,20 @@ const UPKEEP_EVERY: Duration = Duration::from_secs(5);
 /// A tenant that demands no consent may have requests from when it did. It is looked at once in this many rounds.
 const ROUNDS_FOR_OTHER_TENANTS: usize = 12;
 
-pub(super) fn announce_request(pipeline: &Pipeline, tenant: &ServedTenant, story: &Story) {
+pub(super) fn announce_request(pipeline: &'static Pipeline, tenant: &ServedTenant, story: &Story) {
     if story.call.kind == Consent::Approve {
         pipeline.metrics.approvals.with_label_values(&["requested"]).inc();
-        tell_webhook(tenant, WebhookEvent::Requested, story);
+        tell_webhook(pipeline, tenant, WebhookEvent::Requested, story);
     }
 }
 
 /// Announces a story's latest decision.
-pub async fn announce_decision(pipeline: &Pipeline, tenant: &ServedTenant, story: &Story) {
+pub async fn announce_decision(pipeline: &'static Pipeline, tenant: &ServedTenant, story: &Story) {
     if let Some(decision) = story.decision() {
         let outcome = decision.outcome(story.call.kind, true);
         pipeline.metrics.approvals.with_label_values(&[outcome.name()]).inc();
         audit_decision(pipeline, tenant, story, decision, outcome).await;
-        tell_webhook(tenant, WebhookEvent::Decided, story);
+        tell_webhook(pipeline, tenant, WebhookEvent::Decided, story);
     }
 }
 
@@ -45,7 +45,7 @@ pub async fn audit_decision(
 }
 
 /// The record names whoever had approved the request, since it was their approval that went unused.
-pub(super) async fn announce_expiry(pipeline: &Pipeline, tenant: &ServedTenant, story: &Story) {
+pub(super) async fn announce_expiry(pipeline: &'static Pipeline, tenant: &ServedTenant, story: &Story) {
     pipeline.metrics.approvals.with_label_values(&["expired"]).inc();
     pipeline
         .audit
@@ -55,7 +55,7 @@ pub(super) async fn announce_expiry(pipeline: &Pipeline, tenant: &ServedTenant, 
             audit_line(story, Outcome::Expired, story.decision(), Some(story.why_expired())),
         )
         .await;
-    tell_webhook(tenant, WebhookEvent::Expired, story);
+    tell_webhook(pipeline, tenant, WebhookEvent::Expired, story);
 }
 
 fn audit_line(
@@ -84,9 +84,10 @@ fn audit_line(
 }
 
 /// A request for confirmation is its caller's own affair, so the webhook hears nothing of it.
-fn tell_webhook(tenant: &ServedTenant, event: WebhookEvent, story: &Story) {
+fn tell_webhook(pipeline: &'static Pipeline, tenant: &ServedTenant, event: WebhookEvent, story: &Story) {
     if let Some(webhook) = tenant.webhook.as_ref().filter(|_| story.call.kind == Consent::Approve) {
-        webhook.announce(&tenant.name, event, story, tenant.link_to_request(&story.call.id).as_deref());
+        let link = tenant.link_to_request(&story.call.id);
+        webhook.announce(&pipeline.tasks, &tenant.name, event, story, link.as_deref());
     }
 }
 

@@ -40,6 +40,19 @@ async fn it_is_told_of_the_events_that_it_asks_for() {
     assert!(hook.seen().iter().all(|seen| !seen.body.contains("PRIVATE")));
 }
 
+#[tokio::test]
+async fn a_gateway_that_stops_first_delivers_the_events_that_wait() {
+    let hook = Backend::start().await;
+    hook.answer("/", StatusCode::BAD_GATEWAY);
+    let mut served = Served::start(&resources(&hook, json!({}), SECRET)).await;
+    park(&served, json!({})).await;
+    served.process.stderr.find("the approval webhook failed").await;
+    hook.answer("/", StatusCode::OK);
+    served.process.signal("TERM");
+    assert!(served.process.exits_successfully().await);
+    assert!(hook.seen().len() >= 2);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn the_library_of_standard_webhooks_verifies_each_attempt() {

@@ -13,7 +13,7 @@ use toolberth_table::{Approval, Secret, WebhookEvent};
 
 use super::announcement::announcement;
 use super::story::Story;
-use crate::runtime::{Allowance, now_seconds, random_id};
+use crate::runtime::{Allowance, Tasks, now_seconds, random_id};
 
 /// The retry policy for a failed webhook request: two more tries, after two seconds and after ten more.
 const RETRIES: ExponentialBuilder =
@@ -48,8 +48,16 @@ impl Webhook {
         })
     }
 
-    /// Posts an event of a request to the webhook, if it asks for that kind, in the background and with retries.
-    pub fn announce(&self, tenant: &str, event: WebhookEvent, story: &Story, link: Option<&str>) {
+    /// Posts an event of a request to the webhook, if it asks for that kind, in the background and with retries. A
+    /// shutdown waits for that.
+    pub fn announce(
+        &self,
+        tasks: &'static Tasks,
+        tenant: &str,
+        event: WebhookEvent,
+        story: &Story,
+        link: Option<&str>,
+    ) {
         if !self.events.contains(&event) {
             return;
         }
@@ -60,7 +68,7 @@ impl Webhook {
         let body = announcement(self.url.expose(), tenant, event, story, link).to_string();
         let webhook = self.clone();
         let tenant = tenant.to_owned();
-        tokio::spawn(async move {
+        tasks.spawn(async move {
             let _place = place;
             let id = format!("msg_{}", random_id());
             let attempts = (|| webhook.post(&id, &body)).retry(RETRIES);
