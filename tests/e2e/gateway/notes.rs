@@ -140,7 +140,7 @@ async fn the_data_of_a_servers_error_is_shown_capped_and_redacted() {
     let redacting = |path: &str| json!({"response": {"redact": [path]}});
     for (changes, data, ending) in [
         (json!({}), data.clone(), "Invalid params\n{\"expected\":\"YYYYMM\",\"field\":\"month\"}"),
-        (json!({}), json!("x".repeat(9000)), "x [cut short]"),
+        (json!({}), json!("x ".repeat(4500)), "x [cut short]"),
         (redacting("$.field"), data.clone(), "\n\n{\"expected\":\"YYYYMM\",\"field\":\"[redacted]\"}"),
         (redacting("$.data.field"), data, "\"field\":\"[redacted]\"}"),
         (redacting("$.field"), json!("plain text"), "before you call again."),

@@ -164,12 +164,43 @@ impl ToolResult {
 }
 
 /// Truncates a service's text for quoting, to its start, or with `keeps_end` to its start and its end.
+///
+/// A guard sees only the excerpt, and would not know half of a secret. So a word or a PEM block that is cut is left out.
 pub fn excerpt(words: &str, keeps_end: bool) -> String {
+    const PEM_BEGIN: &str = "-----BEGIN ";
+    const PEM_END: &str = "-----END ";
     if words.len() <= MAX_QUOTED_BYTES {
         return words.to_owned();
     }
+    let is_in_word = |character: char| character.is_ascii_graphic() && character != '"';
     let end_bytes = if keeps_end { MAX_QUOTED_BYTES / 2 } else { 0 };
-    let start = &words[..words.floor_char_boundary(MAX_QUOTED_BYTES - end_bytes)];
-    let end = &words[words.ceil_char_boundary(words.len() - end_bytes)..];
+    let start = words[..words.floor_char_boundary(MAX_QUOTED_BYTES - end_bytes)].trim_end_matches(is_in_word);
+    let is_closed = |block: &str| block.split_once(PEM_END).is_some_and(|(_, label)| label.contains("-----"));
+    let unclosed = start.rfind(PEM_BEGIN).filter(|begin| !is_closed(&start[*begin..]));
+    let start = start[..unclosed.unwrap_or(start.len())].trim_end();
+
+    let end = words[words.ceil_char_boundary(words.len() - end_bytes)..].trim_start_matches(is_in_word);
+    let unopened = end.find(PEM_END).filter(|close| !end[..*close].contains(PEM_BEGIN));
+    let end = end[unopened.unwrap_or(0)..].trim_start();
     format!("{start}{CUT_MARK}{}{end}", if keeps_end { " " } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_has_all_of_a_secret_or_none_of_it() {
+        let pem = format!("-----BEGIN PRIVATE KEY-----\n{}-----END PRIVATE KEY-----", "ZZZZ\n".repeat(8));
+        for secret in ["ghp_ZZZZZZZZZZZZ", "postgres://ZZ:ZZZZ@ZZ/db", &pem] {
+            for before in 0..MAX_QUOTED_BYTES + 200 {
+                let padding = |bytes: usize| "é ".repeat(bytes / 3) + &" ".repeat(bytes % 3);
+                let text = padding(before) + secret + " " + &padding(MAX_QUOTED_BYTES + 200 - before);
+                for quoted in [excerpt(&text, false), excerpt(&text, true)] {
+                    assert!(!quoted.replace(secret, "").contains('Z'), "{secret} after {before} bytes");
+                    assert!(quoted.len() > MAX_QUOTED_BYTES - 200);
+                }
+            }
+        }
+    }
 }
