@@ -124,10 +124,15 @@ impl Account {
         json!([spec.url.trim_end_matches('/'), spec.token_url, spec.id]).to_string()
     }
 
-    /// Whether a grant was made under the destination's present settings, and for the `resource` that the tenant names.
+    /// Whether a grant was made under the destination's present settings: for the `resource` that the tenant names, and
+    /// with no scope that the tenant has since taken out.
     fn fits(&self, grant: &LinkedAccount) -> bool {
-        let named = self.destination.client.spec.resource.as_ref().filter(|resource| !resource.is_empty());
-        grant.terms == self.terms() && named.is_none_or(|named| grant.endpoint.resource.as_ref() == Some(named))
+        let spec = &self.destination.client.spec;
+        let named = spec.resource.as_ref().filter(|resource| !resource.is_empty());
+        let mut asked = grant.scopes.iter().flat_map(|scopes| &scopes.asked);
+        grant.terms == self.terms()
+            && named.is_none_or(|named| grant.endpoint.resource.as_ref() == Some(named))
+            && (spec.scopes.is_empty() || asked.all(|scope| spec.scopes.contains(scope)))
     }
 
     /// Reads and decrypts the record at `key`. Also returns the stored value, for a later compare-and-swap.

@@ -54,7 +54,7 @@ async fn a_service_that_wants_more_scopes_gets_a_new_link_only_within_the_tenant
     scene.served.reload(&[resources(&scene.login, &scene.outside, changes), vec![of_mcp]].concat()).await;
     scene.outside.state().token_answer = json!({"scope": "read"});
     ann.link().await;
-    assert_has(ann.open("/account").await.raw, "You have granted</dt><dd><bdi>read<");
+    assert_has(ann.open("/account").await.raw, "You have allowed</dt><dd><bdi>read<");
 
     for tool in ["issues", "notes"] {
         let answer_to = async |scope: &str| {
@@ -69,5 +69,22 @@ async fn a_service_that_wants_more_scopes_gets_a_new_link_only_within_the_tenant
     }
     assert_eq!(ann.link_parameters().await["scope"], "read write");
     scene.outside.server.answer("/issues", "fine");
+    agent.call("issues", json!({})).await.success();
+}
+
+#[tokio::test]
+async fn a_link_ends_when_the_tenant_takes_out_one_of_its_scopes_but_not_when_it_adds_one() {
+    let scene = Scene::start().await;
+    let (ann, agent) = scene.person("ann").await;
+    let allow = async |scopes: &[&str]| {
+        scene.served.reload(&resources(&scene.login, &scene.outside, json!({"oauth": {"scopes": scopes}}))).await;
+    };
+    allow(&["read", "write"]).await;
+    ann.link().await;
+    allow(&["read", "write", "search"]).await;
+    agent.call("issues", json!({})).await.success();
+    allow(&["read", "search"]).await;
+    link_in(&agent.call("issues", json!({})).await);
+    ann.link().await;
     agent.call("issues", json!({})).await.success();
 }

@@ -162,7 +162,7 @@ async fn card(
 
 fn facts_of(grant: &LinkedAccount) -> Markup {
     html! {
-        @if let Some(scopes) = &grant.scopes { div { dt { "You have granted" } dd { (scope_list(&scopes.granted)) } } }
+        @if let Some(scopes) = &grant.scopes { div { dt { "You have allowed" } dd { (scope_list(&scopes.granted)) } } }
         div { dt { "Linked" } dd { (moment(grant.linked)) } }
         @if let Some(end) = grant.ends() {
             div { dt { "Ends" } dd { (moment(end)) ", since the destination gave no way to renew it" } }
