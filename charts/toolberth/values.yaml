@@ -125,8 +125,9 @@ gateway:
   maxBodyBytes: 1048576
   maxConnections: 16384
   headerTimeout: 10s
-  # How long running calls may take to finish when a pod stops. Keep it above your longest tool timeout.
-  shutdownGraceSeconds: 35
+  # How long running calls may take to finish when a pod stops. The pod ends as soon as they have. The default outlasts the
+  # longest timeout that a tool may have.
+  shutdownGraceSeconds: 610
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}

@@ -52,7 +52,7 @@ pub async fn run(
         gateway.drain();
         tokio::time::sleep(shutdown_delay).await;
     };
-    gateway.serve(listener, tls, stop, production.serving.shutdown_grace).await;
+    gateway.serve(listener, tls, stop, process::grace_period(production.serving.shutdown_grace)).await;
     if let Some(exporter) = exporter {
         exporter.finish().await;
     }

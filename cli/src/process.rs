@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use tokio::net::{TcpListener, TcpSocket};
@@ -93,6 +94,19 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// Resolves once a stopping process has waited `grace` for its running calls, or on another Ctrl-C.
+pub async fn grace_period(grace: Duration) {
+    /// Most calls end within this, and a stop that waits no longer needs no explanation.
+    const USUAL_WAIT: Duration = Duration::from_secs(1);
+    let interrupted = async {
+        tokio::time::sleep(USUAL_WAIT).await;
+        let Ok(mut interrupt) = signal(SignalKind::interrupt()) else { return std::future::pending().await };
+        tracing::info!("waiting for running calls to finish; Ctrl-C cuts them off");
+        interrupt.recv().await
+    };
+    let _ = tokio::time::timeout(grace, interrupted).await;
 }
 
 /// Writes text to stdout. A broken pipe is no error: it means that the reader, such as `head`, has seen enough.

@@ -85,7 +85,7 @@ pub async fn run(
             tracing::info!("{cause}");
         }
     });
-    gateway.serve(listener, production.tls()?, stop, production.serving.shutdown_grace).await;
+    gateway.serve(listener, production.tls()?, stop, process::grace_period(production.serving.shutdown_grace)).await;
     if let Some(exporter) = exporter {
         exporter.finish().await;
     }

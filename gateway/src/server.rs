@@ -27,13 +27,13 @@ use connections::Connections;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
 impl Gateway {
-    /// Serves until `stop` resolves, then gives running calls `grace` to finish.
+    /// Serves until `stop` resolves, then lets running calls finish until `grace_period` does.
     pub async fn serve(
         &'static self,
         listener: TcpListener,
         tls: Option<TlsListener>,
         stop: impl Future<Output = ()>,
-        grace: Duration,
+        grace_period: impl Future<Output = ()>,
     ) {
         // The store's upkeep outlasts the listener, since calls that are finishing still need the store.
         let pipeline = &self.pipeline;
@@ -50,7 +50,7 @@ impl Gateway {
         self.drain();
         drop((listener, tls));
         self.closing.release();
-        pipeline.tasks.finish_within(grace).await;
+        pipeline.tasks.finish_within(grace_period).await;
         pipeline.audit.flush().await;
     }
 }

@@ -3,6 +3,16 @@
 use crate::harness::*;
 
 #[tokio::test]
+async fn the_demo_stops_at_once_while_its_agent_waits() {
+    let mut demo = Process::start(toolberth().args(["demo", "--listen=127.0.0.1:0"]));
+    assert_has(demo.stdout.find("would_refuse").await, "urgent-needs-dispatcher");
+    demo.stdout.find("awaiting_approval").await;
+    demo.signal("INT");
+    assert!(demo.exits_successfully().await);
+    assert!(!demo.stderr.all().concat().contains("WARN"), "{:?}", demo.stderr.all());
+}
+
+#[tokio::test]
 async fn the_demo_serves_the_example_whose_own_permissions_decide() {
     let demo = Process::start(toolberth().args(["demo", "--listen=127.0.0.1:0"]));
     let endpoint = Endpoint::new(&demo.address("MCP").await, "acme");

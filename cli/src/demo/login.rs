@@ -23,11 +23,11 @@ use crate::tenant_url::form_urlencode;
 /// The gateway's OAuth client id at the demo's OpenID provider.
 pub const CLIENT_ID: &str = "toolberth";
 /// The `aud` claim of the demo's access tokens.
-pub const AUDIENCE: &str = "toolberth-acme";
+const AUDIENCE: &str = "toolberth-acme";
 /// The OAuth scopes that the demo's work-order tools need.
 pub const SCOPES: &str = "workorder:read workorder:write";
-pub const TOKEN_LIFETIME: Duration = Duration::from_hours(8);
-/// The demo's two made-up users. Each has a name, a description for the sign-in page, and the scopes that they hold
+const TOKEN_LIFETIME: Duration = Duration::from_hours(8);
+/// The demo's two made-up users. Each has a name, a description for the sign-in page, and the scopes that they have
 /// beside those of the tools.
 const PEOPLE: [(&str, &str, &str); 2] = [
     (
@@ -43,6 +43,13 @@ const PEOPLE: [(&str, &str, &str); 2] = [
 ];
 const AUTHORIZATION_CODE_LIFETIME_SECONDS: u64 = 15 * 60;
 const REFRESH_TOKEN_LIFETIME_SECONDS: u64 = 30 * 24 * 3600;
+
+/// Signs `claims` as an access token that the quickstart's tenant accepts.
+pub fn sign_access_token(secret: &Secret, mut claims: Value) -> anyhow::Result<String> {
+    claims["aud"] = AUDIENCE.into();
+    claims["exp"] = (get_current_timestamp() + TOKEN_LIFETIME.as_secs()).into();
+    Ok(jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(secret.expose())?)?)
+}
 
 /// The demo's throwaway OpenID provider: its URL, and the settings of its one client.
 pub struct Login {

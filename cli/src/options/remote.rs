@@ -37,6 +37,10 @@ pub fn parse_listed_id(text: &str) -> Result<String, &'static str> {
 }
 
 impl RemoteEndpointArgs {
+    pub fn with_token_file(url: Uri, token_file: PathBuf) -> Self {
+        Self { url, token: TokenSourceArgs { token_file: Some(token_file) } }
+    }
+
     /// The token that was given, or else the endpoint's login. A process with no home folder can have no login.
     pub async fn token(&self) -> anyhow::Result<Token> {
         Ok(match self.token.get().await? {

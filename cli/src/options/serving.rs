@@ -19,8 +19,8 @@ pub struct HttpServerArgs {
     /// How long a request's headers may take to arrive; its body has three times as long
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_header_timeout)]
     header_timeout: Duration,
-    /// How long running calls may take to finish when stopping
-    #[arg(long, value_name = "DURATION", default_value = "35s", value_parser = humantime::parse_duration)]
+    /// How long running calls may take to finish when stopping; the default outlasts the longest timeout of a tool
+    #[arg(long, value_name = "DURATION", default_value = "610s", value_parser = humantime::parse_duration)]
     pub shutdown_grace: Duration,
 }
 

@@ -48,6 +48,7 @@ pub fn router(issuer: &str, audience: &str) -> Router {
         ("WO-2001", "Replace the badge reader at gate 2", "technician", 3),
         ("WO-2002", "Review the quarterly on-call rota", DISPATCHER, 4),
         ("WO-2003", "Reseal the loading dock door", "technician", 5),
+        ("WO-2004", "Reseal the dock door (entered twice)", DISPATCHER, 5),
     ]
     .map(|(id, summary, assignee, priority)| (id, Order { id, summary, assignee, priority, log: Vec::new() }));
     let orders = Mutex::new(orders.into());

@@ -1,7 +1,5 @@
 //! Work that a shutdown waits for: connections, and writes that outlive theirs.
 
-use std::time::Duration;
-
 use tokio::task::JoinHandle;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
@@ -41,13 +39,16 @@ impl Tasks {
         task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
-    /// Waits up to `grace` for all tasks to end at shutdown, and then cancels those that `spawn` started.
-    pub async fn finish_within(&self, grace: Duration) {
+    /// Waits for all tasks to end at shutdown. Once `grace_period` resolves, it cancels those that `spawn` started.
+    pub async fn finish_within(&self, grace_period: impl Future<Output = ()>) {
         self.tracker.close();
-        if tokio::time::timeout(grace, self.tracker.wait()).await.is_err() {
-            tracing::warn!(running = self.tracker.len(), "stopping before every call has finished");
-            self.abandoned.release();
-            self.tracker.wait().await;
+        tokio::select! {
+            biased;
+            () = self.tracker.wait() => return,
+            () = grace_period => {}
         }
+        tracing::warn!(running = self.tracker.len(), "stopping before every call has finished");
+        self.abandoned.release();
+        self.tracker.wait().await;
     }
 }

@@ -216,7 +216,7 @@ async fn in_a_browser_markup_and_direction_marks_show_as_text_and_no_other_site_
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
-async fn in_a_browser_the_demos_steps_lead_to_an_approved_deletion_in_the_audit_trail() {
+async fn in_a_browser_the_demos_steps_lead_to_approved_deletions_a_trail_and_a_rule_on_trial() {
     let demo = Process::start(toolberth().args(["demo", "--listen=127.0.0.1:0"]));
     let mut browser = Browser::start();
     let console = demo.stdout.find("The console is at").await.rsplit(' ').next().unwrap().to_owned();
@@ -229,13 +229,23 @@ async fn in_a_browser_the_demos_steps_lead_to_an_approved_deletion_in_the_audit_
     browser.press("Sign in as the technician").await;
     browser.inspect("demo-request").await;
     browser.press("Approve").await;
+
+    let of_agent: Value = demo.stdout.find("awaiting_approval").await.parse().unwrap();
+    assert_has(
+        browser.open(&format!("{console}/approvals/{}", of_agent["request"].as_str().unwrap())).await,
+        "WO-2004",
+    );
+    browser.press("Approve").await;
+    demo.stdout.find("The dispatcher's agent has deleted WO-2004").await;
+
     browser.switch_to("dispatcher").await.open(&request).await;
     browser.press("Sign in as the dispatcher").await;
     assert_has(browser.press("Run it now").await, "The call has succeeded");
-    eventually("its record", async || {
-        browser.open(&format!("{console}/audit?target=delete+2003&outcome=ok")).await.contains("Approved by technician")
-    })
-    .await;
+    for order in ["WO-2003", "WO-2004"] {
+        let search = format!("{console}/audit?text=delete+{order}&outcome=ok");
+        eventually("its record", async || browser.open(&search).await.contains("Approved by technician")).await;
+    }
+    assert_has(browser.open(&format!("{console}/usage")).await, "urgent-needs-dispatcher");
 }
 
 #[tokio::test(flavor = "multi_thread")]

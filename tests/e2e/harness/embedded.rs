@@ -73,7 +73,7 @@ impl Embedded {
         };
         let gateway = Gateway::new(config, &Registry::new(), std::io::sink());
         assert!(gateway.apply(Update::Snapshot(settings, contents)).is_empty());
-        tokio::spawn(gateway.serve(listener, None, std::future::pending(), Duration::ZERO));
+        tokio::spawn(gateway.serve(listener, None, std::future::pending(), std::future::pending()));
         Self { backend, acme: Endpoint::new(&address, "acme") }
     }
 }

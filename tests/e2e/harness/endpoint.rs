@@ -188,7 +188,7 @@ impl Answer {
 
     /// What a call without a key is told in place of running: our statement, and the text of the first call's result.
     #[track_caller]
-    pub fn held_back(&self) -> (&str, &str) {
+    pub fn suppressed(&self) -> (&str, &str) {
         super::assert_has(self.failure(), "Not run: you made this same call");
         (self.failure(), self.body["result"]["content"][1]["text"].as_str().unwrap())
     }

@@ -110,6 +110,22 @@ fn every_option_renders_the_same_each_time_and_both_routes_have_the_well_known_p
 
 #[test]
 #[ignore = "needs the tools that tests/run installs"]
+fn by_default_a_stopping_gateway_outlasts_the_longest_timeout_of_a_tool() {
+    let seconds_after = |text: &str, words: &str| -> u32 {
+        let found = text.split(words).skip(1).map(|rest| rest.split(|one: char| !one.is_ascii_digit()).next().unwrap());
+        found.map(|digits| digits.parse().unwrap()).max().unwrap()
+    };
+    let chart =
+        run(program("helm").args(["template", "toolberth"]).arg(in_repository("charts/toolberth")), "").unwrap();
+    let grace = seconds_after(&chart, "--shutdown-grace=");
+    assert!(seconds_after(&chart, "terminationGracePeriodSeconds: ") > grace);
+    assert_has(run(toolberth().args(["serve", "--help"]), "").unwrap(), &format!("[default: {grace}s]"));
+    let as_long = tool("slow", json!({"backend": {"timeout": format!("{grace}s")}}));
+    assert_has(check(&[acme(), as_long]).unwrap_err(), "timeout");
+}
+
+#[test]
+#[ignore = "needs the tools that tests/run installs"]
 fn each_alert_fires_when_it_should_and_is_in_the_manual() {
     run(program("promtool").args(["test", "rules"]).arg(in_repository("tests/alerts.yaml")), "").unwrap();
     let read = |path: &str| std::fs::read_to_string(in_repository(path)).unwrap();

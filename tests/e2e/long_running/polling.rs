@@ -161,7 +161,7 @@ async fn without_a_key_the_same_call_resumes_the_wait_too_and_gets_the_plain_res
     let answer = served.acme.call("export", json!({})).await;
     assert_eq!(answer.success(), r#"{"rows":7}"#);
     assert_has(answer.body["result"]["structuredContent"].to_string(), "the result of your earlier call");
-    assert_has(served.acme.call("export", json!({})).await.held_back().0, "That call succeeded");
+    assert_has(served.acme.call("export", json!({})).await.suppressed().0, "That call succeeded");
     assert_eq!(writes(&served.backend), 1);
 }
 

@@ -52,7 +52,7 @@ async fn results_are_replayed() {
         let Embedded { acme, backend } = &restored.gateway;
         assert_eq!(send(acme.keyed("pay", json!({"n": 1}), "K")).await.success(), r#"{"receipt":7}"#);
         assert_has(send(acme.keyed("ship", json!({}), "K")).await.failure(), "500");
-        assert_eq!(acme.call("pay", json!({"n": 2})).await.held_back().1, r#"{"receipt":7}"#);
+        assert_eq!(acme.call("pay", json!({"n": 2})).await.suppressed().1, r#"{"receipt":7}"#);
         assert!(backend.seen().is_empty());
     }
 }

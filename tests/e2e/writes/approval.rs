@@ -185,7 +185,7 @@ async fn a_likely_retry_of_an_approved_call_asks_for_no_second_approval(store: &
     served.backend.answer("/wipe", axum::http::StatusCode::BAD_GATEWAY);
     approved(&served, json!({})).await;
     assert_has(served.acme.call("wipe", json!({})).await.failure(), "HTTP 502");
-    assert_has(served.acme.call("wipe", json!({})).await.held_back().1, "HTTP 502");
+    assert_has(served.acme.call("wipe", json!({})).await.suppressed().1, "HTTP 502");
 }
 
 async fn an_approver_needs_the_tenants_scopes_and_must_pass_its_rules_for_the_calls_tool(store: &[&str]) {

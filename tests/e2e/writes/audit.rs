@@ -167,6 +167,19 @@ async fn a_write_that_is_cut_off_by_a_shutdown_is_audited_as_unknown_and_a_read_
     );
 }
 
+#[tokio::test]
+async fn a_stop_waits_for_a_running_write_until_another_ctrl_c() {
+    let mut served = Served::start(&[acme(), write_tool("pay", json!({"backend": {"timeout": "10m"}}))]).await;
+    let _closed = served.backend.gate("/pay");
+    let _client = tokio::spawn(served.acme.call_request("pay", json!({})).send());
+    served.backend.has_seen(1).await;
+    served.process.signal("INT");
+    served.process.stderr.find("waiting for running calls").await;
+    served.process.signal("INT");
+    assert!(served.process.exits_successfully().await);
+    served.process.stdout.find(r#""outcome":"outcome_unknown""#).await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_store_keeps_a_few_refusals_of_callers_without_an_identity_and_counts_the_rest() {
     let open = tenant("open", json!({"authentication": {"issuers": null, "anonymous": true}}));

@@ -75,7 +75,7 @@ async fn without_a_key_any_gateway_holds_back_a_likely_retry_and_runs_any_other_
     eventually("the client to be gone", async || fleet.replicas[0].metrics().await.contains("toolberth_connections 0"))
         .await;
     gate.send_replace(true);
-    assert_eq!(fleet.acme(1).call("pay", json!({})).await.held_back().1, "done");
+    assert_eq!(fleet.acme(1).call("pay", json!({})).await.suppressed().1, "done");
     assert_eq!(fleet.backend.seen().len(), 7);
 
     gate.send_replace(false);
