@@ -90,7 +90,7 @@ pub struct ServiceAccounts {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScopeGrant {
-    /// CEL over `caller`, such as: "support" in caller.claims.groups. One that ends in an error grants nothing.
+    /// CEL over `caller`, such as: "support" in caller.claims.groups. One that ends in an error gives no scope.
     pub when: Expression,
     /// The scopes that such a caller has.
     #[schemars(length(min = 1, max = 64))]

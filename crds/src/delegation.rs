@@ -1,4 +1,4 @@
-//! How a service learns who is calling: the tool's choice, and what its tenant consents to.
+//! How a service learns who is calling: the tool's choice, and what its tenant allows.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +50,7 @@ impl AuthMode {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExchangeFor {
-    /// The audience to ask for. The tenant's tokenExchange must grant it to this namespace.
+    /// The audience to ask for. The tenant's tokenExchange must allow this namespace to use it.
     pub audience: ShortText,
 }
 

@@ -90,7 +90,7 @@ pub enum WebhookEvent {
 #[serde(deny_unknown_fields)]
 pub struct Deduplicate {
     /// How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is
-    /// held back. At most 24h.
+    /// suppressed. At most 24h.
     pub window: Duration,
 }
 

@@ -26,7 +26,7 @@ pub struct SignIn {
     #[serde(default)]
     #[schemars(extend("maxProperties" = 16))]
     pub parameters: BTreeMap<String, ShortText>,
-    /// Which applications people may sign in to. Default: any, after the person's consent.
+    /// Which applications people may sign in to. Default: any that the person agrees to.
     pub clients: Option<SignInClients>,
     /// How long until a person must sign in again. Default: 720h. At most 8760h.
     pub session_lifetime: Option<Duration>,
@@ -41,7 +41,7 @@ pub struct SignIn {
     pub one_refresh_token: bool,
     /// The scope that lets someone list and end other people's sessions. Default: toolberth:sessions.
     pub admin_scope: Option<Scope>,
-    /// Counts an ID-JAG's scope as held, whatever the issuer's scopeClaims and grants give the person. Otherwise that
+    /// Gives the person an ID-JAG's scope, whatever the issuer's scopeClaims and grants give them. Otherwise that
     /// scope only limits the token.
     #[serde(default)]
     pub trust_assertion_scope: bool,
@@ -75,7 +75,7 @@ pub struct SignInClients {
 pub struct RegisteredClient {
     /// Its client id: a name, or the URL of its Client ID Metadata Document, which is then not fetched.
     pub id: ShortText,
-    /// What the consent page calls it. Default: its id.
+    /// What the authorization page calls it. Default: its id.
     pub name: Option<ShortText>,
     /// Its secret, of 32 or more random characters, in the operator's namespace. Default: it has none.
     pub secret: Option<SecretKey>,

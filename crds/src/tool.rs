@@ -109,7 +109,7 @@ pub struct AgentToolSpec {
     /// The most calls that may run at once, for all tenants and gateways together.
     #[schemars(range(min = 1, max = 100_000))]
     pub max_concurrent_calls: Option<u32>,
-    /// Holds back every identical call for a while. By default only likely retries are held back, and only for a tool
+    /// Suppresses every identical call for a while. By default only likely retries are suppressed, and only for a tool
     /// that changes things and is not idempotent, or that needs approval.
     pub deduplicate: Option<Deduplicate>,
     /// Demands a person's consent for its calls, or for some of them.

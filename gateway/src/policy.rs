@@ -35,7 +35,7 @@ pub struct Schemas {
     pub input: InputSchema,
     /// The schema for the values that fixed arguments take from the caller's claims.
     pub fixed: Option<InputSchema>,
-    /// The schema that the service accepts now, while an `AgentToolSet` holds back a breaking change.
+    /// The schema that the service accepts now, while an `AgentToolSet` holds a breaking change.
     pub service: Option<InputSchema>,
 }
 

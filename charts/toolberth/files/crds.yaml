@@ -298,7 +298,7 @@ spec:
                                 minItems: 1
                                 type: array
                               when:
-                                description: 'CEL over `caller`, such as: "support" in caller.claims.groups. One that ends in an error grants nothing.'
+                                description: 'CEL over `caller`, such as: "support" in caller.claims.groups. One that ends in an error gives no scope.'
                                 maxLength: 1024
                                 pattern: \S
                                 type: string
@@ -475,7 +475,7 @@ spec:
                         - name
                         type: object
                       clients:
-                        description: 'Which applications people may sign in to. Default: any, after the person''s consent.'
+                        description: 'Which applications people may sign in to. Default: any that the person agrees to.'
                         properties:
                           metadataHosts:
                             description: 'The only hosts from which Client ID Metadata Documents are fetched, which may then be private ones. An empty list turns such documents off, as a gateway with no way to the internet needs. Default: any public host.'
@@ -511,7 +511,7 @@ spec:
                                   pattern: ^.+$
                                   type: string
                                 name:
-                                  description: 'What the consent page calls it. Default: its id.'
+                                  description: 'What the authorization page calls it. Default: its id.'
                                   maxLength: 256
                                   pattern: ^.+$
                                   type: string
@@ -610,7 +610,7 @@ spec:
                         pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                         type: string
                       trustAssertionScope:
-                        description: Counts an ID-JAG's scope as held, whatever the issuer's scopeClaims and grants give the person. Otherwise that scope only limits the token.
+                        description: Gives the person an ID-JAG's scope, whatever the issuer's scopeClaims and grants give them. Otherwise that scope only limits the token.
                         type: boolean
                     required:
                     - clientId
@@ -1410,7 +1410,7 @@ spec:
                         description: For Exchange.
                         properties:
                           audience:
-                            description: The audience to ask for. The tenant's tokenExchange must grant it to this namespace.
+                            description: The audience to ask for. The tenant's tokenExchange must allow this namespace to use it.
                             maxLength: 256
                             pattern: ^.+$
                             type: string
@@ -1670,10 +1670,10 @@ spec:
                 - percent
                 type: object
               deduplicate:
-                description: Holds back every identical call for a while. By default only likely retries are held back, and only for a tool that changes things and is not idempotent, or that needs approval.
+                description: Suppresses every identical call for a while. By default only likely retries are suppressed, and only for a tool that changes things and is not idempotent, or that needs approval.
                 properties:
                   window:
-                    description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is held back. At most 24h.
+                    description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is suppressed. At most 24h.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                     type: string
@@ -2341,7 +2341,7 @@ spec:
                               description: For Exchange.
                               properties:
                                 audience:
-                                  description: The audience to ask for. The tenant's tokenExchange must grant it to this namespace.
+                                  description: The audience to ask for. The tenant's tokenExchange must allow this namespace to use it.
                                   maxLength: 256
                                   pattern: ^.+$
                                   type: string
@@ -2444,7 +2444,7 @@ spec:
                       description: As in an AgentTool.
                       properties:
                         window:
-                          description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is held back. At most 24h.
+                          description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is suppressed. At most 24h.
                           maxLength: 32
                           pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                           type: string
@@ -2765,7 +2765,7 @@ spec:
                             description: For Exchange.
                             properties:
                               audience:
-                                description: The audience to ask for. The tenant's tokenExchange must grant it to this namespace.
+                                description: The audience to ask for. The tenant's tokenExchange must allow this namespace to use it.
                                 maxLength: 256
                                 pattern: ^.+$
                                 type: string
@@ -2868,7 +2868,7 @@ spec:
                     description: As in an AgentTool.
                     properties:
                       window:
-                        description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is held back. At most 24h.
+                        description: How long a caller's identical call is not run, and is told the first one's outcome. With 0s, not even a retry is suppressed. At most 24h.
                         maxLength: 32
                         pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                         type: string

@@ -176,7 +176,7 @@ fn without_reply(endpoint: &Endpoint, server: &Upstream, failure: NoLink) -> Ans
             Cause::SessionLost,
             "your session at this service was lost or has ended, and with it whatever earlier calls selected, opened or signed in \
              to there. Set that up again if this call relies on it, and then call again; any approval must be given anew. A call \
-             that is replayed or held back as a repeat sets nothing up. If the service keeps nothing in its sessions, the tool's owner can set backend.mcp.stateless to true.",
+             that is replayed or suppressed as a repeat sets nothing up. If the service keeps nothing in its sessions, the tool's owner can set backend.mcp.stateless to true.",
         ),
         NoLink::StoreUnavailable => ToolResult::not_sent(
             Cause::Store,

@@ -43,7 +43,7 @@ pub struct Fingerprint<'a> {
 }
 
 /// Whether a call could be deduplicated against an earlier call, judged before its arguments are known to be valid.
-/// False only for a call that [`Fingerprint::hold`] would never hold back.
+/// False only for a call that [`Fingerprint::hold`] would never suppress.
 pub fn may_be_repeat(call: &CallRequest, ServedTool { spec, .. }: &ServedTool) -> bool {
     !matches!(call.idempotency_key, IdempotencyKey::Absent) || spec.risk != Risk::Read || !spec.deduplicate.is_zero()
 }

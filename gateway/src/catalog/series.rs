@@ -85,7 +85,10 @@ impl Collector for CatalogCollector {
         let deprecated =
             IntGaugeVec::new(Opts::new("toolberth_tool_deprecated", "1 for each deprecated version."), &TOOL_LABELS);
         let breakers = IntGaugeVec::new(
-            Opts::new("toolberth_open_circuits", "Services and tools to which a tenant's calls are held back."),
+            Opts::new(
+                "toolberth_open_circuits",
+                "Services and tools to which a tenant's calls are paused, since they keep failing.",
+            ),
             &["tenant"],
         );
         let indexes =

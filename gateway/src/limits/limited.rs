@@ -28,7 +28,7 @@ pub enum Limited {
     Churn(Duration),
     #[error("too many calls are in progress. Wait a second, then call again.")]
     Overloaded,
-    #[error("the service keeps failing to answer, so calls to it are held back. Try again later.")]
+    #[error("the service keeps failing to answer, so calls to it are paused. Try again later.")]
     CircuitOpen,
 }
 

@@ -182,7 +182,7 @@ impl IdempotencyLock {
         if record.arguments != identity.arguments {
             return Ok(Some(EarlierCall::OtherArguments));
         }
-        // A retry that has waited long may have lost its own client, so the next one is held back too.
+        // A retry that has waited long may have lost its own client, so the next one is suppressed too.
         if !record.holds_once || arrived.elapsed() > ASSUMED_CLIENT_TIMEOUT {
             return Ok(Some(EarlierCall::Result(result, record.time_left())));
         }
@@ -210,7 +210,7 @@ impl IdempotencyLock {
         apply_or_retry_later(self.store.clone(), Change::remove(&self.identity.key, self.held.take())).await;
     }
 
-    /// Builds this call's idempotency record at a stage, which must end within `time`. Repeats are held back for
+    /// Builds this call's idempotency record at a stage, which must end within `time`. Repeats are suppressed for
     /// `hold`.
     fn record(&self, stage: Stage, time: Duration, hold: Duration) -> CallRecord {
         let gateway = self.store.gateway().to_owned();
@@ -245,7 +245,7 @@ impl IdempotencyLock {
     }
 
     /// Builds the idempotency record of a finished call, with its encrypted result and the time for which repeats are
-    /// held back.
+    /// suppressed.
     fn ended(&self, uses_key: bool, result: &ToolResult, may_be_missed: bool) -> CallRecord {
         let (shown, sealed) = kept::seal(&self.identity, result, self.store.capacity_if_crowded().is_some());
         let stage = if uses_key { Stage::Ended(shown) } else { Stage::Failed(shown) };
@@ -352,7 +352,7 @@ impl Running {
         }
     }
 
-    /// For how long repeats of a result that its client may have missed are held back.
+    /// For how long repeats of a result that its client may have missed are suppressed.
     pub fn hold(&self) -> Duration {
         self.lock.as_ref().map_or(Duration::ZERO, |(lock, _)| lock.identity.hold.longest())
     }

@@ -159,7 +159,7 @@ impl<'a> Placement<'a> {
         };
         let changes_value = |pointer: &&str| match at(pointer) {
             [_, new] if *pointer == "/approval" && *new == json!({"require": "Approve"}) => false,
-            // Without a window, retries are still held back. One of zero turns that off.
+            // Without a window, retries are still suppressed. One of zero turns that off.
             [old, new]
                 if new["window"].as_str().is_some_and(|time| !time.contains(|digit| matches!(digit, '1'..='9'))) =>
             {

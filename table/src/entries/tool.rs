@@ -57,9 +57,9 @@ pub struct Tool {
     pub trials: Vec<TrialRule>,
     pub rate_limits: Vec<RateLimit>,
     pub max_concurrent_calls: Option<u32>,
-    /// How long an identical call without a key is held back. Zero for not at all.
+    /// How long an identical call without a key is suppressed. Zero for not at all.
     pub deduplicate: Duration,
-    /// The tool changes things and names no window of its own, so only likely retries are held back.
+    /// The tool changes things and names no window of its own, so only likely retries are suppressed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_only_retries: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

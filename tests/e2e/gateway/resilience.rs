@@ -14,7 +14,7 @@ async fn a_failing_backend_is_spared_until_a_probe_finds_it_well() {
     }
     served.backend.answer("/get", StatusCode::SERVICE_UNAVAILABLE);
     eventually("the circuit to open", async || {
-        served.acme.call("get", json!({})).await.failure().contains("held back")
+        served.acme.call("get", json!({})).await.failure().contains("are paused")
     })
     .await;
     assert_has(served.metrics().await, r#"toolberth_open_circuits{tenant="acme"} 1"#);

@@ -1,4 +1,4 @@
-//! For how long repeats are held back, and requests and decisions hold.
+//! For how long repeats are suppressed, and requests and decisions hold.
 
 use axum::http::StatusCode;
 
@@ -23,22 +23,22 @@ async fn an_idempotency_key_lasts_24_hours_or_five_minutes_for_a_read() {
 }
 
 #[tokio::test]
-async fn repeats_without_a_key_are_held_back_for_their_window_or_for_a_minute_after_an_unknown_outcome() {
+async fn repeats_without_a_key_are_suppressed_for_their_window_or_for_a_minute_after_an_unknown_outcome() {
     let clock = Clock::stop();
     let with_window = write_tool("ship", json!({"deduplicate": {"window": "1h"}}));
     let gateway = Embedded::start(&[acme(), write_tool("pay", json!({})), with_window]).await;
     gateway.backend.answer("/pay", StatusCode::BAD_GATEWAY);
     for (name, window) in [("pay", MINUTE), ("ship", HOUR)] {
-        let is_held_back = async || alice(&gateway).call(name, json!({})).await.is_replay();
-        assert!(!is_held_back().await);
-        assert_eq!(clock.around(window, is_held_back).await, [true, false], "{name}");
+        let is_suppressed = async || alice(&gateway).call(name, json!({})).await.is_replay();
+        assert!(!is_suppressed().await);
+        assert_eq!(clock.around(window, is_suppressed).await, [true, false], "{name}");
     }
 }
 
 #[tokio::test]
-async fn after_a_call_of_over_five_seconds_one_repeat_is_held_back_within_a_minute() {
+async fn after_a_call_of_over_five_seconds_one_repeat_is_suppressed_within_a_minute() {
     let clock = Clock::stop();
-    for (duration, pause, is_held_back) in
+    for (duration, pause, is_suppressed) in
         [(5 * SECOND, TICK, false), (5 * SECOND + TICK, MINUTE - TICK, true), (5 * SECOND + TICK, MINUTE, false)]
     {
         let gateway = Embedded::start(&[acme(), write_tool("pay", json!({}))]).await;
@@ -50,7 +50,7 @@ async fn after_a_call_of_over_five_seconds_one_repeat_is_held_back_within_a_minu
         first.await.unwrap().success();
 
         clock.advance(pause).await;
-        assert_eq!(gateway.acme.call("pay", json!({})).await.is_replay(), is_held_back, "{duration:?}, {pause:?}");
+        assert_eq!(gateway.acme.call("pay", json!({})).await.is_replay(), is_suppressed, "{duration:?}, {pause:?}");
         gateway.acme.call("pay", json!({})).await.success();
     }
 }

@@ -1,4 +1,4 @@
-//! Identical calls without an idempotency key: a likely retry is held back, and any other repeat runs.
+//! Identical calls without an idempotency key: a likely retry is suppressed, and any other repeat runs.
 
 use std::time::Duration;
 
@@ -9,10 +9,10 @@ use crate::harness::*;
 in_both_stores!(
     start_stop_and_start_are_three_requests,
     a_repeat_after_a_failure_that_the_service_reported_runs,
-    every_repeat_is_held_back_for_a_minute_after_an_unknown_outcome,
-    one_repeat_is_held_back_after_the_connection_closed,
-    one_repeat_is_held_back_after_a_call_of_over_five_seconds_or_its_batch,
-    a_write_that_has_ended_is_held_back_once_if_its_batch_is_abandoned,
+    every_repeat_is_suppressed_for_a_minute_after_an_unknown_outcome,
+    one_repeat_is_suppressed_after_the_connection_closed,
+    one_repeat_is_suppressed_after_a_call_of_over_five_seconds_or_its_batch,
+    a_write_that_has_ended_is_suppressed_once_if_its_batch_is_abandoned,
     a_window_holds_back_every_repeat_as_an_error_that_uses_no_limit,
     a_repeat_runs_once_the_window_has_ended,
 );
@@ -57,13 +57,13 @@ async fn a_repeat_after_a_failure_that_the_service_reported_runs(store: &[&str])
     assert_eq!(served.backend.seen().len(), 2);
 }
 
-async fn every_repeat_is_held_back_for_a_minute_after_an_unknown_outcome(store: &[&str]) {
+async fn every_repeat_is_suppressed_for_a_minute_after_an_unknown_outcome(store: &[&str]) {
     let served = paying(store, json!({})).await;
     served.backend.answer("/pay", StatusCode::BAD_GATEWAY);
     assert_has(pay(&served).await.failure(), "HTTP 502");
     for _ in 0..3 {
         let answer = pay(&served).await;
-        let (statement, first) = answer.held_back();
+        let (statement, first) = answer.suppressed();
         assert_has(statement, "The outcome of that call is unknown");
         assert_has(first, "HTTP 502");
         let wait = statement.rsplit(' ').nth(1).unwrap().parse().unwrap();
@@ -72,7 +72,7 @@ async fn every_repeat_is_held_back_for_a_minute_after_an_unknown_outcome(store: 
     assert_eq!(served.backend.seen().len(), 1);
 }
 
-async fn one_repeat_is_held_back_after_the_connection_closed(store: &[&str]) {
+async fn one_repeat_is_suppressed_after_the_connection_closed(store: &[&str]) {
     let served = paying(store, json!({})).await;
     let gate = served.backend.gate("/pay");
     abandon(&served, served.acme.call_request("pay", json!({})), 1).await;
@@ -81,31 +81,31 @@ async fn one_repeat_is_held_back_after_the_connection_closed(store: &[&str]) {
 
     let retry = pay(&served).await;
     assert_has(
-        retry.held_back().0,
+        retry.suppressed().0,
         "That call succeeded; its result follows. To run it again on purpose, call again now.",
     );
-    assert_eq!((retry.held_back().1, served.backend.seen().len()), ("done", 1));
+    assert_eq!((retry.suppressed().1, served.backend.seen().len()), ("done", 1));
     pay(&served).await.success();
     assert_eq!(served.backend.seen().len(), 2);
 }
 
-async fn one_repeat_is_held_back_after_a_call_of_over_five_seconds_or_its_batch(store: &[&str]) {
+async fn one_repeat_is_suppressed_after_a_call_of_over_five_seconds_or_its_batch(store: &[&str]) {
     let served = paying(store, json!({})).await;
     served.backend.on("/pay", |_| tokio::time::sleep(Duration::from_millis(5100)));
     send(batch(&served, ["ship", "pay"])).await;
     served.backend.answer("/pay", "done");
     for name in ["pay", "ship"] {
-        served.acme.call(name, json!({})).await.held_back();
+        served.acme.call(name, json!({})).await.suppressed();
         served.acme.call(name, json!({})).await.success();
     }
     assert_eq!(served.backend.seen().len(), 4);
 }
 
-async fn a_write_that_has_ended_is_held_back_once_if_its_batch_is_abandoned(store: &[&str]) {
+async fn a_write_that_has_ended_is_suppressed_once_if_its_batch_is_abandoned(store: &[&str]) {
     let served = paying(store, json!({})).await;
     let _closed = served.backend.gate("/pay");
     abandon(&served, batch(&served, ["ship", "pay"]), 2).await;
-    served.acme.call("ship", json!({})).await.held_back();
+    served.acme.call("ship", json!({})).await.suppressed();
     served.acme.call("ship", json!({})).await.success();
 }
 
@@ -121,7 +121,7 @@ async fn repeats_wait_for_the_running_call_and_hold_up_no_other() {
         }
         gate.send_replace(true);
         let answers = futures::future::try_join_all(calls).await.unwrap();
-        let held = answers.iter().filter(|answer| answer.is_replay() && answer.held_back().1 == "done");
+        let held = answers.iter().filter(|answer| answer.is_replay() && answer.suppressed().1 == "done");
         assert_eq!((held.count(), served.backend.seen().len()), (299, 21));
     }
 }
@@ -132,8 +132,8 @@ async fn a_window_holds_back_every_repeat_as_an_error_that_uses_no_limit(store: 
     served.acme.call("pay", json!({"a": 1, "b": 2})).await.success();
     for _ in 0..3 {
         let again = served.acme.call("pay", json!({"b": 2, "a": 1.0})).await;
-        assert_has(again.held_back().0, "That call succeeded; its result follows. To run it again on purpose, wait");
-        assert_eq!(again.held_back().1, r#"{"ok":true}"#);
+        assert_has(again.suppressed().0, "That call succeeded; its result follows. To run it again on purpose, wait");
+        assert_eq!(again.suppressed().1, r#"{"ok":true}"#);
     }
     served.acme.call("pay", json!({"a": 2})).await.success();
     assert_eq!(served.backend.seen().len(), 2);
@@ -147,7 +147,7 @@ async fn a_repeat_runs_once_the_window_has_ended(store: &[&str]) {
 }
 
 #[tokio::test]
-async fn not_even_a_retry_is_held_back_for_an_idempotent_tool_or_a_window_of_zero() {
+async fn not_even_a_retry_is_suppressed_for_an_idempotent_tool_or_a_window_of_zero() {
     for changes in [json!({"idempotent": true}), json!({"deduplicate": {"window": "0s"}})] {
         let served = paying(&[], changes).await;
         served.backend.answer("/pay", StatusCode::BAD_GATEWAY);

@@ -66,7 +66,7 @@ impl CallTask {
         let Ok(Some((draft, open))) = Self::draft(pipeline, request, route, fingerprint, record.id).await else {
             return Ok(None);
         };
-        // The owner of such a tool has said that no repeat is to be held back, so each job has a task of its own.
+        // The owner of such a tool has said that no repeat is to be suppressed, so each job has a task of its own.
         let runs_every_repeat = route.tool.spec.risk != Risk::Read && fingerprint.hold(true).is_none();
         match open {
             Some(open) if !runs_every_repeat || open.task.request.is_some() => {

@@ -192,7 +192,7 @@ fn still_counts(earlier: &Story, call: &ParkedCall) -> bool {
     is_same_demand
         && match earlier.state() {
             RequestState::Pending | RequestState::Approved => true,
-            // A withdrawal holds back an agent's repeat, but a person who calls from the console may ask again.
+            // A withdrawal refuses an agent's repeat, but a person who calls from the console may ask again.
             RequestState::Withdrawn if earlier.call.is_from_console() => false,
             RequestState::Withdrawn | RequestState::Denied => now_ms() < earlier.expires,
             RequestState::Expired | RequestState::Running | RequestState::Ended(_) => false,

@@ -1,4 +1,4 @@
-//! What makes a later call a repeat of this one, and for how long repeats are held back.
+//! What makes a later call a repeat of this one, and for how long repeats are suppressed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use crate::store::{TenantStamp, Vault};
 /// How long after a call an identical call without an idempotency key may count as its retry.
 pub const RETRY_WINDOW: Duration = Duration::from_mins(1);
 
-/// A call's idempotency terms: which later calls count as its repeats, and which of them are held back.
+/// A call's idempotency terms: which later calls count as its repeats, and which of them are suppressed.
 pub struct CallIdentity {
     pub key: String,
     pub arguments: String,
@@ -17,7 +17,7 @@ pub struct CallIdentity {
     pub timeout: Duration,
     pub vault: Arc<Vault>,
     pub stamp: TenantStamp,
-    /// A repeat by another principal is held back too, but does not get the result.
+    /// A repeat by another principal is suppressed too, but does not get the result.
     pub principal: String,
     /// A repeat that lacks one of these scopes does not get the result either, since the service may have shown more
     /// with them.

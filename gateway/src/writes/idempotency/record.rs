@@ -19,7 +19,7 @@ pub struct CallRecord {
     pub gateway: String,
     /// A keyed digest of the arguments.
     pub arguments: String,
-    /// In Unix milliseconds: when the stage must have ended, and until when repeats are held back.
+    /// In Unix milliseconds: when the stage must have ended, and until when repeats are suppressed.
     pub due: u64,
     pub expires: u64,
     pub stage: Stage,
@@ -29,7 +29,7 @@ pub struct CallRecord {
     /// The work that the service has accepted from a call that is still running, sealed. A repeat can go on waiting for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
-    /// Only the next repeat is held back.
+    /// Only the next repeat is suppressed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_once: bool,
 }
