@@ -29,7 +29,7 @@ use crate::writes::approval::ConsentError;
 use crate::writes::idempotency::{Hold, Reservation, Resumed};
 
 /// The request header that keeps an Envoy proxy from retrying a write, where Envoy trusts the request.
-/// `docs/operations.md` says when a mesh does.
+/// `docs/network.md` says when a mesh does.
 const NO_RETRIES: (HeaderName, HeaderValue) =
     (HeaderName::from_static("x-envoy-max-retries"), HeaderValue::from_static("0"));
 

@@ -101,8 +101,9 @@ async fn only_listed_service_accounts_get_in_each_with_its_own_scopes() {
 
 /// The tenant of the manual's recipe for a provider, and the issuer's URL.
 fn recipe(provider: &str) -> (Value, String) {
-    let page = std::fs::read_to_string(in_repository("docs/identity.md")).unwrap();
-    let section = page.split(&format!("### {provider}\n")).nth(1).expect(provider);
+    let file = format!("docs/providers/{}.md", provider.to_lowercase().replace(' ', "-"));
+    let page = std::fs::read_to_string(in_repository(&file)).unwrap();
+    let section = page.split("## Clients that bring their own token\n").nth(1).expect(provider);
     let yaml = section.split("```").nth(1).unwrap().split_once('\n').unwrap().1;
     let tenant = tenant("acme", serde_yaml::from_str(yaml).unwrap());
     let url = tenant["spec"]["authentication"]["issuers"][0]["url"].as_str().unwrap().to_owned();

@@ -8,13 +8,13 @@ use tempfile::TempDir;
 
 use super::{Process, charts, eventually, in_repository, in_tools, run, toolberth};
 
-/// The README, the changelog and every page under `docs`.
+/// The README, the changelog, the benchmark's page and every page under `docs`.
 pub fn pages() -> Vec<PathBuf> {
     let files = ["docs", "docs/how-to", "docs/fields", "docs/providers"]
         .map(|folder| std::fs::read_dir(in_repository(folder)).unwrap());
     let pages = files.into_iter().flatten().map(|entry| entry.unwrap().path());
     let pages = pages.filter(|path| path.extension() == Some("md".as_ref()));
-    pages.chain(["README.md", "CHANGELOG.md"].map(in_repository)).collect()
+    pages.chain(["README.md", "CHANGELOG.md", "bench/README.md"].map(in_repository)).collect()
 }
 
 /// Each fenced block of a page: the words after its opening fence, and its text.

@@ -132,7 +132,7 @@ fn each_alert_fires_when_it_should_and_is_in_the_manual() {
     for name in
         read("charts/toolberth/files/alerts.yaml").lines().filter_map(|line| line.trim().strip_prefix("- alert: "))
     {
-        assert_has(read("docs/operations.md"), name);
+        assert_has(read("docs/alerts.md"), name);
         assert_has(read("tests/alerts.yaml"), name);
     }
 }
@@ -345,7 +345,7 @@ async fn an_install_in_another_namespace_takes_over_the_kept_definitions_as_the_
     kubectl.apply(&[acme(), namespace("platform")]);
     kubectl.helm("uninstall toolberth -n toolberth").unwrap();
     let install = "install toolberth charts/toolberth --namespace platform";
-    let manual = std::fs::read_to_string(in_repository("docs/operations.md")).unwrap();
+    let manual = std::fs::read_to_string(in_repository("docs/install.md")).unwrap();
     for text in [kubectl.helm(install).unwrap_err(), manual.clone()] {
         assert_has(text, "invalid ownership metadata");
     }
