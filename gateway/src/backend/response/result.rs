@@ -172,9 +172,11 @@ pub fn excerpt(words: &str, keeps_end: bool) -> String {
     if words.len() <= MAX_QUOTED_BYTES {
         return words.to_owned();
     }
-    let is_in_word = |character: char| character.is_ascii_graphic() && character != '"';
+    let is_in_word = |character: char| character.is_ascii_graphic() && !r#"",[]{}<>"#.contains(character);
     let end_bytes = if keeps_end { MAX_QUOTED_BYTES / 2 } else { 0 };
-    let start = words[..words.floor_char_boundary(MAX_QUOTED_BYTES - end_bytes)].trim_end_matches(is_in_word);
+    // The mark counts too, so that an excerpt of an excerpt is the same.
+    let start_bytes = MAX_QUOTED_BYTES - end_bytes - CUT_MARK.len() - 1;
+    let start = words[..words.floor_char_boundary(start_bytes)].trim_end_matches(is_in_word);
     let is_closed = |block: &str| block.split_once(PEM_END).is_some_and(|(_, label)| label.contains("-----"));
     let unclosed = start.rfind(PEM_BEGIN).filter(|begin| !is_closed(&start[*begin..]));
     let start = start[..unclosed.unwrap_or(start.len())].trim_end();
@@ -199,8 +201,16 @@ mod tests {
                 for quoted in [excerpt(&text, false), excerpt(&text, true)] {
                     assert!(!quoted.replace(secret, "").contains('Z'), "{secret} after {before} bytes");
                     assert!(quoted.len() > MAX_QUOTED_BYTES - 200);
+                    assert_eq!(excerpt(&quoted, false), quoted);
                 }
             }
+        }
+    }
+
+    #[test]
+    fn an_excerpt_of_json_or_xml_without_spaces_is_nearly_as_long_as_it_may_be() {
+        for text in [format!("[{}0]", "12345,".repeat(2000)), "<id>7</id>".repeat(2000)] {
+            assert!(excerpt(&text, false).len() > MAX_QUOTED_BYTES - 50);
         }
     }
 }
