@@ -10,6 +10,7 @@ use super::latch::Latch;
 #[derive(Default)]
 pub struct Tasks {
     tracker: TaskTracker,
+    stopping: Latch,
     /// Ends what is still running when the grace period is over, so that it is audited too.
     abandoned: Latch,
 }
@@ -39,8 +40,14 @@ impl Tasks {
         task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
+    /// Resolves once a shutdown has begun, for work that should delay it less than a call may.
+    pub async fn stopping(&self) {
+        self.stopping.released().await;
+    }
+
     /// Waits for all tasks to end at shutdown. Once `grace_period` resolves, it cancels those that `spawn` started.
     pub async fn finish_within(&self, grace_period: impl Future<Output = ()>) {
+        self.stopping.release();
         self.tracker.close();
         tokio::select! {
             biased;

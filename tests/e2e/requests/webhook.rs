@@ -53,6 +53,17 @@ async fn a_gateway_that_stops_first_delivers_the_events_that_wait() {
     assert!(hook.seen().len() >= 2);
 }
 
+#[tokio::test]
+async fn a_webhook_that_hangs_does_not_keep_a_gateway_from_stopping() {
+    let hook = Backend::start().await;
+    let _closed = hook.gate("/");
+    let mut served = Served::start(&resources(&hook, json!({}), SECRET)).await;
+    park(&served, json!({})).await;
+    served.process.signal("TERM");
+    assert!(served.process.exits_successfully().await);
+    assert_has(served.process.stderr.find("failed for the last time").await, "the gateway is stopping");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the tools that tests/run installs"]
 async fn the_library_of_standard_webhooks_verifies_each_attempt() {

@@ -6,8 +6,10 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use backon::{ExponentialBuilder, Retryable};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::FutureExt;
 use http::header::CONTENT_TYPE;
 use tokio::sync::Semaphore;
+use tokio::time::sleep;
 use toolberth_outbound::{Client, Clients, Reach};
 use toolberth_table::{Approval, Secret, WebhookEvent};
 
@@ -19,6 +21,8 @@ use crate::runtime::{Allowance, Tasks, now_seconds, random_id};
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_secs(2)).with_factor(5.0).with_max_times(2);
 const SEND_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long an event may delay a shutdown. It is enough for both retries, unless the webhook hangs.
+const TIME_AT_SHUTDOWN: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 const MAX_POSTS_AT_ONCE: usize = 16;
 /// The most events that may wait to be delivered. It is enough for all of a tenant's requests to expire at once.
@@ -72,9 +76,12 @@ impl Webhook {
             let _place = place;
             let id = format!("msg_{}", random_id());
             let attempts = (|| webhook.post(&id, &body)).retry(RETRIES);
-            if let Err(error) =
-                attempts.notify(|error, _| tracing::warn!(tenant, error, "the approval webhook failed")).await
-            {
+            let attempts = attempts.notify(|error, _| tracing::warn!(tenant, error, "the approval webhook failed"));
+            let outcome = tokio::select! {
+                outcome = attempts => outcome,
+                () = tasks.stopping().then(|()| sleep(TIME_AT_SHUTDOWN)) => Err("the gateway is stopping".into()),
+            };
+            if let Err(error) = outcome {
                 tracing::error!(tenant, error, "the approval webhook failed for the last time");
             }
         });
