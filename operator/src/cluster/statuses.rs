@@ -25,7 +25,7 @@ use crate::resource::{Incarnation, Key, Kind, Provenance, Resource, ResourceCont
 const ACKNOWLEDGEMENT_GRACE: Duration = Duration::from_secs(1);
 const CONCURRENT_WRITES: usize = 8;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
-const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+const EVENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The queue of status writes, which writes a resource's status only when it changes, and only once it is true.
 pub struct Statuses {
@@ -157,7 +157,7 @@ impl Statuses {
             let Some(uid) = self.entries.get(&key).map(|entry| entry.identity.uid.clone()) else { continue };
             let writer = self.writer.clone();
             tokio::spawn(async move {
-                timeout(WRITE_TIMEOUT, writer.record(&key, &uid, EventType::Warning, reason.to_string(), message)).await
+                timeout(EVENT_TIMEOUT, writer.record(&key, &uid, EventType::Warning, reason.to_string(), message)).await
             });
         }
     }
@@ -270,16 +270,18 @@ impl Statuses {
         self.writes.spawn(async move {
             let outcome = in_time(writer.write(&key, &uid, &status)).await;
             let is_written = outcome.is_ok();
-            counter.with_label_values(&[key.kind.to_string().as_str(), if is_written { "ok" } else { "error" }]).inc();
-            match (outcome, transition) {
-                (Ok(()), Some(ready)) => _ = timeout(WRITE_TIMEOUT, writer.announce(&key, &uid, &ready)).await,
-                (Ok(()), None) => {}
-                (Err(kube::Error::Api(refusal)), _) if refusal.code == 404 => {
-                    tracing::debug!(resource = %key, "a resource was deleted before its status was written");
-                }
-                (Err(error), _) => {
+            let count = |outcome: &str| counter.with_label_values(&[key.kind.to_string().as_str(), outcome]).inc();
+            match outcome {
+                Ok(()) => count("ok"),
+                // The resource has been deleted, which the watch is about to report. That is no fault.
+                Err(kube::Error::Api(refusal)) if refusal.code == 404 => {}
+                Err(error) => {
+                    count("error");
                     tracing::warn!(resource = %key, %error, "cannot write a status; retrying while the resource exists");
                 }
+            }
+            if let Some(ready) = transition.filter(|_| is_written) {
+                let _ = timeout(EVENT_TIMEOUT, writer.announce(&key, &uid, &ready)).await;
             }
             StatusWriteResult { key, uid, status: is_written.then_some(status) }
         });
