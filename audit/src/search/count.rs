@@ -156,9 +156,16 @@ impl Search<'_> {
         Ok(people)
     }
 
-    /// Counts the matching calls by caller, as [`Self::count`] does, and gives each caller's name too.
-    pub async fn count_by_caller(&mut self, limit: u32) -> Result<Vec<(Group, Option<String>)>, AuditError> {
-        let groups = self.count(Grouping::Caller, limit).await?;
+    /// Counts the matching calls as [`Self::count`] does, and gives a group that is a caller their name too.
+    pub async fn count_with_names(
+        &mut self,
+        grouping: Grouping,
+        limit: u32,
+    ) -> Result<Vec<(Group, Option<String>)>, AuditError> {
+        let groups = self.count(grouping, limit).await?;
+        if grouping != Grouping::Caller {
+            return Ok(groups.into_iter().map(|group| (group, None)).collect());
+        }
         let person =
             |group: &Group| Person { subject: group.key.clone(), name: None, calls: group.calls, newest: group.newest };
         let mut people: Vec<_> = groups.iter().map(person).collect();

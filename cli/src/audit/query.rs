@@ -212,13 +212,12 @@ async fn print_groups(
     limit: u32,
     output: ReportFormat,
 ) -> anyhow::Result<bool> {
-    let unnamed = |groups: Vec<Group>| groups.into_iter().map(|group| (group, None)).collect();
-    let one_more = limit.saturating_add(1);
-    let (field, mut groups): (_, Vec<_>) = match by {
-        GroupBy::Tool => ("tool", unnamed(search.count(Grouping::Tool, one_more).await?)),
-        GroupBy::Caller => ("caller", search.count_by_caller(one_more).await?),
-        GroupBy::Outcome => ("outcome", unnamed(search.count(Grouping::Outcome, one_more).await?)),
+    let (field, grouping) = match by {
+        GroupBy::Tool => ("tool", Grouping::Tool),
+        GroupBy::Caller => ("caller", Grouping::Caller),
+        GroupBy::Outcome => ("outcome", Grouping::Outcome),
     };
+    let mut groups = search.count_with_names(grouping, limit.saturating_add(1)).await?;
     if groups.len() > limit as usize {
         groups.truncate(limit as usize);
         eprintln!("These are the {limit} largest groups; raise --limit for more.");

@@ -87,9 +87,9 @@ impl ServedTenant {
             share => format!("callable by {share}% of callers"),
         };
         let guards = self.enforced_guards().filter(|guard| guard.applies(&variables, &Allotment::new())).map(|guard| {
-            let stages = guard.spec.stages.iter().map(|stage| stage.name()).collect::<Vec<_>>().join(" and the ");
+            let stages = guard.spec.stages_in_words();
             let when = guard.spec.when.as_ref().map(|when| format!(", when {when}")).unwrap_or_default();
-            format!("{} sees the {stages}{when}", guard.spec.name)
+            format!("{} sees {stages}{when}", guard.spec.name)
         });
         let issuers = self.issuers_for(&tool.backend.credential);
         let is_anonymous = self.spec.authentication == Authentication::Anonymous;

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::hmac;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use toolberth_outbound::oauth::destination::TokenEndpoint;
@@ -135,22 +134,12 @@ impl Account {
             && (spec.scopes.is_empty() || asked.all(|scope| spec.scopes.contains(scope)))
     }
 
-    /// Reads and decrypts the record at `key`. Also returns the stored value, for a later compare-and-swap.
-    pub(super) async fn open<T: DeserializeOwned>(
-        &self,
-        store: &Store,
-        key: &str,
-    ) -> Result<(Stored, Option<T>), Unavailable> {
-        let (stored, sealed) = store.get::<String>(key).await?;
-        Ok((stored, sealed.and_then(|sealed| self.vault.sealer.open(key, &sealed))))
-    }
-
     /// Reads the account's OAuth grant, with its stored value for a later compare-and-swap.
     /// The grant is `None` also if it was made under other destination settings, or for an earlier tenant of this name.
     pub(super) async fn read(&self, store: &Store) -> Result<(Stored, Option<LinkedAccount>), Unavailable> {
         let key = self.key("account");
         let ((stored, grant), tenant_instance) =
-            tokio::try_join!(self.open::<LinkedAccount>(store, &key), self.vault.tenant_instance(store))?;
+            tokio::try_join!(self.vault.read::<LinkedAccount>(store, &key), self.vault.tenant_instance(store))?;
         let grant = grant.filter(|grant| self.fits(grant) && tenant_instance.owns(&grant.stamp));
         Ok((stored, grant.filter(|grant| !grant.may_hold_a_bots_token())))
     }

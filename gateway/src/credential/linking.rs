@@ -113,7 +113,7 @@ impl Account {
         answer: AuthorizationResponse<'_>,
     ) -> Result<(LinkedAccount, Option<Resumption>), LinkError> {
         let key = self.key("linking");
-        let (stored, attempt) = self.open::<LinkAttempt>(store, &key).await?;
+        let (stored, attempt) = self.vault.read::<LinkAttempt>(store, &key).await?;
         let is_own = |attempt: &LinkAttempt| {
             Some(&*attempt.flow.state) == answer.state && attempt.browser == browser && attempt.terms == self.terms()
         };

@@ -56,8 +56,7 @@ impl TenantStore {
 
     /// Reads and decrypts a record. One that cannot be decrypted counts as absent.
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<(Stored, Option<T>), Unavailable> {
-        let (stored, sealed) = self.store.get::<String>(key).await?;
-        Ok((stored, sealed.and_then(|sealed| self.vault.sealer.open(key, &sealed))))
+        self.vault.read(&self.store, key).await
     }
 
     /// As [`Self::get`], but a record that `is_final` is returned only once no failover could undo it.

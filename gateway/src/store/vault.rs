@@ -6,10 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use toolberth_table::{Settings, SignIn};
 
-use super::change::{Change, Unavailable};
+use super::change::{Change, Stored, Unavailable};
 use super::seal::Sealer;
 use super::shared::{Store, now_or_once_back};
 use crate::runtime::now_ms;
@@ -46,6 +47,17 @@ pub struct TenantInstance {
 impl Vault {
     pub fn new(tenant: &str, uid: &str, settings: &Settings) -> Self {
         Self { tenant: tenant.to_owned(), uid: uid.into(), sealer: Sealer::new("records", tenant, settings) }
+    }
+
+    /// Reads and decrypts a record, with its stored value for a later compare-and-swap. One that cannot be decrypted
+    /// counts as absent.
+    pub async fn read<T: DeserializeOwned>(
+        &self,
+        store: &Store,
+        key: &str,
+    ) -> Result<(Stored, Option<T>), Unavailable> {
+        let (stored, sealed) = store.get::<String>(key).await?;
+        Ok((stored, sealed.and_then(|sealed| self.sealer.open(key, &sealed))))
     }
 
     /// A stamp with this tenant's UID and the current time, to mark a new record as the tenant's own.

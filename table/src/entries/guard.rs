@@ -22,6 +22,13 @@ pub struct Guard {
     pub is_on_trial: bool,
 }
 
+impl Guard {
+    /// What it is asked about, as the end of a sentence: "the call and the result".
+    pub fn stages_in_words(&self) -> String {
+        self.stages.iter().map(|stage| format!("the {}", stage.name())).collect::<Vec<_>>().join(" and ")
+    }
+}
+
 /// What a guard is asked about.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stage {

@@ -192,12 +192,12 @@ async fn counts_table(
     field: &str,
     are_records: bool,
 ) -> Result<Option<Markup>, AuditError> {
-    let unnamed = |groups: Vec<Group>| groups.into_iter().map(|group| (group, None)).collect();
-    let groups: Vec<(Group, Option<String>)> = match field {
-        "caller" => search.count_by_caller(MAX_GROUPS + 1).await?,
-        "tool" => unnamed(search.count(Grouping::Tool, MAX_GROUPS + 1).await?),
-        _ => unnamed(search.count(Grouping::Outcome, MAX_GROUPS + 1).await?),
+    let grouping = match field {
+        "caller" => Grouping::Caller,
+        "tool" => Grouping::Tool,
+        _ => Grouping::Outcome,
     };
+    let groups = search.count_with_names(grouping, MAX_GROUPS + 1).await?;
     // No filter stands for an empty key, and one with a star would be taken for a pattern.
     let has_list = |group: &Group| !group.key.is_empty() && (field != "tool" || !group.key.contains('*'));
     let (counted, states) = if are_records { ("records", &[][..]) } else { ("calls", &State::OF_CALLS[..]) };

@@ -97,10 +97,10 @@ impl Explanation {
             self.pass("Approval rules: these arguments need nobody's consent.".into());
         }
         for guard in guards_for(tenant.guards.iter(), caller, route, arguments) {
-            let toolberth_table::Guard { name, stages, is_on_trial, .. } = &guard.spec;
-            let stages = stages.iter().map(|stage| stage.name()).collect::<Vec<_>>().join(" and the ");
+            let toolberth_table::Guard { name, is_on_trial, .. } = &guard.spec;
+            let stages = guard.spec.stages_in_words();
             let mode = if *is_on_trial { ", on trial," } else { "" };
-            self.pass(format!("Guard: {name}{mode} would be asked about the {stages}."));
+            self.pass(format!("Guard: {name}{mode} would be asked about {stages}."));
             self.guards.push(name.clone());
         }
         self.outcome = match self.consent {
