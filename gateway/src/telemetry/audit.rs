@@ -1,6 +1,7 @@
 //! A JSON line for every tool call, however it ends, and one more before a write is sent. The audit store, if there is
 //! one, gets the same.
 
+mod call_id;
 mod line;
 mod output;
 mod record;
@@ -18,7 +19,8 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use toolberth_audit::{Unrecorded, Writer};
 
-pub use record::{Approver, AuditedCaller, AuditedTool, CallId, Record};
+pub use call_id::CallId;
+pub use record::{Approver, AuditedCaller, AuditedTool, Record};
 pub use redaction::Redaction;
 
 use super::metrics::TenantMetrics;
