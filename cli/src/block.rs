@@ -13,7 +13,7 @@ use crate::process;
 
 #[derive(clap::Args)]
 pub struct BlockArgs {
-    /// A tenant in which it holds, or * for all; this and the next four can be repeated
+    /// A tenant in which it applies, or * for all; this and the next four can be repeated
     #[arg(long = "tenant", value_name = "NAME", required = true)]
     tenants: Vec<String>,
     /// A caller's subject, email address or user name [default: everyone]

@@ -101,7 +101,7 @@ pub async fn login(Args { endpoint, scope, no_browser, port }: Args) -> anyhow::
     let issued = outcome?;
     let is_held = |asked: &str| issued["scope"].as_str().unwrap_or_default().split(' ').any(|held| held == asked);
     for missing in scope.iter().flat_map(|scope| scope.split_whitespace()).filter(|asked| !is_held(asked)) {
-        eprintln!("warning: you do not hold the scope {missing}");
+        eprintln!("warning: you do not have the scope {missing}");
     }
     process::print(&signed_in_message(tenant, &issued))
 }

@@ -25,7 +25,7 @@ use crate::{ClientId, DnsLabel, Risk, ShortText, TenantPattern, Time, ToolPatter
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AgentBlockSpec {
-    /// The tenants in which it holds. "*" is all of them.
+    /// The tenants in which it applies. "*" is all of them.
     #[schemars(length(min = 1, max = 64))]
     pub tenants: Vec<TenantPattern>,
     /// Callers by subject, as the audit trail shows it, or by their email or preferred_username, in any letter case.

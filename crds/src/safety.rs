@@ -14,7 +14,7 @@ pub struct Approval {
     pub rules: Vec<ApprovalRule>,
     /// What an approver's token needs. Default: toolberth:approve.
     pub approver_scope: Option<Scope>,
-    /// How long an approval waits for its use, and a denial holds. Default 15m; at most 168h.
+    /// How long an approval waits for its use, and a denial lasts. Default 15m; at most 168h.
     pub expires_after: Option<Duration>,
     /// How long a request waits for its decision. Default: expiresAfter; at most 168h.
     #[serde(skip_serializing_if = "Option::is_none")]

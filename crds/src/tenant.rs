@@ -80,7 +80,7 @@ pub struct AgentTenantSpec {
     pub approval: Option<Approval>,
     /// What the audit trail holds of this tenant's calls, and who may read it.
     pub audit: Option<crate::TenantAudit>,
-    /// Holds a tool, by name, to a range of versions, such as "~1.2" or ">=1.0, <3". No other version of it serves here.
+    /// Pins a tool, by name, to a range of versions, such as "~1.2" or ">=1.0, <3". No other version of it serves here.
     #[serde(default)]
     #[schemars(extend("maxProperties" = 256))]
     pub pins: BTreeMap<String, ShortText>,

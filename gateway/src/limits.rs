@@ -1,5 +1,5 @@
 //! How much may go on at once and over time: `rates` are the limits that resources set, `capacity` is the gateway's
-//! own, and a `breaker` holds calls back from a failing service.
+//! own, and a `breaker` pauses calls to a failing service.
 
 mod breaker;
 mod capacity;

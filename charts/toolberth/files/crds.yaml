@@ -51,7 +51,7 @@ spec:
                     pattern: ^[!#-\[\]-~]+$
                     type: string
                   expiresAfter:
-                    description: How long an approval waits for its use, and a denial holds. Default 15m; at most 168h.
+                    description: How long an approval waits for its use, and a denial lasts. Default 15m; at most 168h.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(ms|s|m|h)){1,4}$
                     type: string
@@ -932,7 +932,7 @@ spec:
                   maxLength: 256
                   pattern: ^.+$
                   type: string
-                description: Holds a tool, by name, to a range of versions, such as "~1.2" or ">=1.0, <3". No other version of it serves here.
+                description: Pins a tool, by name, to a range of versions, such as "~1.2" or ">=1.0, <3". No other version of it serves here.
                 maxProperties: 256
                 type: object
               rateLimits:
@@ -3277,7 +3277,7 @@ spec:
                 pattern: ^.+$
                 type: string
               tenants:
-                description: The tenants in which it holds. "*" is all of them.
+                description: The tenants in which it applies. "*" is all of them.
                 items:
                   maxLength: 63
                   pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$

@@ -36,7 +36,7 @@ the claim itself. Any other change of the volume fails here, before Helm has cha
 {{- end -}}
 {{- end -}}
 {{- with $problem -}}
-{{- fail (printf "%s. Put the value back, or move to a new volume: run kubectl -n %s delete statefulset/%s pvc/%s, and upgrade again. That forgets all idempotency keys, approvals, sessions and rate limits, so a retried write can run twice." . $.Release.Namespace $name $claim) -}}
+{{- fail (printf "%s. Put the value back, or move to a new volume: run kubectl -n %s delete statefulset/%s pvc/%s, and upgrade again. That forgets all idempotency keys, approvals, sessions, linked accounts and rate limits, so a retried write can run twice." . $.Release.Namespace $name $claim) -}}
 {{- end -}}
 {{- $template.resources.requests.storage -}}
 {{- end -}}

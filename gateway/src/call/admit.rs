@@ -113,16 +113,16 @@ async fn acquire(
     {
         Box::pin(account::require_link(pipeline, &request, account)).await?;
     }
-    let mut grant = None;
+    let mut given_consent = None;
     if let Some(kind) = consent {
         match Box::pin(consent::obtain(pipeline, &request, tool, kind, &fingerprint, &mut state, record)).await {
-            Ok(given) => grant = Some(Box::new(given)),
+            Ok(given) => given_consent = Some(Box::new(given)),
             Err(unsent) => return Err(Box::pin(without_consent(unsent, demanded_by, task.as_deref(), record)).await),
         }
     }
-    if let Some(grant) = &grant {
-        backend_request.date_back(grant.asked);
-        if grant.approver_names.is_some() && !task.as_ref().is_some_and(|task| task.is_run()) {
+    if let Some(given_consent) = &given_consent {
+        backend_request.date_back(given_consent.asked);
+        if given_consent.approver_names.is_some() && !task.as_ref().is_some_and(|task| task.is_run()) {
             let waiting = Box::pin(CallTask::take_over(pipeline, &request, route, &fingerprint, record)).await?;
             *task = waiting.or(task.take());
         }
@@ -160,7 +160,7 @@ async fn acquire(
         backend_request,
         credential,
         lock,
-        grant,
+        given_consent,
         rounds,
         poller,
         note,

@@ -1,4 +1,4 @@
-//! Gets a risky call its grant, or says what has to happen first.
+//! Gets a risky call its consent, or says what has to happen first.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::runtime::{ms, now_ms};
 use crate::store::{Store, Unavailable};
 use crate::telemetry::Record;
 use crate::writes::approval::confirm::Confirmation;
-use crate::writes::approval::{ApprovalRequest, ApprovalStatus, ConsentError, Grant, ParkedCall, RequestState};
+use crate::writes::approval::{ApprovalRequest, ApprovalStatus, ConsentError, GivenConsent, ParkedCall, RequestState};
 
 /// How many approvals by blocked people one call may have, before it is taken as for a full queue.
 const MAX_BLOCKED_APPROVALS: usize = 8;
@@ -34,7 +34,7 @@ pub async fn obtain(
     fingerprint: &Fingerprint<'_>,
     state: &mut RoundState,
     record: &mut Record,
-) -> Result<Grant, Unsent> {
+) -> Result<GivenConsent, Unsent> {
     match kind {
         _ if let Some(id) = call.approval => use_approval(&pipeline.store, call, tool, fingerprint, id, record).await,
         Consent::Confirm
@@ -66,14 +66,14 @@ async fn was_asked_in_console(
 }
 
 /// Gets the user's confirmation through their MCP client: the first round returns the question, and the next round
-/// turns a yes into a single-use grant.
+/// turns a yes into the single-use consent.
 async fn confirm_through_client(
     store: &Store,
     call: &CallRequest<'_>,
     tool: &ServedTool,
     fingerprint: &Fingerprint<'_>,
     state: &mut RoundState,
-) -> Result<Grant, Unsent> {
+) -> Result<GivenConsent, Unsent> {
     let answer = call.dialogue.confirmation;
     let Some(confirmation) = state.confirmation.as_mut().filter(|asked| asked.is_given || answer.is_some()) else {
         let confirmation = Confirmation::new(call.tenant.spec.approval.expires_after, call.tenant.vault.stamp());
@@ -89,11 +89,11 @@ async fn confirm_through_client(
     confirmation.is_given = true;
     let is_used = store.get::<String>(&confirmation.key()).await?.1.is_some();
     let is_own = call.tenant.vault.tenant_instance(store).await?.owns(&confirmation.stamp);
-    let grant = confirmation.grant(call.caller.signature()).filter(|_| is_own && !is_used);
-    Ok(grant.ok_or(ConsentError::ConfirmationSpent)?)
+    let given_consent = confirmation.given_consent(call.caller.signature()).filter(|_| is_own && !is_used);
+    Ok(given_consent.ok_or(ConsentError::ConfirmationSpent)?)
 }
 
-/// The grant of the request with this id, which must have been made for this very call.
+/// The consent of the request with this id, which must have been made for this very call.
 async fn use_approval(
     store: &Arc<Store>,
     call: &CallRequest<'_>,
@@ -101,7 +101,7 @@ async fn use_approval(
     fingerprint: &Fingerprint<'_>,
     id: &str,
     record: &mut Record,
-) -> Result<Grant, Unsent> {
+) -> Result<GivenConsent, Unsent> {
     let tenant = call.tenant;
     let queue = tenant.approvals(store).await?;
     let loaded = queue.load(id).await?.ok_or(ConsentError::Expired)?;
@@ -115,12 +115,14 @@ async fn use_approval(
     });
     match queue.status(loaded) {
         _ if !is_for_this_call => Err(ConsentError::Void.into()),
-        ApprovalStatus::Granted(grant) if is_by_blocked_person(tenant, &grant) => Err(ConsentError::Void.into()),
-        status => grant_or_obstacle(tenant, status),
+        ApprovalStatus::Given(given_consent) if is_by_blocked_person(tenant, &given_consent) => {
+            Err(ConsentError::Void.into())
+        }
+        status => consent_or_obstacle(tenant, status),
     }
 }
 
-/// Submits a call to the approval queue, where someone decides it in the console or through the API. Returns the grant
+/// Submits a call to the approval queue, where someone decides it in the console or through the API. Returns the consent
 /// if the call has been approved or confirmed, and otherwise why it cannot run.
 async fn obtain_through_queue(
     pipeline: &'static Pipeline,
@@ -129,7 +131,7 @@ async fn obtain_through_queue(
     kind: Consent,
     fingerprint: &Fingerprint<'_>,
     record: &mut Record,
-) -> Result<Grant, Unsent> {
+) -> Result<GivenConsent, Unsent> {
     let tenant = call.tenant;
     let request = request_for(call, tool, kind, fingerprint);
     let target = record.target().map(str::to_owned);
@@ -149,7 +151,7 @@ async fn obtain_through_queue(
         // interrupt the person again.
         return Err(Unsent::NeedsConfirmationAt(link));
     }
-    grant_or_obstacle(tenant, status)
+    consent_or_obstacle(tenant, status)
 }
 
 fn request_for(call: &CallRequest, tool: &ServedTool, kind: Consent, fingerprint: &Fingerprint) -> ApprovalRequest {
@@ -184,9 +186,9 @@ fn request_for(call: &CallRequest, tool: &ServedTool, kind: Consent, fingerprint
     }
 }
 
-fn grant_or_obstacle(tenant: &ServedTenant, status: ApprovalStatus) -> Result<Grant, Unsent> {
+fn consent_or_obstacle(tenant: &ServedTenant, status: ApprovalStatus) -> Result<GivenConsent, Unsent> {
     let obstacle = match status {
-        ApprovalStatus::Granted(grant) => return Ok(grant),
+        ApprovalStatus::Given(given_consent) => return Ok(given_consent),
         ApprovalStatus::Waiting { story, .. } => match (story.call.kind, tenant.link_to_request(&story.call.id)) {
             (Consent::Confirm, Some(link)) => ConsentError::AwaitingConfirmation { expires: story.expires, link },
             (Consent::Confirm, None) => ConsentError::CannotAsk,
@@ -204,8 +206,11 @@ fn fingerprints(tenant: &ServedTenant, first: String) -> impl Iterator<Item = St
     std::iter::successors(Some(first), |last| Some(hex::encode(tenant.digest_of(last)))).take(MAX_BLOCKED_APPROVALS + 1)
 }
 
-fn is_by_blocked_person(tenant: &ServedTenant, grant: &Grant) -> bool {
-    grant.approver_names.as_ref().is_some_and(|names| tenant.blocks.check_names(|| names, Activity::Use).is_err())
+fn is_by_blocked_person(tenant: &ServedTenant, given_consent: &GivenConsent) -> bool {
+    given_consent
+        .approver_names
+        .as_ref()
+        .is_some_and(|names| tenant.blocks.check_names(|| names, Activity::Use).is_err())
 }
 
 /// Submits a request, and returns its status. An approval by someone who is now shut out does not count. It is kept for
@@ -224,7 +229,7 @@ async fn submit_past_blocked_approvers(
         // The request is queued in a task of its own, so that the webhook hears of it even if the client has left.
         let parking = submit_and_announce(pipeline, tenant.clone(), request, target.clone(), plain_fingerprint);
         match pipeline.tasks.spawn(parking).await.ok().flatten().ok_or(Unavailable)?? {
-            ApprovalStatus::Granted(grant) if is_by_blocked_person(tenant, &grant) => {}
+            ApprovalStatus::Given(given_consent) if is_by_blocked_person(tenant, &given_consent) => {}
             status => return Ok(status),
         }
     }

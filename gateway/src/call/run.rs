@@ -24,7 +24,7 @@ use crate::limits::{BodyCharge, ConcurrencySlot};
 use crate::runtime::Permit;
 use crate::telemetry::{CallId, INTENT_WRITE_TIMEOUT, Record};
 use crate::writes::approval::confirm::Confirmation;
-use crate::writes::approval::{Grant, SpentGrant};
+use crate::writes::approval::{GivenConsent, SpentConsent};
 use crate::writes::idempotency::{self, ASSUMED_CLIENT_TIMEOUT, IdempotencyLock, NotStarted, Running};
 
 /// A call that has been admitted or turned away, with its open audit record.
@@ -54,7 +54,7 @@ pub struct Admitted {
     pub backend_request: Prepared,
     pub credential: CredentialHeaders,
     pub lock: Option<Box<IdempotencyLock>>,
-    pub grant: Option<Box<Grant>>,
+    pub given_consent: Option<Box<GivenConsent>>,
     pub rounds: Option<Box<Rounds>>,
     /// For a call that may make later requests: to follow a job, or to resume an MCP server's stream.
     pub poller: Option<Box<Poller>>,
@@ -72,9 +72,9 @@ pub struct Rounds {
 }
 
 impl Admitted {
-    /// Whether the call is a read with no idempotency lock and no grant, which can be cancelled when its client leaves.
+    /// Whether the call is a read with no idempotency lock and no consent, which can be cancelled when its client leaves.
     fn is_plain_read(&self) -> bool {
-        self.route.tool.spec.risk == Risk::Read && self.lock.is_none() && self.grant.is_none()
+        self.route.tool.spec.risk == Risk::Read && self.lock.is_none() && self.given_consent.is_none()
     }
 }
 
@@ -151,9 +151,10 @@ async fn send_once(
 ) -> CallOutcome {
     let risk = admitted.route.tool.spec.risk;
     let lock = admitted.lock.take().map(|lock| *lock);
-    let begun = match admitted.grant.take() {
-        Some(grant) => {
-            let begun = Box::pin(begin_with_consent(pipeline, &admitted.route, lock, *grant, task, &mut record)).await;
+    let begun = match admitted.given_consent.take() {
+        Some(given_consent) => {
+            let begun =
+                Box::pin(begin_with_consent(pipeline, &admitted.route, lock, *given_consent, task, &mut record)).await;
             begun.map(|(running, spent)| (running, Some(spent)))
         }
         None => begin(pipeline, risk, lock, &record).await.map(|running| (running, None)),
@@ -165,7 +166,7 @@ async fn send_once(
     let started = record.started();
     let Sent { mut outcome, left_job, ending, status } =
         send(pipeline, admitted, record, Some(&mut running), task).await;
-    // The grant is restored before the lock is freed, so that the next call to take the lock finds the grant.
+    // The consent is restored before the lock is freed, so that the next call to take the lock finds the consent.
     if let Some(spent) = spent {
         let is_restored = left_job.is_none() && !ending.uses_consent(risk);
         Box::pin(spent.end(ending, status.map(|status| status.as_u16()), is_restored)).await;
@@ -198,20 +199,20 @@ async fn begin(
     Ok(idempotency::start(&pipeline.store, lock, &[]).await?)
 }
 
-/// As [`begin`], and spends the grant and marks the task as sent in the same step as the call. Here the intent comes
-/// last, since several calls may reach for one grant, and only the one that gets it has started.
+/// As [`begin`], and spends the consent and marks the task as sent in the same step as the call. Here the intent comes
+/// last, since several calls may reach for one consent, and only the one that gets it has started.
 async fn begin_with_consent(
     pipeline: &Pipeline,
     route: &Route,
     lock: Option<IdempotencyLock>,
-    grant: Grant,
+    given_consent: GivenConsent,
     task: Option<&CallTask>,
     record: &mut Record,
-) -> Result<(Running, SpentGrant), Refusal> {
+) -> Result<(Running, SpentConsent), Refusal> {
     let tool = &route.tool.spec;
     let longest = idempotency::longest_run(tool.backend.timeout) + INTENT_WRITE_TIMEOUT;
-    record.approver = Some(Box::new(grant.approver.clone()));
-    let (mut changes, spent) = grant.spend(&pipeline.store, record.id.as_str(), longest);
+    record.approver = Some(Box::new(given_consent.approver.clone()));
+    let (mut changes, spent) = given_consent.spend(&pipeline.store, record.id.as_str(), longest);
     changes.extend(task.and_then(|task| task.mark_as_sent(record.id, longest)));
     let running = match idempotency::start(&pipeline.store, lock, &changes).await {
         Ok(running) => running,

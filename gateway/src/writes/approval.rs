@@ -7,13 +7,13 @@
 //! - Its `story` lies under the request's id, and tells each step, until a day after the end. It is small, so that a
 //!   page of one of the `lists` reads no arguments.
 //!
-//! `records` reads and writes the two, `queue` parks and decides, `grant` spends an approval, and `upkeep` ends what has
+//! `records` reads and writes the two, `queue` parks and decides, `given` spends an approval, and `upkeep` ends what has
 //! had its time. A client that can ask its own user needs none of them, only `confirm`.
 
 mod announcement;
 pub mod confirm;
 mod error;
-mod grant;
+mod given;
 mod legible;
 mod lists;
 mod load;
@@ -27,7 +27,7 @@ mod upkeep;
 mod webhook;
 
 pub use error::ConsentError;
-pub use grant::{Grant, MAX_ARGUMENT_BYTES, SpentGrant, is_reviewable};
+pub use given::{GivenConsent, MAX_ARGUMENT_BYTES, SpentConsent, is_reviewable};
 pub use legible::{format_time, is_bulky, legible};
 pub use lists::List;
 pub use pages::ListPage;

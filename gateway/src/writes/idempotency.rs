@@ -280,7 +280,7 @@ pub struct Running {
 
 /// Why a call could not be marked as running, and so must not be sent.
 pub enum NotStarted {
-    /// Another call has used the grant, or taken over the reservation.
+    /// Another call has used the consent, or taken over the reservation.
     LostRace,
     Unavailable,
 }
@@ -290,7 +290,7 @@ pub fn longest_run(timeout: Duration) -> Duration {
     timeout + SHAPING_MARGIN
 }
 
-/// Marks the call as running and makes the `other` changes, such as spending its grant: all or none.
+/// Marks the call as running and makes the `other` changes, such as spending its consent: all or none.
 pub async fn start(
     store: &Arc<Store>,
     mut lock: Option<IdempotencyLock>,
@@ -358,7 +358,7 @@ impl Running {
     }
 
     /// Stores a call's result in its idempotency record. A call that certainly had no effect gives back its lock.
-    /// Returns a [`Receipt`] if the record holds no repeat back.
+    /// Returns a [`Receipt`] if the record suppresses no repeat.
     pub async fn finish(self, risk: Risk, result: &ToolResult, may_be_missed: bool) -> Option<Receipt> {
         let (lock, held) = self.lock?;
         let record = lock.ended(result.ending.uses_key(risk), result, may_be_missed);

@@ -162,7 +162,7 @@ impl NameOwner {
             None => return None,
         };
         let advice = format!(
-            "Tenant {tenant} was restored, and {missing}, which held this name, is not back. Restore it. Or let rivals \
+            "Tenant {tenant} was restored, and {missing}, which owned this name, is not back. Restore it. Or let rivals \
              and older versions serve under every name that waits: kubectl annotate --overwrite agenttenant {tenant} \
              {RECORD_ANNOTATION}={GIVE_UP}"
         );

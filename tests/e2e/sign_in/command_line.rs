@@ -56,7 +56,7 @@ async fn after_a_login_no_command_needs_a_token_until_the_logout() {
     assert_has(terminal.run("approvals list URL").unwrap_err(), "run `toolberth login ");
     assert_has(terminal.list_tools(), "To sign in, run: toolberth login ");
 
-    terminal.login(" --scope=raed").await.stderr.find("you do not hold the scope raed").await;
+    terminal.login(" --scope=raed").await.stderr.find("you do not have the scope raed").await;
     assert_has(terminal.login("").await.stdout.find("Signed in").await, "as alice.");
     assert_has(terminal.run("approvals list URL").unwrap(), "CALLER");
     assert_has(terminal.list_tools(), "The orders tool.");

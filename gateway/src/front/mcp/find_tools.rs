@@ -102,7 +102,7 @@ fn note(found: &SearchResults, has_omissions: bool) -> String {
         verdict.map(|verdict| format!("{verdict} Search again with other words{advice}.")),
         has_omissions.then(|| "To get what is omitted, search for that tool's exact name.".into()),
         found.is_best_withheld.then(|| {
-            "A tool that fits better needs a scope that the user holds and this session lacks. Tell the user that signing in \
+            "A tool that fits better needs a scope that the user has and this session lacks. Tell the user that signing in \
              to this server again would help."
                 .into()
         }),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolberth_table::Tool;
 
-use super::grant::{Grant, Source};
+use super::given::{GivenConsent, Source};
 use super::legible::legible;
 use crate::runtime::{ms, now_ms, random_id};
 use crate::store::{Change, TenantStamp};
@@ -44,10 +44,10 @@ impl Confirmation {
         format!("confirmed:{}", self.id)
     }
 
-    /// Turns the confirmation into a single-use [`Grant`], or returns `None` if it has expired.
-    pub fn grant(&self, approver: Approver) -> Option<Grant> {
+    /// Turns the confirmation into a single-use [`GivenConsent`], or returns `None` if it has expired.
+    pub fn given_consent(&self, approver: Approver) -> Option<GivenConsent> {
         let left = Duration::from_millis(self.expires.checked_sub(now_ms())?);
         let spend = Change::set(&self.key(), None, &random_id(), left + CLOCK_MARGIN);
-        Some(Grant { approver, approver_names: None, asked: self.asked, source: Source::Client(spend) })
+        Some(GivenConsent { approver, approver_names: None, asked: self.asked, source: Source::Client(spend) })
     }
 }

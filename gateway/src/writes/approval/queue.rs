@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use toolberth_table::Consent;
 
-use super::grant::Grant;
+use super::given::GivenConsent;
 use super::lists;
 use super::records::{ApprovalQueue, CONTENTS, Loaded, Slot};
 use super::request::{ApprovalRequest, Decision, ParkedCall};
@@ -20,7 +20,7 @@ const MIN_CHURN_BYTES: u64 = 4 << 10;
 
 /// How a call's request stands, or why it has none.
 pub enum ApprovalStatus {
-    Granted(Grant),
+    Given(GivenConsent),
     Waiting {
         story: Box<Story>,
         is_new: bool,
@@ -35,7 +35,7 @@ pub enum ApprovalStatus {
 impl ApprovalStatus {
     pub fn request_id(&self) -> Option<&str> {
         match self {
-            Self::Granted(grant) => grant.request().map(|request| &*request.call.id),
+            Self::Given(given_consent) => given_consent.request().map(|request| &*request.call.id),
             Self::Waiting { story, .. } | Self::Over(story) => Some(&story.call.id),
             Self::Full | Self::Rationed(_) => None,
         }
@@ -50,13 +50,13 @@ pub enum Decided {
 }
 
 impl ApprovalQueue {
-    /// How a request stands, with a single-use grant if it is approved.
+    /// How a request stands, with the single-use consent if it is approved.
     pub fn status(&self, loaded: Loaded) -> ApprovalStatus {
         let story = Box::new(loaded.story.clone());
         if story.state() == RequestState::Pending {
             return ApprovalStatus::Waiting { story, is_new: false };
         }
-        Grant::of_request(self.clone(), loaded).map_or(ApprovalStatus::Over(story), ApprovalStatus::Granted)
+        GivenConsent::of_request(self.clone(), loaded).map_or(ApprovalStatus::Over(story), ApprovalStatus::Given)
     }
 
     /// Parks a call, unless it has a request already, and returns the status. An earlier request for the call that no

@@ -9,7 +9,7 @@ use crate::store::{Store, Stored};
 
 /// A guard that tracks whether a write's result has reached its client.
 ///
-/// It travels with the result of a write that holds no repeat back. If it is dropped before [`Self::delivered`], as
+/// It travels with the result of a write that suppresses no repeat. If it is dropped before [`Self::delivered`], as
 /// when the connection closes, the next repeat is suppressed after all.
 pub struct Receipt(Option<Box<EndedCall>>);
 

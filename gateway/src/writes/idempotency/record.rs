@@ -56,7 +56,7 @@ impl CallRecord {
     }
 
     /// Sets for how long the record keeps repeats from running, and whether only the next one. A hold of no length ends
-    /// at time zero, so that a gateway whose clock is behind holds nothing back either.
+    /// at time zero, so that a gateway whose clock is behind suppresses nothing either.
     pub fn holding(self, time: Duration, holds_once: bool) -> Self {
         Self { expires: if time.is_zero() { 0 } else { now_ms() + ms(time) }, holds_once, ..self }
     }

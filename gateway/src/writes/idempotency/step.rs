@@ -19,7 +19,7 @@ pub struct Observation<'a> {
 /// What a call does next when it finds an existing idempotency record.
 #[derive(Debug)]
 pub enum Step<'a> {
-    /// The record holds nothing back, so the call replaces it and runs.
+    /// The record suppresses nothing, so the call replaces it and runs.
     Acquire,
     /// The earlier call is in progress.
     Wait,

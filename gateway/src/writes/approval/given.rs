@@ -19,7 +19,7 @@ use crate::telemetry::Approver;
 pub const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
 /// An approval or confirmation that can be used once. It is spent as its call is marked as running.
-pub struct Grant {
+pub struct GivenConsent {
     pub approver: Approver,
     /// For an approval, the names by which a block can match the second person.
     pub approver_names: Option<BlockableNames>,
@@ -34,8 +34,8 @@ pub(super) enum Source {
     Queue(ApprovalQueue, Box<Loaded>),
 }
 
-/// A grant that a call has spent, or is about to.
-pub enum SpentGrant {
+/// The consent that a call has spent, or is about to.
+pub enum SpentConsent {
     /// Holds the change that gives the confirmation back.
     Client(Arc<Store>, Change),
     Queue(Box<SpentRequest>),
@@ -54,8 +54,8 @@ pub fn is_reviewable(arguments: &serde_json::Value) -> bool {
     arguments.to_string().len() <= MAX_ARGUMENT_BYTES
 }
 
-impl Grant {
-    /// The grant of a request, or `None` unless the request itself is approved and has not expired.
+impl GivenConsent {
+    /// The consent of a request, or `None` unless the request itself is approved and has not expired.
     pub(super) fn of_request(queue: ApprovalQueue, loaded: Loaded) -> Option<Self> {
         let request = loaded.open_request().filter(|request| !request.time_left().is_zero())?;
         let decision = request.decision.clone().filter(|decision| decision.is_approved)?;
@@ -70,17 +70,17 @@ impl Grant {
         })
     }
 
-    /// The request that has led to this grant, unless the caller's own client has asked them.
+    /// The request that has led to this consent, unless the caller's own client has asked them.
     pub fn request(&self) -> Option<&ApprovalRequest> {
         if let Source::Queue(_, loaded) = &self.source { loaded.own_request() } else { None }
     }
 
-    /// The changes that spend the grant on a call which must end `within` this time, and what the call then holds.
-    pub fn spend(self, store: &Arc<Store>, call_id: &str, within: Duration) -> (Vec<Change>, SpentGrant) {
+    /// The changes that spend the consent on a call which must end `within` this time, and what the call then holds.
+    pub fn spend(self, store: &Arc<Store>, call_id: &str, within: Duration) -> (Vec<Change>, SpentConsent) {
         let (queue, loaded) = match self.source {
             Source::Client(mark) => {
                 let restore = Change::remove(&mark.key, mark.written());
-                return (vec![mark], SpentGrant::Client(store.clone(), restore));
+                return (vec![mark], SpentConsent::Client(store.clone(), restore));
             }
             Source::Queue(queue, loaded) => (queue, *loaded),
         };
@@ -88,23 +88,23 @@ impl Grant {
         let sending =
             Event::Sent { call_id: call_id.to_owned(), gateway: store.gateway().to_owned(), due: now + ms(within) };
         let mut changes = queue.advance(&loaded, &loaded.story.clone().then(now, sending));
-        let request = loaded.slot.request.expect("a grant is made only of a request");
-        // A random value takes the request's place. It decrypts as no request, and lets only this call restore the grant.
+        let request = loaded.slot.request.expect("the consent is made only of a request");
+        // A random value takes the request's place. It decrypts as no request, and lets only this call restore the consent.
         let key = queue.slot_key(&request.call.id);
         let mark = Change::set(&key, loaded.slot.stored, &random_id(), within + UPKEEP_MARGIN);
         let spent = SpentRequest { queue, request, mark: mark.written(), call_id: call_id.to_owned() };
         changes.push(mark);
-        (changes, SpentGrant::Queue(Box::new(spent)))
+        (changes, SpentConsent::Queue(Box::new(spent)))
     }
 }
 
-impl SpentGrant {
-    /// Gives the grant back, as if it had never been spent. It is for a call that was not sent.
+impl SpentConsent {
+    /// Gives the consent back, as if it had never been spent. It is for a call that was not sent.
     pub async fn give_back(self) {
         self.settle(None, true).await;
     }
 
-    /// Records how the call has ended. With `is_restored` it has had no effect, and the grant can be used again.
+    /// Records how the call has ended. With `is_restored` it has had no effect, and the consent can be used again.
     pub async fn end(self, ending: Ending, status: Option<u16>, is_restored: bool) {
         self.settle(Some((ending, status)), is_restored).await;
     }
@@ -124,7 +124,7 @@ impl SpentGrant {
         .await;
     }
 
-    /// Why the grant could not be spent: a person has taken it back, or another call has come first.
+    /// Why the consent could not be spent: a person has taken it back, or another call has come first.
     pub async fn explain_loss(self) -> ConsentError {
         let Self::Queue(spent) = self else { return ConsentError::UsedByAnother };
         let loaded = spent.queue.load(&spent.request.call.id).await.ok().flatten();
