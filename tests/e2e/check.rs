@@ -214,3 +214,15 @@ fn a_safeguard_that_has_no_effect_gets_a_warning() {
     let open = tenant("acme", json!({"authentication": {"issuers": null, "anonymous": true}}));
     assert_has(&warnings(&[open, write_tool("pay", json!({"deduplicate": {"window": "1m"}}))])[0], "deduplicate");
 }
+
+#[test]
+fn a_value_past_its_limit_is_refused_in_the_terms_of_the_manual() {
+    let nested = format!("{}true{}", "(".repeat(30), ")".repeat(30));
+    for (changes, words) in [
+        (json!({"rules": [{"expression": nested}]}), "it is nested too deeply"),
+        (json!({"rateLimits": [{"requests": 1, "period": "745h"}]}), "at most 744h"),
+        (json!({"backend": {"timeout": "11m"}}), "at most 10m"),
+    ] {
+        assert_has(check(documents(&[acme(), tool("get", changes)])).unwrap_err(), words);
+    }
+}

@@ -36,7 +36,7 @@ pub struct Denied {
 impl std::fmt::Display for Denied {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let cause = if self.is_undecided {
-            "a rule cannot be checked for this call, as when a claim or an argument that it needs is missing"
+            "a rule cannot be checked for this call, as when a claim or an argument that it needs is missing or too large"
         } else {
             "a rule forbids this call"
         };

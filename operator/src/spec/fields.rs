@@ -85,7 +85,10 @@ pub fn prune_nulls(value: &mut Value) {
 pub fn duration(field: &str, text: &crds::Duration, max: Duration) -> Result<Duration, Finding> {
     let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero() && *duration <= max);
     duration.ok_or_else(|| {
-        invalid(format!("{field}: {text} must be above zero and at most {}", humantime::format_duration(max)))
+        // Long times are given in hours, as the manual has them. 744h would otherwise read "1month 13h 26m 24s".
+        let hours = max.as_secs() / 3600;
+        let max = if hours > 0 { format!("{hours}h") } else { humantime::format_duration(max).to_string() };
+        invalid(format!("{field}: {text} must be above zero and at most {max}"))
     })
 }
 

@@ -107,7 +107,14 @@ impl Condition {
     fn parse(source: &str, variables: &[Declared]) -> Result<Self, ExpressionError> {
         let mut expression = ENVIRONMENT.parser().max_recursion_depth(MAX_NESTING).parse(source).map_err(|errors| {
             let first = errors.errors.into_iter().next();
-            first.map_or(ExpressionError::NotCondition, |error| ExpressionError::Syntax(error.pos.1, error.msg))
+            match first {
+                // The parser has no type for this error, and words it as a dump of its own state.
+                Some(error) if error.msg.contains("Recursion limit of") => {
+                    ExpressionError::TooCostly("it is nested too deeply")
+                }
+                Some(error) => ExpressionError::Syntax(error.pos.1, error.msg),
+                None => ExpressionError::NotCondition,
+            }
         })?;
         patterns::correct(&mut expression);
         inspect::check(&expression, &ENVIRONMENT, variables)?;

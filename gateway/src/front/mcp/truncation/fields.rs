@@ -37,10 +37,11 @@ impl Fields {
         if paths.len() > MAX_PATHS {
             return Err(format!("fields may have {MAX_PATHS} paths"));
         }
+        if paths.iter().any(|path| path.len() > MAX_PATH_BYTES) {
+            return Err(format!("a path in fields may have at most {MAX_PATH_BYTES} bytes"));
+        }
         let is_plain = |path: &str| {
-            path.len() <= MAX_PATH_BYTES
-                && !path.contains(['[', ']', '*', ','])
-                && path.split('.').all(|step| !step.is_empty() && step != "$")
+            !path.contains(['[', ']', '*', ',']) && path.split('.').all(|step| !step.is_empty() && step != "$")
         };
         match paths.iter().find(|path| !is_plain(path)) {
             Some(path) => Err(format!(
