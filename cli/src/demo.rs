@@ -2,6 +2,7 @@
 
 mod agents;
 mod all_in_one;
+mod brief_lines;
 mod login;
 
 use std::io::Read;

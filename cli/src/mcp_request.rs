@@ -20,7 +20,8 @@ pub const CALL_ID_META_KEY: &str = "toolberth.dev/callId";
 const DEFAULT_POLL_INTERVAL_MS: u64 = 1000;
 /// How many polls in a row may go unanswered, as while a gateway restarts, before the wait is given up.
 const MAX_FAILED_POLLS: u32 = 60;
-const WAIT_ENDED: &str = "the wait has ended without a result, so check whether the call has run";
+const WAIT_ENDED: &str =
+    "the wait has ended without a result; check whether the call has run, as with `toolberth approvals list --asked`";
 
 /// The `params` of a `tools/call`, as JSON text, so that no number in the arguments is rounded.
 pub fn call_params(tool: &str, arguments: &RawValue, meta: &Value) -> String {
@@ -33,12 +34,14 @@ pub async fn send(remote: &RemoteEndpointArgs, method: &str, params: &str) -> an
     result_of(remote, post(remote, headers, method, params).await?).await
 }
 
-/// Calls a tool as a client that takes tasks, and returns the call's result once there is one.
+/// Calls a tool as a client that takes tasks, and returns the call's result once there is one. `tell` gets each new
+/// message on what the call waits for.
 pub async fn call_and_wait(
     remote: &RemoteEndpointArgs,
     tool: &str,
     arguments: &RawValue,
     mut meta: Value,
+    mut tell: impl FnMut(&str),
 ) -> anyhow::Result<Value> {
     meta[VERSION_KEY] = MODERN.into();
     meta[CAPABILITIES_KEY] = json!({"extensions": {TASKS_EXTENSION: {}}});
@@ -63,7 +66,7 @@ pub async fn call_and_wait(
     while task["status"] == "working" {
         let message = printable(task["statusMessage"].as_str().unwrap_or_default());
         if message != told {
-            eprintln!("{message}");
+            tell(&message);
             told = message;
         }
         tokio::time::sleep(pause).await;
@@ -74,7 +77,7 @@ pub async fn call_and_wait(
                 task = result_of(remote, answer).await.context(WAIT_ENDED)?;
                 failed_polls = 0;
             }
-            Err(error) if failed_polls == MAX_FAILED_POLLS => return Err(error).context(WAIT_ENDED),
+            Err(error) if failed_polls == MAX_FAILED_POLLS => bail!("{WAIT_ENDED}: {}", error.root_cause()),
             _ => {
                 failed_polls += 1;
                 task["statusMessage"] = "The gateway does not answer. Trying again.".into();

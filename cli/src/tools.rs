@@ -65,7 +65,8 @@ pub async fn call(
 ) -> anyhow::Result<()> {
     let meta = idempotency_key.map_or_else(|| json!({}), |key| json!({"toolberth.dev/idempotencyKey": key}));
     let result = if wait {
-        mcp_request::call_and_wait(&remote, &tool, &arguments, meta).await?
+        let tell = |message: &str| eprintln!("{}", toolberth_gateway::for_people(message));
+        mcp_request::call_and_wait(&remote, &tool, &arguments, meta, tell).await?
     } else {
         mcp_request::send(&remote, "tools/call", &mcp_request::call_params(&tool, &arguments, &meta)).await?
     };
@@ -78,6 +79,9 @@ pub async fn call(
     let call = result["_meta"][CALL_ID_META_KEY].as_str().map(printable);
     let named = call.as_ref().map_or("the call".to_owned(), |id| format!("call {id}"));
     ensure!(result["isError"] != true, "{named} has not succeeded");
+    if result["_meta"]["toolberth.dev/replayed"] == true {
+        eprintln!("This is an earlier call's result. Nothing has run again.");
+    }
     eprintln!("Call {}", call.as_deref().unwrap_or("unknown"));
     Ok(())
 }

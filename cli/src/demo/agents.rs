@@ -29,10 +29,13 @@ impl Agent {
         mcp_request::send(&self.0, "tools/call", &params).await.map(drop)
     }
 
-    /// Asks to delete a work order, waits for a second person's decision, and prints how the call has ended.
-    pub async fn delete_when_approved(&self, order: &str) -> anyhow::Result<()> {
+    /// Asks to delete a work order, waits for a second person's decision, and prints how the call has ended. It
+    /// prints `welcome` once the request is parked, so that no line of the calls before it follows.
+    pub async fn delete_when_approved(&self, order: &str, welcome: String) -> anyhow::Result<()> {
         let arguments = RawValue::from_string(json!({"id": order}).to_string())?;
-        let result = mcp_request::call_and_wait(&self.0, "workorder_delete", &arguments, json!({})).await?;
+        let mut welcome = Some(welcome);
+        let on_waiting = |_: &str| _ = welcome.take().map(|text| process::print(&text));
+        let result = mcp_request::call_and_wait(&self.0, "workorder_delete", &arguments, json!({}), on_waiting).await?;
         let told = toolberth_operator::report::printable(result["content"][0]["text"].as_str().unwrap_or_default());
         let ending = if result["isError"] == true { "has not deleted" } else { "has deleted" };
         process::print(&format!("\nThe dispatcher's agent {ending} {order}. It was told: {told}\n\n"))

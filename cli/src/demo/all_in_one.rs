@@ -1,5 +1,6 @@
 //! The whole demo in one process: the example service, an OpenID provider, a gateway, and two agents that call it.
 
+use std::io::{IsTerminal, Write, stdout};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use toolberth_operator::resource::{Incarnation, Key, Kind, ListedFile, Resource,
 use toolberth_table::{Secret, Settings, Update};
 
 use super::agents::{self, Agent};
+use super::brief_lines::BriefLines;
 use super::login::{self, SCOPES, sign_access_token};
 use crate::options::{self, AllowedBackendArgs, HttpServerArgs};
 use crate::process;
@@ -72,7 +74,9 @@ pub async fn run(listen: SocketAddr, serving: &HttpServerArgs) -> anyhow::Result
     let folder = tempfile::TempDir::new().context("cannot make a folder for the audit trail")?;
     let trail = toolberth_audit::Database::sqlite_url(&folder.path().join(crate::stores::AUDIT_FILE), true);
     let config = Config { audit_store: Some((trail, Duration::ZERO)), ..serving.config() };
-    let gateway = Gateway::new(config, &Registry::new(), std::io::stdout());
+    let lines: Box<dyn Write + Send> =
+        if stdout().is_terminal() { Box::new(BriefLines::new(stdout())) } else { Box::new(stdout()) };
+    let gateway = Gateway::new(config, &Registry::new(), lines);
     gateway.apply(Update::Snapshot(settings.clone(), compiler.compile(jiff::Timestamp::now()).changes));
 
     let play_until_stopped = async {
@@ -91,7 +95,7 @@ pub async fn run(listen: SocketAddr, serving: &HttpServerArgs) -> anyhow::Result
     Ok(())
 }
 
-/// Has the agents work a shift, welcomes the user, and then has one of them wait for an approval.
+/// Has the agents work a shift, and welcomes the user while one of them waits for an approval.
 async fn play(settings: &Settings, issuer: &str, secret: &Secret, folder: &Path) -> anyhow::Result<()> {
     let endpoint = settings.endpoint_url(QUICKSTART_TENANT);
     let token = |person: &str, client: Option<&str>| {
@@ -101,8 +105,8 @@ async fn play(settings: &Settings, issuer: &str, secret: &Secret, folder: &Path)
     let dispatchers_agent = agent("dispatcher")?;
     agents::work_a_shift(&dispatchers_agent, &agent("technician")?).await?;
     let console = settings.console_url(QUICKSTART_TENANT);
-    process::print(&welcome(&endpoint, &console, &token("dispatcher", None)?, &token("technician", None)?))?;
-    dispatchers_agent.delete_when_approved("WO-2004").await
+    let welcome = welcome(&endpoint, &console, &token("dispatcher", None)?, &token("technician", None)?);
+    dispatchers_agent.delete_when_approved("WO-2004", welcome).await
 }
 
 /// The quickstart's resources, with the demo's login as the tenant's issuer, and with [`DEMO_POLICY`].
@@ -122,17 +126,16 @@ fn welcome(endpoint: &str, console: &str, dispatcher: &str, technician: &str) ->
     let client = json!({"mcpServers": {"workorders": {"type": "http", "url": endpoint}}});
     format!(
         r#"
-A work-order service is published at {endpoint}
-Add that URL to your MCP client. It opens a browser, where you sign in as the dispatcher or the technician.
-
-{client}
-
 For curl, these tokens last until this process stops, or eight hours. As $TECHNICIAN, the service refuses this call.
 
 export DISPATCHER={dispatcher}
 export TECHNICIAN={technician}
 curl {endpoint} -H "Authorization: Bearer $DISPATCHER" -H 'Content-Type: application/json' \
   -d '{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"workorder_get","arguments":{{"id":"WO-2002"}}}}}}'
+
+A work-order service is published at {endpoint}
+Add that URL to your MCP client, and sign in as the dispatcher or the technician:
+{client}
 
 Two scripted agents have made a few calls. The dispatcher's now waits for approval to delete WO-2004.
 The console is at {console}

@@ -146,7 +146,7 @@ fn status_card(viewer: &Viewer, story: &Story, contents: Option<&Contents>) -> M
                     RequestState::Approved if is_own && call.is_from_console() => {},
                     RequestState::Approved if last_run.is_some() => " That had no effect, so the same call may be made again until this expires.",
                     RequestState::Approved if is_own => " An agent that waits for it runs it now. If yours has stopped, tell it to make the call again.",
-                    RequestState::Approved => " It runs once, when its caller next asks for it.",
+                    RequestState::Approved => " It runs once, when its caller next asks for it, which an agent that waits does within seconds. Reload to see that.",
                     RequestState::Expired => " The request has expired.",
                     RequestState::Ended(None | Some(Ending::Unknown(_))) => " Check at the service before it is made again.",
                     RequestState::Withdrawn if call.is_from_console() => {},
