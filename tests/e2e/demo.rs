@@ -40,3 +40,14 @@ async fn the_demo_serves_the_example_whose_own_permissions_decide() {
     let direct = http().get(format!("http://{}/orders", demo.address("work orders").await));
     assert_eq!(send(direct.bearer_auth(KEY.token(json!({"sub": "dispatcher"})))).await.status, 401);
 }
+
+#[tokio::test]
+#[ignore = "needs the tools that tests/run installs"]
+async fn on_a_terminal_the_demos_audit_lines_are_short() {
+    let mut in_terminal = program("python");
+    in_terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).arg(toolberth().get_program());
+    let demo = Process::start(in_terminal.args(["demo", "--listen=127.0.0.1:0"]));
+    assert_has(demo.stdout.find("would refuse").await, "technician  workorder_escalate  urgent-needs-dispatcher");
+    assert!(demo.stdout.find("awaiting_approval").await.len() < 80);
+    demo.stdout.find("Stop with Ctrl-C").await;
+}

@@ -29,6 +29,9 @@ async fn call_sends_exact_arguments_once_for_a_key_and_prints_the_result_safely(
             ask(&served, "call", &["pay", r#"--arguments={"id": 9007199254740993}"#, "--idempotency-key=K"]).unwrap();
         assert!(printed.ends_with("Paid\n\\u{1b}[2J\n"), "{printed}");
     }
+    let mut again = toolberth();
+    again.args(["call", &served.acme.url, "pay", r#"--arguments={"id": 9007199254740993}"#, "--idempotency-key=K"]);
+    Process::start(again.env("TOOLBERTH_TOKEN", served.acme.token())).stderr.find("Nothing has run again").await;
     assert_eq!(served.backend.seen().iter().map(|seen| &seen.body).collect::<Vec<_>>(), [r#"{"id":9007199254740993}"#]);
 }
 

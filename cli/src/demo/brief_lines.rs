@@ -44,26 +44,3 @@ fn brief(record: &Value) -> String {
         None => format!("audit: {caller:<10}  {tool:<18}  {outcome}"),
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_record_becomes_one_line_however_it_is_divided() {
-        let records = concat!(
-            r#"{"caller":"ada","tool":"pay","outcome":"started"}"#,
-            "\n",
-            r#"{"caller":null,"tool":"\u001b[2J","outcome":"unknown_tool"}"#,
-            "\n",
-            r#"{"caller":"ada","tool":"pay","would_refuse":["small"]}"#,
-            "\n",
-        );
-        let mut lines = BriefLines::new(Vec::new());
-        records.as_bytes().chunks(7).for_each(|chunk| lines.write_all(chunk).unwrap());
-        let shown = String::from_utf8(lines.output).unwrap();
-        let [refused, tried] = shown.lines().collect::<Vec<_>>()[..] else { panic!("{shown}") };
-        assert!(refused.ends_with("unknown_tool") && !refused.contains('\u{1b}'));
-        assert!(tried.ends_with("small would refuse it"));
-    }
-}
