@@ -281,7 +281,7 @@ mod tests {
             ("body.split(',', body.n) == []", "a number"),
             ("body.replace('', 'abcd').replace('', 'abcd') == ''", "too large a value"),
             ("strings.quote(strings.quote(strings.quote(strings.quote(strings.quote(body))))) == ''", "too large"),
-            (&format!("{}true{}", "(".repeat(400), ")".repeat(400)), "not valid CEL"),
+            (&format!("{}true{}", "(".repeat(400), ")".repeat(400)), "nested too deeply"),
             (&format!("body{} == 1", ".a".repeat(500)), ""),
             (&format!("1{} == 1", "+1".repeat(500)), ""),
         ] {
