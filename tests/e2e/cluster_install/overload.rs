@@ -42,12 +42,15 @@ pub async fn a_hanging_backend_and_a_flood_cost_another_tenant_nothing(
     let address = installation.service_address();
     let other = Endpoint::new(&address, "other");
     let client = http();
-    let call = async |name: &str| {
-        client.execute(other.call_request(name, json!({})).build().unwrap()).await.unwrap().text().await.unwrap()
+    // Each request is built once. Building hundreds would keep the first connections silent until the gateway gave up on them.
+    let [of_endless, of_hang, of_flooded] =
+        ["endless", "hang", "flooded"].map(|name| other.call_request(name, json!({})).build().unwrap());
+    let call = async |request: &reqwest::Request| {
+        client.execute(request.try_clone().unwrap()).await.unwrap().text().await.unwrap()
     };
     let count = |answers: &[String], words: &str| answers.iter().filter(|answer| answer.contains(words)).count();
 
-    let endless = join_all((0..40).map(|_| call("endless"))).await;
+    let endless = join_all((0..40).map(|_| call(&of_endless))).await;
     assert_eq!(count(&endless, "larger than the limit") + count(&endless, "too many large answers"), 40, "{endless:?}");
     let oversized = join_all((0..40).map(|_| send(other.post(" ".repeat(2 << 20))))).await;
     assert!(oversized.iter().all(|answer| answer.status == 413));
@@ -55,8 +58,8 @@ pub async fn a_hanging_backend_and_a_flood_cost_another_tenant_nothing(
     let head = "POST /t/other/mcp HTTP/1.1\r\nhost: gateway\r\ncontent-length: 100\r\n";
     let unfinished = [head.to_owned(), format!("{head}authorization: Bearer {}\r\n\r\n{{", KEY.token(json!({})))];
     let (hanging, flood, slow) = tokio::join!(
-        join_all((0..HANGING_CALLS).map(|_| call("hang"))),
-        stream::iter(0..FLOOD).map(|_| call("flooded")).buffer_unordered(64).collect::<Vec<_>>(),
+        join_all((0..HANGING_CALLS).map(|_| call(&of_hang))),
+        stream::iter(0..FLOOD).map(|_| call(&of_flooded)).buffer_unordered(64).collect::<Vec<_>>(),
         join_all((0..200).map(|turn| answer_to(&address, &unfinished[turn % 2]))),
     );
     assert!(count(&hanging, "timed out") > 0 && count(&hanging, "too many calls are in progress") > 0);

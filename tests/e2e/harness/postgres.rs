@@ -134,7 +134,13 @@ impl Postgres {
         run(program("psql").args([&self.url, "--tuples-only", "--command", query]), "")
     }
 
+    /// Runs the statements as one transaction. One that locks several tables can lose a deadlock to a running gateway, and
+    /// is then run again.
     pub fn sql(&self, statements: &str) {
-        run(program("psql").args([&self.url, "--set=ON_ERROR_STOP=1", "--command", statements]), "").unwrap();
+        const MAX_ATTEMPTS: usize = 10;
+        let attempt = |_| run(program("psql").args([&self.url, "--set=ON_ERROR_STOP=1", "--command", statements]), "");
+        let is_final =
+            |outcome: &Result<_, String>| !outcome.as_ref().is_err_and(|error| error.contains("deadlock detected"));
+        (0..MAX_ATTEMPTS).map(attempt).find(is_final).expect("an attempt without a deadlock").unwrap();
     }
 }
