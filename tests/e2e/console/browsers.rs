@@ -241,8 +241,8 @@ async fn in_a_browser_the_demos_steps_lead_to_approved_deletions_a_trail_and_a_r
     browser.switch_to("dispatcher").await.open(&request).await;
     browser.press("Sign in as the dispatcher").await;
     assert_has(browser.press("Run it now").await, "The call has succeeded");
-    for order in ["WO-2003", "WO-2004"] {
-        let search = format!("{console}/audit?text=delete+{order}&outcome=ok");
+    for filter in ["target=delete+2003", "text=delete+WO-2003", "text=delete+WO-2004"] {
+        let search = format!("{console}/audit?{filter}&outcome=ok");
         eventually("its record", async || browser.open(&search).await.contains("Approved by technician")).await;
     }
     assert_has(browser.open(&format!("{console}/usage")).await, "urgent-needs-dispatcher");
